@@ -49,3 +49,14 @@ def _possible_start(text: str, secret: str) -> int:
             return position
         position = text.find(secret[0], position + 1)
     return len(text)
+
+
+def redact_error(text: str) -> str:
+    """Return an error's text without known keys, and without what has the form of a credential."""
+    from workbench.core.sensitive import find_sensitive
+
+    text = redact(text)
+    for start, end, kind in reversed(find_sensitive(text)):
+        if kind == "secret":
+            text = text[:start] + PLACEHOLDER + text[end:]
+    return text
