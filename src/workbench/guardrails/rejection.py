@@ -36,6 +36,7 @@ class _Rejecting:
     find: Finder
     options: Options
     on_output: OnFail
+    screens: bool
 
     async def __call__(self, request: GuardrailRequest) -> Verdict:
         found = self.find(request)
@@ -51,7 +52,12 @@ class _Rejecting:
 
 
 def rejecting(
-    kind: str, find: Finder, options: Options, on_output: OnFail = "reprompt"
+    kind: str,
+    find: Finder,
+    options: Options,
+    on_output: OnFail = "reprompt",
+    *,
+    screens: bool = False,
 ) -> Guardrail:
     """Return a guardrail that rejects what `find` faults. A user's message fails by default."""
     known = Options.__annotations__
@@ -61,4 +67,4 @@ def rejecting(
         raise DeclarationError(
             f"on_fail cannot be {on_fail!r}. {suggest(on_fail, get_args(OnFail))}"
         )
-    return _Rejecting(options.get("name", kind), find, options, on_output)
+    return _Rejecting(options.get("name", kind), find, options, on_output, screens)
