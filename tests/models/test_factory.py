@@ -48,11 +48,11 @@ async def test_a_preset_brings_its_quirks_to_another_address():
 async def test_openai_base_url_takes_the_place_of_openai(monkeypatch):
     with serve(says("hi")) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        assert (await exchange(chat_model("gpt-x"))).streamed() == "hi"
+        assert (await exchange(chat_model("openai:m"))).streamed() == "hi"
 
 
-def test_a_bare_name_means_openai_and_a_tag_beside_a_base_url_is_no_preset():
-    assert chat_model("ft:gpt:org").origin == "ft:gpt:org at https://api.openai.com/v1"
+def test_a_tuned_model_means_openai_and_a_tag_beside_a_base_url_is_no_preset():
+    assert chat_model("ft:gpt-4o:org").origin == "ft:gpt-4o:org at https://api.openai.com/v1"
     assert chat_model("mistral:7b", base_url="http://127.0.0.1/v1").name == "mistral:7b"
 
 
@@ -64,9 +64,9 @@ def test_a_bare_name_means_openai_and_a_tag_beside_a_base_url_is_no_preset():
         ("azure:m", {}, "AZURE_OPENAI_ENDPOINT"),
         ("m", {"base_url": "localhost:8080"}, "http://"),
         ("m", {"temprature": 0}, "temperature"),
-        ("m", {"api": "response"}, "responses"),
-        ("m", {"prices": {"input": -1}}, "prices.input"),
-        ("m", {"api_key": "a", "api_key_env": "B"}, "only one"),
+        ("gpt-5", {"api": "response"}, "responses"),
+        ("gpt-5", {"prices": {"input": -1}}, "prices.input"),
+        ("gpt-5", {"api_key": "a", "api_key_env": "B"}, "only one"),
     ],
 )
 def test_a_mistake_is_named_with_its_fix(name, options, words):
@@ -115,7 +115,7 @@ async def test_the_catalogue_prices_a_providers_model_and_its_cached_tokens():
     full = await prices.quote(Usage(1_000_000, 1_000_000))
     cached = await prices.quote(Usage(1_000_000, 1_000_000, cached_tokens=1_000_000))
     assert (full.cost, cached.cost, full.context_window) == (12.5, 11.25, 128_000)
-    assert (await chat_model("no-such-model").prices.quote(Usage(1, 1))).cost is None
+    assert (await chat_model("openai:no-such-model").prices.quote(Usage(1, 1))).cost is None
     assert (await chat_model("ollama:gpt-4o").prices.quote(Usage(1, 1))).cost is None
 
 

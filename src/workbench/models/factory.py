@@ -15,7 +15,7 @@ from workbench.models.wire.apis import APIS
 from workbench.models.wire.attempts import JsonReply, attempt, load_http, persist
 from workbench.models.wire.chat import ServerChatModel
 from workbench.models.wire.keys import CommandKey
-from workbench.models.wire.location import ServerOptions, locate
+from workbench.models.wire.location import ServerOptions, locate, split_name
 from workbench.models.wire.shapes import as_objects, as_text
 from workbench.models.wire.text_models import (
     ServerEmbeddingModel,
@@ -51,7 +51,7 @@ def chat_model(name: str, **options: Unpack[ChatOptions]) -> ChatModel:
     """Return the chat model called `name`.
 
     With a `base_url`, that is the server's name for it. Without, it is `local`, `hf:OWNER/REPO`,
-    a `.gguf` path, `PRESET:MODEL`, or one of OpenAI's models.
+    a `.gguf` path, `PRESET:MODEL`, or plainly one of OpenAI's models, such as `gpt-5`.
     """
     _refuse_unknown(options, ChatOptions.__annotations__)
     settings, window = ChatSettings.from_json(options), options.get("context_window")
@@ -108,6 +108,15 @@ def is_embedded(name: str) -> bool:
     """Whether a name without a base_url means a model that runs in this process."""
     is_file = name.lower().endswith(".gguf") and name.partition(":")[0].lower() not in PRESETS
     return name == "local" or name.startswith("hf:") or is_file
+
+
+def on_same_server(name: str, other: str, options: ServerOptions) -> str:
+    """Return the name by which `options` reach the model `other` on the server of `name`."""
+    if options.get("base_url") is None and is_embedded(name):
+        raise ConfigError(f"{name!r} runs in this process, so it has no server with {other!r}.")
+    preset, _ = split_name(name, options)
+    prefix = next((f"{key}:" for key, known in PRESETS.items() if known is preset), "")
+    return prefix + other.removeprefix(prefix)
 
 
 async def list_models(model: ChatModel) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -24,6 +25,26 @@ class Preset:
     header_variables: Mapping[str, str] = field(default_factory=dict)
     is_also_a_model: bool = False
     """Beside a base_url the prefix is no preset, since Ollama has a `mistral:7b`."""
+
+
+_OPENAI_VARIANTS = (
+    "mini|nano|pro|max|turbo|chat|codex|latest|preview|instruct|vision|audio|realtime|search|api"
+    "|deep-research|astra|sol|terra|luna|cyber"
+)
+_OPENAI_MODEL = re.compile(
+    r"(gpt-(3\.5|4o|[4-9](\.\d+)?|audio|realtime)|chatgpt-4o|o[134]|codex-mini|computer-use"
+    r"|text-embedding-(3-small|3-large|ada-002)|(omni|text)-moderation(-stable)?)"
+    rf"(-({_OPENAI_VARIANTS}|\d+k?))*"
+)
+
+
+def is_hosted_by_openai(model: str) -> bool:
+    """Whether this is plainly OpenAI's name for a model that it serves, or for one tuned from it.
+
+    Look-alikes are not: `gpt-oss-20b`, Azure's `gpt-35-turbo`, a deployment `gpt-4o-prod`.
+    """
+    base = model.split(":")[1] if model.startswith("ft:") else model
+    return bool(_OPENAI_MODEL.fullmatch(base))
 
 
 PRESETS = {

@@ -6,8 +6,11 @@ from pathlib import Path
 
 import tomli_w
 
-from workbench.core.errors import UsageError
+from workbench.core.errors import ConfigError, UsageError
 from workbench.core.jsondata import without_blanks
+from workbench.models.factory import is_embedded
+from workbench.models.wire.endpoint import Address
+from workbench.models.wire.location import split_name
 from workbench.project.config import Config
 from workbench.project.places import CONFIG_NAME
 from workbench.project.tables import parse_table, read_toml
@@ -45,13 +48,15 @@ def write_starter(
         raise UsageError(
             f"{folder / CONFIG_NAME} exists already. Name another folder: workbench init FOLDER"
         )
+    _check_model(model, base_url, api_key_env)
+    model = None if model == "local" and base_url is None else model
     source = _starter_folder()
     contents = {
         folder / path.relative_to(source): read_bytes(path)
         for pattern in _FILES
         for path in sorted(source.glob(pattern))
         # The recordings are of the demo model, so they would be stale for any other.
-        if model in (None, "local") or not pattern.startswith("suites")
+        if model is None or not pattern.startswith("suites")
     }
     # Written last, so that an interrupted `init` can be run again.
     contents[folder / CONFIG_NAME] = _config(source, model, base_url, api_key_env).encode()
@@ -62,11 +67,24 @@ def write_starter(
     return written, kept
 
 
+def _check_model(model: str | None, base_url: str | None, api_key_env: str | None) -> None:
+    if model is None:
+        if base_url or api_key_env:
+            raise UsageError("Also give --model: the name that the server knows the model by.")
+    elif base_url is not None:
+        Address(base_url)
+    elif not is_embedded(model):
+        try:
+            split_name(model, {"api_key_env": api_key_env})
+        except ConfigError as error:
+            raise UsageError(str(error).replace("base_url", "--base-url")) from None
+    elif api_key_env:
+        raise UsageError(f"{model!r} runs in this process and takes no key. Also give --base-url.")
+
+
 def _config(source: Path, model: str | None, base_url: str | None, api_key_env: str | None) -> str:
     config = read_toml(source / CONFIG_NAME)
-    if model is None and (base_url or api_key_env):
-        raise UsageError("Also give --model: the name that the server knows the model by.")
-    if model not in (None, "local"):
+    if model is not None:
         work = without_blanks(model=model, base_url=base_url, api_key_env=api_key_env)
         config = {"version": config["version"], "models": {"work": work}, **config}
         assistant = config["assistants"]["default"]

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
+from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ConfigError, suggest
-from workbench.models.presets import PRESETS, Preset
+from workbench.models.presets import PRESETS, Preset, is_hosted_by_openai
 from workbench.models.prices import PriceList
 from workbench.models.wire.endpoint import DEFAULT_RETRIES, DEFAULT_TIMEOUT, Address, Endpoint
 from workbench.models.wire.keys import ApiKey, CommandKey, VariableKey
 from workbench.models.wire.quirks import Quirks
+
+_OLLAMA_TAG = re.compile(r"latest|instruct|text|v\d.*|\d+b(-.*)?", re.I)
 
 
 class ServerOptions(TypedDict, total=False):
@@ -42,7 +46,8 @@ class Location:
 
 def locate(name: str, options: ServerOptions) -> Location:
     base_url = options.get("base_url")
-    preset, model = _split(name, has_address=base_url is not None)
+    preset, model = split_name(name, options)
+    hide_credentials(options.get("extra_body"))
     home = _home(preset) if preset else None
     address = Address(base_url) if base_url is not None else home
     if address is None:
@@ -69,21 +74,47 @@ def locate(name: str, options: ServerOptions) -> Location:
     return Location(model, endpoint, prices, api, known.quirks if known else frozenset())
 
 
-def _split(name: str, *, has_address: bool) -> tuple[Preset | None, str]:
+def split_name(name: str, options: ServerOptions) -> tuple[Preset | None, str]:
+    """Return the preset that `name` means, if any, and the server's own name for the model."""
+    has_address = options.get("base_url") is not None
     prefix, colon, model = name.partition(":")
     preset = PRESETS.get(prefix.lower()) if colon else None
     if preset is None or (has_address and preset.is_also_a_model):
-        preset, model = None if has_address else PRESETS["openai"], name
-        if not has_address and name.lower() in PRESETS:
-            raise ConfigError(f"{name!r} is a preset. Add the model's name, as in {name}:MODEL.")
-        if not has_address and colon and prefix != "ft":  # OpenAI's fine-tuned models have colons
-            raise ConfigError(
-                f"The model {name!r} has no base_url, and {prefix!r} is no preset. "
-                + suggest(prefix, PRESETS)
-            )
+        preset, model = None, name
     if not model.strip():
         raise ConfigError(f"The model {name!r} lacks a name, such as {name or 'ollama:'}qwen3.")
+    if preset is None and not has_address:
+        _require_openai_model(name, options.get("api_key_env"))
+        preset = PRESETS["openai"]
+    if preset and preset.is_also_a_model and _OLLAMA_TAG.fullmatch(model):
+        raise ConfigError(
+            f"The model {name!r} has no base_url, and {model!r} is a tag of Ollama's. "
+            f"Give base_url, or write ollama:{name}."
+        )
     return preset, model
+
+
+def _require_openai_model(name: str, key_variable: str | None) -> None:
+    """A forgotten base_url must not send the text and another server's key to OpenAI."""
+    if name.lower() in PRESETS:
+        raise ConfigError(f"{name!r} is a preset. Add the model's name, as in {name}:MODEL.")
+    if not is_hosted_by_openai(name):
+        prefix, colon, _ = name.partition(":")
+        problem = (
+            f"{prefix!r} is not a preset. {suggest(prefix, PRESETS)}"
+            if colon
+            else "is not known as one of OpenAI's."
+        )
+        raise ConfigError(
+            f"The model {name!r} has no base_url, and {problem} Give base_url, or name the "
+            f"provider, as in ollama:{name} or openai:{name}."
+        )
+    for provider, preset in PRESETS.items():
+        if preset.key_variable == key_variable and provider != "openai":
+            raise ConfigError(
+                f"The model {name!r} has no base_url, so {key_variable} would go to OpenAI. "
+                f"Give base_url, or write {provider}:{name}."
+            )
 
 
 def _home(preset: Preset) -> Address | None:
