@@ -10,12 +10,18 @@ from workbench.core.secrets import redact
 
 # Controls but tab and newline, bidirectional overrides, and surrogates, which cannot be encoded.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL_PICTURES = 0x2400
 
 
 def printable(text: str) -> str:
     """Return `text` without secrets, and with a visible sign for each control character."""
     return _UNPRINTABLE.sub(_sign, redact(text).replace("\r\n", "\n"))
+
+
+def verbatim(text: str) -> str:
+    """Return `text` for a pipe or a file: without secrets, and otherwise as it is."""
+    return _SURROGATE.sub("\ufffd", redact(text))
 
 
 def one_line(text: str, width: int = 80) -> str:
