@@ -52,7 +52,8 @@ _EXPORTS = {
         "UserMessage",
     ],
     "core.sources": ["Source"],
-    "memory.stores": ["InMemoryStore", "MemoryStore", "SqliteMemoryStore"],
+    "memory.sqlite": ["SqliteMemoryStore"],
+    "memory.stores": ["InMemoryStore", "MemoryStore"],
     "memory.window": ["ChatMemory"],
     "models.factory": ["chat_model", "embedding_model", "moderation_model", "scoring_model"],
     "models.protocols": ["ChatModel", "ChatSink"],
@@ -134,7 +135,8 @@ if TYPE_CHECKING:
         UserMessage,
     )
     from workbench.core.sources import Source
-    from workbench.memory.stores import InMemoryStore, MemoryStore, SqliteMemoryStore
+    from workbench.memory.sqlite import SqliteMemoryStore
+    from workbench.memory.stores import InMemoryStore, MemoryStore
     from workbench.memory.window import ChatMemory
     from workbench.models.factory import (
         chat_model,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import random
+import os
 import time
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -31,10 +31,9 @@ from workbench.core.events import (
 )
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import to_json
-from workbench.core.secrets import StreamRedactor, redact
+from workbench.core.secrets import StreamRedactor, redact_error
 
 _log = logging.getLogger("workbench")
-_ids = random.Random()  # our own generator: a program that seeds `random` must not repeat ids
 _EPOCH = time.time() - time.perf_counter()  # so that durations survive a change of the clock
 
 
@@ -87,7 +86,7 @@ class OpenStep:
         listeners: tuple[Listener, ...] = (),
     ) -> None:
         self._outer = outer = _frame.get()
-        self.id = f"{_ids.getrandbits(64):016x}"
+        self.id = os.urandom(8).hex()  # a generator would repeat itself in each forked worker
         self.parent = outer.step
         self.kind = kind
         self.name = name
@@ -313,7 +312,7 @@ async def read_clock() -> datetime:
 def describe_failure(error: BaseException) -> Failure:
     code = error.code if isinstance(error, WorkbenchError) else "exception"
     name = type(error).__name__
-    return Failure(code, redact(str(error)) or name, name)
+    return Failure(code, redact_error(str(error)) or name, name)
 
 
 def _now() -> float:
@@ -325,7 +324,7 @@ def _deliver(listeners: tuple[Listener, ...], event: Event) -> None:
         try:
             listener(event)
         except Exception as error:  # a listener only watches, so it never fails the call
-            _log.warning("A listener failed: %s", redact(repr(error)))
+            _log.warning("A listener failed: %s", redact_error(repr(error)))
 
 
 @contextmanager

@@ -7,11 +7,11 @@ import concurrent.futures
 import contextlib
 import contextvars
 import inspect
-import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, Generic, TypeVar
 
+from workbench.core import forks
 from workbench.core.errors import UsageError
 
 T = TypeVar("T")
@@ -19,7 +19,7 @@ T = TypeVar("T")
 _CLEAN_UP_SECONDS = 5
 _SIGNAL_SECONDS = 0.2
 _loop: asyncio.AbstractEventLoop | None = None
-_loop_lock = threading.Lock()
+_loop_lock = forks.Lock()
 _this_thread = threading.local()
 
 
@@ -34,12 +34,13 @@ def background_loop() -> asyncio.AbstractEventLoop:
 
 
 def _forget_loop() -> None:
-    global _loop, _loop_lock
-    _loop, _loop_lock = None, threading.Lock()
+    """Its thread does not survive a fork, nor does the caller that a thread was working for."""
+    global _loop
+    forks.abandon(_loop)
+    _loop = _this_thread.calls = None
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_loop)  # its thread does not survive a fork
+forks.reset_in_child(_forget_loop)
 
 
 def refuse_to_block_background_loop() -> None:

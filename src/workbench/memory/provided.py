@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from workbench.core import forks
 from workbench.core.errors import ArgumentError, DeclarationError
 from workbench.memory.window import ChatMemory, memory_key
 
@@ -16,7 +16,7 @@ class ProvidedMemories:
     def __init__(self, provider: Callable[[Any], ChatMemory]) -> None:
         self._provider = provider
         self._memories: dict[str, ChatMemory] = {}
-        self._lock = threading.RLock()
+        self._lock = forks.Lock()
 
     def of(self, memory_id: Hashable) -> ChatMemory:
         if memory_id is None:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
-import threading
 from collections import deque
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 
-from workbench.core import gate
+from workbench.core import forks, gate
 from workbench.core.errors import UsageError
 
 
@@ -21,9 +20,10 @@ class _Place:
     reached: concurrent.futures.Future[None] = field(default_factory=concurrent.futures.Future)
 
 
-_lock = threading.Lock()
+_lock = forks.Lock()
 # One line for each memory, and one more inside each call that holds it, for its nested calls.
 _lines: dict[tuple[Hashable, _Place | None], deque[_Place]] = {}
+forks.reset_in_child(_lines.clear)  # the calls that were in line go on in the parent alone
 
 
 @asynccontextmanager
@@ -49,7 +49,9 @@ async def turn_on(memory: Hashable) -> AsyncIterator[None]:
         with _lock:
             was_first = line[0] is place
             line.remove(place)
-            if not line:
+            if _lines.get(name) is not line:
+                pass  # this is a forked child, and the line was its parent's
+            elif not line:
                 del _lines[name]
             elif was_first:
                 line[0].reached.set_result(None)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import copy
 import json
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Sequence
+from contextlib import asynccontextmanager
 from typing import TypeVar
 
 from workbench.core import gate
@@ -16,6 +16,7 @@ from workbench.core.messages import Message, UserMessage
 from workbench.core.running import in_thread
 from workbench.core.tokens import estimate_message_tokens
 from workbench.memory.queue import turn_on
+from workbench.memory.sqlite import Draft, SqliteMemoryStore
 from workbench.memory.stores import InMemoryStore, MemoryStore
 
 T = TypeVar("T")
@@ -39,10 +40,10 @@ def memory_key(memory_id: Hashable) -> str:
 
 
 class ChatMemory:
-    """Remembers the latest turns, up to `max_messages` or an estimated `max_tokens`.
+    """Reminds the model of the latest turns, up to `max_messages` or an estimated `max_tokens`.
 
-    Turns are dropped whole, and the newest always stays. With no `store` the messages last until
-    the process ends; in a store they are kept under `id`.
+    Turns are left out whole, and the newest always stays. With no `store`, that window lasts until
+    the process ends. A store on disk or of your own keeps the whole conversation under `id`.
     """
 
     def __init__(
@@ -66,17 +67,30 @@ class ChatMemory:
         self.max_tokens = max_tokens
         self._store = InMemoryStore() if store is None else store
         self._key = memory_key("default" if id is None else id)
+        self._rows = _row_store(self._store) if type(self).add is ChatMemory.add else None
 
     @property
     def messages(self) -> tuple[Message, ...]:
-        return tuple(self._store.read(self._key))
+        """The turns in the window."""
+        if self._rows:
+            return self._rows.latest(self._key, self._window)
+        return self._fitting(tuple(self._store.read(self._key)))
 
     def add(self, *messages: Message) -> None:
         """Append whole turns. A turn starts with a user's message."""
-        self._store.update(self._key, lambda earlier: self._fitting((*earlier, *messages)))
+        if self._rows:
+            self._rows.append(self._key, messages)
+        elif isinstance(self._store, InMemoryStore):
+            self._store.update(self._key, lambda earlier: self._fitting((*earlier, *messages)))
+        else:
+            self._store.update(self._key, lambda earlier: (*earlier, *messages))
 
     def clear(self) -> None:
-        self._store.update(self._key, lambda earlier: ())
+        """Erase the whole conversation, not only the window."""
+        if self._rows:
+            self._rows.clear(self._key)
+        else:
+            self._store.update(self._key, lambda earlier: ())
 
     def with_window_of(self, other: ChatMemory) -> ChatMemory:
         """Return a memory of these same messages, with the limits of `other`."""
@@ -87,41 +101,84 @@ class ChatMemory:
     def _fitting(self, messages: tuple[Message, ...]) -> tuple[Message, ...]:
         if self.max_messages is None and self.max_tokens is None:
             return messages
-        start, tokens = None, 0
-        for index in range(len(messages) - 1, -1, -1):
-            too_many = self.max_messages is not None and len(messages) - index > self.max_messages
+        return self._window(reversed(messages))
+
+    def _window(self, newest_first: Iterable[Message]) -> tuple[Message, ...]:
+        taken: list[Message] = []
+        whole_turns = tokens = 0
+        for message in newest_first:
+            too_many = self.max_messages is not None and len(taken) >= self.max_messages
             if self.max_tokens is not None:
-                tokens += estimate_message_tokens(messages[index])
+                tokens += estimate_message_tokens(message)
                 too_many = too_many or tokens > self.max_tokens
-            if too_many and start is not None:
-                return messages[start:]
-            if isinstance(messages[index], UserMessage):
-                start = index
-        return messages
+            if too_many and whole_turns:
+                del taken[whole_turns:]
+                break
+            taken.append(message)
+            if isinstance(message, UserMessage):
+                whole_turns = len(taken)
+        return tuple(reversed(taken))
+
+
+def _row_store(store: MemoryStore) -> SqliteMemoryStore | None:
+    """A subclass with its own `read` or `update`, say to encrypt, is used through those alone."""
+    if not isinstance(store, SqliteMemoryStore):
+        return None
+    kind = type(store)
+    is_plain = kind.read is SqliteMemoryStore.read and kind.update is SqliteMemoryStore.update
+    return store if is_plain else None
 
 
 class TurnMemory:
-    """A memory as the pipeline uses it: queued, and through the gate."""
+    """A memory as one turn uses it: queued, and through the gate."""
 
     def __init__(self, memory: ChatMemory) -> None:
         self._memory = memory
+        root = gate.current_step()
+        while root and root.parent:
+            root = root.parent
+        self._draft = Draft(memory._key, root.id if root else None)
+        self._was_read = False
+        self._saving = asyncio.Lock()
 
-    def held(self) -> AbstractAsyncContextManager[None]:
+    @asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
         store = self._memory._store
-        return turn_on((store if isinstance(store, Hashable) else id(store), self._memory._key))
+        async with turn_on((store if isinstance(store, Hashable) else id(store), self._draft.key)):
+            try:
+                yield
+            finally:
+                if rows := self._memory._rows:
+                    rows.release(self._draft)
 
     async def history_before(self, message: UserMessage) -> tuple[Message, ...]:
         """Return the earlier turns that fit the window together with `message`."""
 
-        async def read(step: gate.OpenStep) -> Payload:
-            return {"messages": await self._off_loop(lambda: self._memory.messages)}
+        def before(stored: Sequence[Message]) -> tuple[Message, ...]:
+            return self._memory._fitting((*stored, message))[:-1]
 
-        stored = (await gate.perform("memory", "read", {}, read))["messages"]
-        return self._memory._fitting((*stored, message))[:-1]
+        async def read(step: gate.OpenStep) -> Payload:
+            self._was_read = True
+            return {"messages": before(await self._off_loop(lambda: self._memory.messages))}
+
+        return before((await gate.perform("memory", "read", {}, read))["messages"])
+
+    async def checkpoint(self, turn: Sequence[Message]) -> None:
+        """Save what the next turn is to be told, should this one never reach `commit`."""
+        rows = self._memory._rows
+        if rows and self._was_read:  # in a rerun the recording stands in for the store
+            async with self._saving:
+                await self._off_loop(lambda: rows.save(self._draft, turn))
 
     async def commit(self, turn: Sequence[Message]) -> None:
+        def add() -> None:
+            if rows := self._memory._rows:
+                rows.append(self._draft.key, turn, self._draft)
+            else:
+                self._memory.add(*turn)
+
         async def write(step: gate.OpenStep) -> Payload:
-            await self._off_loop(lambda: self._memory.add(*turn))
+            await self._off_loop(add)
             return {}
 
         await gate.perform("memory", "write", {"messages": tuple(turn)}, write)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import sys
-import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from workbench.core import forks
 from workbench.core.errors import ConfigError, suggest
 from workbench.core.text import diverted_prints
 from workbench.storage.files import read_text
@@ -20,7 +20,7 @@ from workbench.storage.files import read_text
 _TOOL_MODULES = "workbench_tool_"
 
 # `sys.path` and `sys.modules` belong to the process, so one project's code is loaded at a time.
-_lock = threading.RLock()
+_lock = forks.Lock()
 _folders: list[str] = []
 _modules: dict[str, Path] = {}
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from workbench.core.errors import ConfigError, UsageError, suggest
 from workbench.core.events import Listener
-from workbench.memory.stores import SqliteMemoryStore
+from workbench.memory.sqlite import SqliteMemoryStore
 from workbench.models import factory
 from workbench.models.protocols import ChatModel
 from workbench.project import code

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from workbench.core.errors import FileError
 from workbench.core.secrets import redact
-from workbench.storage.sqlite import Database
+from workbench.storage.sqlite import Database, statements
 
-_MIGRATIONS = [["CREATE TABLE entries (number INTEGER PRIMARY KEY, text BLOB NOT NULL UNIQUE)"]]
+_MIGRATIONS = [
+    statements("CREATE TABLE entries (number INTEGER PRIMARY KEY, text BLOB NOT NULL UNIQUE)")
+]
 _KEPT = 500
 _LONGEST = 20_000
 

@@ -5,19 +5,24 @@ from __future__ import annotations
 import errno
 import os
 import sqlite3
-import threading
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
+from workbench.core import forks
 from workbench.core.errors import FileError
+from workbench.storage.connections import Slot
+
+Migration: TypeAlias = Callable[[sqlite3.Connection], object]
 
 WAIT_SECONDS = 30
+_creating = forks.Lock()
 _FIXES = {
     "SQLITE_CORRUPT": "It is damaged. Move it away, and a new one is made.",
-    "SQLITE_NOTADB": "It is damaged or no database. Move it away, and a new one is made.",
+    "SQLITE_NOTADB": "It is damaged or is not a database. Move it away, and a new one is made.",
     "SQLITE_FULL": "Free some disk space.",
     "SQLITE_IOERR": "Check that the disk has free space.",
     "SQLITE_READONLY": "Make it and its folder writable, or set WORKBENCH_HOME to another folder.",
@@ -26,30 +31,35 @@ _FIXES = {
 }
 
 
+def statements(*sql: str) -> Migration:
+    """Return the migration that runs these statements."""
+    return lambda connection: [connection.execute(statement) for statement in sql]
+
+
 class Database:
     """One database file, opened on first use and readable by its owner only.
 
-    `migrations[n]` holds the statements that take format version n to n + 1. Only ever append.
+    `migrations[n]` takes format version n to n + 1, inside a transaction. Only ever append.
+    A fork closes the connection, so no state of it lasts from one block to the next.
     """
 
-    def __init__(self, path: Path | str, migrations: Sequence[Sequence[str]]) -> None:
-        self.path = Path(path)
-        self._migrations = migrations
-        self._lock = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
+    def __init__(self, path: Path | str, migrations: Sequence[Migration | Sequence[str]]) -> None:
+        self._is_file = str(path) != ":memory:"
+        self.path = Path(path).absolute() if self._is_file else Path(path)
+        self._migrations = [m if callable(m) else statements(*m) for m in migrations]
+        self._slot = Slot(is_file=self._is_file)
+        weakref.finalize(self, self._slot.discard).atexit = False  # a thread may use it at exit
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """Give the connection to one thread at a time. Each statement stands alone."""
-        with self._lock:
-            try:
-                if self._connection is None:
-                    self._connection = self._connect()
-                yield self._connection
-            except sqlite3.DatabaseError as error:
-                family = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-                message = f"Cannot use the database {self.path}: {error}. {_FIXES.get(family, '')}"
-                raise FileError(message.rstrip(), code="database") from error
+        try:
+            with self._slot.using(self._connect) as connection:
+                yield connection
+        except sqlite3.DatabaseError as error:
+            family = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+            message = f"Cannot use the database {self.path}: {error}. {_FIXES.get(family, '')}"
+            raise FileError(message.rstrip(), code="database") from error
 
     @contextmanager
     def writing(self, patience: float = WAIT_SECONDS) -> Iterator[sqlite3.Connection]:
@@ -59,20 +69,27 @@ class Database:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
 
+    def wipe_deleted(self, *, rebuild: bool = True) -> None:
+        """Leave no copy of deleted rows in the file or its log. `rebuild` also frees the space."""
+        if not self.path.exists():
+            return
+        with self.reading() as connection:
+            connection.execute(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000:.0f}")
+            if rebuild:
+                connection.execute("VACUUM")
+            [(is_busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        if is_busy:
+            raise FileError(
+                f"Erased text is still in the log of {self.path}. {_FIXES['SQLITE_BUSY']}",
+                code="database",
+            )
+
     def close(self) -> None:
-        with self._lock:
-            if self._connection is not None:
-                self._connection.close()
-                self._connection = None
+        self._slot.close()
 
     def _connect(self) -> sqlite3.Connection:
-        if str(self.path) != ":memory:" and not self.path.exists():
-            try:
-                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
-            except OSError as error:
-                fix = _FIXES["SQLITE_FULL" if error.errno == errno.ENOSPC else "SQLITE_CANTOPEN"]
-                raise FileError(f"Cannot create {self.path}: {error.strerror}. {fix}") from error
+        if self._is_file:
+            self._create()
         connection = sqlite3.connect(
             self.path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
         )
@@ -81,13 +98,23 @@ class Database:
             _use_write_ahead_log(connection)
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute("PRAGMA secure_delete = ON")
             if outdated:
                 self._migrate(connection)
         except BaseException:
             connection.close()
             raise
-        weakref.finalize(self, connection.close).atexit = False  # a thread may be using it at exit
         return connection
+
+    def _create(self) -> None:
+        try:
+            with _creating:  # closing a file drops the locks that other connections have on it
+                if not self.path.exists():
+                    self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
+        except OSError as error:
+            fix = _FIXES["SQLITE_FULL" if error.errno == errno.ENOSPC else "SQLITE_CANTOPEN"]
+            raise FileError(f"Cannot create {self.path}: {error.strerror}. {fix}") from error
 
     def _version(self, connection: sqlite3.Connection) -> int:
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
@@ -103,9 +130,8 @@ class Database:
         with connection:
             connection.execute("BEGIN IMMEDIATE")
             # Read the version again: another process may have migrated while we waited.
-            for statements in self._migrations[self._version(connection) :]:
-                for statement in statements:
-                    connection.execute(statement)
+            for migration in self._migrations[self._version(connection) :]:
+                migration(connection)
             connection.execute(f"PRAGMA user_version = {len(self._migrations)}")
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench.core import gate
+from workbench.core import forks, gate
 from workbench.core.events import Event, Started
 from workbench.core.steps import StepTree
 from workbench.testing.captured import CapturedInvocation
@@ -23,7 +22,7 @@ class Capture:
     """What was captured so far. It can be read inside the block and after it."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
         self._events: list[Event] = []
         self._tree = StepTree()
         self._live: dict[str, gate.OpenStep] = {}

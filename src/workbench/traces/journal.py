@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import sqlite3
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from workbench.core import forks
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Ended, Event, Noted, Progressed, Started, Streamed
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import UserMessage
 from workbench.core.secrets import redact
 from workbench.core.text import one_line
-from workbench.storage.sqlite import WAIT_SECONDS, Database
+from workbench.storage.sqlite import WAIT_SECONDS, Database, statements
 from workbench.traces.encoding import Encoder, stored_message
 from workbench.traces.jsontext import write_json
 
 MIGRATIONS = [
-    [
+    statements(
         # `status` is null until the invocation ends. `origin` is the turn that a branch came from.
         """CREATE TABLE invocations (
             number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT NOT NULL,
@@ -36,9 +38,10 @@ MIGRATIONS = [
         "CREATE INDEX batches_by_invocation ON batches (invocation)",
         # Messages and tool lists by their digest, shared by all invocations.
         "CREATE TABLE shared (id TEXT PRIMARY KEY, body TEXT NOT NULL)",
-    ]
+    )
 ]
 
+_log = logging.getLogger("workbench.traces")
 _DELAY_SECONDS = 0.25
 _STEP_WAIT_SECONDS = 2  # for another process's lock; only the end of a turn waits longer
 _MOST_WAITING = 100  # invocations, so that a store that stays broken does not fill the memory
@@ -167,9 +170,13 @@ class Journal:
     """
 
     def __init__(self, database: Database) -> None:
-        self.failure: WorkbenchError | None = None
         self._database = database
-        self._lock = threading.RLock()
+        self._lock = forks.Lock()
+        self._start_empty()
+        forks.reset_in_child(self._start_empty)  # what waits is the parent's to write
+
+    def _start_empty(self) -> None:
+        self.failure: WorkbenchError | None = None
         self._entries: dict[str, Entry] = {}
         self._waiting: dict[Entry, None] = {}
         self._timer: threading.Timer | None = None
@@ -220,6 +227,10 @@ class Journal:
             with self._database.writing(patience) as connection:
                 numbers = [entry.write(connection) for entry in entries]
         except WorkbenchError as error:
+            if str(error) != str(self.failure) or any(entry.end for entry in entries[-1:]):
+                _log.error("Traces are not being stored. %s", error)
+            for lost in entries[:-_MOST_WAITING]:
+                _log.error("The trace %s was given up.", lost.start.step)
             self.failure = error
             self._waiting = dict.fromkeys(entries[-_MOST_WAITING:])
         else:

@@ -58,14 +58,14 @@ class TraceStore:
     """Keeps every invocation that `record` hears. Reading never changes it."""
 
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path)
         self._database = Database(path, MIGRATIONS)
+        self.path = self._database.path
         self._journal = Journal(self._database)
         self.record: Listener = self._journal.record
 
     @property
     def failure(self) -> WorkbenchError | None:
-        """The last error in writing. Recording never fails an invocation, so it waits here."""
+        """The last error in writing. Recording never fails an invocation, so it is logged."""
         return self._journal.failure
 
     def branch_recorder(self, origin: str, label: str) -> Listener:

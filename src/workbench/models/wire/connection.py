@@ -13,6 +13,7 @@ from typing import Any
 import httpx2
 import openai
 
+from workbench.core import forks
 from workbench.core.errors import ConfigError
 from workbench.core.running import in_thread
 from workbench.core.text import one_line
@@ -60,12 +61,22 @@ class _LoopClients:
         try:
             yield
         finally:
-            if _by_loop.pop(loop, None):
+            if _by_loop.get(loop) is self:
+                del _by_loop[loop]
                 for client in self._clients.values():
                     await client.close()
 
 
 _by_loop: dict[asyncio.AbstractEventLoop, _LoopClients] = {}
+
+
+def _forget_clients() -> None:
+    """A child that used its parent's connections would read answers meant for another process."""
+    forks.abandon(*_by_loop.items())
+    _by_loop.clear()
+
+
+forks.reset_in_child(_forget_clients)
 
 
 def _loop_clients() -> _LoopClients:
