@@ -7,32 +7,43 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
+from workbench.core.credential_patterns import UNSPACED, find_credentials
+
+_LETTER = rf"(?u:[^\W{UNSPACED}])"
+_DOMAIN = rf"@(?:(?:{_LETTER}|-){{1,63}}+\.){{1,8}}(?u:[^\W\d_{UNSPACED}]){{2,24}}"
 # Each pattern starts at a boundary and bounds its repeats, so that no text makes the search slow.
 # Where one has a group named `value`, only that part is sensitive.
 _PATTERNS = [
-    ("secret", r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----[\w\s+/=]*(?:-----END [A-Z ]{0,41}-----)?"),
-    ("secret", r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}"),
-    ("secret", r"\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AIza)[\w-]{16,}"),
-    ("secret", r"\b(?:hf_|gsk_)[A-Za-z0-9]{20,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"),
-    ("secret", r"\bBearer (?P<value>(?=[^\s\d]{0,64}\d)[\w~+/-][\w.~+/-]{10,}[\w~+/-]=*)"),
-    ("secret", r"://[^\s:/@]{1,64}:(?P<value>[^\s/@]{6,128})@"),
-    (
-        "secret",
-        r"(?i:password|passwd|secret|token|api[_ -]?key)[\"']?(?: ?[:=] ?| is )[\"']?"
-        r"(?P<value>(?=[^\s\d\"']{0,64}\d)[^\s\"'\\,;&]{5,200}[^\s\"'\\,;&.)])",
-    ),
-    ("email", r"(?<![\w.+%-])[\w.+%-]{1,64}@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}"),
+    ("email", rf"(?<!{_LETTER})(?<![+%-])(?<!\w\.)(?!\.)(?:{_LETTER}|[.+%-]){{1,64}}+{_DOMAIN}"),
+    ("email", rf"(?<!(?u:\w))[{UNSPACED}]{{1,4}}{_DOMAIN}"),
     ("iban", r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b"),
     (
         "card",
-        r"(?<![\w.])[2-6]\d{3}(?:[ -]?\d{4}[ -]?\d{4}[ -]?\d{1,4}|[ -]\d{6}[ -]\d{4,5})(?!\w)",
+        r"(?<!\w)(?<!\d\.)[2-6]\d{3}"
+        r"(?:[ -]?\d{4}[ -]?\d{4}[ -]?\d{1,4}|[ -]\d{6}[ -]\d{4,5})(?!\w)",
     ),
     ("ssn", r"(?<![\w-])\d{3}-\d\d-\d{4}(?![\w-])"),
     ("phone", r"(?<![\w+])\+\d(?:[ .()-]{0,2}\d){7,14}(?!\d)"),
-    ("phone", r"(?<![\w.-])(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}(?![\w-])"),
+    (
+        "phone",
+        r"(?<![\w.-])(?:(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]|0\d{1,3}-\d{3,4}-|1[3-9]\d-\d{4}-)\d{4}"
+        r"(?![\w-])",
+    ),
+    (
+        "phone",
+        r"(?:\b(?i:phone|tel|mobile)|电话|電話|手机|手機|携帯|전화|โทร|เบอร์)"
+        rf"[ :.\"{UNSPACED}]{{0,8}}(?P<value>\d(?:[ -]?\d){{8,11}})(?![\w-])",
+    ),
     ("ip", r"(?<![\w.])(?!127\.|0\.)(?:\d{1,3}\.){3}\d{1,3}(?!\.?\w)"),
 ]
-KINDS = tuple(dict.fromkeys(kind for kind, _ in _PATTERNS))
+KINDS = ("secret", *dict.fromkeys(kind for kind, _ in _PATTERNS))
+_PLAIN_FORMS = {
+    **{wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F) if chr(wide) not in "，；！？（）"},
+    **dict.fromkeys(map(ord, "，；！？（）"), ord("。")),
+    **dict.fromkeys((0xA0, 0x2009, 0x202F, 0x3000), ord(" ")),
+    **dict.fromkeys((0x2010, 0x2011, 0x2012, 0x2212), ord("-")),
+    **{0xE50 + digit: ord("0") + digit for digit in range(10)},
+}
 
 
 class Finding(NamedTuple):
@@ -43,9 +54,12 @@ class Finding(NamedTuple):
 
 def find_sensitive(text: str) -> list[Finding]:
     """Return what the patterns find, in order and without overlaps."""
-    found = [
+    text = _plain(text)
+    found = [Finding(start, end, "secret") for start, end in find_credentials(text)]
+    found += [
         Finding(*hit.span(hit.lastgroup or 0), kind)
         for kind, pattern in _compiled()
+        if kind != "email" or "@" in text
         for hit in pattern.finditer(text)
         if kind not in _CHECKS or _CHECKS[kind](hit[0])
     ]
@@ -53,7 +67,15 @@ def find_sensitive(text: str) -> list[Finding]:
     for finding in sorted(found, key=lambda finding: finding.start):
         if not kept or finding.start >= kept[-1].end:
             kept.append(finding)
+        elif finding.kind == "secret":  # no part of one may be left, or pass as another kind
+            kept[-1] = Finding(kept[-1].start, max(kept[-1].end, finding.end), "secret")
     return kept
+
+
+def _plain(text: str) -> str:
+    """Return a text of the same length, without wide forms and without escaped line breaks."""
+    text = text if text.isascii() else text.translate(_PLAIN_FORMS)
+    return re.sub(r"\\[nr]", "\n\n", text).replace("\\t", "\t\t")
 
 
 def passes_luhn(number: str) -> bool:
@@ -75,4 +97,4 @@ _CHECKS: dict[str, Callable[[str], bool]] = {
 
 @cache
 def _compiled() -> list[tuple[str, re.Pattern[str]]]:
-    return [(kind, re.compile(pattern)) for kind, pattern in _PATTERNS]
+    return [(kind, re.compile(pattern, re.ASCII)) for kind, pattern in _PATTERNS]
