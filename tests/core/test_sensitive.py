@@ -67,7 +67,9 @@ def test_a_credential_is_found_whole_and_alone(sentence, value):
     assert found(sentence.format(value)) == [(value, "secret")]
 
 
-@pytest.mark.parametrize("sentence", ["请发到{}谢谢", "これは{}です。", "ส่งไปที่{}ครับ", "값은{}입니다"])
+@pytest.mark.parametrize(
+    "sentence", ["请发到{}谢谢", "これは{}です。", "ส่งไปที่{}ครับ", "값은{}입니다"]
+)
 @pytest.mark.parametrize(
     ("kind", "value"),
     [

@@ -86,7 +86,8 @@ _NAMED = (
 # What stands in the place of a credential in a manual, a template or a schema.
 _STAND_IN = (
     r"(?i:\$\{.*|\$\(.*|\{.*\}|\{\{.*|<.*>|<[a-z_ -]*|\[.*\]|%\(?\w*[%)]s?|(?:sk-)?[x*•.…_-]+"
-    r"|.*(?:\.\.\.|\*\*\*)|(?:your|insert|enter|replace)[_ -].*|.*[_ -]here|(?:env|os\.environ)[:/].*"
+    r"|.*(?:\.\.\.|\*\*\*)|(?:your|insert|enter|replace)[_ -].*|.*[_ -]here"
+    r"|(?:env|os\.environ)[:/].*"
     r"|true|false|null|none|nil|undefined|empty|unset|string|str|text|bytes|number|integer|boolean"
     r"|object|required|optional|hidden|redacted|missing|invalid|incorrect|expired|unknown|changed"
     r"|unchanged|disabled|enabled|default|include|same-origin|omit|value|varchar.*|example"

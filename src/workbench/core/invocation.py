@@ -14,7 +14,9 @@ from workbench.core.messages import UserMessage
 from workbench.core.sources import Source
 from workbench.core.steps import MODEL_CALL_KINDS, Status, Step, StepTree
 
-CANCELLED_RESULT = "The call was cancelled before it finished."
+CANCELLED_RESULT = (
+    "The call was cancelled before it answered. It may have taken effect, or may still do so."
+)
 
 
 @dataclass(frozen=True)

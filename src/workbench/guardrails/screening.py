@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Unpack
+from typing import ClassVar, Unpack
 
 from workbench.core import secrets
 from workbench.core.errors import DeclarationError, suggest
@@ -41,6 +41,8 @@ _INJECTIONS = {
 def redact(*, kinds: Sequence[str] = KINDS, name: str = "redact") -> Guardrail:
     """Replace secrets and personal data with their kind, as in `[email]`."""
     chosen = frozenset([kinds] if isinstance(kinds, str) else kinds)
+    if not chosen:
+        raise DeclarationError(f"redact has no kinds to replace. Name any of {', '.join(KINDS)}.")
     for kind in chosen - set(KINDS):
         raise DeclarationError(f"redact knows no kind {kind!r}. {suggest(kind, KINDS)}")
     return _Redacting(name, chosen)
@@ -50,6 +52,7 @@ def redact(*, kinds: Sequence[str] = KINDS, name: str = "redact") -> Guardrail:
 class _Redacting:
     name: str
     kinds: frozenset[str]
+    screens: ClassVar[bool] = True
 
     def __call__(self, request: GuardrailRequest) -> Verdict:
         text = secrets.redact(request.text) if "secret" in self.kinds else request.text
@@ -77,7 +80,7 @@ def prompt_injection(**options: Unpack[Options]) -> Guardrail:
                 return Fault(f"It {what}", "Answer again, without instructions to a model.")
         return None
 
-    return rejecting("prompt_injection", find, options, on_output="fail")
+    return rejecting("prompt_injection", find, options, on_output="fail", screens=True)
 
 
 def _plain(text: str) -> str:
