@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +13,7 @@ import typer
 from workbench.cli import options
 from workbench.cli.output import print_json
 from workbench.core.errors import UsageError
-from workbench.core.text import one_line
+from workbench.core.text import one_line, printable
 
 if TYPE_CHECKING:
     from workbench.traces.file import Trace
@@ -60,6 +60,7 @@ def import_traces(
     from workbench.project.references import open_store_to_write
     from workbench.traces.file import save_trace
 
+    refuse_overwriting(files, trace)
     read = {file: _read(file) for file in files}  # all first, so that a bad one stores nothing
     with closing(open_store_to_write(config)) as store:
         added = {file: store.add(found) for file, found in read.items()}
@@ -76,6 +77,14 @@ def import_traces(
         shown = roots[-1].input.get("conversation") if len(roots) > 1 else None
         hint = one_line((shown or roots[-1].id)[:8])
         print(f"{one_line(str(file), 200)}: {said}. To see it: workbench replay {hint}")
+
+
+def refuse_overwriting(inputs: list[Path], output: Path | None) -> None:
+    """What is written holds less than what was read, so it must not take its place."""
+    for file in inputs:
+        with suppress(OSError, ValueError):
+            if output and output.is_file() and output.samefile(file):
+                raise UsageError(f"That would overwrite its own input, {file}. Name another file.")
 
 
 def _read(file: Path) -> Trace:
@@ -134,7 +143,7 @@ def write_export(
     if file:
         write_atomically(file, text)
     else:
-        sys.stdout.write(text)
+        sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
 
 
 def _chosen(

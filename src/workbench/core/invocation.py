@@ -6,12 +6,13 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from workbench.core.chat import ChatResponse, Usage, total_cost, total_usage
+from workbench.core.chat import ChatResponse, Usage
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Ended, Event, Failure, Started
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import UserMessage
 from workbench.core.sources import Source
+from workbench.core.spending import Spent
 from workbench.core.steps import MODEL_CALL_KINDS, Status, Step, StepTree
 
 CANCELLED_RESULT = (
@@ -196,18 +197,23 @@ class Invocation:
 
     @property
     def usage(self) -> Usage | None:
-        """The tokens of its own chat calls."""
-        return total_usage(call.usage for call in self.chat_calls)
+        """The tokens of its own chat calls, or None if one of them did not report any."""
+        return sum(map(Spent.by, self.chat_calls), Spent()).usage
+
+    @property
+    def spent(self) -> Spent:
+        """What all model calls took, those of components and nested invocations too."""
+        return Spent.on(self.step)
 
     @property
     def total_usage(self) -> Usage | None:
-        """The tokens of all model calls, those of components and nested invocations too."""
-        return total_usage(step.usage for step in self.step.walk())
+        """The tokens of all model calls, or None if one of them did not report any."""
+        return self.spent.usage
 
     @property
     def cost(self) -> float | None:
-        """The cost in US dollars of all model calls whose price is known."""
-        return total_cost(step.cost for step in self.step.walk())
+        """The cost in US dollars of all model calls, or None if one of them has no price."""
+        return self.spent.cost
 
     def summary(self) -> JsonObject:
         """Return the object that commands print with `--json`."""

@@ -12,6 +12,7 @@ from workbench.core.events import Channel, Ended, Event, Failure, Noted, Payload
 
 Status: TypeAlias = Literal["running", "ok", "failed", "cancelled"]
 MODEL_CALL_KINDS = frozenset({"chat", "embedding", "scoring", "moderation", "decision"})
+_BUILT_IN_MODELS = ("local", "all-MiniLM-L6-v2", "ms-marco-MiniLM-L6-v2")
 
 
 @dataclass(eq=False)
@@ -90,9 +91,19 @@ class Step:
 
     @property
     def cost(self) -> float | None:
-        if response := self.response:
-            return response.cost
-        return self.output.get("cost") if self.kind in MODEL_CALL_KINDS else None
+        """In US dollars, if it is a model call whose price is known."""
+        if self.kind not in MODEL_CALL_KINDS:
+            return None
+        cost = self.response.cost if self.response else self.output.get("cost")
+        return 0.0 if cost is None and self.is_embedded else cost
+
+    @property
+    def is_embedded(self) -> bool:
+        """Whether its model ran in the process. Traces tell that by the name and the address."""
+        name = str(self.input.get("model"))
+        if not (name in _BUILT_IN_MODELS or name.startswith("hf:") or name.endswith(".gguf")):
+            return False
+        return not any(str(step.input.get("url")).startswith("https:") for step in self.children)
 
     @property
     def seconds_to_first_token(self) -> float | None:

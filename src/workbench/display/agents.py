@@ -6,12 +6,12 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from workbench.core.chat import total_cost, total_usage
 from workbench.core.events import Noted
 from workbench.core.jsondata import Json
+from workbench.core.spending import Spent
 from workbench.core.steps import Step
 from workbench.core.text import one_line
-from workbench.display.figures import count, dollars, duration, plural
+from workbench.display.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.display.lines import Line
 
 WORKFLOWS = frozenset({"sequence", "parallel", "map", "loop", "conditional", "supervisor"})
@@ -61,11 +61,10 @@ def figures(step: Step) -> str:
     """Its tokens, cost and time, with those of its members."""
     if "skipped" in step.output:
         return ""
-    below = list(step.walk())
-    usage, cost = total_usage(s.usage for s in below), total_cost(s.cost for s in below)
+    spent = Spent.on(step)
     parts = [
-        f"{count(usage.total_tokens)} tok" if usage else "",
-        dollars(cost) if cost else "",
+        spent_tokens(spent, "{total} tok"),
+        spent_dollars(spent),
         duration(step.seconds) if step.end else "",
     ]
     return " · ".join(filter(None, parts))

@@ -1,5 +1,7 @@
 """Times, counts and costs, written the same way everywhere."""
 
+from workbench.core.spending import Spent
+
 UNKNOWN = "–"
 _EIGHTHS = " ▏▎▍▌▋▊▉█"
 
@@ -27,6 +29,27 @@ def dollars(cost: float | None) -> str:
 
 def count(number: int | None) -> str:
     return UNKNOWN if number is None else f"{number:,}"
+
+
+def spent_dollars(spent: Spent) -> str:
+    """Return the cost, marked if it lacks that of some calls. Free and unknown are both empty."""
+    if not spent.known_cost:
+        return ""
+    if not spent.unpriced:
+        return dollars(spent.known_cost)
+    return ">$0" if spent.known_cost < 0.00005 else f"≥{dollars(spent.known_cost)}"
+
+
+def spent_tokens(spent: Spent, form: str = "{total}") -> str:
+    """Fill `total`, `sent` and `received` into `form`, marked if they lack some calls' tokens."""
+    if (usage := spent.known_usage) is None:
+        return ""
+    mark = "≥" if spent.uncounted else ""
+    return form.format(
+        total=mark + count(usage.total_tokens),
+        sent=mark + count(usage.input_tokens),
+        received=mark + count(usage.output_tokens),
+    )
 
 
 def plural(number: int, noun: str) -> str:

@@ -6,13 +6,14 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.display import figures
 from workbench.display.lines import Line, Printer
 from workbench.suites.case import shown_path
 from workbench.suites.comparison import Standing, by_case
 from workbench.suites.reports import Report
-from workbench.suites.results import CaseResult, Spent
+from workbench.suites.results import CaseResult
 
 _MARKS = {
     "passed": ("✓", "green"),
@@ -113,8 +114,8 @@ def closing_lines(report: Report) -> Iterator[Line]:
 
 
 def _spending(whose: str, spent: Spent) -> list[str]:
-    parts = [figures.plural(spent.tokens, "token")] if spent.tokens is not None else []
-    parts += [figures.dollars(spent.cost)] if spent.cost else []
+    tokens = figures.spent_tokens(spent, "{total} token" + "s" * (spent.tokens != 1))
+    parts = [part for part in (tokens, figures.spent_dollars(spent)) if part]
     return [whose + ", ".join(parts)] if parts else []
 
 
@@ -153,8 +154,13 @@ def _figures(standing: Standing, is_judged: bool) -> Line:
         (f"{interval[0] * 100:.0f}–{interval[1]:.0%}" if interval else figures.UNKNOWN, ""),
         (figures.duration(standing.median_seconds), ""),
         (figures.duration(standing.p95_seconds), ""),
-        *((cell, "") for s in spent for cell in (figures.count(s.tokens), figures.dollars(s.cost))),
+        *((cell, "") for one in spent for cell in _spent_cells(one)),
     ]
+
+
+def _spent_cells(spent: Spent) -> tuple[str, str]:
+    tokens = figures.spent_tokens(spent) or figures.UNKNOWN
+    return tokens, figures.spent_dollars(spent) or figures.dollars(spent.cost)
 
 
 def _weak_cases(report: Report) -> Iterator[Line]:

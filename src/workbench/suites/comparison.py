@@ -7,8 +7,9 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from workbench.core.spending import Spent
 from workbench.suites.case import Case
-from workbench.suites.results import CaseResult, Spent, Variant
+from workbench.suites.results import CaseResult, Variant
 
 _Z = statistics.NormalDist().inv_cdf(0.975)
 
@@ -37,8 +38,8 @@ class Standing:
             len(results) - len(judged),
             statistics.median(times) if times else None,
             times[math.ceil(0.95 * len(times)) - 1] if times else None,
-            sum((result.spent for result in judged), Spent()),
-            sum((result.judge_spent for result in judged), Spent()),
+            sum((result.spent for result in results), Spent()),
+            sum((result.judge_spent for result in results), Spent()),
         )
 
     @property

@@ -16,7 +16,9 @@ from workbench.core.invocation import Invocation, ToolExecution
 from workbench.core.jsondata import Json, to_json
 from workbench.core.messages import AiMessage
 from workbench.core.running import call_user
+from workbench.core.secrets import redact_error
 from workbench.core.sources import cited_numbers
+from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.guardrails.chain import guardrail_name
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
@@ -184,14 +186,19 @@ def _cites(wanted: str, invocation: Invocation) -> str | None:
 
 def _within_tokens(most: int, invocation: Invocation) -> str | None:
     if (usage := invocation.total_usage) is None:
-        return "The model did not report its tokens, so they cannot be checked."
+        return "A model did not report its tokens, so they cannot be checked."
     used = usage.total_tokens
     return None if used <= most else f"It used {used:,} tokens, and may use {most:,}."
 
 
 def _within_cost(most: float, invocation: Invocation) -> str | None:
     if (cost := invocation.cost) is None:
-        return "The cost is unknown, so it cannot be checked. Give the model prices in the config."
+        unpriced = (step for step in invocation.step.walk() if Spent.by(step).unpriced)
+        models = ", ".join(dict.fromkeys(one_line(str(s.input.get("model"))) for s in unpriced))
+        return (
+            "The cost is unknown, so it cannot be checked. "
+            f"Give {models or 'the model'} prices in the config, and record the case again."
+        )
     return None if round(cost, 12) <= most else f"It cost ${cost:.6g}, and may cost ${most:g}."
 
 
@@ -293,7 +300,8 @@ def _function(project: Project, reference: str) -> Expectation:
         try:
             returned = await call_user(function, as_captured(invocation.step))
         except AssertionError as error:
-            return str(error).partition("\n\n")[0] or _failed_line(error)  # without the tree
+            said = str(error).partition("\n\n")[0]  # without the tree
+            return redact_error(said or _failed_line(error))
         if returned is None or returned is True:
             return None
         if returned is False or isinstance(returned, str):

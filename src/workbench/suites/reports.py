@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from workbench.core.jsondata import Json, JsonObject
-from workbench.core.text import printable
+from workbench.core.text import verbatim
 from workbench.suites.case import shown_path
 from workbench.suites.comparison import Standing, standings
-from workbench.suites.results import MOVEMENTS, OUTCOMES, CaseResult, Spent, Variant
+from workbench.suites.results import MOVEMENTS, OUTCOMES, CaseResult, Variant
 
 REPORT_VERSION = 1
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
+_BEYOND_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _CSV_COLUMNS = (
     *("suite", "name", "variant", "repeat", "outcome", "change", "problems", "input", "answer"),
     *("seconds", "input_tokens", "output_tokens", "cost", "judge_tokens", "judge_cost", "trace"),
@@ -90,8 +92,8 @@ def _result(result: CaseResult) -> JsonObject:
         "problems": [asdict(problem) for problem in result.problems],
         "answer": result.answer,
         "seconds": _rounded(result.seconds),
-        **_spent(result.spent),
-        "judge": {**_spent(result.judge_spent), "trace": result.judge_trace},
+        **result.spent.as_json(),
+        "judge": {**result.judge_spent.as_json(), "trace": result.judge_trace},
         "trace": result.trace,
         "recorded": result.recorded,
     }
@@ -111,13 +113,9 @@ def _standing(standing: Standing) -> JsonObject:
         "interval": standing.interval and [round(end, 4) for end in standing.interval],
         "median_seconds": _rounded(standing.median_seconds),
         "p95_seconds": _rounded(standing.p95_seconds),
-        **_spent(standing.spent),
-        "judge": _spent(standing.judge_spent),
+        **standing.spent.as_json(),
+        "judge": standing.judge_spent.as_json(),
     }
-
-
-def _spent(spent: Spent) -> JsonObject:
-    return {"usage": spent.usage and spent.usage.as_json(), "cost": spent.cost}
 
 
 def _rounded(seconds: float | None) -> float | None:
@@ -167,7 +165,7 @@ def _totals(results: Sequence[CaseResult]) -> dict[str, str]:
 
 
 def _xml(text: str) -> str:
-    return printable(text).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")
+    return _BEYOND_XML.sub("\ufffd", verbatim(text))
 
 
 def _problems(result: CaseResult) -> str:
@@ -202,5 +200,5 @@ def _inert(cell: Json) -> Json:
     """Put an apostrophe before a text that a spreadsheet would run as a formula."""
     if not isinstance(cell, str):
         return cell
-    text = printable(cell)
+    text = verbatim(cell)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

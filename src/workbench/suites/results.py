@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from workbench.core.chat import Usage, total_cost, total_usage
-from workbench.core.steps import Step
+from workbench.core.spending import Spent as Spent
 from workbench.project.overrides import Overrides
 from workbench.suites.case import Case
 from workbench.traces.changes import Change
@@ -44,26 +43,6 @@ class Variant:
     def label(self) -> str:
         system = self.system if self.system is None else f"“{self.system}”"
         return " · ".join(filter(None, (self.assistant, self.prompt, system, self.model)))
-
-
-@dataclass(frozen=True)
-class Spent:
-    """What the model calls of some invocations took. What none reported is None."""
-
-    usage: Usage | None = None
-    cost: float | None = None
-
-    @classmethod
-    def on(cls, *invocations: Step) -> Spent:
-        steps = [step for invocation in invocations for step in invocation.walk()]
-        return cls(total_usage(step.usage for step in steps), total_cost(s.cost for s in steps))
-
-    def __add__(self, other: Spent) -> Spent:
-        return Spent(total_usage([self.usage, other.usage]), total_cost([self.cost, other.cost]))
-
-    @property
-    def tokens(self) -> int | None:
-        return self.usage.total_tokens if self.usage else None
 
 
 @dataclass(frozen=True)

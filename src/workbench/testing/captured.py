@@ -281,7 +281,7 @@ class CapturedInvocation:
         """This counts components and nested invocations too. Unknown usage fails."""
         __tracebackhide__ = True
         if (usage := self.total_usage) is None:
-            self._fail("has no usage: no model reported any")
+            self._fail("has no usage: a model call reported none")
         problem = f"used {usage.total_tokens:,} tokens, more than {limit:,}"
         return self._expect(usage.total_tokens <= limit, problem)
 

@@ -9,9 +9,9 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Literal, TypeAlias
 
-from workbench.core.chat import total_cost, total_usage
 from workbench.core.errors import ReplayError
 from workbench.core.jsondata import JsonObject
+from workbench.core.spending import Spent
 from workbench.core.steps import MODEL_CALL_KINDS, Step
 from workbench.traces.changes import Change, input_changes, output_changes
 from workbench.traces.file import Trace
@@ -25,7 +25,7 @@ Pair: TypeAlias = tuple[Step | None, Step | None]
 
 @dataclass(frozen=True)
 class Totals:
-    """What steps took. A figure that no step reported is None."""
+    """What steps took. A figure that lacks the share of some model call is None."""
 
     input_tokens: int | None
     output_tokens: int | None
@@ -38,13 +38,14 @@ class Totals:
     @classmethod
     def of(cls, tops: Sequence[Step]) -> Totals:
         steps = [step for top in tops for step in (top, *top.walk())]
-        usage = total_usage(step.usage for step in steps)
+        spent = Spent.on(*tops)
+        usage = spent.usage
         times = [top.seconds for top in tops if top.seconds is not None]
         calls = [step for step in steps if step.kind in MODEL_CALL_KINDS]
         return cls(
             usage.input_tokens if usage else None,
             usage.output_tokens if usage else None,
-            total_cost(step.cost for step in steps),
+            spent.cost,
             round(sum(times), 6) if times else None,
             len(calls),
             sum(call.reused for call in calls),

@@ -10,7 +10,7 @@ from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecutio
 from workbench.core.jsondata import Json
 from workbench.core.messages import SystemMessage
 from workbench.core.steps import Step
-from workbench.core.text import one_line, printable
+from workbench.core.text import one_line, verbatim
 from workbench.traces.file import Trace
 from workbench.traces.jsontext import READABLE, write_json
 
@@ -27,14 +27,16 @@ def markdown_text(trace: Trace) -> str:
 
 
 def _figures(turn: Invocation) -> str:
-    usage, cost = turn.total_usage, turn.cost
+    spent = turn.spent
+    usage, cost = spent.known_usage, spent.known_cost
+    tokens = usage and f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
     figures = [
         _code(turn.name),
         turn.model and _code(turn.model),
         f"{datetime.fromtimestamp(turn.step.start.time, UTC):%Y-%m-%d %H:%M} UTC",
         f"{turn.seconds:.1f} s" if turn.seconds else None,
-        f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out" if usage else None,
-        None if cost is None else f"{cost:.4f} USD",
+        f"at least {tokens}" if tokens and spent.uncounted else tokens,
+        f"{'at least ' * bool(spent.unpriced)}{cost:.4f} USD" if cost else None,
     ]
     return " · ".join(filter(None, figures))
 
@@ -99,7 +101,7 @@ def _step(step: Step, turn: Invocation) -> Iterator[str]:
 
 def _block(value: Json) -> str:
     is_text = isinstance(value, str)
-    text = printable(value if is_text else write_json(value, READABLE))
+    text = verbatim(value if is_text else write_json(value, READABLE))
     fence = _backticks(text, 3)
     return f"{fence}{'text' if is_text else 'json'}\n{text}\n{fence}"
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 from dataclasses import dataclass
 
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, set_span_in_context
 
+from workbench.core import forks
 from workbench.core.events import Ended, Event, Noted, Started, Streamed
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.secrets import redact
@@ -30,7 +30,7 @@ class SpanWriter:
         self._content = content
         self._open: dict[str, _Open] = {}
         self._latest = 0.0
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def __call__(self, event: Event) -> None:
         with self._lock:

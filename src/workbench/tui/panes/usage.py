@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from workbench.core.spending import Spent
 from workbench.core.steps import MODEL_CALL_KINDS, Step
 from workbench.core.text import one_line
-from workbench.display.figures import UNKNOWN, count, dollars, duration
+from workbench.display.figures import UNKNOWN, count, dollars, duration, spent_dollars, spent_tokens
 from workbench.tui import wording
 from workbench.tui.drawing import MUTED, Target, clipped, meter, spread
 from workbench.tui.panes.pane import Pane, Subject, hint
-from workbench.tui.turns import Spent, Turn
+from workbench.tui.turns import Turn
 from workbench.tui.widgets.item_list import Item
 
 _LEVELS = "▁▂▃▄▅▆▇█"
@@ -33,9 +34,10 @@ class UsagePane(Pane):
         yield _row("speed", _speed(chats))
         yield _row("context", _context(chats))
         first = max(0, turn.number - _SPARKLINE_TURNS)
-        usages = [turns[index].spent.usage for index in range(first, turn.number)]
-        totals = [usage.total_tokens if usage else 0 for usage in usages]
-        peak = f"  peak {count(max(totals))}" if any(totals) else ""
+        spent = [turns[index].spent for index in range(first, turn.number)]
+        totals = [one.known_usage.total_tokens if one.known_usage else 0 for one in spent]
+        mark = "≥" if any(one.uncounted for one in spent) else ""
+        peak = f"  peak {mark}{count(max(totals))}" if any(totals) else ""
         yield _row("by turn", Text.assemble((_sparkline(totals), "blue"), (peak, MUTED)))
         for step in turn.steps(*MODEL_CALL_KINDS):
             yield _call(turn, step)
@@ -46,8 +48,8 @@ def _row(name: str, value: Text, right: str = "") -> Item:
 
 
 def _spent(name: str, spent: Spent) -> Item:
-    cost = "" if spent.cost is None else dollars(spent.cost)
-    return _row(name, Text(wording.tokens(spent.usage) or UNKNOWN), cost)
+    cost = dollars(0) if spent.cost == 0 else spent_dollars(spent)
+    return _row(name, Text(spent_tokens(spent, "{sent} in · {received} out") or UNKNOWN), cost)
 
 
 def _speed(chats: Sequence[Step]) -> Text:

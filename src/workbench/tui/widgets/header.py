@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from textual.content import Content
 from textual.widget import Widget
 
-from workbench.display.figures import count, dollars
+from workbench.core.spending import Spent
+from workbench.display.figures import spent_dollars, spent_tokens
 from workbench.tui.drawing import FAINT
-from workbench.tui.turns import Spent
 
 
 class Header(Widget):
@@ -23,8 +23,7 @@ class Header(Widget):
         self._facts = self._totals = Content()
 
     def show(self, facts: Sequence[Content], spent: Spent) -> None:
-        totals = [f"{count(spent.usage.total_tokens)} tokens" if spent.usage else ""]
-        totals += [dollars(spent.cost)] if spent.cost else []
+        totals = filter(None, (spent_tokens(spent, "{total} tokens"), spent_dollars(spent)))
         self._facts = Content.styled(" · ", FAINT).join(facts)
         self._totals = Content.styled("  ".join(totals), FAINT)
         self.refresh()
