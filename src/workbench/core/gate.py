@@ -281,6 +281,11 @@ def current_context() -> InvocationContext | None:
     return _frame.get().context
 
 
+def is_rerun() -> bool:
+    """Say whether a recording stands behind the gate."""
+    return _frame.get().recording is not None
+
+
 def is_offline() -> bool:
     """Say whether a recording that allows no real model call stands behind the gate."""
     recording = _frame.get().recording
