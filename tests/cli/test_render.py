@@ -28,10 +28,12 @@ def test_messages_and_settings_as_json(folder):
     }
 
 
-def test_plain_output_shows_control_characters_and_warns_of_a_stray_variable(folder):
-    words = ["--var", "tone=\x1b[2J", "--var", "input=Hi", "--var", "tonne=a"]
+def test_plain_output_shows_control_characters_and_a_stray_variable_is_refused(folder):
+    words = ["--var", "tone=\x1b[2J", "--var", "input=Hi"]
     ran = run("render", "prompts/greet.md", *words, cwd=folder)
     assert (ran.status, ran.out) == (0, "[system]\nBe ␛[2J.\n\n[user]\nHi\n")
+    ran = run("render", "prompts/greet.md", *words, "--var", "tonne=a", cwd=folder)
+    assert (ran.status, ran.out) == (2, "")
     assert "greet has no variable 'tonne'. Did you mean 'tone'?" in ran.err
 
 
@@ -44,7 +46,6 @@ def test_json_in_a_variable_can_be_walked_and_still_prints_as_typed(folder):
 def test_a_template_calls_the_projects_tools_but_no_model(folder, name):
     ran = run("render", name, "--var", "a=1", cwd=folder)
     assert ran.out == "[user]\n1+2=3 ‹the answer of Maths.Why›\n"
-    assert "A prompt cannot be called: prompts/broken.yaml:3:8" in ran.err
 
 
 def test_a_prompt_that_calls_nothing_runs_no_tool_file(folder):

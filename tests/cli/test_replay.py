@@ -287,8 +287,11 @@ class TestAStrangersTrace:
         (project / "private.md").write_text("Private notes.")
         edit_turn(project / "t.json", overrides={"model": model, "prompt": "private.md"})
         server.replies.append(says("Mine."))
-        ran = run("replay", "t.json", "--live", "--from", "turn1", cwd=project)
-        assert "is not in your config" in ran.err
+        again = "replay", "t.json", "--live", "--from", "turn1"
+        assert "is not in prompts/" in run(*again, cwd=project).err
+        assert run(*again, "--system", "Be brief.", cwd=project).status == 1
+        assert server.requests == []
+        run(*again, "--system", "Be brief.", "--model", "mock", cwd=project)
         assert [(r["model"], r["messages"][0]["content"]) for r in server.requests] == [
             ("m", "Be brief.")
         ]

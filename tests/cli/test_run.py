@@ -97,9 +97,10 @@ def test_a_prompt_chooses_among_the_projects_models(tmp_path):
         run("run", "both", cwd=tmp_path)
         run("run", "both", "--model", "mock", cwd=tmp_path)
         ran = run("run", "foreign", cwd=tmp_path)
+        run("run", "foreign", "--model", "mock", cwd=tmp_path)
     used = [(request["model"], request.get("seed")) for request in server.requests]
     assert used == [("o", 2), ("m", 1), ("m", None)]
-    assert "No model 'gpt-4' is configured, so mock stands in." in ran.err
+    assert (ran.status, "'gpt-4'" in ran.err, "--model" in ran.err) == (2, True, True)
 
 
 def test_an_assistants_prompt_and_the_configs_hooks(tmp_path):

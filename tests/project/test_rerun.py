@@ -162,14 +162,19 @@ class TestWithoutItsCode:
 
     async def test_a_new_message_keeps_its_sources_and_history(self, project, server, foreign):
         server.replies.append(says("Rain."))
-        await rerun(project, foreign, "turn2", Edit(message="Bergen?"))
+        await rerun(project, foreign, "turn2", Edit(message="Bergen?", model="mock"))
         *earlier, asked = (message["content"] for message in server.requests[0]["messages"])
         assert earlier == ["Be brief.", "hi", "Hello."]
         assert ("Bergen?" in asked, "Oslo" in asked, "often foggy" in asked) == (True, False, True)
 
     async def test_the_toggles_take_them_out(self, project, server, foreign):
         server.replies.append(says("No idea."))
-        await rerun(project, foreign, "turn2", Edit(memory=False, retrieval=False, tools=False))
+        await rerun(
+            project,
+            foreign,
+            "turn2",
+            Edit(memory=False, retrieval=False, tools=False, model="mock"),
+        )
         (request,) = server.requests
         assert [message["content"] for message in request["messages"]] == ["Be brief.", "Oslo?"]
         assert "tools" not in request
@@ -180,13 +185,17 @@ class TestWithoutItsCode:
 
         trace = await record(plan(ScriptedModel(tool_call("expert"), "Done."), tools=[expert]))
         server.replies.append(says("New."))
-        done = await rerun(project, trace, "turn1", Edit(start="tool:expert/invocation:expert"))
+        done = await rerun(
+            project, trace, "turn1", Edit(start="tool:expert/invocation:expert", model="mock")
+        )
         assert (done.invocation.name, done.invocation.text) == ("expert", "New.")
 
     async def test_a_chat_goes_on_with_the_recorded_prompt_and_history(
         self, project, server, foreign
     ):
         server.replies.append(says("Bye."))
-        await chat_from(project, foreign, "turn1").send("Thanks")
+        chat = chat_from(project, foreign, "turn1")
+        chat.change(model="mock")
+        await chat.send("Thanks")
         sent = [message["content"] for message in server.requests[0]["messages"]]
         assert sent == ["Be brief.", "hi", "Hello.", "Thanks"]

@@ -65,6 +65,6 @@ def test_an_edited_result_is_not_replaced_by_the_recorded_messages(tmp_path):
 
 def test_a_schema_is_guessed_for_a_new_request_when_the_log_has_none(tmp_path):
     replies = mock.calls("now", **{"in": "Oslo"}), mock.says("Mittag")
-    first, second = rerun(tmp_path, "no schemas", replies, "--system", "German.")
+    first, second = rerun(tmp_path, "no schemas", replies, "--system", "German.", "--model", "mock")
     assert first["tools"][0]["function"]["parameters"]["properties"] == {"in": {"type": "string"}}
     assert second["messages"][-1]["content"] == "12:00"

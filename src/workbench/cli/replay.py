@@ -104,7 +104,7 @@ def replay(
             _refuse(for_live, "--live")
         if not live and not check:
             _refuse({**for_reruns, **switches, "--trace": save_as}, "--live or --check")
-        if save_as and Path(reference).resolve() == save_as.resolve():
+        if save_as and _is_same_file(Path(reference), save_as):
             raise UsageError("A rerun never changes its original. Give --trace another file.")
         trace = open_trace(reference, config)
         if turn and turn > len(trace.turns):
@@ -139,6 +139,14 @@ def replay(
 
         save_trace(rerun.trace, save_as)
     raise typer.Exit(_status(rerun, live))
+
+
+def _is_same_file(one: Path, other: Path) -> bool:
+    """A hard link is the same file, and so is another letter case on some file systems."""
+    try:
+        return one.samefile(other)
+    except OSError:
+        return False
 
 
 def _refuse(flags: Mapping[str, object], needed: str) -> None:

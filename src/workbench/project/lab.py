@@ -18,7 +18,6 @@ from workbench.core.jsondata import Json
 from workbench.core.messages import Message
 from workbench.core.running import in_thread
 from workbench.core.tokens import estimate_message_tokens
-from workbench.project.overrides import Overrides
 from workbench.project.project import Project
 from workbench.project.prompting import ProjectPrompt, find_prompt
 from workbench.prompts.editing import with_setting
@@ -65,6 +64,7 @@ class Draft:
         self.runs: list[Invocation] = []
         self.last_good: ProjectPrompt | None = None
         """The last version that parsed, whose variables and settings the forms keep showing."""
+        self._variables: list[InputVariable] = []
         self._project = project
         self._model = model
         self._saved = dict(self.texts)
@@ -86,20 +86,21 @@ class Draft:
 
     @property
     def variables(self) -> list[InputVariable]:
-        return self.last_good.prompt.variables if self.last_good else []
+        return self._variables
 
     def opened(self) -> ProjectPrompt:
         """Parse the texts as they are now."""
-        opened = ProjectPrompt(self._project, self.files.parse(dict(self.texts)))
-        if self._model and not opened.names_its_model:
-            opened = ProjectPrompt(self._project, opened.prompt, Overrides(model=self._model))
-        self.last_good = opened
+        prompt = self.files.parse(dict(self.texts))
+        self.last_good = opened = ProjectPrompt(self._project, prompt, usual_model=self._model)
+        self._variables = opened.variables
         return opened
 
     def change_setting(self, key: str, written: str) -> None:
         """Write a setting into the text, or take it out when `written` is blank."""
         value, config = _setting(key, written.strip()), self.files.config
         service_id = self.opened().settings.service_id
+        if key == "model_id" and value and service_id in self._project.model_names():
+            raise ArgumentError(f"These settings are for {service_id}. Change their service id.")
         text = with_setting(self.files, self.texts[config], key, value, service_id)
         self.files.parse({**self.texts, config: text})  # keeps the old text if this one is wrong
         self.texts[config] = text
@@ -113,14 +114,22 @@ class Draft:
         try:
             with gate.detached(events.append), gate.span("prompt"):
                 opened = self.opened()
-                prompt, values = opened.prompt, self._given(opened)
-                values |= {name: blank(f"‹{name}›") for name, text in values.items() if not text}
+                prompt, values = opened.prompt, self._given()
+                values |= {
+                    item.name: blank(f"‹{item.name}›")
+                    for item in self._variables
+                    if item.name not in values and item.default in (None, "")
+                }
+                if opened.model_problem:
+                    gate.note("warning", message=str(opened.model_problem))
                 calls = prompt.template.calls_functions
                 functions = {
                     name: replace(function, call=partial(self._last_result, name))
                     for name, function in (opened.functions() if calls else {}).items()
                 }
-                messages = await opened.warning_of_misfits(values).render(values, functions)
+                messages = await prompt.render(
+                    values, functions, service_id=opened.settings.service_id, preview=True
+                )
         except WorkbenchError as error:
             return Preview(problem=str(error))
         return Preview(messages, tuple(e.data["message"] for e in events if isinstance(e, Noted)))
@@ -130,7 +139,7 @@ class Draft:
     ) -> None:
         """Run the texts as they are now, saved or not. A run that fails is kept in `runs` too."""
         opened = self.opened()
-        plan = await in_thread(opened.plan, self._given(opened), approver)
+        plan = await in_thread(opened.plan, self._given(), approver)
         events: list[Event] = []
 
         def keep(event: Event) -> None:
@@ -139,7 +148,7 @@ class Draft:
                 if len(events) == 1:
                     self.runs = [*self.runs[-1:], Invocation.following(events)]
 
-        overrides = {"model": opened.forced_model} if opened.forced_model else {}
+        overrides = {"model": self._model} if self._model and not opened.own_model else {}
         details = {**plan.details, "target": self.name, "overrides": overrides}
         heard_by = (keep, *self._project.listeners, *listeners)
         try:
@@ -171,13 +180,10 @@ class Draft:
             )
             self._saved[path] = text
 
-    def _given(self, opened: ProjectPrompt) -> dict[str, str]:
-        """An empty field leaves a variable to its default, if it has one."""
-        return {
-            variable.name: typed(self.values.get(variable.name, ""))
-            for variable in opened.prompt.variables
-            if self.values.get(variable.name) or variable.default in (None, "")
-        }
+    def _given(self) -> dict[str, str]:
+        """An empty field gives no value: the variable has its default, or is missing."""
+        names = (variable.name for variable in self._variables)
+        return {name: typed(self.values[name]) for name in names if self.values.get(name)}
 
     async def _last_result(self, name: str, arguments: dict[str, Any]) -> object:
         steps = self.runs[-1].steps("function") if self.runs else []

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import sys
 import unicodedata
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from workbench.core.chat import ChatSettings
+from workbench.core import gate
 from workbench.core.errors import ConfigError, FileError, UsageError, suggest
 from workbench.core.messages import Message
 from workbench.models.protocols import ChatModel
@@ -19,17 +19,24 @@ from workbench.project.hooks import project_hooks
 from workbench.project.overrides import Overrides
 from workbench.project.project import LOCAL_MODEL, Project
 from workbench.prompts.files import find_prompts, load_prompt
-from workbench.prompts.prompt import ExecutionSettings, Prompt, default_of
+from workbench.prompts.prompt import (
+    ExecutionSettings,
+    InputVariable,
+    Prompt,
+    default_of,
+    required_models,
+)
 from workbench.prompts.rendering import Functions
 from workbench.prompts.values import typed
 from workbench.services.kernel.calls import KernelCall
 from workbench.services.kernel.plugins import KernelFunction, Plugins, identifier
+from workbench.services.kernel.selection import one_server, unknown_model
 from workbench.services.kernel.time_plugin import time_plugin
 from workbench.services.plan import Plan
 from workbench.tools.execution import Approver, ToolPolicy
 from workbench.tools.functions import tools_held_by
 
-__all__ = ["ProjectPrompt", "find_prompt", "open_prompt", "project_hooks", "system_prompt"]
+__all__ = ["ProjectPrompt", "SystemPrompt", "find_prompt", "open_prompt", "project_hooks"]
 
 
 def find_prompt(project: Project, name: str) -> Path:
@@ -75,62 +82,76 @@ def open_prompt(project: Project, name: str, overrides: Overrides | None = None)
     return ProjectPrompt(project, load_prompt(find_prompt(project, name)), overrides)
 
 
-def system_prompt(
-    project: Project, name: str, variables: Mapping[str, Any], approver: Approver | None = None
-) -> tuple[Callable[[], Awaitable[tuple[Message, ...]]], ChatSettings]:
-    """Return what renders an assistant's prompt, whose untagged text is the system message."""
-    path = find_prompt(project, name)
-    is_watched = project.config_path is not None and path.is_relative_to(project.prompts_folder)
-    prompt = project.cached(path, lambda: load_prompt(path)) if is_watched else load_prompt(path)
-
-    async def render() -> tuple[Message, ...]:
-        if not prompt.template.calls_functions:
-            return await prompt.render(variables, role="system")
-        functions = ProjectPrompt(project, prompt).functions(approver)
-        return await prompt.render(variables, functions, role="system")
-
-    return render, replace(default_of(prompt.execution_settings).chat, tool_choice=None)
-
-
 class ProjectPrompt:
-    """A prompt with the model and the functions that it has in a project."""
+    """A prompt with the model and the functions that it has in a project.
+
+    `usual_model` answers the prompts that name none. Left out, it is the assistant's.
+    """
 
     def __init__(
-        self, project: Project, prompt: Prompt, overrides: Overrides | None = None
+        self,
+        project: Project,
+        prompt: Prompt,
+        overrides: Overrides | None = None,
+        usual_model: str | None = None,
     ) -> None:
         self.prompt = prompt
         self._project = project
         self._overrides = overrides or Overrides()
-        self.model_name, self.settings = self._select(prompt.execution_settings)
+        assistant = project.assistant(self._overrides.assistant)[1]
+        self._usual_model = usual_model or assistant.model or LOCAL_MODEL
+        self.model_problem: ConfigError | None = None
+        """Why no model can answer it. It still renders."""
+        candidates = prompt.execution_settings
+        try:
+            self.own_model, self.settings = self._select(candidates)
+        except ConfigError as error:
+            self.model_problem, self.settings = error, default_of(candidates)
+            self.own_model = next(name for item in candidates for name in item.named_models)
 
     @property
-    def forced_model(self) -> str | None:
-        return self._overrides.model
+    def model_name(self) -> str:
+        return self._overrides.model or self.own_model or self._usual_model
 
     @property
-    def names_its_model(self) -> bool:
-        """Whether its own settings chose the model, and not the assistant's."""
-        wanted = _model_called(self._project, self.settings.model_id)
-        return self.model_name in (self.settings.service_id, wanted)
+    def model(self) -> ChatModel:
+        if self.model_problem:
+            raise self.model_problem
+        return self._project.chat_model(self.model_name)
 
-    def functions(self, approver: Approver | None = None) -> Functions:
+    @property
+    def variables(self) -> list[InputVariable]:
+        """Its own, and then those of the prompts that its template calls."""
+        found: dict[str, InputVariable] = {}
+        for function in self._plugins().reached_from(self._function):
+            for variable in function.body.variables if isinstance(function.body, Prompt) else ():
+                found.setdefault(variable.name.casefold(), variable)
+        return list(found.values())
+
+    def functions(self) -> Functions:
         """Return what its template may call."""
-        return self._kernel(approver).template_functions()
+        return self._kernel().template_functions()
+
+    def can_use(self, variable: str) -> bool:
+        return self._plugins().can_use(self._function, variable)
 
     def plan(self, variables: Mapping[str, Any], approver: Approver | None = None) -> Plan:
-        prompt = self.warning_of_misfits(variables)
-        function = _function(self._project, prompt)
-        return self._kernel(approver).plan(function, prompt, _typed(variables))
+        kernel = self._kernel(approver)
+        return kernel.plan(self._function, self.prompt, _typed(variables), checked=variables)
 
     async def render(
         self, variables: Mapping[str, Any], approver: Approver | None = None
     ) -> tuple[Message, ...]:
         """Return the messages, with no model call. Native functions and hooks run."""
-        function = _function(self._project, self.prompt)
-        prompt = self.warning_of_misfits(variables)
+        if self.model_problem:
+            gate.note("warning", message=str(self.model_problem))
         return await self._kernel(approver).preview(
-            function, prompt, self.settings, _typed(variables)
+            self._function, self.settings, _typed(variables), checked=variables
         )
+
+    @property
+    def _function(self) -> KernelFunction:
+        return _function(self._project, self.prompt)
 
     def _kernel(self, approver: Approver | None = None) -> KernelCall:
         project = self._project
@@ -139,59 +160,117 @@ class ProjectPrompt:
             models: Mapping[str, ChatModel], candidates: Sequence[ExecutionSettings]
         ) -> tuple[ChatModel, ExecutionSettings]:
             name, settings = self._select(candidates)
-            return project.chat_model(name), settings
+            return project.chat_model(self._overrides.model or name or self._usual_model), settings
 
-        plugins = project_functions(project)[0] if self._needs_functions else Plugins()
         hooks = project.cached("hooks", lambda: project_hooks(project))
-        return KernelCall({}, plugins, select, hooks, ToolPolicy(approver=approver))
+        return KernelCall({}, self._plugins(), select, hooks, ToolPolicy(approver=approver))
 
-    @property
-    def _needs_functions(self) -> bool:
+    def _plugins(self) -> Plugins:
         """The project's tool files are run only for a prompt that may call something."""
         offers = self.settings.tool_choice is not None or self.settings.functions is not None
-        return offers or self.prompt.template.calls_functions
+        if offers or self.prompt.template.calls_functions:
+            return project_functions(self._project)
+        return Plugins()
 
-    def _select(self, candidates: Sequence[ExecutionSettings]) -> tuple[str, ExecutionSettings]:
+    def _select(
+        self, candidates: Sequence[ExecutionSettings]
+    ) -> tuple[str | None, ExecutionSettings]:
         """The kernel's order, on names, so that no model is made only to be passed over."""
         project, forced = self._project, self._overrides.model
-        named = [
-            *((s.service_id, s) for s in candidates if s.service_id in project.model_names()),
-            *((_model_called(project, s.model_id), s) for s in candidates if s.model_id),
-        ]
-        for name, settings in named:
-            if name and forced in (None, name):
-                return name, settings
-        usual = project.assistant(self._overrides.assistant)[1].model or LOCAL_MODEL
-        return forced or usual, default_of(candidates)
-
-    def warning_of_misfits(self, variables: Mapping[str, Any]) -> Prompt:
-        """Return the prompt, with warnings of what the project or `variables` cannot meet."""
-        prompt, wanted = self.prompt, self.settings.model_id
-        warnings = list(prompt.warnings)
-        if wanted and not self._overrides.model and not _model_called(self._project, wanted):
-            warnings.append(f"No model {wanted!r} is configured, so {self.model_name} stands in.")
-        if self._needs_functions:
-            warnings += project_functions(self._project)[1]
-        else:
-            known = [variable.name for variable in prompt.variables]
-            used = {name.casefold() for name in known}
-            warnings += [
-                f"{prompt.name} has no variable {name!r}. {suggest(name, known)}"
-                for name in variables
-                if name.casefold() not in used and not name.startswith("current_")
-            ]
-        return replace(prompt, warnings=warnings)
+        for settings in candidates:
+            if settings.service_id in project.model_names() and forced in (
+                None,
+                settings.service_id,
+            ):
+                return settings.service_id, settings
+        for settings in candidates:
+            names = _models_called(project, settings.model_id) if settings.model_id else []
+            if forced in names:
+                return forced, settings
+            if settings.model_id and names and not forced:
+                models = {name: project.chat_model(name) for name in names}
+                return one_server(settings.model_id, models), settings
+        if not forced and (wanted := required_models(candidates)):
+            raise unknown_model(wanted, project.model_names(), "name a model with --model")
+        return None, default_of(candidates)
 
 
-def project_functions(project: Project) -> tuple[Plugins, list[str]]:
+class SystemPrompt(ProjectPrompt):
+    """A prompt that goes before a conversation. Its text without tags is the system message."""
+
+    def __init__(self, project: Project, name: str, overrides: Overrides) -> None:
+        path = find_prompt(project, name)
+        watched = project.config_path is not None and path.is_relative_to(project.prompts_folder)
+        prompt = project.cached(path, lambda: load_prompt(path)) if watched else load_prompt(path)
+        super().__init__(project, prompt, overrides)
+
+    def applied_to(self, plan: Plan) -> Plan:
+        """Return `plan` with this prompt's choice of tools and its response format."""
+        settings, tools = self.settings, plan.tools
+        if settings.functions is not None:
+            chosen = [item.name for item in self._plugins().chosen(settings.functions)]
+            tools = [tool for tool in tools if tool.name in chosen]
+            has = {tool.name for tool in tools}
+            for name in chosen:
+                if name not in has and self._overrides.allows(name):
+                    raise ConfigError(
+                        f"{self.prompt.template.origin} names the function {name!r}, which is not "
+                        f"a tool of {plan.service}. Add it there, or take it out of the prompt."
+                    )
+        if settings.max_tool_rounds is not None:
+            rounds = min(settings.max_tool_rounds, plan.tool_policy.max_rounds)
+            plan = replace(plan, tool_policy=replace(plan.tool_policy, max_rounds=rounds))
+        if settings.response_format and not plan.output.response_format:
+            plan = replace(
+                plan, output=replace(plan.output, response_format=settings.response_format)
+            )
+        if not (tools or plan.tool_provider):
+            plan = replace(plan, settings=replace(plan.settings, tool_choice=None))
+        return replace(plan, tools=tools)
+
+    async def messages(
+        self, variables: Mapping[str, Any], approver: Approver | None = None
+    ) -> tuple[Message, ...]:
+        kernel = self._kernel(approver)
+        return await kernel.render(self._function, self.settings, variables, role="system")
+
+
+def system_prompt(
+    project: Project, name: str, variables: Mapping[str, Any], approver: Approver | None = None
+) -> tuple[Any, Any]:
+    prompt = SystemPrompt(project, name, Overrides())
+    return lambda: prompt.messages(variables, approver), replace(
+        prompt.settings.chat, tool_choice=None
+    )
+
+
+def refuse_unused_variables(
+    project: Project, assistant: str, prompts: Collection[str], variables: Collection[str]
+) -> None:
+    """Each of an assistant's variables must be of use to one of `prompts`."""
+    unused, known = list(variables), set[str]()
+    for name in prompts:
+        if unused:
+            prompt = SystemPrompt(project, name, Overrides())
+            unused = [variable for variable in unused if not prompt.can_use(variable)]
+            known |= {variable.name for variable in prompt.variables}
+    for variable in unused:
+        hint = suggest(variable, known) if prompts else "It has no prompt file."
+        raise ConfigError(
+            f"The assistant {assistant!r} has no use for the variable {variable!r}. {hint}",
+            code="unknown_variable",
+        )
+
+
+def project_functions(project: Project) -> Plugins:
     """Return the tools and prompts as functions, and why any is left out.
 
     A tool's plugin is its file, and a prompt's is its folder. `time` is built in.
     """
 
-    def build() -> tuple[Plugins, list[str]]:
+    def build() -> Plugins:
         files = project.tool_files
-        problems = list(files.problems)
+        problems = [("", problem) for problem in files.problems]
         plugins = _plugins_of_tools(project)
         functions = [
             KernelFunction(plugins.get(name, "tools"), name, tool)
@@ -201,9 +280,11 @@ def project_functions(project: Project) -> tuple[Plugins, list[str]]:
             try:
                 functions.append(_function(project, load_prompt(path)))
             except UsageError as error:
-                problems.append(f"A prompt cannot be called: {error}")
+                problems.append(
+                    (identifier(path.parent.name), f"A prompt cannot be called: {error}")
+                )
         times = [KernelFunction("time", t.name, t, is_offered=False) for t in time_plugin()]
-        return Plugins([*times, *functions]), problems
+        return Plugins([*times, *functions], problems)
 
     return project.cached("functions", build) if project.config_path else build()
 
@@ -228,18 +309,17 @@ def _function(project: Project, prompt: Prompt) -> KernelFunction:
     return KernelFunction(identifier(plugin), identifier(prompt.name), prompt)
 
 
-def _model_called(project: Project, model_id: str | None) -> str | None:
-    """Return the project's name for a model id. A bare `gpt-4` never chooses a server."""
-    if model_id is None or model_id in project.model_names():
-        return model_id
-    for name, entry in project.config.models.items():
-        if entry.model == model_id:
-            return name
+def _models_called(project: Project, model_id: str) -> list[str]:
+    """Return the project's names for a model id. A bare `gpt-4` never chooses a server."""
+    if model_id in project.model_names():
+        return [model_id]
+    if names := [name for name, entry in project.config.models.items() if entry.model == model_id]:
+        return names
     try:
         project.chat_model(model_id)
     except ConfigError:
-        return None
-    return model_id
+        return []
+    return [model_id]
 
 
 def _typed(variables: Mapping[str, Any]) -> dict[str, Any]:

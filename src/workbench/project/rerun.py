@@ -20,6 +20,7 @@ from workbench.core.text import one_line
 from workbench.project.consent import AskConsent, approver_asking
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
+from workbench.project.recorded_models import lost_model, no_same_model, same_model
 from workbench.project.rerun_edit import Edit, recorded_overrides
 from workbench.project.rerun_setup import Setup, set_up
 from workbench.tools.execution import Approval
@@ -106,7 +107,7 @@ async def rerun(
     approver = approver_asking(options.get("ask_consent"))
     own_start = start if start and start.root is root else None
     setup = set_up(project, root, edit, offline=False, start=own_start, approver=approver)
-    ignored = {"model"} if setup.model_is_stand_in or (start and edit.model) else set()
+    ignored = {"model"} if setup.no_model or (start and edit.model) else set()
     if start and edit.settings.as_json():
         ignored.add("settings")
 
@@ -116,6 +117,7 @@ async def rerun(
         permit=_permit(setup, options),
         approve=_permit(setup, options | RerunOptions(run_tools=False)),
         results={_tool_call(turns, root, step).id: text for step, text in edit.results.items()},
+        no_model=setup.no_model,
     )
     with ExitStack() as stack:
         stack.enter_context(gate.listening(project.traces.branch_recorder(root.id, edit.label)))
@@ -150,16 +152,27 @@ async def rerun_turns(
 
 
 def chat_from(project: Project, trace: Trace, step: str) -> Conversation:
-    """Start a new conversation that remembers what had been said when `step` ended."""
+    """Start a new conversation that remembers what had been said when `step` ended.
+
+    If the project lacks the turn's model, the conversation sends nothing until one is named.
+    """
     found = _step(trace, step)
     overrides = replace(recorded_overrides(project, found.root), memory=True)
     calls = Invocation(found.root).chat_calls
-    if overrides.assistant is None and overrides.system is None and calls and calls[0].request:
+    turn, no_model = found.root, lost_model(project, found.root)
+    is_chat = "assistant" in turn.input
+    if not (no_model or is_chat or overrides.model):
+        overrides = replace(overrides, model=same_model(project, turn))
+        no_model = None if overrides.model else no_same_model(project, turn)
+    lost_prompt = turn.input.get("overrides", {}).get("prompt") and not overrides.prompt
+    has_own_prompt = is_chat and overrides.assistant and not lost_prompt
+    if not has_own_prompt and overrides.system is None and calls and calls[0].request:
         system = [m.text for m in calls[0].request.messages if isinstance(m, SystemMessage)]
         if system and not project.assistant()[1].service:
             overrides = replace(overrides, system="\n\n".join(system))
     conversation = Conversation(project, overrides)
     conversation.start(history=history_at(found))
+    conversation.no_model = no_model
     return conversation
 
 

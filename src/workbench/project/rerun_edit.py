@@ -12,6 +12,7 @@ from workbench.core.steps import Step
 from workbench.core.text import one_line
 from workbench.project.overrides import Overrides
 from workbench.project.project import Project
+from workbench.project.recorded_models import recorded_assistant
 
 _TOGGLES = {"tools": "tools", "memory": "memory", "retrieval": "rag"}
 
@@ -76,7 +77,7 @@ def recorded_overrides(project: Project, turn: Step) -> Overrides:
     """
     stored = turn.input.get("overrides", {})
     assistant, model, prompt = (
-        turn.input.get("assistant"),
+        recorded_assistant(turn),
         stored.get("model"),
         stored.get("prompt"),
     )

@@ -15,6 +15,7 @@ from workbench.core.steps import Step
 from workbench.core.text import one_line
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
 from workbench.models.protocols import ChatModel
+from workbench.project.overrides import Overrides
 from workbench.project.project import Project
 from workbench.project.rerun_edit import Edit, edited_arguments
 from workbench.project.rerun_following import following_hooks, guessed_tools, offered_tools
@@ -36,14 +37,17 @@ def recorded_plan(project: Project, turn: Step, edit: Edit, model: ChatModel) ->
             code="not_rerunnable",
         )
     messages, question = _edited_messages(request.messages, edit)
-    render_prompt, prompt_settings = None, ChatSettings()
+    prompt, prompt_settings, response_format = None, ChatSettings(), None
     if edit.prompt is not None:
-        from workbench.project.prompting import system_prompt
+        from workbench.project.prompting import SystemPrompt
 
-        render_prompt, prompt_settings = system_prompt(project, edit.prompt, {})
+        prompt = SystemPrompt(project, edit.prompt, edit.over(Overrides()))
+        prompt_settings, response_format = prompt.settings.chat, prompt.settings.response_format
+        if not request.tools:
+            prompt_settings = replace(prompt_settings, tool_choice=None)
 
     async def render(arguments: Mapping[str, Any]) -> Sequence[Message]:
-        return (*(await render_prompt() if render_prompt else ()), *messages)
+        return (*(await prompt.messages({}) if prompt else ()), *messages)
 
     offered = offered_tools(calls)
     guessed = guessed_tools(turn, offered)
@@ -63,6 +67,7 @@ def recorded_plan(project: Project, turn: Step, edit: Edit, model: ChatModel) ->
             messages=tuple(_edited_messages(recorded.messages, edit)[0]),
             tools=allowed([*recorded.tools, *(guessed if is_new else ())]),
             settings=recorded.settings | prompt_settings | edit.settings,
+            response_format=recorded.response_format or response_format,
         )
 
     rejections = _rejections(calls)

@@ -10,13 +10,22 @@ from workbench.core.chat import ChatRequest, ChatSettings
 from workbench.core.errors import ReplayError, UsageError
 from workbench.core.events import Payload
 from workbench.core.invocation import Invocation
+from workbench.core.jsondata import without_blanks
 from workbench.core.messages import SystemMessage, UserMessage
 from workbench.core.running import in_thread
 from workbench.core.steps import Step
 from workbench.core.text import one_line
 from workbench.models.protocols import ChatSink
 from workbench.project.assistant import Assistant, TurnRequest, open_assistant
-from workbench.project.project import LOCAL_MODEL, Project
+from workbench.project.overrides import Overrides
+from workbench.project.project import Project
+from workbench.project.recorded_models import (
+    lost_model,
+    no_same_model,
+    recorded_server,
+    same_model,
+    server_of,
+)
 from workbench.project.rerun_edit import Edit, edited_arguments, has_prompt, recorded_overrides
 from workbench.project.rerun_recorded import COMPARED_KINDS, recorded_plan, recorded_tool
 from workbench.services.pipeline import invoke
@@ -32,8 +41,8 @@ class Setup:
     run: Callable[[], Awaitable[object]]
     other_model: bool = False
     """The edit names another model, so no recorded answer of the old one may stand in."""
-    model_is_stand_in: bool = False
-    """The recorded model is not at hand, which is no reason to ask again."""
+    no_model: str | None = None
+    """Why the recorded model is not at hand. Its answers stand, and no other model is asked."""
     compared_kinds: Collection[str] | None = None
     codeless_tools: Collection[str] = ()
     guarded_tools: Collection[str] = ()
@@ -53,8 +62,14 @@ def set_up(
     details = {"rerun_of": turn.id}
     if not edit.as_recorded:
         if target := edit.target or allowed_target(project, turn):
-            return _by_target(project, turn, edit, target, details, approver)
-        if edit.assistant or has_assistant(project, turn):
+            if _takes_message(turn, edit):
+                return _by_target(project, turn, edit, target, details, approver)
+            if offline:
+                raise UsageError(
+                    f"The message is not an argument of {one_line(target)}, so a check cannot "
+                    "replace it. Use --live."
+                )
+        elif edit.assistant or has_assistant(project, turn):
             return _by_assistant(project, turn, edit, details, approver, offline)
     if offline:
         raise UsageError(_why_no_check(project, turn), code="not_rerunnable")
@@ -93,6 +108,43 @@ def allowed_target(project: Project, turn: Step) -> str | None:
     return target if is_declared else None
 
 
+def _takes_message(turn: Step, edit: Edit) -> bool:
+    """A message that a template made is no argument, so only the recorded messages can take it."""
+    asked = Invocation(turn).user_message
+    arguments = turn.input.get("arguments", {})
+    return edit.message is None or (asked is not None and asked.text in arguments.values())
+
+
+def _recorded(
+    project: Project, turn: Step, edit: Edit, details: Payload
+) -> tuple[Overrides, str | None, Payload]:
+    """Return the turn's overrides, why no model may be asked, and the details of its rerun."""
+    recorded, stored = recorded_overrides(project, turn), turn.input.get("overrides", {})
+    edited = edit.over(recorded)
+    if stored.get("prompt") and edited.prompt is None and edited.system is None:
+        raise UsageError(
+            f"The turn ran with the prompt {one_line(stored['prompt'])!r}, which is not in "
+            "prompts/. Name a prompt with --prompt, or rerun with --live --as-recorded.",
+            code="no_prompt",
+        )
+    lost = None if edit.model or edit.assistant else lost_model(project, turn)
+    if lost:  # a rerun of the rerun must know it too
+        named = without_blanks(model=stored.get("model"), assistant=stored.get("assistant"))
+        named = named or {"model": Invocation(turn).model}
+        details = {**details, "overrides": edited.as_json() | named, **_server(turn)}
+    return recorded, lost, details
+
+
+def _server(turn: Step) -> Payload:
+    return {} if (server := recorded_server(turn)) is None else {"server": server}
+
+
+def _other_model(turn: Step, edit: Edit) -> bool:
+    """Whether the edit names a model in place of one that a flag chose."""
+    flagged = turn.input.get("overrides", {}).get("model")
+    return bool(flagged) and edit.model not in (None, flagged)
+
+
 def _why_no_check(project: Project, turn: Step) -> str:
     if target := turn.input.get("target"):
         shown = one_line(target, 200)
@@ -120,22 +172,15 @@ def _by_assistant(
     approver: Approver | None,
     offline: bool,
 ) -> Setup:
-    recorded = recorded_overrides(project, turn)
+    recorded, lost, details = _recorded(project, turn, edit, details)
     assistant = open_assistant(project, edit.over(recorded))
-    stored = turn.input.get("overrides", {})
-    lost_model = not edit.model and not recorded.model and stored.get("model")
-    remarks = []
-    if lost_model and not offline:
-        remarks.append(_stand_in_remark(stored["model"], assistant.model_name))
-    if stored.get("prompt") and not assistant.overrides.prompt and edit.system is None:
-        remarks.append(f"prompts/ has no {one_line(stored['prompt'])!r}, so it was not used.")
     request = TurnRequest(
         message=recorded_message(turn, edit),
         memory=assistant.new_memory(),
         memory_id=str(turn.input.get("memory_id")),
         approver=approver,
         details=details,
-        model=AbsentModel(turn) if lost_model and offline else None,
+        model=AbsentModel(turn) if lost else None,
     )
 
     async def run() -> object:
@@ -146,9 +191,9 @@ def _by_assistant(
     return Setup(
         turn=turn,
         run=run,
-        other_model=assistant.model_name != open_assistant(project, recorded).model_name,
-        model_is_stand_in=bool(lost_model),
-        remarks=tuple(remarks),
+        other_model=_other_model(turn, edit)
+        or (not lost and assistant.model_name != open_assistant(project, recorded).model_name),
+        no_model=lost,
     )
 
 
@@ -187,54 +232,67 @@ def _by_target(
 ) -> Setup:
     from workbench.project.targets import refuse_paths, run_target
 
-    recorded = recorded_overrides(project, turn)
+    recorded, lost, details = _recorded(project, turn, edit, details)
     asked = Invocation(turn).user_message
     arguments = edited_arguments(turn, asked.text if asked else None, edit.message)
 
     async def run() -> object:
         await in_thread(refuse_paths, project, target, turn.input.get("arguments", {}))
         return await run_target(
-            project, target, arguments, edit.over(recorded), approver=approver, details=details
+            project,
+            target,
+            arguments,
+            edit.over(recorded),
+            approver=approver,
+            details=details,
+            model=AbsentModel(turn) if lost and Invocation(turn).chat_calls else None,
         )
 
-    return Setup(turn=turn, run=run, other_model=edit.model not in (None, recorded.model))
+    return Setup(
+        turn=turn, run=run, other_model=edit.model not in (None, recorded.model), no_model=lost
+    )
 
 
 def _from_messages(project: Project, turn: Step, edit: Edit, details: Payload) -> Setup:
-    recorded = Invocation(turn).model
-    configured = [name for name, entry in project.config.models.items() if entry.model == recorded]
-    known = [*configured, *([LOCAL_MODEL] if recorded == LOCAL_MODEL else [])]
-    name = edit.model or next(iter(known), None) or project.assistant()[1].model or LOCAL_MODEL
-    plan = recorded_plan(project, turn, edit, project.chat_model(name))
+    name = edit.model or _prompts_model(project, edit) or same_model(project, turn)
+    model = project.chat_model(name) if name else AbsentModel(turn, with_settings=False)
+    other_server = bool(name) and recorded_server(turn) not in (None, server_of(model))
+    details = {**details, **({"server": server_of(model)} if other_server else _server(turn))}
+    plan = recorded_plan(
+        project, turn, replace(edit, model=edit.model or (name if edit.prompt else None)), model
+    )
     own = project.tool_files.tools if plan.tools else {}
     tools = [
         replace(own[tool.name], spec=tool.spec, approval=False) if tool.name in own else tool
         for tool in plan.tools
     ]
-    stand_in = not edit.model and not known
     return Setup(
         turn=turn,
         run=lambda: invoke(replace(plan, tools=tools, details=details)),
-        model_is_stand_in=stand_in,
+        other_model=other_server and model.name == Invocation(turn).model,
+        no_model=None if name else no_same_model(project, turn),
         compared_kinds=COMPARED_KINDS,
         codeless_tools={tool.name for tool in tools} - own.keys(),
         guarded_tools={name for name, tool in own.items() if tool.approval},
         remarks=(
             "Rerun from the recorded messages and tool schemas, without the code that made them.",
-            *([_stand_in_remark(recorded or "unknown", name)] if stand_in else []),
         ),
     )
 
 
-def _stand_in_remark(recorded: str, used: str) -> str:
-    return (
-        f"The recorded model {one_line(recorded)!r} is not in your config, so {used!r} answers "
-        "what the recording cannot. --model names another."
-    )
+def _prompts_model(project: Project, edit: Edit) -> str | None:
+    if edit.prompt is None:
+        return None
+    from workbench.project.prompting import SystemPrompt
+
+    prompt = SystemPrompt(project, edit.prompt, Overrides())
+    if prompt.model_problem:
+        raise prompt.model_problem
+    return prompt.own_model
 
 
 class AbsentModel:
-    """Has the name and settings of a recorded model, for a check, which never calls it."""
+    """Has the name and settings of a recorded model, for a rerun that never calls it."""
 
     def __init__(self, turn: Step, *, with_settings: bool = True) -> None:
         invocation = Invocation(turn)
@@ -243,4 +301,4 @@ class AbsentModel:
         self.settings = requests[0].settings if requests and with_settings else ChatSettings()
 
     async def chat(self, request: ChatRequest, sink: ChatSink) -> NoReturn:
-        raise ReplayError("A check calls no model.")
+        raise ReplayError("The recorded model cannot be called.")

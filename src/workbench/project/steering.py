@@ -12,7 +12,7 @@ from workbench.core.running import call_user
 from workbench.models.protocols import ChatModel
 from workbench.project.overrides import Overrides
 from workbench.project.project import Project
-from workbench.project.prompting import system_prompt
+from workbench.project.prompting import SystemPrompt
 from workbench.services.plan import Plan
 from workbench.tools.execution import Approver
 from workbench.tools.functions import collect_tools
@@ -54,22 +54,26 @@ class Steering:
         )
 
     def _answering_otherwise(self, plan: Plan) -> Plan:
-        overrides = self.overrides
+        overrides, model, prompt = self.overrides, self.model, None
+        if overrides.system is None and overrides.prompt:
+            prompt = SystemPrompt(self.project, overrides.prompt, overrides)
+            plan = prompt.applied_to(replace(plan, settings=plan.settings | prompt.settings.chat))
+            if prompt.own_model and not overrides.model:
+                model = prompt.model
 
         async def with_other_system(arguments: Mapping[str, Any]) -> Sequence[Message]:
             system: Sequence[Message] = (
                 [SystemMessage(overrides.system)] if overrides.system else []
             )
-            if overrides.system is None and overrides.prompt:
-                render, _ = system_prompt(self.project, overrides.prompt, arguments, self.approver)
-                system = await render()
+            if prompt:
+                system = await prompt.messages(arguments, self.approver)
             return (*system, *(m for m in await plan.render(arguments) if m.role != "system"))
 
         keeps_system = overrides.system is None and overrides.prompt is None
         return replace(
             plan,
             render=plan.render if keeps_system else with_other_system,
-            model=self.model or plan.model,
+            model=model or plan.model,
             settings=plan.settings | overrides.settings,
         )
 

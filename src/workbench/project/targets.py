@@ -10,6 +10,7 @@ from workbench.core.errors import UsageError
 from workbench.core.events import Listener, Payload
 from workbench.core.running import in_thread
 from workbench.core.text import one_line
+from workbench.models.protocols import ChatModel
 from workbench.project.arguments import bind_arguments, parameter_hints
 from workbench.project.entry import call_as_invocation, entry_point
 from workbench.project.overrides import Overrides
@@ -42,16 +43,18 @@ async def run_target(
     approver: Approver | None = None,
     on_text: Callable[[str], None] | None = None,
     details: Payload | None = None,
+    model: ChatModel | None = None,
 ) -> Result[Any]:
     """Run `target` as one invocation that records it, so that a rerun can find it again.
 
     `variables` are text or JSON data. Nothing is stored unless `listeners` has the project's.
+    `model` answers in place of the target's own.
     """
     overrides = overrides or Overrides()
     details = {"target": target, "overrides": overrides.as_json(), **(details or {})}
     # The project's code is imported on a thread, where it may make sync calls of its own.
     found = await in_thread(_prepared, project, target, variables, overrides, approver)
-    model = project.chat_model(overrides.model) if overrides.model else None
+    model = project.chat_model(overrides.model) if overrides.model else model
     with adjusting(Steering(project, overrides, approver, model)):
         if not isinstance(found, Plan):
             call, arguments = bind_arguments(found, target, variables)

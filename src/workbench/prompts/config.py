@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from workbench.core.chat import ResponseFormat
@@ -11,7 +12,12 @@ from workbench.core.errors import TemplateError
 from workbench.core.jsondata import Json, to_json
 from workbench.prompts.documents import Document
 from workbench.prompts.fields import Field
-from workbench.prompts.prompt import DEFAULT_SERVICE, ExecutionSettings, InputVariable
+from workbench.prompts.prompt import (
+    DEFAULT_SERVICE,
+    ExecutionSettings,
+    InputVariable,
+    SharedSettings,
+)
 from workbench.prompts.templates import find_format
 from workbench.prompts.values import text_of
 
@@ -21,15 +27,22 @@ _OWN_KEYS = ("schema", "type", "name", "description", "template", "template_form
 _GROUP_KEYS = ("input_variables", "input", "execution_settings", "completion", "models")
 _VARIABLE_KEYS = ("name", "description", "default", "default_value", "is_required", "required")
 # Semantic Kernel's keys that describe, or that switch off an escaping which is never done here.
-_WITHOUT_EFFECT = (
-    "allow_dangerously_set_content",
-    "allow_unsafe_content",
-    "default_services",
-    "json_schema",
-    "output_variable",
-    "output_variables",
-    "type",
-)
+_ESCAPING = ("allow_dangerously_set_content", "allow_unsafe_content")
+_DESCRIBING = ("output_variable", "output_variables", "metadata", "authors", "tags", "version")
+_INNER_KEYS = {
+    "function_choice_behavior": ("type", "functions", "maximum_auto_invoke_attempts"),
+    "response_format": ("type", "json_schema", "name", "description", "schema", "strict"),
+    "json_schema": ("name", "description", "schema", "strict"),
+}
+# Settings that we do not have, with the value that asks for what happens anyway.
+_AS_USUAL: dict[str, Json] = {
+    "number_of_responses": 1,
+    "results_per_prompt": 1,
+    "best_of": 1,
+    "logit_bias": {},
+    "token_selection_biases": {},
+    "extension_data": {},
+}
 
 
 def _response_format(field: Field) -> ResponseFormat | None:
@@ -76,10 +89,10 @@ _SETTING_KEYS = (*_SETTINGS, *OTHER_SPELLINGS, "function_choice_behavior")
 
 
 class PromptConfig:
-    """What a prompt's file says. An unknown key is an error when `strict`, else a warning."""
+    """What a prompt's file says. An unknown key is an error when `strict`, and else noted."""
 
     def __init__(self, document: Document, *, strict: bool) -> None:
-        self.warnings: list[str] = []
+        self.unknown_keys: list[tuple[str | None, str]] = []
         self._strict = strict
         self._keys = keys = Field(document, (), document.data).keys()
         if "schema" in keys and keys["schema"].whole_number() > SCHEMA_VERSION:
@@ -87,7 +100,11 @@ class PromptConfig:
                 f"This prompt has schema {keys['schema'].value}, and this version of workbench "
                 f"reads schema {SCHEMA_VERSION}. Upgrade workbench."
             )
-        self._check_keys(keys, (*_OWN_KEYS, *_GROUP_KEYS, *_SETTING_KEYS))
+        known = (*_OWN_KEYS, *_GROUP_KEYS, *_SETTING_KEYS, *_ESCAPING, *_DESCRIBING)
+        self._check_keys(keys, (*known, "default_services"))
+        for first, second in (("input_variables", "input"), ("execution_settings", "models")):
+            if first in keys and second in keys and keys[second].value:
+                raise keys[second].error(f"{second} is another name for {first}. Keep one.")
         self.template = keys.get("template")
         self.variables = self._variables()
         self.settings = self._all_settings()
@@ -103,17 +120,22 @@ class PromptConfig:
             raise self._keys["template_format"].error(str(error), code=error.code) from None
         return name
 
-    def _check_keys(self, keys: Mapping[str, Field], known: Collection[str]) -> None:
+    def _check_keys(
+        self, keys: Mapping[str, Field], known: Collection[str], service_id: str | None = None
+    ) -> None:
         for key, field in keys.items():
-            if key not in known and key not in _WITHOUT_EFFECT:
+            if key not in known and (key, field.value) not in _AS_USUAL.items():
                 if self._strict:
                     raise TemplateError(field.unknown_key(known), code="unknown_key")
-                self.warnings.append(field.unknown_key(known))
+                self.unknown_keys.append((service_id, field.unknown_key(known)))
+            elif key in _INNER_KEYS and isinstance(field.value, dict):
+                self._check_keys(field.keys(), _INNER_KEYS[key], service_id)
 
     def _variables(self) -> tuple[InputVariable, ...]:
         listed = self._keys.get("input_variables")
         if listed is None and "input" in self._keys:
-            listed = self._keys["input"].keys().get("parameters")
+            self._check_keys(keys := self._keys["input"].keys(), ("parameters",))
+            listed = keys.get("parameters")
         variables: dict[str, InputVariable] = {}
         for item in listed.items() if listed else ():
             variable = self._variable(item)
@@ -125,12 +147,13 @@ class PromptConfig:
         if isinstance(item.value, str):
             return InputVariable(item.value)
         keys = item.keys()
-        self._check_keys(keys, _VARIABLE_KEYS)
+        described = {key: field for key, field in keys.items() if key != "json_schema"}
+        self._check_keys(described, (*_VARIABLE_KEYS, *_ESCAPING, "type"))
         if "name" not in keys:
             raise item.error("A variable needs a name.")
         default = keys.get("default") or keys.get("default_value")
         required = keys.get("is_required") or keys.get("required")
-        is_required = required is not None and required.truth()
+        is_required = required.truth() if required else None
         # An optional variable is empty when left out, even where a missing one is an error.
         empty = "" if required and not is_required else None
         return InputVariable(
@@ -148,21 +171,34 @@ class PromptConfig:
             elif any(key in _SETTING_KEYS and _is_scalar(f) for key, f in listed.keys().items()):
                 found = [self._settings(listed)]
             else:
-                found = [self._settings(item, key) for key, item in listed.entries().items()]
+                # A service id with nothing under it still names a model.
+                groups = listed.entries()
+                found = [
+                    self._settings(groups[key], key)
+                    if key in groups
+                    else ExecutionSettings(service_id=key)
+                    for key in map(str, listed.value)
+                ]
         if "completion" in self._keys:
             found.append(self._settings(self._keys["completion"]))
+        if "default_services" in self._keys and not any(item.named_models for item in found):
+            usual = found[0] if found else ExecutionSettings()
+            services = filter(None, self._keys["default_services"].texts())
+            found = [replace(usual, service_id=name) for name in services] or found
         shared = {key: field for key, field in self._keys.items() if key in _SETTING_KEYS}
         if not shared:
             return tuple(found)
         general = ExecutionSettings(**_values(shared))
         found = [general | settings for settings in found]
         has_default = any(item.service_id in (None, DEFAULT_SERVICE) for item in found)
-        return tuple(found) if has_default else (*found, general)
+        if found and not has_default:
+            return (*found, SharedSettings(**vars(general)))
+        return tuple(found) or (general,)
 
     def _settings(self, group: Field, service_id: str | None = None) -> ExecutionSettings:
         keys = group.keys()
-        self._check_keys(keys, _SETTING_KEYS)
         values: dict[str, Any] = {"service_id": service_id, **_values(keys)}
+        self._check_keys(keys, _SETTING_KEYS, values["service_id"])
         return ExecutionSettings(**values)
 
 
@@ -175,7 +211,9 @@ def _values(keys: Mapping[str, Field]) -> dict[str, Any]:
     for key, field in keys.items():
         name = OTHER_SPELLINGS.get(key, key)
         if name in _SETTINGS and field.value != "":
-            values[name] = _SETTINGS[name](field)
+            value = _SETTINGS[name](field)
+            if values.setdefault(name, value) != value:
+                raise field.error(f"{name} is set twice, in two spellings. Keep one.")
         elif name == "function_choice_behavior":
             values |= _function_choice(field)
     return values

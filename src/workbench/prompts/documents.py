@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 from workbench.core.errors import TemplateError
@@ -37,6 +36,7 @@ class Document:
         self.is_json = is_json
         self.end = len(text) if end is None else end
         self._content = text[:end]
+        self._composed: list[Node | None] = []
         try:
             data = self._read_json() if is_json else self._read_yaml()
         except RecursionError:
@@ -71,8 +71,14 @@ class Document:
         found = None if self.is_json else self.nodes(path)
         return found[1].value if found and found[1].id == "scalar" else None
 
-    @cached_property
+    @property
     def _root(self) -> Node | None:
+        # Python 3.11's cached_property has a lock, which a forked child could inherit held.
+        if not self._composed:
+            self._composed = [self._compose()]
+        return self._composed[0]
+
+    def _compose(self) -> Node | None:
         """JSON is near enough to YAML that the same reader finds its places."""
         from workbench.storage.yamltext import YAML_FAULTS, compose_yaml
 
@@ -114,7 +120,7 @@ class Document:
             raise self.error_at(error.position, "YAML allows no control character.") from None
         except (LookupError, AttributeError):  # PyYAML's answer to a tag that misfits: !!bool x
             raise self.error_at(0, "A value does not fit its !!tag.") from None
-        self._root = cast("Node | None", root)
+        self._composed = [cast("Node | None", root)]
         return data
 
     def _invalid(self, syntax: Syntax, offset: int, problem: str | None) -> TemplateError:

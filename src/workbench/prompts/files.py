@@ -97,8 +97,6 @@ class PromptFiles:
             raise document.error_at(0, "A YAML prompt needs the key `template`.")
         format = config.format("handlebars" if self.is_markdown else "semantic-kernel")
         source = replace(source, partials=_partials(source.text, self.path.parent))
-        if not source.text.strip():
-            config.warnings.append(f"{origin}: The template is empty.")
         return Prompt(
             name=config.text("name") or _stem(self.path.absolute()),
             template=Template(source, format, strict=None if self.is_markdown else False),
@@ -106,7 +104,7 @@ class PromptFiles:
             input_variables=config.variables,
             execution_settings=config.settings,
             path=self.path,
-            warnings=tuple(config.warnings),
+            unknown_keys=tuple(config.unknown_keys),
         )
 
 

@@ -9,11 +9,12 @@ from typing import Any
 
 from workbench.core import gate
 from workbench.core.chat import ChatSettings, ResponseFormat
-from workbench.core.errors import ArgumentError
+from workbench.core.errors import ArgumentError, TemplateError
 from workbench.core.jsondata import JsonObject, without_blanks
 from workbench.core.messages import Message
 from workbench.prompts.rendering import Functions, respelled
 from workbench.prompts.templates import Template
+from workbench.prompts.values import authored
 
 DEFAULT_SERVICE = "default"
 
@@ -38,6 +39,12 @@ class ExecutionSettings(ChatSettings):
         return replace(self, **{k: v for k, v in vars(other).items() if v is not None})
 
     @property
+    def named_models(self) -> list[str]:
+        """Its service id and its model id, where it has them."""
+        service_id = None if self.service_id == DEFAULT_SERVICE else self.service_id
+        return [name for name in (service_id, self.model_id) if name]
+
+    @property
     def chat(self) -> ChatSettings:
         """The part that goes into a request."""
         return ChatSettings.from_json(vars(self))
@@ -51,20 +58,39 @@ class ExecutionSettings(ChatSettings):
         return self.chat.as_json() | without_blanks(**own)
 
 
+class SharedSettings(ExecutionSettings):
+    """A file's top-level settings, beside those by service id. They admit no further model."""
+
+
+def required_models(candidates: Sequence[ExecutionSettings]) -> list[str]:
+    """Return the models of which a prompt needs one. With none, it runs on any."""
+    if any(not item.named_models and not isinstance(item, SharedSettings) for item in candidates):
+        return []
+    return list(dict.fromkeys(name for item in candidates for name in item.named_models))
+
+
 def default_of(candidates: Sequence[ExecutionSettings]) -> ExecutionSettings:
     """Return the settings for a model that none of them names: `default`, else the first."""
     general = [item for item in candidates if item.service_id in (None, DEFAULT_SERVICE)]
+    general.sort(key=lambda item: item.model_id is not None)
     return next(iter(general or candidates), ExecutionSettings())
 
 
 @dataclass(frozen=True)
 class InputVariable:
-    """A declared variable. One that `is_required` and has no default must be given."""
+    """A declared variable. With a default, or `is_required=False`, it may be left out."""
 
     name: str
     description: str = ""
     default: Any = None
-    is_required: bool = False
+    is_required: bool | None = None
+
+    @property
+    def fallback(self) -> Any:
+        """Its value when it is left out, or None if it needs one."""
+        if self.default is None or self.default == "":
+            return {True: None, False: "", None: self.default}[self.is_required]
+        return self.default
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,8 +103,8 @@ class Prompt:
     input_variables: Sequence[InputVariable] = ()
     execution_settings: Sequence[ExecutionSettings] = ()
     path: Path | None = None
-    warnings: Sequence[str] = field(default=(), repr=False)
-    """What its file holds that has no effect here."""
+    unknown_keys: Sequence[tuple[str | None, str]] = field(default=(), repr=False)
+    """A message for each key of its file that has no meaning, after the service id it is under."""
 
     @classmethod
     def of(
@@ -114,19 +140,33 @@ class Prompt:
         functions: Functions | None = None,
         *,
         role: str = "user",
+        service_id: str | None = None,
+        preview: bool = False,
     ) -> tuple[Message, ...]:
-        """Return the messages that `arguments` make. Defaults fill in for those left out."""
-        for warning in self.warnings:
-            gate.note("warning", message=warning)
+        """Return the messages that `arguments` make. Defaults fill in for those left out.
+
+        What keeps them from being sent is an error, but a warning in a `preview`. `service_id` is
+        that of the settings in use.
+        """
+        faults = {f: "unknown_key" for under, f in self.unknown_keys if under in (None, service_id)}
+        if role == "user" and self.path and not self.template.source.strip():
+            faults[f"{self.template.origin}: The template is empty."] = "empty_message"
+        for fault, code in faults.items():
+            if not preview:
+                raise TemplateError(fault, code=code)
+            gate.note("warning", message=fault)
         values = respelled(arguments, self.template.variables)
         given = {name.casefold() for name, value in values.items() if value is not None}
         used = {name.casefold(): name for name in self.template.variables}
         for variable in self.input_variables:
             key = variable.name.casefold()
-            if key not in given and variable.default is not None:
-                values[used.get(key, variable.name)] = variable.default
+            fallback = variable.fallback
+            if preview and fallback is None:
+                fallback = variable.default
+            if key not in given and fallback is not None:
+                values[used.get(key, variable.name)] = authored(fallback)
             elif key not in given and key in used and variable.is_required:
                 about = f" ({variable.description.rstrip('.')})" if variable.description else ""
                 problem = f"{self.template.origin} needs a value for {variable.name!r}{about}."
                 raise ArgumentError(problem, code="missing_variable")
-        return await self.template.render(values, functions, role=role)
+        return await self.template.render(values, functions, role=role, strict=not preview)

@@ -22,11 +22,14 @@ PREDEFINED = frozenset({"current_date", "current_time", "current_date_time"})
 
 @dataclass(frozen=True)
 class TemplateFunction:
-    """A function that templates may call. Unless it `takes_any`, it gets only its `parameters`."""
+    """A function that templates may call. It gets only its `parameters`, unless it is a prompt.
+
+    A prompt gets all of its caller's values, to pass on, and says which names it `can_use`.
+    """
 
     parameters: Sequence[str]
     call: Callable[[dict[str, Any]], Awaitable[object]]
-    takes_any: bool = False
+    can_use: Callable[[str], bool] | None = None
 
 
 Functions: TypeAlias = Mapping[str, TemplateFunction]
@@ -62,7 +65,7 @@ class Rendering:
             gate.note("warning", message=f"{source.place(offset)}: {problem}, and is left empty.")
             return
         given = set(self.values) - PREDEFINED - {name.partition(".")[0]}
-        hint = suggest(name, given) if given else "Give it one."
+        hint = suggest(name, given) if given else "Give it one, or declare it optional."
         raise source.error(offset, f"{problem}. {hint}", code="missing_variable")
 
     async def call(
@@ -113,13 +116,14 @@ class Rendering:
         for key, value in respelled(named, parameters).items():
             if key in explicit:
                 raise ArgumentError(f"{name} is given {key!r} twice, by position and by name.")
-            if key not in parameters and not function.takes_any:
-                raise ArgumentError(f"{name} has no parameter {key!r}. {takes}")
             explicit[key] = value
+        for key in explicit:
+            if not (function.can_use(key) if function.can_use else key in parameters):
+                raise ArgumentError(f"{name} has no parameter {key!r}. {takes}")
         inherited = {
             key: value
             for key, value in respelled(self.values, parameters).items()
-            if function.takes_any or key in parameters
+            if function.can_use or key in parameters
         }
         return inherited | explicit
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from workbench.core.errors import TemplateError
 from workbench.core.messages import (
@@ -17,7 +18,15 @@ from workbench.core.messages import (
 )
 from workbench.core.text import one_line
 from workbench.prompts.source import TemplateSource
-from workbench.prompts.values import Inserted, Piece, attachments_in, messages_in, text_of
+from workbench.prompts.values import (
+    Inserted,
+    Piece,
+    attachments_in,
+    joined,
+    messages_in,
+    text_of,
+    with_spans,
+)
 
 ROLES = ("system", "developer", "user", "assistant", "tool")
 
@@ -98,7 +107,7 @@ class _Splitter:
             if isinstance(piece, Inserted) and (history := messages_in(piece.value)):
                 if run := _trimmed(run):
                     yield self._message(role, run)
-                yield from history
+                yield from (with_spans(replace(m), [(0, len(m.text))]) for m in history)
                 run, role = [], "user"
             else:
                 run.append(piece)
@@ -134,17 +143,18 @@ class _Splitter:
     def _message(
         self, role: str, pieces: Sequence[Piece], attributes: dict[str, str] | None = None
     ) -> Message:
-        text, attachments = text_of_pieces(pieces), _attachments(pieces)
+        (text, spans), attachments = joined(pieces), _attachments(pieces)
         if role not in ROLES:
             raise TemplateError(f"{self._origin}: {_unknown_role(role)}", code="unknown_role")
         if role == "user":
-            return UserMessage(text, attachments)
+            return with_spans(UserMessage(text, attachments), spans)
         if attachments:
             raise TemplateError(f"{self._origin}: Only a user message can hold an image or a file.")
         if role == "tool":
             named = attributes or {}
-            return ToolMessage(named.get("tool_call_id", ""), named.get("name", ""), text)
-        return AiMessage(text) if role == "assistant" else SystemMessage(text)
+            result = ToolMessage(named.get("tool_call_id", ""), named.get("name", ""), text)
+            return with_spans(result, spans)
+        return with_spans(AiMessage(text) if role == "assistant" else SystemMessage(text), spans)
 
 
 def text_of_pieces(pieces: Sequence[Piece]) -> str:

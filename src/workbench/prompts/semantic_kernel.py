@@ -55,7 +55,8 @@ class SemanticKernelTemplate:
             done = end
         self._parts.append(source.text[done:])
         self.variables = frozenset(self._spellings.values())
-        self.calls_functions = any(isinstance(part, _Call) for part in self._parts)
+        self.called_names = {part.name for part in self._parts if isinstance(part, _Call)}
+        self.calls_functions = bool(self.called_names)
 
     async def render(self, rendering: Rendering) -> list[Piece]:
         folded = {name.casefold(): value for name, value in rendering.values.items()}

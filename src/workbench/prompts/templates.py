@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from workbench.core import gate
@@ -22,7 +22,7 @@ from workbench.prompts.rendering import (
 from workbench.prompts.roles import MARK, check_roles, split_messages, text_of_pieces
 from workbench.prompts.semantic_kernel import SemanticKernelTemplate
 from workbench.prompts.source import TemplateSource
-from workbench.prompts.values import Piece, text_of
+from workbench.prompts.values import Piece, RenderedText, authored, joined, text_of
 
 MAX_TEMPLATE_LENGTH = 1_000_000
 
@@ -86,6 +86,17 @@ class Template:
         """Whether it may call a function. A format that does not say is taken to."""
         return bool(getattr(self._parsed, "calls_functions", True))
 
+    @property
+    def called_names(self) -> Collection[str] | None:
+        """The functions that it calls, as it spells them. None if its format does not say."""
+        return getattr(self._parsed, "called_names", None) if self.calls_functions else ()
+
+    def may_read(self, name: str) -> bool:
+        """Whether a value of this name can make a difference to its own text."""
+        others = getattr(self._parsed, "other_names", ())
+        known = (*self.variables, *PREDEFINED, *(others or ()))
+        return others is None or name.casefold() in map(str.casefold, known)
+
     def first_use(self, variable: str) -> int:
         """Return about where the source first reads `variable`, to list variables in order."""
         found = re.search(rf"\{{\{{[^{{}}]*?\b{re.escape(variable)}\b", self.source)
@@ -100,14 +111,29 @@ class Template:
         """Return the whole text. Role tags are not read."""
         return text_of_pieces(await self._pieces(values, functions))
 
+    async def render_value(self, values: Mapping[str, Any]) -> RenderedText:
+        """Return the whole text, to be inserted into another template."""
+        text, spans = joined(await self._pieces(values, None))
+        value = RenderedText(text)
+        value.spans = spans
+        return value
+
     async def render(
-        self, values: Mapping[str, Any], functions: Functions | None = None, *, role: str = "user"
+        self,
+        values: Mapping[str, Any],
+        functions: Functions | None = None,
+        *,
+        role: str = "user",
+        strict: bool = False,
     ) -> tuple[Message, ...]:
-        """Return the messages. A template without role tags makes one, of `role`."""
-        return split_messages(await self._pieces(values, functions), role, self.origin)
+        """Return the messages. A template without role tags makes one, of `role`.
+
+        With `strict`, a missing variable is an error in every format.
+        """
+        return split_messages(await self._pieces(values, functions, strict), role, self.origin)
 
     async def _pieces(
-        self, values: Mapping[str, Any], functions: Functions | None
+        self, values: Mapping[str, Any], functions: Functions | None, strict: bool = False
     ) -> Sequence[Piece]:
         if any(name not in values for name in self._clock_names):
             now = (await gate.read_clock()).replace(microsecond=0)
@@ -116,8 +142,9 @@ class Template:
                 "current_time": now.time().isoformat(),
                 "current_date_time": now.isoformat(),
             }
-            values = {**{name: clock[name] for name in self._clock_names}, **values}
-        pieces = await self._parsed.render(Rendering(values, functions or {}, self._strict))
+            values = {**{name: authored(clock[name]) for name in self._clock_names}, **values}
+        rendering = Rendering(values, functions or {}, strict or self._strict)
+        pieces = await self._parsed.render(rendering)
         if _repeats_too_much([piece.value for piece in pieces if not isinstance(piece, str)]):
             raise TemplateError(f"{self.origin}: {TOO_LONG}")
         return pieces

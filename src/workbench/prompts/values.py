@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, is_dataclass
 from enum import Enum
 from typing import TypeAlias
@@ -21,6 +21,44 @@ class Inserted:
 
 Piece: TypeAlias = str | Inserted
 """A part of a rendered template. A plain string is the author's own text."""
+
+
+Span: TypeAlias = tuple[int, int]
+
+
+class RenderedText(str):
+    """A value that is the author's own text, but for the `spans` that were inserted into it."""
+
+    spans: Sequence[Span] = ()
+
+
+def joined(pieces: Sequence[Piece]) -> tuple[str, list[Span]]:
+    """Return the text of the pieces, and where the values stand in it."""
+    texts, spans, at = [], [], 0
+    for piece in pieces:
+        text = piece if isinstance(piece, str) else text_of(piece.value)
+        if isinstance(piece, Inserted):
+            inner = text.spans if isinstance(text, RenderedText) else [(0, len(text))]
+            spans += [(at + start, at + end) for start, end in inner]
+        texts.append(text)
+        at += len(text)
+    return "".join(texts), spans
+
+
+def with_spans(message: Message, spans: Sequence[Span]) -> Message:
+    """Have a new message keep where its values stand, for the guardrails that screen them."""
+    vars(message)["spans"] = spans
+    return message
+
+
+def spans_of(message: Message) -> Sequence[Span] | None:
+    """None means that no template made this very message."""
+    return vars(message).get("spans")
+
+
+def authored(value: object) -> object:
+    """Mark a value that no caller gave, such as a default."""
+    return RenderedText(value) if type(value) is str else value
 
 
 class JsonText(str):

@@ -24,7 +24,7 @@ from workbench.services.marks import Marks, marks_of
 from workbench.services.options import check_count
 from workbench.services.parameters import Parameters
 from workbench.services.plan import OutputFormat, Plan
-from workbench.services.prompting import MessageTemplate, MethodPrompt
+from workbench.services.prompting import MethodPrompt
 from workbench.services.result import Result
 from workbench.services.stream import TokenStream
 from workbench.tools.execution import ToolPolicy
@@ -138,13 +138,20 @@ class ServiceMethod:
         elif isinstance(system, Prompt):
             system = prompt.parse(system, "system")
         self.message_parameter = prompt.message_parameter(system)
-        settings = system.settings if isinstance(system, MessageTemplate) else ChatSettings()
+        settings = prompt.settings(system, options["model"].name, any_model="model" in overridden)
+        for key in ("functions", "max_tool_rounds", "chat_system_prompt", "response_format"):
+            typed = key == "response_format" and declared.output.returns != "text"
+            if getattr(settings, key) is not None and not typed:
+                raise DeclarationError(
+                    f"A prompt of {declared.where} sets {key}. In a service, the options, the "
+                    "decorators and the return type say that. Take it out of the prompt."
+                )
         given = {name: value for name, value in options.items() if value is not None}
         self.base = Plan(
             service=declared.service,
             method=declared.name,
             render=partial(prompt.render, system, self.message_parameter),
-            settings=settings | prompt.settings | given.get("settings", ChatSettings()),
+            settings=settings.chat | given.get("settings", ChatSettings()),
             output=declared.output,
             tool_policy=ToolPolicy(**{to: given[of] for of, to in _POLICY.items() if of in given}),
             moderator=options["moderation_model"] if declared.moderated else None,

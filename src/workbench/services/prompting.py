@@ -8,13 +8,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from workbench.core.chat import ChatSettings
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import ArgumentError, DeclarationError, FileError, suggest
 from workbench.core.messages import Attachment, Message, SystemMessage, UserMessage
 from workbench.core.running import call_user
 from workbench.prompts.files import load_prompt
-from workbench.prompts.prompt import Prompt, default_of
+from workbench.prompts.prompt import ExecutionSettings, Prompt, default_of, required_models
 from workbench.prompts.templates import Template
 from workbench.prompts.values import attachments_in, text_of
 from workbench.services.marks import Marks
@@ -42,11 +41,10 @@ class MessageTemplate:
         if isinstance(given, str):
             template = Template(given, origin=origin)
             self._source: Template | Prompt = template
-            self.settings, optional = ChatSettings(), set()
+            optional: set[str] = set()
         else:
             template, self._source = given.template, given
-            self.settings = default_of(given.execution_settings).chat
-            optional = {v.name.casefold() for v in given.input_variables if v.default is not None}
+            optional = {v.name.casefold() for v in given.input_variables if v.fallback is not None}
             optional |= {name.casefold() for name in names}  # a prompt's names ignore case
         self.variables = template.variables
         for name in sorted(self.variables - names):
@@ -56,6 +54,25 @@ class MessageTemplate:
                     f"T{origin[1:]} uses {{{{{name}}}}}, which is no parameter. "
                     f"{alone}{suggest(name, names - {'it'})}"
                 )
+
+    def settings_for(self, model: str, *, any_model: bool) -> ExecutionSettings:
+        """A prompt that is for other models is refused, unless `any_model` will do."""
+        if not isinstance(self._source, Prompt):
+            return ExecutionSettings()
+        candidates = self._source.execution_settings
+        own = [settings for settings in candidates if model in settings.named_models]
+        if not own and not any_model and (wanted := required_models(candidates)):
+            raise DeclarationError(
+                f"{self._source.template.origin} is for the model "
+                f"{' or '.join(map(repr, wanted))}, and the service has {model!r}. "
+                f"Build it with that model, or write `model: {model}` in the prompt.",
+                code="no_model",
+            )
+        settings = own[0] if own else default_of(candidates)
+        for under, fault in self._source.unknown_keys:
+            if under in (None, settings.service_id):
+                raise DeclarationError(fault, code="unknown_key")
+        return settings
 
     async def render(self, values: Mapping[str, Any]) -> tuple[Message, ...]:
         messages = await self._source.render(values, role=self._role)
@@ -84,7 +101,6 @@ class MethodPrompt:
         system = outer.system if own.system is None else own.system
         self.system = None if system is None else self.parse(system, "system")
         self._user = None if own.user is None else self.parse(own.user, "user")
-        self.settings = self._user.settings if self._user else ChatSettings()
         ways = [self._user, parameters.message, parameters.template]
         if sum(way is not None for way in ways) > 1:
             raise DeclarationError(
@@ -95,6 +111,16 @@ class MethodPrompt:
 
     def parse(self, given: str | Prompt | Path, role: str) -> MessageTemplate:
         return MessageTemplate(given, role, self._where, self._names)
+
+    def settings(
+        self, system: MessageTemplate | SystemProvider | None, model: str, *, any_model: bool
+    ) -> ExecutionSettings:
+        """Return what the prompt files set. That of the user's message has the last word."""
+        settings = ExecutionSettings()
+        for template in (system, self._user):
+            if isinstance(template, MessageTemplate):
+                settings |= template.settings_for(model, any_model=any_model)
+        return settings
 
     def message_parameter(self, system: MessageTemplate | SystemProvider | None) -> str | None:
         """Return the parameter whose argument is the user's message, where no template makes it."""

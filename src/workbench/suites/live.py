@@ -13,6 +13,7 @@ from workbench.core.invocation import Invocation
 from workbench.core.running import all_of, in_thread
 from workbench.models import factory
 from workbench.project.project import LOCAL_MODEL, Project
+from workbench.project.recorded_models import server_called, server_of
 from workbench.suites.answers import LiveAnswers, ToolPermit
 from workbench.suites.case import Case, shown_path
 from workbench.suites.expectations import answer_of
@@ -118,6 +119,9 @@ async def _run(project: Project, result: CaseResult, options: LiveOptions) -> Ca
     if answers.refusal or _is_outage(case, raised):
         return broken(result, answers.refusal or raised)
 
+    if not result.variant.model and (unchosen := _unchosen_judge(project, case, invocation)):
+        return broken(result, unchosen)
+
     events = list(answers.events)
     with gate.answering_from(answers):
         findings = await judge(case, invocation)
@@ -134,6 +138,25 @@ async def _run(project: Project, result: CaseResult, options: LiveOptions) -> Ca
         write_recording(case.recording, events)
         result = replace(result, recorded=True, trace=shown_path(case.recording))
     return result
+
+
+def _unchosen_judge(project: Project, case: Case, invocation: Invocation) -> UsageError | None:
+    """The assistant's model judges by default, but not what was kept to another server."""
+    table = case.table
+    judges = table.expect.judge if table.expect else []
+    if table.judge_model or table.model or all(entry.model for entry in judges):
+        return None
+    name = project.assistant(table.assistant)[1].model or LOCAL_MODEL
+    calls = invocation.chat_calls or [s for s in invocation.step.walk() if s.kind == "chat"]
+    asked = set(map(server_called, calls)) - {None}
+    server = server_of(project.chat_model(name))
+    if not asked or not server or server in asked:
+        return None
+    return UsageError(
+        f"The case names no judge, and the assistant's model {name!r} is on another server than "
+        'the one that answered. Give the case or its suite judge_model = "NAME".',
+        code="no_model",
+    )
 
 
 def _stored(project: Project) -> ExitStack:

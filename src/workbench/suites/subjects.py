@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
-from workbench.core.errors import FileError
+from workbench.core.errors import FileError, UsageError
 from workbench.core.messages import UserMessage
 from workbench.core.steps import Step
+from workbench.core.text import one_line
 from workbench.project.assistant import TurnRequest, open_assistant
 from workbench.project.overrides import Overrides
 from workbench.project.project import Project
+from workbench.project.recorded_models import HOW_TO_NAME, lost_model, recorded_assistant
 from workbench.project.rerun_edit import Edit
 from workbench.project.rerun_recorded import recorded_plan
 from workbench.project.rerun_setup import AbsentModel, answer_without_servers, set_up
 from workbench.project.targets import run_target
 from workbench.services.pipeline import invoke
 from workbench.suites.case import Case, shown_path
+
+_NAME_IT = 'Give the case model = "NAME", or pass --model.'
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,17 @@ def subject_of(
     details = {"case": case.name}
     # A model that a flag chose is the recording's own affair, as long as the case names none.
     by_flag = recorded and not overrides.model and recorded.input.get("overrides", {}).get("model")
+    if recorded and by_flag and not offline and lost_model(project, recorded):
+        raise UsageError(
+            f"It was recorded with the model {one_line(by_flag)!r}, which is not under [models]. "
+            f"{_NAME_IT}",
+            code="no_model",
+        )
     if target := table.target:
+        chosen = recorded_assistant(recorded) if recorded and not offline else None
+        if chosen and not (overrides.model or overrides.assistant):
+            problem = f"It was recorded with the model of the assistant {one_line(chosen)!r}."
+            raise UsageError(f"{problem} {_NAME_IT}", code="no_model")
         variables = table.variables | ({} if table.input is None else {"input": table.input})
         return Subject(
             lambda: run_target(project, target, variables, overrides, details=details), not by_flag
@@ -85,6 +99,8 @@ def _recorded_messages(
         plan = replace(recorded_plan(project, recorded, edit, model), details={"case": case.name})
         return Subject(lambda: invoke(plan), knows_model=bool(edit.model))
     setup = set_up(project, recorded, edit, offline=False)
+    if setup.no_model:
+        raise UsageError(setup.no_model.replace(HOW_TO_NAME, _NAME_IT), code="no_model")
     return Subject(
         setup.run,
         codeless_tools=frozenset(setup.codeless_tools),

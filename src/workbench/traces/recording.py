@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import chain
 
+from workbench.core import forks
 from workbench.core.errors import ModelError, ReplayError, ToolError
 from workbench.core.events import Ended, Event, Payload, Progressed, Started
 from workbench.core.gate import OpenStep
@@ -55,6 +55,7 @@ class Live:
     their requests differ in what `ignored` names (`model`, `settings`). A tool or a template
     function runs only if `permit` returns: its ToolError goes to the model, and its ReplayError
     ends the turn. `results` gives recorded tool calls, by the id of their step, another result.
+    `no_model` says why no chat model may be asked.
     """
 
     start: Step | None = None
@@ -63,6 +64,7 @@ class Live:
     approve: Callable[[str, JsonObject], Awaitable[None]] = refuse_to_run
     """Takes the place of `permit` for a call whose approval came from the recording."""
     results: Mapping[str, str] = field(default_factory=dict)
+    no_model: str | None = None
 
 
 class Recording:
@@ -88,7 +90,7 @@ class Recording:
         self._matcher = Matcher(self._turns, self._mask)
         self._pacer = Pacer(trace.events)
         self._memory = ScratchMemory(follows_writes=live is not None)
-        self._lock = threading.RLock()
+        self._lock = forks.Lock()
         self._events: list[Event] = []
         self._tree = StepTree()
         self._errors: dict[Step, ReplayError] = {}
@@ -206,6 +208,9 @@ class Recording:
             recorded = None
         wanted_again = recorded and start and (start is recorded or start in recorded.walk())
         if recorded is None or wanted_again:
+            if rules.no_model and live.kind in ("chat", "decision"):
+                error = ReplayError(rules.no_model, code="no_model")
+                raise self._errors.setdefault(live.root, error)
             if live.kind in _HARMLESS_KINDS:
                 return None
             try:

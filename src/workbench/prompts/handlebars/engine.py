@@ -72,9 +72,13 @@ class HandlebarsTemplate:
                 raise site.source.error(site.offset, f"{problem} {hint}")
         read = self._names(main.reads, set()) | program.root_names
         self.variables = frozenset(read - program.assigned)
-        self.calls_functions = any(
-            name not in _OWN_HELPERS and not find_builtin(name) for name in program.calls
-        )
+        self.called_names = {
+            name for name in program.calls if name not in _OWN_HELPERS and not find_builtin(name)
+        }
+        self.calls_functions = bool(self.called_names)
+        hyphenated = {name for name in program.calls if "-" in name}
+        self.other_names = None if program.reads_any else read | hyphenated
+        """What else it may read: a name before it is set, say. None if that may be anything."""
 
     async def render(self, rendering: Rendering) -> list[Piece]:
         run = _Run(self._program, rendering)

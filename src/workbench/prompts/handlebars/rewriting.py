@@ -68,6 +68,8 @@ class Program:
     partials: dict[str, Reads] = field(default_factory=dict)
     included: list[Site] = field(default_factory=list)
     calls: set[str] = field(default_factory=set)
+    reads_any: bool = False
+    """It uses the context as a whole, or a name that is computed."""
 
 
 @dataclass
@@ -207,6 +209,7 @@ class Rewriter:
     def _partial(self, expression: Expression, offset: int, *, is_block: bool) -> str:
         first, outer = expression.terms[0], self._blocks[-1]
         if isinstance(first, Expression) and not is_block:
+            self._program.reads_any = True
             return f"{self._term(first)} {self._arguments(expression)}"
         name = self._name(expression)
         if not re.fullmatch(r"[^\W\d][\w-]*|@partial-block", name):
@@ -238,6 +241,8 @@ class Rewriter:
         if isinstance(key, Literal) and name in ("set", "get"):
             names = self._program.assigned if name == "set" else self._program.root_names
             names.add(str(key.value))
+        elif name == "get":
+            self._program.reads_any = True
         site = self._site(Site(self._source, expression.offset, name))
         return f"{CALL} {site} {self._arguments(expression, optional=optional or name == 'or')}"
 
@@ -260,7 +265,9 @@ class Rewriter:
         block, segments = self._blocks[-1], path.segments
         climbed = segments.count("..")
         names = [segment for segment in segments if segment not in ("..", "this")]
-        if path.text.startswith("@"):
+        if path.text == "@root" or (not names and climbed == block.depth):
+            self._program.reads_any = True
+        elif path.text.startswith("@"):
             self._program.root_names.update(names[1:2] if names[:1] == ["root"] else ())
         elif path.text in PREDEFINED:
             self._program.root_names.add(path.text)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,7 +11,13 @@ from typing import Any
 from workbench.core import gate
 from workbench.core.chat import ToolSpec
 from workbench.core.context import InvocationContext
-from workbench.core.errors import ArgumentError, TemplateError, ToolError
+from workbench.core.errors import (
+    ArgumentError,
+    ConfigError,
+    DeclarationError,
+    TemplateError,
+    ToolError,
+)
 from workbench.core.events import Payload
 from workbench.core.hooks import (
     FunctionInvoked,
@@ -36,6 +43,7 @@ from workbench.tools.tool import Tool
 
 MAX_DEPTH = 10
 """How many prompt functions may be running inside each other."""
+_UNMENDABLE = ("no_model", "unknown_function", "unknown_key")
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,8 @@ class KernelCall:
     hooks: Hooks
     tool_policy: ToolPolicy
     asks_models: bool = True
+    named_model: ExecutionSettings | None = None
+    """Names the model that the outermost call chose, for inner prompts that name none."""
 
     async def invoke(
         self,
@@ -55,9 +65,11 @@ class KernelCall:
         arguments: Mapping[str, Any],
         settings: ExecutionSettings | None = None,
         on_text: Callable[[str], None] | None = None,
+        *,
+        checked: Collection[str] = (),
     ) -> Result[Any]:
         if isinstance(function.body, Prompt):
-            plan = self.plan(function, function.body, arguments, settings)
+            plan = self.plan(function, function.body, arguments, settings, checked=checked)
             return await invoke(replace(plan, on_text=on_text))
         return await self._invoke_native(function, function.body, arguments)
 
@@ -67,10 +79,21 @@ class KernelCall:
         prompt: Prompt,
         arguments: Mapping[str, Any],
         overrides: ExecutionSettings | None = None,
+        *,
+        checked: Collection[str] = (),
     ) -> Plan:
+        """`checked` names the arguments that the prompt must have a use for."""
         _refuse_runaway(function)
         model, settings = self.select(prompt, overrides)
-        tools = self._offered(settings, function)
+        inner = self
+        if overrides and (overrides.service_id or overrides.model_id):
+            named = ExecutionSettings(service_id=model_named(self.models, overrides))
+            inner = replace(self, named_model=named)
+        tools = inner._offered(settings, function)
+        if settings.tool_choice == "required" and not tools:
+            raise DeclarationError(
+                f"{function.full_name} requires a function call, and has none to offer."
+            )
         policy = replace(self.tool_policy, on_error=self._tool_failed)
         if settings.max_tool_rounds is not None:
             policy = replace(policy, max_rounds=settings.max_tool_rounds)
@@ -78,7 +101,7 @@ class KernelCall:
             service=function.plugin or function.name,
             method=function.name if function.plugin else "",
             arguments=arguments,
-            render=partial(self.render, prompt, settings),
+            render=partial(inner.render, function, settings, checked=checked),
             model=model,
             settings=settings.chat if tools else replace(settings.chat, tool_choice=None),
             output=OutputFormat(response_format=settings.response_format),
@@ -93,35 +116,70 @@ class KernelCall:
     ) -> tuple[ChatModel, ExecutionSettings]:
         """A model that the call names is used, with the prompt's settings for that model."""
         overrides = overrides or ExecutionSettings()
+        candidates = prompt.execution_settings
+        named = overrides if overrides.service_id or overrides.model_id else None
+        if not any(settings.named_models for settings in candidates):
+            named = named or self.named_model
         models = self.models
-        if overrides.service_id or overrides.model_id:
-            service_id = model_named(models, overrides)
+        if named:
+            service_id = model_named(models, named)
             models = {service_id: models[service_id]}
-        model, settings = self.selector(models, prompt.execution_settings)
-        return model, settings | overrides
+        try:
+            model, settings = self.selector(models, candidates)
+        except ConfigError as error:
+            if not named or error.code != "no_model":
+                raise
+            model, settings = models[service_id], default_of(candidates)
+        # The prompt's own service id says which part of its file is in use.
+        return model, replace(settings | overrides, service_id=settings.service_id)
 
     def settings_for(self, prompt: Prompt) -> ExecutionSettings:
         """Rendering needs no model, so there may be none to select."""
-        return self.select(prompt)[1] if self.models else default_of(prompt.execution_settings)
+        with suppress(ConfigError):
+            if self.models:
+                return self.select(prompt)[1]
+        return default_of(prompt.execution_settings)
 
     async def preview(
         self,
         function: KernelFunction,
-        prompt: Prompt,
         settings: ExecutionSettings,
         arguments: Mapping[str, Any],
+        *,
+        checked: Collection[str] = (),
     ) -> tuple[Message, ...]:
         """Render as an invocation would, hooks included, but ask no model."""
         name = function.full_name
         given = await self.hooks.fire(PromptRendering(name, arguments))
-        messages = await replace(self, asks_models=False).render(prompt, settings, given.arguments)
+        previewing = replace(self, asks_models=False)
+        messages = await previewing.render(function, settings, given.arguments, checked=checked)
         return tuple((await self.hooks.fire(PromptRendered(name, messages))).messages)
 
     async def render(
-        self, prompt: Prompt, settings: ExecutionSettings, arguments: Mapping[str, Any]
+        self,
+        function: KernelFunction,
+        settings: ExecutionSettings,
+        arguments: Mapping[str, Any],
+        *,
+        checked: Collection[str] = (),
+        role: str = "user",
     ) -> tuple[Message, ...]:
-        functions = self.template_functions() if prompt.template.calls_functions else None
-        messages = await prompt.render(arguments, functions)
+        prompt = function.body
+        assert isinstance(prompt, Prompt)
+        # A hook has had its turn, and may have taken some away.
+        self.plugins.refuse_unused(function, [name for name in checked if name in arguments])
+        try:
+            messages = await prompt.render(
+                arguments,
+                self.template_functions() if prompt.template.calls_functions else None,
+                role=role,
+                service_id=settings.service_id,
+                preview=not self.asks_models,
+            )
+        except TemplateError as error:
+            if error.code != "unknown_function" or not self.plugins.problems:
+                raise
+            raise TemplateError(self.plugins.explained(str(error)), code=error.code) from None
         if settings.chat_system_prompt and not any(m.role == "system" for m in messages):
             return (SystemMessage(settings.chat_system_prompt), *messages)
         return messages
@@ -131,7 +189,9 @@ class KernelCall:
             name: TemplateFunction(
                 function.parameters,
                 partial(self._call_from_template, function),
-                takes_any=isinstance(function.body, Prompt),
+                partial(self.plugins.can_use, function)
+                if isinstance(function.body, Prompt)
+                else None,
             )
             for name, function in self.plugins.items()
         }
@@ -185,11 +245,7 @@ class KernelCall:
         if settings.functions is not None:
             functions = self.plugins.chosen(settings.functions)
         elif settings.tool_choice is not None:
-            functions = [
-                item
-                for name, item in self.plugins.items()
-                if item.is_offered and name != caller.full_name
-            ]
+            functions = [f for f in self.plugins.offered() if f.full_name != caller.full_name]
         else:
             return []
         return [self._as_tool(function) for function in functions]
@@ -201,13 +257,19 @@ class KernelCall:
             return replace(body, spec=replace(body.spec, name=name))
 
         async def answer(arguments: dict[str, Any], context: InvocationContext) -> object:
-            return (await self.invoke(function, arguments)).output
+            return (await self.invoke(function, arguments, checked=list(arguments))).output
 
         return Tool(ToolSpec(name, body.description, _schema(body)), answer, convert=dict)
 
     async def _tool_failed(self, error: Exception, call: ToolCall) -> str:
         # Told of the limit, a model could try again at every level, which would never end.
         if isinstance(error, TemplateError) and error.code == "too_deep":
+            raise error
+        # Nor can it mend a prompt's settings. It would answer in that prompt's place.
+        if (
+            isinstance(error, ConfigError | DeclarationError | TemplateError)
+            and error.code in _UNMENDABLE
+        ):
             raise error
         if handler := self.tool_policy.on_error:
             return str(await call_user(handler, error, call))
@@ -220,7 +282,7 @@ def _schema(prompt: Prompt) -> JsonObject:
         item.name: without_blanks(type="string", description=item.description or None)
         for item in variables
     }
-    required = [item.name for item in variables if item.default is None]
+    required = [item.name for item in variables if item.fallback is None]
     return {"type": "object", "properties": properties, "required": required}
 
 

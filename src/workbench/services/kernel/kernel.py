@@ -49,6 +49,9 @@ class Kernel:
 
     def add_model(self, model: ChatModel, service_id: str | None = None) -> None:
         """Add a model under `service_id`, or else under its own name."""
+        if not service_id and self._models.get(model.name, model) is not model:
+            problem = f"The kernel has a model {model.name!r} already."
+            raise DeclarationError(f"{problem} Give this one a service id.")
         self._models[service_id or model.name] = model
 
     def model(self, service_id: str = DEFAULT_SERVICE) -> ChatModel:
@@ -82,7 +85,10 @@ class Kernel:
         `on_text` gets a prompt's answer while it streams.
         """
         call = self._call(hooks)
-        return await call.invoke(self._find(function), _named(arguments), settings, on_text)
+        found, given = self._find(function), _named(arguments)
+        # A program may hand the same arguments to each of the kernel's functions in turn.
+        own = [name for name in given if not any(f.reads(name) for f in self._plugins.values())]
+        return await call.invoke(found, given, settings, on_text, checked=own)
 
     def invoke_sync(
         self,
@@ -103,7 +109,7 @@ class Kernel:
         """Return a prompt's messages, with no model call. Native functions and hooks run."""
         found, prompt = self._find_prompt(function)
         call = self._call(hooks)
-        return await call.preview(found, prompt, call.settings_for(prompt), _named(arguments))
+        return await call.preview(found, call.settings_for(prompt), _named(arguments))
 
     async def chat(
         self,

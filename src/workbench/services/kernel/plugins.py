@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from workbench.core.errors import DeclarationError, FileError
+from workbench.core.errors import ArgumentError, DeclarationError, FileError, suggest
 from workbench.prompts.files import find_prompts, load_prompt
 from workbench.prompts.prompt import Prompt
 from workbench.prompts.rendering import matching_names, no_such_function
@@ -42,11 +42,24 @@ class KernelFunction:
         names = [variable.name for variable in self.body.variables]
         return sorted(names or ["input"], key=lambda name: name.lower() != "input")
 
+    def reads(self, name: str) -> bool:
+        """Whether it has a parameter or a variable of this name, in any letter case."""
+        if isinstance(self.body, Tool):
+            return name.casefold() in map(str.casefold, self.parameters)
+        declared = (variable.name.casefold() for variable in self.body.input_variables)
+        return name.casefold() in declared or self.body.template.may_read(name)
+
 
 class Plugins(Mapping[str, KernelFunction]):
-    """A kernel's functions, by `plugin.name`."""
+    """A kernel's functions, by `plugin.name`.
 
-    def __init__(self, functions: Iterable[KernelFunction] = ()) -> None:
+    `problems` says why functions could not be loaded, each after its plugin's name, if known.
+    """
+
+    def __init__(
+        self, functions: Iterable[KernelFunction] = (), problems: Iterable[tuple[str, str]] = ()
+    ) -> None:
+        self.problems = list(problems)
         self._functions = {function.full_name: function for function in functions}
 
     def __getitem__(self, full_name: str) -> KernelFunction:
@@ -78,8 +91,42 @@ class Plugins(Mapping[str, KernelFunction]):
         if len(found) > 1:
             raise DeclarationError(f"{name!r} may mean {' or '.join(found)}. Name the plugin.")
         if not found:
-            raise DeclarationError(no_such_function(name, self), code="unknown_function")
+            raise DeclarationError(
+                self.explained(no_such_function(name, self)), code="unknown_function"
+            )
         return self[found[0]]
+
+    def explained(self, missing: str) -> str:
+        """Add to the message about a missing function what may be the reason."""
+        return "\n".join([missing, *(problem for _, problem in self.problems)])
+
+    def reached_from(self, function: KernelFunction) -> list[KernelFunction]:
+        """Return `function`, what its template calls, and so on. All get its arguments."""
+        reached = [function]
+        for caller in reached:
+            names = caller.body.template.called_names if isinstance(caller.body, Prompt) else ()
+            for name in self if names is None else sorted(names):
+                called = (self[found] for found in matching_names(name, self))
+                reached += [item for item in called if not any(item is seen for seen in reached)]
+        return reached
+
+    def can_use(self, function: KernelFunction, name: str) -> bool:
+        return any(item.reads(name) for item in self.reached_from(function))
+
+    def refuse_unused(self, function: KernelFunction, names: Iterable[str]) -> None:
+        for name in names:
+            if not self.can_use(function, name):
+                reached = self.reached_from(function)
+                known = {p for item in reached for p in item.parameters if item.reads(p)}
+                problem = f"{function.full_name} has no variable {name!r}. {suggest(name, known)}"
+                raise ArgumentError(self.explained(problem), code="unknown_variable")
+
+    def offered(self) -> list[KernelFunction]:
+        """Return those that a model gets when the settings name none."""
+        if self.problems:
+            problem = "The model is to be offered all functions, and not all can be loaded."
+            raise DeclarationError(self.explained(problem), code="unknown_function")
+        return [function for function in self.values() if function.is_offered]
 
     def holding(self, prompt: Prompt) -> KernelFunction:
         """Return a prompt's function. One that is in no plugin goes by its own name."""
@@ -90,6 +137,9 @@ class Plugins(Mapping[str, KernelFunction]):
         """Return the named functions. A plugin's name stands for all of its."""
         chosen: dict[str, KernelFunction] = {}
         for name in [names] if isinstance(names, str) else names:
+            for plugin, problem in self.problems:
+                if plugin.casefold() == name.casefold():
+                    raise DeclarationError(problem, code="unknown_function")
             whole = [item for item in self.values() if item.plugin.casefold() == name.casefold()]
             chosen |= {item.full_name: item for item in whole or [self.find(name)]}
         return list(chosen.values())

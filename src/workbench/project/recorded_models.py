@@ -1,0 +1,101 @@
+"""Which of a project's models may go on with a recorded turn. No other ever takes its place."""
+
+from __future__ import annotations
+
+from workbench.core.invocation import Invocation
+from workbench.core.steps import Step
+from workbench.core.text import one_line
+from workbench.models.protocols import ChatModel
+from workbench.project.project import LOCAL_MODEL, Project
+
+HOW_TO_NAME = (
+    "Name the model to ask: --model NAME, or /model in a chat, or the rerun's Model field."
+)
+
+
+def recorded_assistant(turn: Step) -> str | None:
+    name: str | None = turn.input.get("assistant") or turn.input.get("overrides", {}).get(
+        "assistant"
+    )
+    return name
+
+
+def lost_model(project: Project, turn: Step) -> str | None:
+    """Say why the project lacks the model, or the assistant, that a turn names."""
+    if model := turn.input.get("overrides", {}).get("model"):
+        if model in project.model_names():
+            return None
+        lost = f"The recorded model {one_line(model)!r} is not under [models]"
+    else:
+        assistant = recorded_assistant(turn)
+        if assistant is None or assistant in project.config.assistants:
+            return None
+        # The assistant of an empty config has the local model.
+        is_local = Invocation(turn).model == LOCAL_MODEL
+        if assistant == "default" and not project.config.assistants and is_local:
+            return None
+        lost = f"The recorded assistant {one_line(assistant)!r} is not under [assistants]"
+    return f"{lost} in {project.config_name}. {HOW_TO_NAME}"
+
+
+def same_model(project: Project, turn: Step) -> str | None:
+    """Return the project's name for the model that answered a turn, on the same server.
+
+    Where the trace names no server, the name must not be that of models on several.
+    """
+    name, server = Invocation(turn).model, recorded_server(turn)
+    tables = [
+        key
+        for key, entry in project.config.models.items()
+        if name in (entry.model, entry.model.partition(":")[2])
+    ]
+    if name == LOCAL_MODEL and LOCAL_MODEL not in project.config.models:
+        tables.append(LOCAL_MODEL)
+    models = {key: project.chat_model(key) for key in tables}
+    found = {
+        key: server_of(model)
+        for key, model in models.items()
+        if model.name == name and server in (None, server_of(model))
+    }
+    flagged = turn.input.get("overrides", {}).get("model")
+    if flagged in found:
+        return str(flagged)
+    return next(iter(found)) if len(set(found.values())) == 1 else None
+
+
+def no_same_model(project: Project, turn: Step) -> str:
+    name, server = Invocation(turn).model, recorded_server(turn)
+    where = f" at {one_line(server, 200)}" if server else ""
+    if not name:
+        return f"The trace does not say which model answered. {HOW_TO_NAME}"
+    return (
+        f"The recorded model {one_line(name)!r}{where} is not under [models] in "
+        f"{project.config_name}, or not clearly one of them. {HOW_TO_NAME}"
+    )
+
+
+def server_of(model: ChatModel) -> str:
+    """Return a model's address. One that runs in this process has an empty one."""
+    return _address(getattr(model, "origin", "")) if hasattr(model, "endpoint") else ""
+
+
+def server_called(call: Step) -> str | None:
+    """Return the address that a model call went to, as `server_of` does, if the trace has it."""
+    for step in call.walk():
+        if step.kind == "inference":
+            return ""
+        if step.kind == "http" and isinstance(origin := step.input.get("origin"), str):
+            return _address(origin)
+    return None
+
+
+def recorded_server(turn: Step) -> str | None:
+    """A rerun that reused every answer called no server, and notes that of its original."""
+    called = (server_called(call) for call in reversed(Invocation(turn).chat_calls))
+    noted = turn.input.get("server")
+    return next((s for s in called if s is not None), noted if isinstance(noted, str) else None)
+
+
+def _address(origin: str) -> str:
+    url = origin.rpartition(" at ")[2].rstrip("/")
+    return url.replace("://localhost:", "://127.0.0.1:")
