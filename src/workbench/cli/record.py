@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from workbench.cli import options
-from workbench.core.errors import ConfigError, UsageError
+from workbench.core.errors import FileError, UsageError
 from workbench.core.text import printable
 
 if TYPE_CHECKING:
     from workbench.core.events import Event
-    from workbench.traces.proxy.exchange import Answerer
+    from workbench.traces.file import Trace
+    from workbench.traces.proxy.env_files import EnvFile
+    from workbench.traces.proxy.exchange import Router
     from workbench.traces.proxy.recorder import Recorder
 
 SETTINGS = {"context_settings": {"allow_interspersed_args": False}}
@@ -33,7 +35,7 @@ def record(
         typer.Option(
             "--upstream",
             metavar="URL",
-            help="The real server. Left out: OPENAI_BASE_URL, else OpenAI.",
+            help="The real server. Left out: the one that the program would have called.",
         ),
     ] = None,
     replay: Annotated[
@@ -54,15 +56,21 @@ def record(
     import asyncio
 
     from workbench.project.references import open_store_to_write
-    from workbench.traces.file import Trace, save_trace
+    from workbench.traces.file import Trace
+    from workbench.traces.proxy.env_files import find_env_files
+    from workbench.traces.proxy.playback import Playback
     from workbench.traces.proxy.program import program_name
     from workbench.traces.proxy.recorder import Recorder
+    from workbench.traces.proxy.routing import Forwarder
 
     if replay is not None and upstream is not None:
         raise UsageError("Give either --replay or --upstream: a replay asks no server.")
     if trace and trace.is_dir():
         raise UsageError(f"--trace needs the name of a file, and {trace} is a folder.")
-    answerer = _upstream(upstream) if replay is None else _playback(replay, config)
+    if trace and replay and trace.exists() and os.path.exists(replay) and trace.samefile(replay):
+        raise UsageError(f"--trace would replace {replay}, the recording. Name another file.")
+    files = find_env_files(command)
+    routers = _forwarders(upstream, files) if replay is None else [_playback(replay, config)]
     events: list[Event] = []
     with closing(open_store_to_write(config)) as store:
 
@@ -73,29 +81,31 @@ def record(
                 store.record(event)
 
         recorder = Recorder(keep, program_name(command), replaying=replay is not None)
-        status = asyncio.run(_run(command, answerer, recorder))
+        status = asyncio.run(_run(command, routers, recorder))
     if store.failure:
         _say(f"Not every call could be stored. {store.failure}")
-    if trace:
-        save_trace(Trace.of(events), trace)
-    _say(_summary(recorder, answerer, trace))
-    raise typer.Exit(status)
+    refused = sum(router.refused for router in routers if isinstance(router, Forwarder))
+    is_saved = trace and _save(Trace.of(events), trace, has_failed=bool(status or refused))
+    _say(_summary(recorder, routers[0], refused, trace if is_saved else None, files))
+    is_unanswered = isinstance(routers[0], Playback) and (routers[0].misses or not recorder.calls)
+    raise typer.Exit(status or int(bool(refused or is_unanswered)))
 
 
-def _upstream(given: str | None) -> Answerer:
-    from workbench.models.presets import PRESETS
-    from workbench.traces.proxy.program import configured_address
-    from workbench.traces.proxy.upstream import Upstream
+def _forwarders(upstream: str | None, files: list[EnvFile]) -> list[Router]:
+    """Return one router for both address variables, or one for each."""
+    from workbench.traces.proxy import routing
+    from workbench.traces.proxy.program import ADDRESS_VARIABLES
 
-    configured = configured_address(os.environ) or PRESETS["openai"].base_url or ""
-    try:
-        return Upstream(configured if given is None else given)
-    except ConfigError as error:
-        source = "OPENAI_BASE_URL" if given is None else "--upstream"
-        raise ConfigError(str(error).replace("The base_url", source)) from None
+    if upstream is not None:
+        destination = routing.Destination.of(upstream, "--upstream")
+        server = routing.open_upstream(destination)
+        _say(f"Calls go to {destination}.")
+        return [server]
+    variables = ADDRESS_VARIABLES[: 2 if routing.spellings_differ(os.environ, files) else 1]
+    return [routing.Forwarder(routing.Routes(name, os.environ, files), _say) for name in variables]
 
 
-def _playback(reference: str, config: Path | None) -> Answerer:
+def _playback(reference: str, config: Path | None) -> Router:
     from workbench.project.references import open_conversation_of, open_trace
     from workbench.traces.proxy.playback import Playback
 
@@ -105,35 +115,76 @@ def _playback(reference: str, config: Path | None) -> Answerer:
     return Playback(trace, reference, _say)
 
 
-async def _run(command: list[str], answerer: Answerer, recorder: Recorder) -> int:
-    from workbench.traces.proxy.program import pointed_at, run_program
+async def _run(command: list[str], routers: list[Router], recorder: Recorder) -> int:
+    from workbench.traces.proxy.program import ADDRESS_VARIABLES, pointed_at, run_program
     from workbench.traces.proxy.server import serving
 
-    async with serving(answerer, recorder, _say) as address:
-        environment = pointed_at(address, os.environ)
+    async with AsyncExitStack() as stack:
+        addresses = [await stack.enter_async_context(serving(r, recorder, _say)) for r in routers]
+        environment = pointed_at(addresses[0], os.environ)
+        environment.update(zip(ADDRESS_VARIABLES, addresses, strict=False))
         if recorder.replaying and not environment.get("OPENAI_API_KEY"):
             environment["OPENAI_API_KEY"] = "replay"  # SDKs refuse to start without one
         return await run_program(command, environment)
 
 
-def _summary(recorder: Recorder, answerer: Answerer, file: Path | None) -> str:
+def _save(trace: Trace, file: Path, *, has_failed: bool) -> bool:
+    """Write the run, unless it is empty, or failed and would replace a fuller one."""
+    from workbench.traces.file import load_trace, save_trace
+
+    if not trace.events:
+        _say(f"{file} is left as it was." if file.exists() else f"{file} was not written.")
+        return False
+    if file.is_file() and (has_failed or any(root.status != "ok" for root in trace.tree.roots)):
+        try:
+            before = _answers(load_trace(file))
+        except FileError:
+            before = 1  # whatever it holds is more than no answer
+        if _answers(trace) < before:
+            _say(f"{file} is left as it was, since this run failed and got fewer answers.")
+            return False
+    save_trace(trace, file)
+    return True
+
+
+def _answers(trace: Trace) -> int:
+    steps = trace.tree.steps.values()
+    return sum(step.kind in ("chat", "embedding") and step.status == "ok" for step in steps)
+
+
+def _summary(
+    recorder: Recorder, router: Router, refused: int, file: Path | None, env_files: list[EnvFile]
+) -> str:
     from shlex import quote
 
     from workbench.display.figures import plural
     from workbench.traces.proxy.playback import Playback
 
-    calls = plural(recorder.calls, "call")
-    if isinstance(answerer, Playback):
-        answered = f"Answered {plural(answerer.answers, 'call')} from the recording"
-        return f"{answered}; {answerer.misses} not recorded." if answerer.misses else f"{answered}."
+    if isinstance(router, Playback) and (router.answers or router.misses):
+        answered = f"Answered {plural(router.answers, 'call')} from the recording"
+        return f"{answered}; {router.misses} not recorded." if router.misses else f"{answered}."
+    refusals = f"Refused {plural(refused, 'call')}. " if refused else ""
     if not recorder.calls:
-        return (
-            "No model call came through. The program must take its server's address from "
-            "OPENAI_BASE_URL, and not set one of its own."
-        )
-    turns = plural(recorder.turns.count, "turn")
+        return f"{refusals}Nothing was recorded." if refused else _no_call(env_files)
+    calls, turns = plural(recorder.calls, "call"), plural(recorder.turns.count, "turn")
     shown = quote(str(file)) if file else recorder.id[:8]
-    return f"Recorded {calls} in {turns}. To see them: workbench replay {shown}"
+    return f"{refusals}Recorded {calls} in {turns}. To see them: workbench replay {shown}"
+
+
+def _no_call(files: list[EnvFile]) -> str:
+    from workbench.traces.proxy.routing import Destination, variable_for
+
+    message = (
+        "No model call came through. The program must take its server's address from "
+        "OPENAI_BASE_URL, and not set one of its own."
+    )
+    for file in files:
+        if file.is_likely and (name := variable_for("OPENAI_BASE_URL", file.values)):
+            return (
+                f"{message} If it loads {file} with override=True, its calls went straight to "
+                f"{Destination.of(file.values[name])}; load the file without that."
+            )
+    return message
 
 
 def _say(message: str) -> None:

@@ -35,6 +35,7 @@ _WITH_A_SIGNATURE = re.compile(r"st|se|skt|ske|expires|x_(amz|goog)_date")
 _URL = re.compile(r"([a-z][a-z0-9+.-]*://)(?:([^/?#\s]*)@)?([^?#\s]*)(?:\?([^#]*))?(#.*)?", re.I)
 _GENERATED = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.~:-]{16,}")
 _LONGEST_PLAIN_SEGMENT = 23
+_DEEPEST = 50
 
 
 def find_credentials(body: Json) -> tuple[Json, list[str]]:
@@ -59,7 +60,7 @@ class _Finder:
         self.found: list[str] = []
 
     def walk(self, value: Json, name: str, *, in_source: bool = False) -> Json:
-        if _CONTENT.search(name):
+        if isinstance(value, int | float) or _CONTENT.search(name):
             return value
         if _CREDENTIAL.search(name) or _HEADERS.search(name):
             return self._blank(value, name)
@@ -141,9 +142,17 @@ def _snake(name: object) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", str(name)).lower()
 
 
+def _is_shallow(value: Json, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return True
+    items = value.values() if isinstance(value, dict) else value
+    return depth > 0 and all(_is_shallow(item, depth - 1) for item in items)
+
+
 def _embedded(text: str) -> Json:
     """Logs and spans hold a body as a string of JSON."""
     try:
-        return json.loads(text) if text.startswith(("{", "[")) else None
+        data = json.loads(text) if text.startswith(("{", "[")) else None
+        return data if _is_shallow(data, _DEEPEST) else None
     except (ValueError, RecursionError):
         return None

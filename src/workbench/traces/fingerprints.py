@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from workbench.core.chat import ChatRequest, ChatResponse
+from workbench.core.credentials import find_credentials
 from workbench.core.events import Payload
 from workbench.core.jsondata import Json, JsonObject, digest, without_blanks
 from workbench.core.messages import AiMessage, Attachment, Message, ToolMessage, UserMessage
@@ -151,5 +152,6 @@ def _arguments(text: str) -> str:
 
 
 def _attachment(attachment: Attachment) -> str:
-    content = attachment.url or hashlib.blake2b(attachment.data or b"", digest_size=8).hexdigest()
+    url, _ = find_credentials(attachment.url)  # a link may be signed anew for each run
+    content = url or hashlib.blake2b(attachment.data or b"", digest_size=8).hexdigest()
     return f"{attachment.name or attachment.media_type} {content}"

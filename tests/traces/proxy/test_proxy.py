@@ -288,3 +288,51 @@ async def test_an_imported_trace_answers_either_api():
     async with proxied(trace_from_text(logged, "log", service="log")) as run:
         assert (await run.sdk.chat.completions.create(**HELLO)).choices[0].message.content == "Hi"
         assert (await run.sdk.responses.create(model="m", input="Hello")).output_text == "Hi"
+
+
+def with_credentials(key):
+    image = {"type": "image_url", "image_url": {"url": f"https://files.test/a.png?sig={key}"}}
+    return {
+        "model": "m",
+        "messages": [{"role": "user", "content": [{"type": "text", "text": "Hi"}, image]}],
+        "tools": [{"type": "mcp", "authorization": key, "headers": {"X-Pin": "pin4711"}}],
+        "data_sources": [{"parameters": {"authentication": {"type": "api_key", "key": key}}}],
+    }
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        mock.completion(f"It is {KEY}."),
+        streamed(*mock.says("It is ", KEY[:9], KEY[9:], ". Yes")),
+        mock.error(401, f"{KEY} is wrong."),
+    ],
+)
+async def test_credentials_in_a_body_reach_only_the_server_and_may_be_rotated(reply):
+    with mock.serve(reply) as server:
+        async with proxied(server.url) as run:
+            first = await run.http.post("/chat/completions", json=with_credentials(KEY))
+    assert server.requests == [with_credentials(KEY)]
+    assert KEY[9:] not in run.text and "pin4711" not in run.text
+    async with proxied(run.trace) as again:
+        second = await again.http.post("/chat/completions", json=with_credentials("rotated-4712"))
+    assert second.status_code == first.status_code and "[secret]" in second.text
+
+
+def test_an_import_keeps_no_credential_of_a_log_or_a_span():
+    def imported(record):
+        return trace_text(trace_from_text(json.dumps(record), "it", service="app"))
+
+    request = json.dumps({**HELLO, "api_key": KEY})
+    text = imported({"request": {"body": request}, "response": mock.completion(KEY).body})
+    assert KEY not in text and "[secret]" in text
+    attributes = {
+        "openinference.span.kind": "LLM",
+        "llm.invocation_parameters": json.dumps({"extra_body": {"api_key": "in-a-span-4711"}}),
+    }
+    span = {
+        "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in attributes.items()],
+        "status": {"code": 2, "message": "in-a-span-4711 is wrong."},
+    }
+    text = imported({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
+    assert "[secret] is wrong" in text

@@ -98,3 +98,35 @@ def test_a_program_that_made_no_call_is_explained(server):
 def test_the_proxy_is_exempt_from_an_http_proxy():
     changed = pointed_at("address", {"HTTP_PROXY": "p", "NO_PROXY": "inside"})
     assert (changed["NO_PROXY"], changed["OPENAI_API_BASE"]) == ("inside,127.0.0.1", "address")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--", sys.executable, "-S", "-c", ""],
+        ["--", "no-such-program"],
+        ["--", *COMMAND],  # the server has no more replies
+        ["--replay", "run.json", "--", *COMMAND],
+        ["--replay", "last", "--", sys.executable, "-S", "changed.py"],
+    ],
+)
+def test_a_run_that_fails_or_makes_no_call_leaves_the_file(server, tmp_path, arguments):
+    (tmp_path / "changed.py").write_text(APP.replace('"content": "3"', '"content": "4"'))
+    run("record", "--trace", "run.json", "--", *COMMAND)
+    before = (tmp_path / "run.json").read_bytes()
+    run("record", "--trace", "run.json", *arguments)
+    assert (tmp_path / "run.json").read_bytes() == before
+
+
+def test_a_run_with_as_many_answers_replaces_the_file(server):
+    run("record", "--trace", "run.json", "--", *COMMAND)
+    server.replies.extend([REPLIES[0], mock.completion("Drei")])
+    run("record", "--trace", "run.json", "--", *COMMAND)
+    assert load_trace("run.json").turns[0].text == "Drei"
+
+
+@pytest.mark.parametrize("code", ["", "try: import changed\nexcept OSError: pass"])
+def test_a_replay_that_did_not_answer_the_program_fails(server, tmp_path, code):
+    (tmp_path / "changed.py").write_text(APP.replace("1 + 2?", "2 + 2?"))
+    run("record", "--", *COMMAND)
+    assert run("record", "--replay", "last", "--", sys.executable, "-S", "-c", code).status == 1

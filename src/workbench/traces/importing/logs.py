@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from workbench.core.chat import ChatRequest, ChatResponse
+from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ModelError
 from workbench.core.gate import describe_failure
 from workbench.core.jsondata import Json, JsonObject
@@ -38,6 +39,8 @@ class _Entry:
 def tell_logs(records: Sequence[tuple[str, Json]], turns: Turns, seed: str, time: float) -> None:
     """Tell the calls in `records`, each of which comes with its place in the file."""
     log = _Log(turns, seed, time)
+    for _, record in records:
+        hide_credentials(record)  # a trace takes none from here, but an answer may echo one
     if all(is_message(record) for _, record in records):
         log.add(_Entry("", {"messages": [record for _, record in records]}))
     else:

@@ -11,6 +11,7 @@ import json
 import mimetypes
 from dataclasses import replace
 
+from workbench.core.credentials import hide_credentials
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import (
     AiMessage,
@@ -242,7 +243,7 @@ def _attachment(part: JsonObject) -> Attachment | None:
     media_type = media_type or (name and mimetypes.guess_type(name)[0]) or ""
     media_type = media_type or ("image/*" if is_image else "application/octet-stream")
     if url:
-        return Attachment(media_type, url=url, name=name)
+        return Attachment(media_type, url=hide_credentials(url), name=name)
     try:
         return Attachment(media_type, base64.b64decode(encoded), name=name) if encoded else None
     except ValueError:  # logs often cut the data short

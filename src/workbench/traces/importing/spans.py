@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from workbench.core.chat import ChatRequest
+from workbench.core.credentials import hide_credentials
 from workbench.core.events import Listener, Payload
 from workbench.core.jsondata import digest
 from workbench.core.messages import AiMessage, Message, ToolCall, ToolMessage
@@ -46,6 +47,9 @@ class _Node:
 
 
 def tell_spans(spans: Sequence[Span], listener: Listener, service: str, details: Payload) -> None:
+    for span in spans:
+        if conventions.kind_of(span) not in ("tool", "retrieval"):  # theirs is the model's text
+            span.attributes = hide_credentials(span.attributes)
     roots = _roots(spans)
     if not roots:
         raise ShapeError("has no span with GenAI or OpenInference attributes")

@@ -11,6 +11,8 @@ from typing import Protocol
 from workbench.core.jsondata import JsonObject
 from workbench.traces.proxy.recorder import Call
 
+Headers = Sequence[tuple[bytes, bytes]]
+
 
 @dataclass(frozen=True)
 class Request:
@@ -19,7 +21,7 @@ class Request:
     method: str
     path: str
     query: str
-    headers: Sequence[tuple[bytes, bytes]]
+    headers: Headers
     content: bytes | AsyncIterator[bytes]
     api: str | None = None
     """With `body` and `call`, set for a request that is traced."""
@@ -49,11 +51,18 @@ class Answerer(Protocol):
     url: str
     is_public: bool
 
+    def answer(self, request: Request) -> AbstractAsyncContextManager[Reply]:
+        """Give the reply. A ModelError, also from its pieces, means that there is none."""
+
+
+class Router(Protocol):
+    """Chooses who answers each request."""
+
     async def prepare(self) -> None:
         """Do what the first request would otherwise wait for."""
 
-    def answer(self, request: Request) -> AbstractAsyncContextManager[Reply]:
-        """Give the reply. A ModelError, also from its pieces, means that there is none."""
+    def route(self, headers: Headers) -> Answerer:
+        """A ModelError means that nobody may get the request."""
 
     async def close(self) -> None: ...
 

@@ -19,7 +19,7 @@ from workbench.traces.fingerprints import fingerprint
 from workbench.traces.importing.replies import packed_vector
 from workbench.traces.importing.steps import last_question
 from workbench.traces.proxy import answers
-from workbench.traces.proxy.exchange import Reply, Request, error_body
+from workbench.traces.proxy.exchange import Headers, Reply, Request, error_body
 
 NOT_RECORDED = "not_recorded"
 _JSON = "application/json"
@@ -45,6 +45,9 @@ class Playback:
 
     async def prepare(self) -> None:
         pass
+
+    def route(self, headers: Headers) -> Playback:
+        return self
 
     @asynccontextmanager
     async def answer(self, request: Request) -> AsyncIterator[Reply]:

@@ -15,19 +15,15 @@ from pathlib import Path
 from workbench.core.errors import UsageError
 from workbench.core.running import in_thread
 
-_ADDRESS_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
+ADDRESS_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 _PASSED_ON = (*_FROM_THE_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh", ".php", ".jar", ".go")
 
 
-def configured_address(environment: Mapping[str, str]) -> str | None:
-    return next(filter(None, (environment.get(name) for name in _ADDRESS_VARIABLES)), None)
-
-
 def pointed_at(address: str, environment: Mapping[str, str]) -> dict[str, str]:
     """Return `environment` with OpenAI's address replaced, and exempt from any HTTP proxy."""
-    changed = {**environment, **dict.fromkeys(_ADDRESS_VARIABLES, address)}
+    changed = {**environment, **dict.fromkeys(ADDRESS_VARIABLES, address)}
     if any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
         exempt = environment.get("no_proxy") or environment.get("NO_PROXY") or ""
         if exempt != "*":

@@ -10,10 +10,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from workbench.core.chat import ChatRequest, Usage
+from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ModelError
-from workbench.core.events import Failure, Listener, Payload
+from workbench.core.events import Channel, Failure, Listener, Payload
 from workbench.core.gate import describe_failure
 from workbench.core.jsondata import JsonObject, without_blanks
+from workbench.core.secrets import StreamRedactor, redact
 from workbench.models.prices import PriceList
 from workbench.models.wire.failures import AttemptError, refusal
 from workbench.models.wire.shapes import as_count, as_object, as_objects, as_text
@@ -46,6 +48,7 @@ class Recorder:
 
     def begin(self, api: str, body: JsonObject, url: str, *, is_public: bool = False) -> Call:
         """Open the steps of a request to the server at `url`, or raise ShapeError."""
+        body = hide_credentials(body)
         prices = PriceList(model_of(body), None, url if is_public else None)
         seed = [self.id, self.calls]
         call = (
@@ -101,7 +104,7 @@ class Call(ABC):
     def fail(self, error: ModelError) -> None:
         if not self._is_over:
             failure = describe_failure(error)
-            body = self._refusal.decode(errors="replace")
+            body = hide_credentials(self._refusal.decode(errors="replace"))
             self._end_http({"body": body} if body else {}, failure)
             self._failed(failure, isinstance(error, AttemptError) and error.transient)
 
@@ -159,6 +162,7 @@ class _ChatCall(Call):
         self._open = recorder.turns.begin(seed, time.time(), model, self._request)
         self._reply = ChatReply(api, self._request, origin, self)
         self._whole: JsonObject = {}
+        self._redactors: dict[Channel, StreamRedactor] = defaultdict(StreamRedactor)
         self._contents: dict[int, list[str]] = defaultdict(list)
         parameters = {key: value for key, value in body.items() if key not in _IN_THE_REQUEST}
         if built_in := [tool for tool in as_objects(body.get("tools")) if not is_function(tool)]:
@@ -168,10 +172,17 @@ class _ChatCall(Call):
         super().__init__(self._open.step, "chat", input, {**http, "parameters": parameters})
 
     def text(self, piece: str) -> None:
-        self._open.step.stream(time.time(), "text", piece)
+        self._stream("text", piece)
 
     def reasoning(self, piece: str) -> None:
-        self._open.step.stream(time.time(), "reasoning", piece)
+        self._stream("reasoning", piece)
+
+    def _stream(self, channel: Channel, piece: str) -> None:
+        self._open.step.stream(time.time(), channel, self._redactors[channel].feed(piece))
+
+    def _flush(self) -> None:
+        for channel, redactor in self._redactors.items():
+            self._open.step.stream(time.time(), channel, redactor.flush())
 
     @property
     def _is_whole(self) -> bool:
@@ -200,15 +211,21 @@ class _ChatCall(Call):
         contents = ["".join(self._contents[index]) for index in sorted(self._contents)]
         if not kept and contents not in ([], [response.message.text]):
             kept = completion_of(response, contents)
-        self._end_http({"reply": kept})
+        spelt = "".join(item.token for item in response.logprobs)
+        if redact(spelt) != spelt:  # token by token, a key would not be recognised
+            response, kept = replace(response, logprobs=()), {}
+        self._flush()
+        self._end_http({"reply": hide_credentials(kept)})
         recorder = self._recorder
         recorder.requests.remember(self._body, self._request, self._reply.id, response.message)
         recorder.turns.answered(self._open, time.time(), response, reused=recorder.replaying)
 
     def _failed(self, error: Failure, may_repeat: bool) -> None:
+        self._flush()
         self._recorder.turns.failed(self._open, time.time(), error, may_repeat=may_repeat)
 
     def _abandoned(self) -> None:
+        self._flush()
         self._recorder.turns.abandoned(self._open, time.time())
 
 

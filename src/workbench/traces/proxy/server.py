@@ -17,7 +17,7 @@ from workbench.core.text import one_line
 from workbench.models.wire.endpoint import hide_secret_values
 from workbench.storage.files import MEGABYTE
 from workbench.traces.jsontext import read_json
-from workbench.traces.proxy.exchange import Answerer, Reply, Request, error_body
+from workbench.traces.proxy.exchange import Answerer, Reply, Request, Router, error_body
 from workbench.traces.proxy.recorder import PATHS, Call, Recorder
 from workbench.traces.shapes import ShapeError
 
@@ -43,10 +43,10 @@ _OF_ONE_CONNECTION = frozenset(
 
 @asynccontextmanager
 async def serving(
-    answerer: Answerer, recorder: Recorder, report: Callable[[str], None]
+    router: Router, recorder: Recorder, report: Callable[[str], None]
 ) -> AsyncIterator[str]:
     """Serve on loopback, and give the base address. Without its random path, nothing answers."""
-    async with aclosing(_Proxy(answerer, recorder, report)) as proxy:
+    async with aclosing(_Proxy(router, recorder, report)) as proxy:
         # The terminal is the program's, and a logged request would show the path.
         silent = logging.Logger("workbench.proxy", logging.CRITICAL)
         server = web.Server(proxy.handle, handler_cancellation=True, access_log=None, logger=silent)
@@ -60,19 +60,17 @@ async def serving(
 
 
 class _Proxy:
-    def __init__(
-        self, answerer: Answerer, recorder: Recorder, report: Callable[[str], None]
-    ) -> None:
+    def __init__(self, router: Router, recorder: Recorder, report: Callable[[str], None]) -> None:
         self.base = f"/{secrets.token_hex(16)}/v1"
-        self._answerer = answerer
+        self._router = router
         self._recorder = recorder
         self._report = report
-        self._prepared = asyncio.create_task(answerer.prepare())
+        self._prepared = asyncio.create_task(router.prepare())
 
     async def aclose(self) -> None:
         self._prepared.cancel()
         self._recorder.close()
-        await self._answerer.close()
+        await self._router.close()
 
     async def handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
         target, _, query = incoming.raw_path.partition("?")
@@ -83,9 +81,10 @@ class _Proxy:
         call = None
         try:
             await asyncio.shield(self._prepared)
-            request = await self._read(incoming, path, query)
+            answerer = self._router.route(incoming.raw_headers)
+            request = await self._read(incoming, path, query, answerer)
             call = request.call
-            async with self._answerer.answer(request) as reply:
+            async with answerer.answer(request) as reply:
                 return await _relay(incoming, reply, call)
         except ModelError as error:
             if call:
@@ -100,7 +99,9 @@ class _Proxy:
             if call:
                 await call.abandon()
 
-    async def _read(self, incoming: web.BaseRequest, path: str, query: str) -> Request:
+    async def _read(
+        self, incoming: web.BaseRequest, path: str, query: str, answerer: Answerer
+    ) -> Request:
         if "websocket" in incoming.headers.get("Upgrade", "").lower():
             raise self._refusal("workbench record does not carry WebSockets.", 501)
         if incoming.headers.get("Expect", "").lower() == "100-continue":
@@ -115,7 +116,6 @@ class _Proxy:
             return Request(incoming.method, path, query, headers, content)
         data = await self._body(incoming)
         request = Request("POST", path, query, headers, data)
-        answerer = self._answerer
         try:
             body = read_json(data.decode("utf-8-sig", errors="replace"))
             if type(body) is not dict:

@@ -14,7 +14,7 @@ from workbench.core.text import one_line
 from workbench.models.prices import PriceList
 from workbench.models.wire.endpoint import Address
 from workbench.models.wire.failures import AttemptError, cut_short
-from workbench.traces.proxy.exchange import Reply, Request
+from workbench.traces.proxy.exchange import Headers, Reply, Request
 
 _CONNECT_SECONDS = 30  # any other time-out is the program's own
 
@@ -44,6 +44,9 @@ class Upstream:
     async def prepare(self) -> None:
         if self.is_public:
             await in_thread(PriceList("", None, self.url).load)
+
+    def route(self, headers: Headers) -> Upstream:
+        return self
 
     @asynccontextmanager
     async def answer(self, request: Request) -> AsyncIterator[Reply]:
