@@ -12,7 +12,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def private_state(tmp_path_factory, monkeypatch):
     """Keep every test away from the developer's own state, config and keys."""
-    monkeypatch.setattr(secrets, "_secrets", ())  # a process never forgets a key
+    monkeypatch.setattr(secrets, "_known", secrets._Known())  # keys outlive a test
     monkeypatch.setenv("WORKBENCH_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
     for name in list(os.environ):

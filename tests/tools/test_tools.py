@@ -299,7 +299,8 @@ async def test_a_cancel_answers_unfinished_calls_and_drops_late_results():
     release.set()
     await asyncio.to_thread(returned.wait, 10)
     results = [message.text for message in memory.messages[2:]]
-    assert results[0] == "2" and results[1] == results[2] and "cancelled" in results[1]
+    assert results[0] == "2" and "may have taken effect" in results[1]
+    assert "It did not run" in results[2]
     assert [(e.name, e.failed) for e in captured.invocation.tool_executions] == [
         ("add", False),
         ("slow", True),

@@ -158,7 +158,6 @@ def test_unknown_events_and_keys_survive(document):
 
 
 async def test_secrets_are_not_written(monkeypatch):
-    monkeypatch.setattr(secrets, "_secrets", ())
     key, digits = 'sk-"é-0123456789', "17982204"
     model = ScriptedModel(tool_call("add", a=key), f"It is {key}!")
     events = []

@@ -204,7 +204,6 @@ async def test_size_grows_with_tool_rounds_and_not_their_square(tmp_path):
 
 
 async def test_secrets_never_reach_the_database(store, monkeypatch):
-    monkeypatch.setattr(secrets, "_secrets", ())
     key = "sk-Live-0123456789"
     secrets.register_secret(key)
     await turn(store, key, tool_call("weather", city=key), f"{key} \ud800", tools=[weather])

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-import threading
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, StrictBool
 
+from workbench.core import forks
 from workbench.core.errors import ConfigError
 from workbench.core.running import all_of
 from workbench.core.secrets import register_secret
@@ -51,7 +51,7 @@ class McpServers:
         self._servers: dict[str, McpServer] = {}
         self._faults: dict[str, str] = {}
         self._retired: list[McpServer] = []
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def start(self) -> None:
         for server in self._current():
@@ -62,7 +62,7 @@ class McpServers:
         await all_of(server.check(PATIENCE_SECONDS) for server in self._current())
 
     def known_tools(self) -> list[Tool]:
-        return self._gather()[0]
+        return [tool for server in self._current() for tool in server.known_tools]
 
     @property
     def have_answered(self) -> bool:
@@ -71,28 +71,31 @@ class McpServers:
         return not self._faults and all(s.known_tools and not s.problem for s in servers)
 
     def problems(self) -> list[str]:
+        return [*self.outages(), *self.clashes().values()]
+
+    def outages(self) -> list[str]:
+        """Why tools may be missing: a message for each server that is down or wrongly set up."""
         down = [server.problem for server in self._current()]
-        return [*self._faults.values(), *filter(None, down), *self._gather()[1]]
+        return [*self._faults.values(), *filter(None, down)]
+
+    def clashes(self) -> dict[str, str]:
+        """A message for each tool name that a server shares with tools/ or another server."""
+        owners, found = dict.fromkeys(self._project.tool_files.tools, "tools/"), {}
+        for server in self._current():
+            table = f"[mcp.{server.name}]"
+            for name in (tool.name for tool in server.known_tools):
+                if owners.setdefault(name, table) != table:
+                    found[name] = (
+                        f"{table} and {owners[name]} both have a tool named {name!r}. "
+                        f"Give {table} a prefix."
+                    )
+        return found
 
     def close(self) -> None:
         servers = [*self._servers.values(), *self._retired]
         for wait in (False, True):  # so that they end side by side
             for server in servers:
                 server.close(wait=wait)
-
-    def _gather(self) -> tuple[list[Tool], list[str]]:
-        """Return the tools, and a message for each server whose names are taken."""
-        owners = dict.fromkeys(self._project.tool_files.tools, "tools/")
-        tools, clashes = [], []
-        for server in self._current():
-            table, offered = f"[mcp.{server.name}]", server.known_tools
-            if taken := [tool.name for tool in offered if tool.name in owners]:
-                clashes.append(
-                    f"{table} and {owners[taken[0]]} both have a tool named {taken[0]!r}. That of "
-                    f"{owners[taken[0]]} is used; give {table} a prefix to have both."
-                )
-            tools += [tool for tool in offered if owners.setdefault(tool.name, table) == table]
-        return tools, clashes
 
     def _current(self) -> list[McpServer]:
         """Return the servers, after replacing those whose tables have changed."""

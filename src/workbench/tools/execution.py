@@ -22,6 +22,12 @@ from workbench.core.secrets import redact
 from workbench.tools.tool import Tool
 
 MAX_RESULT_CHARACTERS = 10_000_000
+UNKNOWN_RESULT = (
+    "The program stopped while this call was running. Its outcome is not known: it may have taken "
+    "effect. Check before you call it again."
+)
+NOT_RUN_RESULT = "The program stopped before this call began. It did not run."
+NOT_STARTED_RESULT = "The call was cancelled before it began. It did not run."
 
 
 @dataclass(frozen=True)
@@ -109,6 +115,7 @@ class ToolRound:
         policy: ToolPolicy,
         hooks: Hooks,
         context: InvocationContext,
+        checkpoint: Callable[[Sequence[ToolMessage]], Awaitable[None]] | None = None,
     ) -> None:
         self._calls = calls
         self._tools = tools
@@ -116,7 +123,9 @@ class ToolRound:
         self._hooks = hooks
         self._context = context
         self._approvals = asyncio.Lock()  # a person answers one question at a time
-        self.results = [ToolMessage(c.id, c.name, CANCELLED_RESULT, failed=True) for c in calls]
+        self._checkpoint = checkpoint
+        self._if_killed = [ToolMessage(c.id, c.name, NOT_RUN_RESULT, failed=True) for c in calls]
+        self.results = [ToolMessage(c.id, c.name, NOT_STARTED_RESULT, failed=True) for c in calls]
         self.ran = False
         """Whether any tool was started."""
 
@@ -126,10 +135,20 @@ class ToolRound:
 
     async def run(self) -> None:
         if self._policy.concurrent:
-            await all_of(self._answer(index) for index in range(len(self._calls)))
+            await all_of(self._settle(index) for index in range(len(self._calls)))
         else:
             for index in range(len(self._calls)):
-                await self._answer(index)
+                await self._settle(index)
+
+    async def _settle(self, index: int) -> None:
+        await self._answer(index)
+        await self._save(index, self.results[index])
+
+    async def _save(self, index: int, result: ToolMessage) -> None:
+        """Say what the model is to be told of this round, should the process be killed now."""
+        self._if_killed[index] = result
+        if self._checkpoint and self.ran:
+            await self._checkpoint(tuple(self._if_killed))
 
     async def _answer(self, index: int) -> None:
         call = self._calls[index]
@@ -153,6 +172,8 @@ class ToolRound:
             "tool", call.name, {"call_id": call.id, "arguments": to_json(arguments)}, gated=True
         )
         self.ran = True
+        await self._save(index, ToolMessage(call.id, call.name, UNKNOWN_RESULT, failed=True))
+        self.results[index] = ToolMessage(call.id, call.name, CANCELLED_RESULT, failed=True)
         try:
             text = (await step.perform(run))["result"]
         except ReplayError:
