@@ -195,15 +195,17 @@ def prune(
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Erase the traces that meet every condition, with their branches.
+    """Erase the traces that meet every condition, with their branches and their memory.
 
     \b
     Examples:
       workbench traces prune --older-than 30d --dry-run
       workbench traces prune --keep 1000
     """
+    from workbench.core.jsondata import without_blanks
     from workbench.display.figures import plural
     from workbench.display.lines import Printer
+    from workbench.project import pruning
     from workbench.project.references import open_store
 
     if older_than is None and keep is None and status is None and conversation is None:
@@ -212,22 +214,33 @@ def prune(
             "--conversation ID. --keep 0 erases all."
         )
     with closing(open_store(config)) as store:
+        until = _moment("--older-than", older_than)
+        whole = until is None and not keep and status is None
+        untraced = pruning.untraced_conversations(store) if whole else []
+        if conversation is not None:
+            untraced = [id for id in untraced if id == conversation]
+            conversation = conversation if untraced else store.conversation_id(conversation)
         found = store.search(
             status=status.value if status else None,
-            until=_moment("--older-than", older_than),
-            conversation=None if conversation is None else store.conversation_id(conversation),
+            until=until,
+            conversation=conversation,
             limit=None,
         )
         latest = {summary.id for summary in store.search(branches=False, limit=keep or 0)}
         doomed = store.with_branches([s for s in found if not latest & {s.id, s.origin}])
         if not dry_run:
-            store.delete(doomed)
+            everything = whole and conversation is None
+            pruning.prune(
+                store, doomed, untraced=untraced, by_age=status is None, everything=everything
+            )
     if as_json:
-        print_json({"erased": [summary.id for summary in doomed], "dry_run": dry_run})
+        erased = [summary.id for summary in doomed]
+        print_json({"erased": erased, "dry_run": dry_run} | without_blanks(memories=untraced))
         return
     if dry_run and doomed:
         Printer(sys.stdout).print(*_table(doomed))
-    print(f"{'Would erase' if dry_run else 'Erased'} {plural(len(doomed), 'trace')}.")
+    more = f", and the memory of {plural(len(untraced), 'conversation')} with none" * bool(untraced)
+    print(f"{'Would erase' if dry_run else 'Erased'} {plural(len(doomed), 'trace')}{more}.")
 
 
 def _table(summaries: list[InvocationSummary]) -> list[Line]:

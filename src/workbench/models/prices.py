@@ -38,6 +38,7 @@ class PriceList:
         self._model = model
         self._configured = configured
         self._public_url = public_url
+        self.is_listed = public_url is not None
 
     def load(self) -> None:
         """Do the slow import that the first quote would otherwise wait for."""
@@ -45,6 +46,10 @@ class PriceList:
         if self._public_url:
             importlib.import_module("genai_prices.data_snapshot").get_snapshot()
             _is_loaded = True
+
+    def context_window(self) -> int | None:
+        """Return the catalogue's figure. This blocks, for the import."""
+        return self._listed(None, None).context_window
 
     async def quote(
         self, usage: Usage | None, answered_by: str | None = None, *, reported: float | None = None

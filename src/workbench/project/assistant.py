@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from workbench.core import gate
 from workbench.core.chat import ChatSettings
 from workbench.core.context import DEFAULT_MEMORY_ID
-from workbench.core.errors import ConfigError, suggest
+from workbench.core.errors import ConfigError, ToolError, UsageError, suggest
 from workbench.core.events import Listener, Payload
 from workbench.core.hooks import Hooks
 from workbench.core.jsondata import without_blanks
 from workbench.core.messages import Message, SystemMessage, UserMessage
 from workbench.core.sources import Augmentor
+from workbench.core.tokens import estimate_message_tokens
 from workbench.guardrails.verdicts import Guardrail, Stage
 from workbench.memory.stores import MemoryStore
 from workbench.memory.window import ChatMemory
 from workbench.models.factory import learn_key
+from workbench.models.prices import PriceList
 from workbench.models.protocols import ChatModel
 from workbench.project.config import AssistantConfig
 from workbench.project.overrides import Overrides
@@ -29,7 +32,8 @@ from workbench.services.plan import Plan
 from workbench.tools.execution import Approver, ToolPolicy
 from workbench.tools.tool import Tool
 
-DEFAULT_MAX_MESSAGES = 40
+DEFAULT_MEMORY_TOKENS = 16_000
+_FITS_ANY_MODEL = 2000  # tokens; half of the smallest context in the price catalogue
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +99,7 @@ class Assistant:
         if self.config.tools is None:
             return list(known.values())
         missing = [name for name in self.config.tools if name not in known]
-        # A broken file or server may hold the missing tool, and is reported already.
+        # A broken file or server may hold the missing tool, and a turn fails for that.
         if missing and not files.problems and (not servers or servers.have_answered):
             places = "tools/ or on an MCP server" if servers else "tools/"
             raise ConfigError(
@@ -105,25 +109,71 @@ class Assistant:
         return [known[name] for name in dict.fromkeys(self.config.tools) if name in known]
 
     def new_memory(self, id: Hashable = None, store: MemoryStore | None = None) -> ChatMemory:
-        """Return a memory with this assistant's window: a scratch one, unless a store is given."""
-        tokens = self.config.max_memory_tokens
-        messages = self.config.max_messages or (None if tokens else DEFAULT_MAX_MESSAGES)
-        return ChatMemory(id, max_messages=messages, max_tokens=tokens, store=store)
+        """Return a memory with this assistant's window: a scratch one, unless a store is given.
+
+        With a store, this blocks.
+        """
+        messages, tokens = self.config.max_messages, self.config.max_memory_tokens
+        if messages or tokens:
+            return ChatMemory(id, max_messages=messages, max_tokens=tokens, store=store)
+        memory = ChatMemory(id, max_tokens=DEFAULT_MEMORY_TOKENS, store=store)
+        with suppress(UsageError):  # a model that cannot be made fails the turn, with its reason
+            if not self.config.service and (context := _context_of(self.model, memory)):
+                memory.max_tokens = min(DEFAULT_MEMORY_TOKENS, max(1, context // 2))
+        return memory
+
+    def window_on(self, memory: ChatMemory) -> ChatMemory:
+        """Return a memory of `new_memory` as the next turn will see it."""
+        return memory
 
     def check(self) -> None:
         """Raise what is wrong with its config, without calling a model."""
-        self.plan(TurnRequest(message=UserMessage("")))
+        # A tool file that is broken fails each turn, but the chat stays open while it is mended.
+        unequipped = type(self)(
+            self.project, self.name, self.config, replace(self.overrides, tools=False)
+        )
+        unequipped.plan(TurnRequest(message=UserMessage("")))
 
     async def answer(self, request: TurnRequest) -> object:
+        self.project.require_config()
         if self.overrides.tools and (servers := self.project.mcp):
             await servers.ready()
+            self._require_tools(servers.outages(), servers.clashes())
         plan = self.plan(request)
         if not gate.is_offline():
             await learn_key(plan.model)
         return (await invoke(plan)).output
 
+    def _require_tools(self, outages: Sequence[str], clashes: Mapping[str, str]) -> None:
+        """Raise unless every tool that it is to offer is there, and is the only one of its name."""
+        files, named = self.project.tool_files, self.config.tools
+        for name, clash in {**files.clashes, **clashes}.items():
+            if self.overrides.allows(name) and (named is None or name in named):
+                raise ConfigError(clash, code="duplicate_tool")
+        known = {tool.name for tool in self.tools()}
+        missing = [
+            name for name in named or () if self.overrides.allows(name) and name not in known
+        ]
+        reasons = " ".join([*files.broken, *outages])
+        if missing:
+            message = f"The assistant {self.name} needs the tool {missing[0]!r}, which is missing. "
+            message += reasons or suggest(missing[0], known)
+        elif reasons and named is None:
+            message = (
+                f"{reasons} The assistant {self.name} offers every tool, so it cannot answer. "
+                "Mend that, list the tools that it needs under `tools`, or use --no-tools."
+            )
+        else:
+            return
+        if outages and not files.broken:
+            raise ToolError(message, code="mcp_unavailable")
+        raise ConfigError(message, code="missing_tool")
+
     def plan(self, request: TurnRequest) -> Plan:
         config, overrides = self.config, self.overrides
+        # Only `answer` starts the servers, so until then one of them may have a named tool.
+        if overrides.tools and (config.tools is None or not self.project.config.mcp):
+            self._require_tools((), {})
         render_preamble, prompt_settings = self._preamble(request.approver)
 
         async def render(arguments: Mapping[str, Any]) -> Sequence[Message]:
@@ -200,3 +250,19 @@ class Assistant:
         from workbench.project.hooks import project_hooks
 
         return self.project.cached("hooks", lambda: project_hooks(self.project))
+
+
+def _context_of(model: ChatModel, memory: ChatMemory) -> int | None:
+    """Return how many tokens the model reads, if that is known and may matter for `memory`."""
+    if context := getattr(model, "context_window", None):
+        return int(context)
+    prices: PriceList | None = getattr(model, "prices", None)
+    if prices is None:
+        from workbench.models.local.model import EmbeddedModel
+        from workbench.models.local.runtime import DEFAULT_WINDOW
+
+        return DEFAULT_WINDOW if isinstance(model, EmbeddedModel) else None
+    # The catalogue takes long to load, which a short conversation need not wait for.
+    if prices.is_listed and sum(map(estimate_message_tokens, memory.messages)) > _FITS_ANY_MODEL:
+        return prices.context_window()
+    return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from workbench.core.errors import UsageError, suggest
 from workbench.core.events import Event, Listener, Progressed
 from workbench.core.invocation import Invocation
 from workbench.core.messages import Attachment, Message, UserMessage
+from workbench.core.running import in_thread
 from workbench.core.text import one_line
 from workbench.memory.window import ChatMemory
 from workbench.models import factory
@@ -23,6 +25,7 @@ from workbench.project.retrieval import document_index
 from workbench.traces.file import Trace, save_trace
 
 MAX_MESSAGE_CHARACTERS = 10_000_000
+_QUIET = logging.NullHandler()
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Conversation:
     def __init__(self, project: Project, overrides: Overrides | None = None) -> None:
         self.project = project
         self.overrides = overrides or Overrides()
+        # A chat shows a failing store among the project's problems, so once is enough.
+        logging.getLogger("workbench.traces").addHandler(_QUIET)
         self.start()
 
     def start(self, id: str | None = None, history: Sequence[Message] = ()) -> None:
@@ -82,7 +87,8 @@ class Conversation:
     @property
     def memory(self) -> ChatMemory:
         """What the model is reminded of. Switching memory off leaves this as it is."""
-        return self.assistant.new_memory(self.id, self.project.memory_store)
+        assistant = self.assistant
+        return assistant.window_on(assistant.new_memory(self.id, self.project.memory_store))
 
     def change(self, **overrides: Any) -> None:
         """Set fields of Overrides for the next turns. A change that cannot work raises."""
@@ -136,6 +142,9 @@ class Conversation:
                 f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters."
             )
         self.project.refresh()
+        self.project.require_config()
+        assistant = self.assistant
+        memory = await in_thread(assistant.new_memory, self.id, self.project.memory_store)
         turn_events: list[Event] = []
         all_events = self.events
 
@@ -146,7 +155,7 @@ class Conversation:
 
         request = TurnRequest(
             message=UserMessage(text, tuple(self.attachments)),
-            memory=self.memory,
+            memory=memory,
             memory_id=self.id,
             approver=approver_asking(ask_consent, self._always_approved),
             listeners=[keep, *self.project.listeners, *([listener] if listener else [])],
@@ -154,7 +163,7 @@ class Conversation:
             details={"conversation": self.id},
         )
         try:
-            await self.assistant.answer(request)
+            await assistant.answer(request)
         except Exception as error:
             if not turn_events:
                 raise

@@ -49,3 +49,7 @@ def state_folder(config: Path | None) -> Path:
 
 def traces_path(state: Path) -> Path:
     return state / "traces.db"
+
+
+def memory_path(state: Path) -> Path:
+    return state / "memory.db"

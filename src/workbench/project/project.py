@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -16,9 +15,14 @@ from workbench.models.protocols import ChatModel
 from workbench.project import code
 from workbench.project.config import AssistantConfig, Config, load_config
 from workbench.project.keys import hide_keys
-from workbench.project.places import CONFIG_NAME, find_config, state_folder, traces_path
-from workbench.tools.functions import tools_held_by
-from workbench.tools.tool import Tool
+from workbench.project.places import (
+    CONFIG_NAME,
+    find_config,
+    memory_path,
+    state_folder,
+    traces_path,
+)
+from workbench.project.tool_files import PYTHON_FILES, ToolFiles, load_tool_files
 from workbench.traces.store import TraceStore
 
 if TYPE_CHECKING:
@@ -26,15 +30,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 LOCAL_MODEL = "local"
-_PYTHON_FILES = "*.[pP][yY]"
-
-
-@dataclass(frozen=True)
-class ToolFiles:
-    """The tools in tools/*.py, and a message for each file or tool that could not be used."""
-
-    tools: dict[str, Tool]
-    problems: list[str]
 
 
 class Project:
@@ -47,7 +42,7 @@ class Project:
         hide_keys(self.config)
         self.state = state_folder(config_path)
         self.traces = TraceStore(traces_path(self.state))
-        self.memory_store = SqliteMemoryStore(self.state / "memory.db")
+        self.memory_store = SqliteMemoryStore(memory_path(self.state))
         self._built: dict[Hashable, Any] = {}
         self._models: dict[str, ChatModel] = {}
         self._mcp: McpServers | None = None
@@ -73,7 +68,7 @@ class Project:
     def refresh(self) -> bool:
         """Take up files that were saved since the last call, and say whether there were any.
 
-        A config that no longer parses becomes a problem, and the last good one stays in use.
+        A config that no longer parses leaves the last good one on show; see `require_config`.
         """
         stamps = self._read_stamps()
         if stamps == self._stamps:
@@ -84,10 +79,15 @@ class Project:
                 self.config, self._config_problem = load_config(self.config_path), None
                 hide_keys(self.config)
             except UsageError as error:
-                self._config_problem = f"{error} The last good config stays in use."
+                self._config_problem = str(error)
         self._built = {}
         code.forget_code()
         return True
+
+    def require_config(self) -> None:
+        """Raise if the config no longer parses, since nothing may run on an outdated one."""
+        if self._config_problem:
+            raise ConfigError(self._config_problem)
 
     def assistant(self, name: str | None = None) -> tuple[str, AssistantConfig]:
         """Return the named assistant; else `default`, the first, or one with no settings."""
@@ -111,7 +111,10 @@ class Project:
         table, _, other = name.partition(":")
         entry = self.config.models.get(name)
         if entry is None and other and table in self.config.models:
-            entry = self.config.models[table].model_copy(update={"model": other})
+            base = self.config.models[table]
+            server = {"base_url": base.base_url, "api_key_env": base.api_key_env}
+            other = factory.on_same_server(base.model, other, server)
+            entry = base.model_copy(update={"model": other})
         options = entry.model_dump(exclude_none=True) if entry else {"model": name}
         model = options.pop("model")
         if model.lower().endswith(".gguf") and ":" not in model[2:] and "base_url" not in options:
@@ -168,7 +171,7 @@ class Project:
         return [self.traces.record, self.cached("telemetry", lambda: telemetry_listener(self))]
 
     def problems(self) -> list[str]:
-        """What is wrong but does not stop a chat."""
+        """What is wrong with the project. A turn that depends on any of it fails."""
         found = [self._config_problem, *self.tool_files.problems]
         if self.mcp:
             found += self.mcp.problems()
@@ -178,32 +181,12 @@ class Project:
 
     def close(self) -> None:
         self.traces.close()
+        self.memory_store.close()
         if self._mcp:
             self._mcp.close()
 
-    def _tool_paths(self) -> list[Path]:
-        paths = (self.root / "tools").glob(_PYTHON_FILES) if self.config_path else ()
-        return sorted(path for path in paths if not path.name.startswith(("_", ".")))
-
     def _load_tools(self) -> ToolFiles:
-        loaded = ToolFiles({}, [])
-        origins: dict[str, str] = {}
-        for path in self._tool_paths():
-            shown = f"tools/{path.name}"
-            try:
-                tools = tools_held_by(code.load_file(self.root, path))
-            except UsageError as error:
-                loaded.problems.append(
-                    str(error) if path.name in str(error) else f"{shown}: {error}"
-                )
-                continue
-            for tool in tools:
-                first = loaded.tools.setdefault(tool.name, tool)
-                if origins.setdefault(tool.name, shown) != shown and first.spec != tool.spec:
-                    loaded.problems.append(
-                        f"{shown} and {origins[tool.name]} both have a tool named {tool.name!r}. "
-                        f"That of {origins[tool.name]} is used; rename the other."
-                    )
+        loaded = load_tool_files(self.root) if self.config_path else ToolFiles()
         self._watch_loaded_code()
         return loaded
 
@@ -214,7 +197,7 @@ class Project:
         paths = [*getattr(self, "_stamps", ())]
         if self.config_path:
             # A module that failed to import is not among the loaded files, and may yet be mended.
-            paths += [*self.root.glob("*.py"), *(self.root / "tools").rglob(_PYTHON_FILES)]
+            paths += [*self.root.glob("*.py"), *(self.root / "tools").rglob(PYTHON_FILES)]
             paths += [self.config_path, *self.prompts_folder.rglob("*")]
         return {path: _stamp(path) for path in paths}
 

@@ -15,6 +15,7 @@ from workbench.core.jsondata import digest
 from workbench.core.messages import Message, UserMessage
 from workbench.core.parsing.kinds import alternatives, item_type, unwrapped
 from workbench.core.running import in_thread
+from workbench.memory.window import ChatMemory
 from workbench.models.protocols import ChatModel
 from workbench.project.arguments import bind_arguments, parameter_hints
 from workbench.project.assistant import Assistant, TurnRequest
@@ -54,6 +55,13 @@ class ServiceAssistant(Assistant):
     def tools(self) -> list[Tool]:
         return list({tool.name: tool for plan in self._plans() for tool in plan.tools}.values())
 
+    def window_on(self, memory: ChatMemory) -> ChatMemory:
+        with suppress(UsageError):  # code that does not import is reported by `tools` and `check`
+            if service_method(self._function()):
+                request = TurnRequest(message=UserMessage(""), memory=memory, memory_id=memory.id)
+                return self.plan(request).memory or memory
+        return memory
+
     def check(self) -> None:
         self._other_model()
         self._bound(TurnRequest(message=UserMessage("")), checking=True)
@@ -62,6 +70,7 @@ class ServiceAssistant(Assistant):
         return {**super().details(request), "message": request.message.text}
 
     async def answer(self, request: TurnRequest) -> object:
+        self.project.require_config()
         # The project's code is imported on a thread, where it may make sync calls of its own.
         function = await in_thread(self._function)
         system = self.overrides.system

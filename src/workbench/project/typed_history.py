@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,6 +29,17 @@ class TypedHistory:
             rows = connection.execute("SELECT text FROM entries ORDER BY number")
             return [text.decode() for (text,) in rows]
         return []
+
+    def erase(self, texts: Iterable[str] | None) -> None:
+        """Erase these entries, or with None all, leaving none of their text."""
+        if not self._database.path.exists():
+            return
+        doomed = {redact(text).strip().encode(errors="replace").decode() for text in texts or ()}
+        with self._database.writing() as connection:
+            for number, text in connection.execute("SELECT number, text FROM entries").fetchall():
+                if texts is None or text.decode().strip() in doomed:
+                    connection.execute("DELETE FROM entries WHERE number = ?", (number,))
+        self._database.wipe_deleted()
 
     def add(self, text: str) -> None:
         if text.strip() and len(text) <= _LONGEST:

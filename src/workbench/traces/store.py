@@ -23,6 +23,7 @@ from workbench.traces.journal import MIGRATIONS, Entry, Journal, searchable, sto
 StoredStatus: TypeAlias = Literal["ok", "failed", "cancelled", "interrupted", "running"]
 
 _LONGEST_RUN_SECONDS = 24 * 3600  # after this, a live process of that id is taken to be another
+_QUICK_REBUILD_BYTES = 100_000_000
 _COLUMNS = "id, name, title, conversation, assistant, model, started, ended, origin, label"
 
 
@@ -217,21 +218,41 @@ class TraceStore:
     def delete(self, invocations: Sequence[InvocationSummary]) -> int:
         """Erase what `with_branches` lists, leaving none of its text. Return how many went."""
         ids = [(summary.id,) for summary in self.with_branches(invocations)]
-        if not ids:
+        if not self.path.exists() and not ids:
             return 0
-        running = self.search(status="running", limit=1)
         with self._database.writing() as connection:
-            connection.execute("PRAGMA secure_delete = ON")
             connection.executemany("DELETE FROM invocations WHERE id = ?", ids)
             connection.execute(
                 "DELETE FROM shared WHERE id NOT IN"
                 " (SELECT used.value FROM batches, json_each(batches.shared) AS used)"
             )
-        with self._database.reading() as connection:
-            if not running:  # giving the space back would keep a live turn waiting
-                connection.execute("VACUUM")
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        is_large = self.path.exists() and self.path.stat().st_size > _QUICK_REBUILD_BYTES
+        # Deleted rows are zeroed anyway, and a long rebuild would keep a live turn waiting.
+        self._database.wipe_deleted(rebuild=not (is_large and self.search(status="running")))
         return len(ids)
+
+    def rewrite(self, id: str, events: Sequence[Event]) -> None:
+        """Replace the events of an invocation that is not running. `delete` drops the old text."""
+        entry = Entry(next(event for event in events if isinstance(event, Started)))
+        for event in events:
+            entry.add(event)
+        with self._database.writing() as connection:
+            query = "SELECT number FROM invocations WHERE id = ?"
+            for (entry.number,) in connection.execute(query, (id,)).fetchall():
+                connection.execute("DELETE FROM batches WHERE invocation = ?", (entry.number,))
+                entry.write(connection)
+
+    def typed_messages(self, turns: Sequence[InvocationSummary]) -> list[str]:
+        """Return the messages of these turns of a chat, as the user wrote them."""
+        rows = self._rows(
+            "SELECT json_extract(body, '$.events[0].input') FROM batches WHERE rowid IN"
+            " (SELECT min(batches.rowid) FROM invocations JOIN batches ON invocation = number"
+            "  WHERE id IN (SELECT value FROM json_each(?)) GROUP BY number)",
+            (json.dumps([turn.id for turn in turns]),),
+        )
+        inputs = (json.loads(text or "{}") for (text,) in rows)
+        texts = (item.get("message", item.get("arguments", {}).get("message")) for item in inputs)
+        return [text for text in texts if isinstance(text, str)]
 
     def close(self) -> None:
         self._journal.flush()

@@ -1,0 +1,92 @@
+"""Erasing turns from every part of a project's state that holds their text."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from contextlib import closing
+
+from workbench.core.messages import Message
+from workbench.memory.sqlite import SqliteMemoryStore, StoredTurn
+from workbench.memory.window import memory_key
+from workbench.project.places import memory_path
+from workbench.project.typed_history import TypedHistory
+from workbench.traces.erasing import Eraser, remembered_turns
+from workbench.traces.store import InvocationSummary, TraceStore
+
+_Turn = tuple[Message, ...]
+
+
+def untraced_conversations(traces: TraceStore) -> list[str]:
+    """List the conversations of which the memory is all that is left."""
+    with closing(SqliteMemoryStore(memory_path(traces.path.parent))) as memory:
+        keys = memory.stored_keys() if memory.path.exists() else []
+    ids = [id for key in keys if isinstance(id := _id_of(key), str)]
+    return [id for id in ids if not traces.search(conversation=id, branches=False, limit=1)]
+
+
+def prune(
+    traces: TraceStore,
+    doomed: Sequence[InvocationSummary],
+    *,
+    untraced: Sequence[str] = (),
+    by_age: bool = False,
+    everything: bool = False,
+) -> None:
+    """Erase these invocations, and the memories of the conversations in `untraced`.
+
+    `by_age` also takes older turns that have no trace. The traces go last, so that a prune that
+    was cut short can be run again.
+    """
+    state, ids = traces.path.parent, {summary.id for summary in doomed}
+    chats = [s for s in doomed if s.conversation and s.assistant and not s.origin]
+    typed = traces.typed_messages(chats)
+    with closing(SqliteMemoryStore(memory_path(state))) as memory:
+        forgotten: list[StoredTurn] = []
+        for conversation in {*untraced, *(s.conversation or "" for s in chats)}:
+            stored = memory.turns(memory_key(conversation)) if memory.path.exists() else []
+            forgotten += _prune_conversation(traces, conversation, ids, stored, by_age)
+        typed += [turn.messages[0].text for turn in forgotten]
+        TypedHistory(state).erase(None if everything else typed)
+        if memory.path.exists():
+            memory.erase(forgotten)
+    traces.delete(doomed)
+
+
+def _prune_conversation(
+    traces: TraceStore, conversation: str, doomed: set[str], stored: list[StoredTurn], by_age: bool
+) -> list[StoredTurn]:
+    """Take the doomed turns out of the traces that stay, and return those that the memory has."""
+    turns = traces.search(conversation=conversation, branches=False, limit=None)
+    staying = [summary for summary in turns if summary.id not in doomed]
+    if not staying:
+        return stored
+    erased: set[_Turn] = set()
+    kept: set[_Turn] = set()
+    for summary in turns:
+        for root in traces.load(summary.id).tree.roots:
+            (erased if summary.id in doomed else kept).update(remembered_turns(root))
+    erased -= kept
+    # Turns from version 1, or that a chat began with, name no trace, and are known by their text.
+    gone = {
+        place
+        for place, turn in enumerate(stored)
+        if turn.invocation in doomed or (turn.invocation is None and tuple(turn.messages) in erased)
+    }
+    if by_age:
+        traced = {summary.id for summary in staying}
+        gone.update(
+            place
+            for place, turn in enumerate(stored[: max(gone, default=0)])
+            if turn.invocation not in traced and tuple(turn.messages) not in kept
+        )
+    forgotten = [stored[place] for place in gone]
+    eraser = Eraser((erased | {tuple(turn.messages) for turn in forgotten}) - kept)
+    for summary in traces.with_branches(staying):
+        if events := eraser.events(traces.load(summary.id).events):
+            traces.rewrite(summary.id, events)
+    return forgotten
+
+
+def _id_of(key: str) -> object:
+    return json.loads(key) if key.startswith('"') else None

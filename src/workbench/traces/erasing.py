@@ -1,0 +1,86 @@
+"""Taking erased turns out of the history that later turns were sent."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from workbench.core.events import Ended, Event, Payload, Started
+from workbench.core.messages import AiMessage, Message, ToolCall, ToolMessage, UserMessage
+from workbench.core.steps import Step
+
+PRUNED = "[pruned]"
+_QUOTED_CHARACTERS = 1000  # of each message, in the prompt that rewrites a query
+
+
+def remembered_turns(root: Step) -> list[tuple[Message, ...]]:
+    """Return what an invocation, with those nested in it, gave a memory to keep."""
+    writes = (step for step in root.walk() if (step.kind, step.name) == ("memory", "write"))
+    return [turn for step in writes if (turn := tuple(step.input.get("messages", ())))]
+
+
+class Eraser:
+    """Puts a placeholder for each message of some turns, so that the history keeps its shape."""
+
+    def __init__(self, turns: Iterable[Sequence[Message]]) -> None:
+        self._turns: dict[Message, list[tuple[Message, ...]]] = {}
+        for turn in sorted(turns, key=len, reverse=True):
+            self._turns.setdefault(turn[0], []).append(tuple(turn))
+
+    def events(self, events: Sequence[Event]) -> list[Event] | None:
+        """Return one invocation's events without the turns, or None if it was sent none of them."""
+        found: dict[Message, None] = {}
+        changed: list[Event] = []
+        for event in events:
+            if isinstance(event, Started):
+                event = replace(event, input=self._payload(event.input, found))
+            elif isinstance(event, Ended):
+                event = replace(event, output=self._payload(event.output, found))
+            changed.append(event)
+        return changed if found else None
+
+    def _payload(self, payload: Payload, found: dict[Message, None]) -> Payload:
+        changed = dict(payload)
+        if "messages" in payload:
+            changed["messages"] = self._history(payload["messages"], found)
+        if request := payload.get("request"):
+            history = self._history(request.messages, found)
+            if len(history) == 1:
+                history = (_without_quotes(history[0], found),)
+            if history != request.messages:
+                changed["request"] = replace(request, messages=history)
+        if "texts" in payload:  # what moderation read
+            erased = {message.text for message in found}
+            changed["texts"] = [PRUNED if text in erased else text for text in payload["texts"]]
+        return changed
+
+    def _history(
+        self, messages: Sequence[Message], found: dict[Message, None]
+    ) -> tuple[Message, ...]:
+        history = tuple(messages)
+        for start, message in enumerate(messages):
+            for turn in self._turns.get(message, ()):
+                end = start + len(turn)
+                if history[start:end] == turn:
+                    found.update(dict.fromkeys(turn))
+                    history = (*history[:start], *map(_placeholder, turn), *history[end:])
+        return history
+
+
+def _without_quotes(prompt: Message, erased: Iterable[Message]) -> Message:
+    text = prompt.text
+    for message in erased:
+        if said := getattr(message, "question", None) or message.text:
+            line = f"\n{message.role}: {said[:_QUOTED_CHARACTERS]}\n"
+            text = text.replace(line, f"\n{message.role}: {PRUNED}\n")
+    return prompt if text == prompt.text else UserMessage(text)
+
+
+def _placeholder(message: Message) -> Message:
+    match message:
+        case AiMessage():
+            calls = tuple(ToolCall(call.id, call.name, "{}") for call in message.tool_calls)
+            return AiMessage(message.text and PRUNED, calls)
+        case ToolMessage():
+            return ToolMessage(message.call_id, message.name, PRUNED, message.failed)
+    return type(message)(PRUNED)
