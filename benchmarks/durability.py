@@ -27,7 +27,7 @@ if __name__ == "__main__":
     parser.add_argument("--kills", type=int, default=200)
     with scratch_project() as folder:
         landed = kill_at_random(folder, parser.parse_args().kills)
-    print(f"{landed.total()} kills lost no finished step, and left every store readable:")
+    print(f"{landed.total()} kills lost no step or tool call, and left every store readable:")
     for place, count in landed.most_common():
         print(f"{count:5}  {place}")
     with scratch_project() as folder:

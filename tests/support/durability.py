@@ -18,6 +18,7 @@ from contextlib import closing, contextmanager
 from tests.support.cli import run, write_project
 from tests.support.server import calls, says, serve
 from workbench import ChatMemory, SqliteMemoryStore, TraceStore, load_trace
+from workbench.tools.execution import UNKNOWN_RESULT
 
 ROUNDS, DOCUMENTS = 3, 40
 ASSISTANT = 'documents = ["docs"]\nsearch = "keyword"\nmax_messages = 100000'
@@ -29,6 +30,8 @@ print("ready")
 
 @tool
 def wait(round: int) -> str:
+    with open("started.log", "a") as log:
+        print(round, file=log)
     time.sleep(0.04)
     return f"waited {round}"
 """
@@ -86,13 +89,31 @@ def ask(folder, question, *flags):
 
 
 def remembered(conversation):
-    """Return the questions in a conversation's memory, each of which must be a whole turn."""
+    """Return the turns in a conversation's memory, by their questions."""
     store = SqliteMemoryStore(os.path.join(os.environ["WORKBENCH_HOME"], "memory.db"))
     messages = ChatMemory(conversation, store=store).messages
-    size = 2 + 2 * ROUNDS
-    questions = [message.text for message in messages[::size]]
-    assert [message.text.split()[0] for message in messages[size - 1 :: size]] == questions
-    return questions
+    turns = {}
+    for message in messages:
+        if message.role == "user":
+            assert message.text not in turns, f"{message.text} is remembered twice"
+            turn = turns[message.text] = []
+        turn.append(message)
+    return turns
+
+
+def is_whole(question, turn):
+    return len(turn) == 2 + 2 * ROUNDS and turn[-1].text.split()[0] == question
+
+
+def check_memory(folder, server, question):
+    """Hold the remembered turn against the tools' own log and what the server saw."""
+    started = (folder / "started.log").read_text().count("\n")
+    seen = [results for asked, results in map(progress, server.requests) if asked == question]
+    results = [m.text for m in remembered("c").get(question, ()) if m.role == "tool"]
+    assert started <= len(results) <= started + 1, f"{started} tools started, and {results}"
+    finished = [text for text in results if text != UNKNOWN_RESULT]
+    assert finished == [f"waited {number}" for number in range(len(finished))]
+    assert max(seen, default=0) <= len(finished) <= started and len(results) <= len(finished) + 1
 
 
 def open_traces():
@@ -129,7 +150,7 @@ def check_turn(folder, server, question):
     ]
     assert [call.status for call in turn.chat_calls][:finished] == ["ok"] * finished
     if latest.status == "ok":
-        assert question in remembered("c")
+        assert is_whole(question, remembered("c")[question])
         return "after the turn: saving or exiting"
     assert latest.status == "interrupted"
     assert run("replay", "last", "--json", cwd=folder).json["error"]["code"] == "interrupted"
@@ -148,18 +169,22 @@ def kill_at_random(folder, kills, seed=0):
         while landed.total() < kills:
             write_documents(folder, edition := edition + 1)
             server.requests.clear()
-            kept = remembered("c")
+            (folder / "started.log").write_text("")
+            kept = list(remembered("c").items())
             with start_asking(folder, f"q{edition}", *flags) as process:
                 time.sleep(whole * chance.random())
                 process.kill()
             if process.returncode != 0:
                 landed[check_turn(folder, server, f"q{edition}")] += 1
-            assert remembered("c")[: len(kept)] == kept
+            check_memory(folder, server, f"q{edition}")
+            assert list(remembered("c").items())[: len(kept)] == kept
             assert load_trace(folder / "saved.json").turns[-1].status == "ok"
             check_databases()
             check_index(folder, edition)
         ask(folder, "last", *flags)  # the server refuses a history that is not valid
-    assert remembered("c")[-1] == "last"
+    *earlier, last = remembered("c").values()
+    assert is_whole("last", last)
+    assert len(server.requests[-1]["messages"]) == sum(map(len, earlier)) + len(last) - 1
     return landed
 
 
@@ -173,6 +198,7 @@ def write_at_once(folder, processes, turns):
     assert sorted(turn.text.split()[0] for turn in stored) == sorted(questions)
     assert all(len(turn.tool_executions) == ROUNDS for turn in stored)
     assert sorted(remembered("c")) == sorted(questions)
+    assert all(is_whole(*item) for item in remembered("c").items())
     check_databases()
     check_index(folder, 0)
     return len(stored)

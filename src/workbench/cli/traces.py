@@ -169,6 +169,7 @@ def export(
     """
     from workbench.project.references import open_conversation_of, open_trace
 
+    trace_exchange.refuse_overwriting([Path(reference)], file)
     trace = open_trace(reference, config)
     if conversation:
         trace = open_conversation_of(trace, config)

@@ -138,7 +138,6 @@ class TurnMemory:
         while root and root.parent:
             root = root.parent
         self._draft = Draft(memory._key, root.id if root else None)
-        self._was_read = False
         self._saving = asyncio.Lock()
 
     @asynccontextmanager
@@ -158,7 +157,6 @@ class TurnMemory:
             return self._memory._fitting((*stored, message))[:-1]
 
         async def read(step: gate.OpenStep) -> Payload:
-            self._was_read = True
             return {"messages": before(await self._off_loop(lambda: self._memory.messages))}
 
         return before((await gate.perform("memory", "read", {}, read))["messages"])
@@ -166,7 +164,7 @@ class TurnMemory:
     async def checkpoint(self, turn: Sequence[Message]) -> None:
         """Save what the next turn is to be told, should this one never reach `commit`."""
         rows = self._memory._rows
-        if rows and self._was_read:  # in a rerun the recording stands in for the store
+        if rows and not gate.is_rerun():  # there the recording stands in for the store
             async with self._saving:
                 await self._off_loop(lambda: rows.save(self._draft, turn))
 

@@ -59,7 +59,7 @@ class PriceList:
             if not _is_loaded:
                 await in_thread(self.load)
             listed = self._listed(usage, answered_by)
-        if self._configured and usage:
+        if self._configured and usage and _covers(self._configured, usage):
             return Quote(_cost(usage, self._configured), listed.context_window)
         return listed if reported is None else Quote(reported, listed.context_window)
 
@@ -79,6 +79,11 @@ class PriceList:
                 continue
             return Quote(float(found.total_price) if usage else None, found.model.context_window)
         return Quote()
+
+
+def _covers(prices: Mapping[str, float], usage: Usage) -> bool:
+    """Without a price for the output, a part of the cost would be shown as the whole."""
+    return "output" in prices or not usage.output_tokens or not prices["input"]
 
 
 def _cost(usage: Usage, prices: Mapping[str, float]) -> float:
