@@ -73,7 +73,7 @@ def test_a_pruned_conversation_is_gone_and_others_stay(chat, tmp_path):
 @pytest.mark.parametrize("from_version_1", [False, True])
 def test_a_pruned_turn_leaves_the_memory_and_the_later_traces(chat, tmp_path, from_version_1):
     config = tmp_path / "workbench.toml"
-    config.write_text(config.read_text() + 'query = "compress"\n')
+    config.write_text(config.read_text() + "compress_query = true\n")
     for text in ("I keep a zebrafish", "Second", "Third"):
         chat(text)
     assert run("replay", "last", "--live", cwd=tmp_path).status == 0

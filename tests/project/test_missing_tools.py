@@ -56,13 +56,15 @@ def test_a_case_fails_when_a_tool_file_breaks(tmp_path):
 
 @pytest.mark.parametrize("name", ["workbench.toml", "tools/sums.py"])
 async def test_a_chat_fails_its_turns_until_a_file_is_mended(tmp_path, name):
-    with serve(otherwise=says("Ok.")) as server:
-        with closing(Project.open(write_project(tmp_path, server.url))) as project:
-            chat, good = Conversation(project), (tmp_path / name).read_text()
-            (tmp_path / name).write_text("[broken")
-            with pytest.raises(ConfigError, match=name):
-                await chat.send("Hi")
-            chat.assistant.check()
-            (tmp_path / name).write_text(good)
-            assert (await chat.send("Hi")).invocation.text == "Ok."
+    with (
+        serve(otherwise=says("Ok.")) as server,
+        closing(Project.open(write_project(tmp_path, server.url))) as project,
+    ):
+        chat, good = Conversation(project), (tmp_path / name).read_text()
+        (tmp_path / name).write_text("[broken")
+        with pytest.raises(ConfigError, match=name):
+            await chat.send("Hi")
+        chat.assistant.check()
+        (tmp_path / name).write_text(good)
+        assert (await chat.send("Hi")).invocation.text == "Ok."
     assert len(server.requests) == 1

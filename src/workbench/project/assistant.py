@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.core import gate
 from workbench.core.chat import ChatSettings
@@ -31,6 +31,9 @@ from workbench.services.pipeline import invoke
 from workbench.services.plan import Plan
 from workbench.tools.execution import Approver, ToolPolicy
 from workbench.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from workbench.project.prompting import SystemPrompt
 
 DEFAULT_MEMORY_TOKENS = 16_000
 _FITS_ANY_MODEL = 2000  # tokens; half of the smallest context in the price catalogue
@@ -74,12 +77,16 @@ class Assistant:
 
     @property
     def model_name(self) -> str:
-        """The model as the config or a flag names it."""
+        """The model as a flag, its prompt or the config names it."""
+        with suppress(UsageError):  # a prompt that does not load is reported by `plan`
+            if prompt := self._prompt():
+                return prompt.model_name
         return self.overrides.model or self.config.model or LOCAL_MODEL
 
     @property
     def model(self) -> ChatModel:
-        return self.project.chat_model(self.model_name)
+        prompt = self._prompt()
+        return prompt.model if prompt else self.project.chat_model(self.model_name)
 
     @property
     def has_documents(self) -> bool:
@@ -174,13 +181,15 @@ class Assistant:
         # Only `answer` starts the servers, so until then one of them may have a named tool.
         if overrides.tools and (config.tools is None or not self.project.config.mcp):
             self._require_tools((), {})
-        render_preamble, prompt_settings = self._preamble(request.approver)
+        prompt = self._prompt()
+        self._check_variables()
+        prompt_settings = prompt.settings.chat if prompt else ChatSettings()
 
         async def render(arguments: Mapping[str, Any]) -> Sequence[Message]:
             asked = UserMessage(str(arguments["message"]), request.message.attachments)
-            return (*await render_preamble(), asked)
+            return (*await self._preamble(prompt, request.approver), asked)
 
-        return Plan(
+        plan = Plan(
             service=self.name,
             arguments={"message": request.message.text},
             render=render,
@@ -203,6 +212,7 @@ class Assistant:
             on_text=request.on_text,
             details=self.details(request),
         )
+        return prompt.applied_to(plan) if prompt else plan
 
     def details(self, request: TurnRequest) -> Payload:
         servers = self.project.mcp
@@ -215,20 +225,28 @@ class Assistant:
             **request.details,
         }
 
-    def _preamble(
-        self, approver: Approver | None
-    ) -> tuple[Callable[[], Awaitable[tuple[Message, ...]]], ChatSettings]:
-        prompt = self.overrides.prompt or self.config.prompt
-        if prompt and self.overrides.system is None:
-            from workbench.project.prompting import system_prompt
+    def _prompt(self) -> SystemPrompt | None:
+        name = self.overrides.prompt or self.config.prompt
+        if not name or self.overrides.system is not None:
+            return None
+        from workbench.project.prompting import SystemPrompt
 
-            return system_prompt(self.project, prompt, self.config.variables, approver)
+        return SystemPrompt(self.project, name, replace(self.overrides, assistant=self.name))
+
+    def _check_variables(self) -> None:
+        if self.config.variables and self.overrides.system is None:
+            from workbench.project.prompting import refuse_unused_variables
+
+            prompts = list(filter(None, (self.overrides.prompt, self.config.prompt)))
+            refuse_unused_variables(self.project, self.name, prompts, self.config.variables)
+
+    async def _preamble(
+        self, prompt: SystemPrompt | None, approver: Approver | None
+    ) -> tuple[Message, ...]:
+        if prompt:
+            return await prompt.messages(self.config.variables, approver)
         text = self.config.system if self.overrides.system is None else self.overrides.system
-
-        async def literal() -> tuple[Message, ...]:
-            return (SystemMessage(text),) if text else ()
-
-        return literal, ChatSettings()
+        return (SystemMessage(text),) if text else ()
 
     def _guardrails(self, stage: Stage, entries: Sequence[str | dict[str, Any]]) -> list[Guardrail]:
         if not entries:

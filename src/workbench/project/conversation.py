@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from workbench.core.errors import UsageError, suggest
+from workbench.core.errors import FileError, UsageError, suggest
 from workbench.core.events import Event, Listener, Progressed
 from workbench.core.invocation import Invocation
 from workbench.core.messages import Attachment, Message, UserMessage
@@ -21,6 +21,7 @@ from workbench.project.assistant import Assistant, TurnRequest, open_assistant
 from workbench.project.consent import AskConsent, approver_asking
 from workbench.project.overrides import Overrides
 from workbench.project.project import Project
+from workbench.project.recorded_models import lost_model
 from workbench.project.retrieval import document_index
 from workbench.traces.file import Trace, save_trace
 
@@ -42,6 +43,9 @@ class Conversation:
     def __init__(self, project: Project, overrides: Overrides | None = None) -> None:
         self.project = project
         self.overrides = overrides or Overrides()
+        self.no_model: str | None = None
+        """Why nothing is sent until a model or an assistant is named."""
+        self._resumed_model: str | None = None
         # A chat shows a failing store among the project's problems, so once is enough.
         logging.getLogger("workbench.traces").addHandler(_QUIET)
         self.start()
@@ -49,13 +53,17 @@ class Conversation:
     def start(self, id: str | None = None, history: Sequence[Message] = ()) -> None:
         """Switch to a new conversation that remembers `history`, or to the one stored as `id`.
 
-        This reads no stored turns; `resume` does.
+        A stored one keeps its assistant and model, unless others are named. `resume` also reads
+        its turns.
         """
         self.id = id or os.urandom(6).hex()
         self.events: list[Event] = []
         self.attachments: list[Attachment] = []
         """They go with the next message."""
         self._always_approved: set[str] = set()
+        self.no_model = None
+        if id and self.overrides.assistant is None:
+            self._go_on_as_stored()
         if history:
             self.memory.add(*history)
 
@@ -77,8 +85,25 @@ class Conversation:
         events = self.project.traces.conversation(found[0].id).events
         self.start(found[0].id)
         self.events = list(events)
-        if not keep_assistant and found[0].assistant in self.project.config.assistants:
-            self.overrides = replace(self.overrides, assistant=found[0].assistant)
+        if not keep_assistant:
+            self._go_on_as_stored()
+
+    def _go_on_as_stored(self) -> None:
+        """What was said to one server goes to no other, unless the user names it."""
+        traces, config = self.project.traces, self.project.config
+        try:
+            latest = traces.search(conversation=self.id, branches=False, limit=1)
+        except FileError:  # a chat works without the store, and says so
+            return
+        if not latest or latest[0].assistant is None:
+            return
+        turn = traces.load(latest[0].id).tree.roots[-1]
+        if latest[0].assistant in config.assistants:
+            self.overrides = replace(self.overrides, assistant=latest[0].assistant)
+        if self.overrides.model in (None, self._resumed_model):
+            self.no_model = lost_model(self.project, turn)
+            flagged = None if self.no_model else turn.input.get("overrides", {}).get("model")
+            self.overrides, self._resumed_model = replace(self.overrides, model=flagged), flagged
 
     @property
     def assistant(self) -> Assistant:
@@ -96,6 +121,8 @@ class Conversation:
         if overrides.keys() & {"assistant", "model", "prompt"}:
             open_assistant(self.project, changed).check()
         self.overrides = changed
+        if overrides.keys() & {"assistant", "model"}:
+            self.no_model = self._resumed_model = None
 
     def tool_switches(self) -> dict[str, bool]:
         """Each tool's own switch, whether or not tools as a whole are on."""
@@ -141,6 +168,8 @@ class Conversation:
             raise UsageError(
                 f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters."
             )
+        if self.no_model:
+            raise UsageError(self.no_model, code="no_model")
         self.project.refresh()
         self.project.require_config()
         assistant = self.assistant

@@ -227,7 +227,7 @@ class Journal:
             with self._database.writing(patience) as connection:
                 numbers = [entry.write(connection) for entry in entries]
         except WorkbenchError as error:
-            if str(error) != str(self.failure) or any(entry.end for entry in entries[-1:]):
+            if str(error) != str(self.failure) or patience == WAIT_SECONDS:
                 _log.error("Traces are not being stored. %s", error)
             for lost in entries[:-_MOST_WAITING]:
                 _log.error("The trace %s was given up.", lost.start.step)
