@@ -80,6 +80,9 @@ def run(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")  # a terminal's encoding may lack a character
+            if stream is sys.stdout and not stream.isatty():  # whereas a pipe gets the exact text
+                encoding = stream.encoding if os.environ.get("PYTHONIOENCODING") else "utf-8"
+                reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
     try:
         try:
             build_app(words[0] if words else None)(words, prog_name="workbench")

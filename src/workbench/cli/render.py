@@ -70,7 +70,7 @@ def _print(messages: Sequence[Message], settings: JsonObject) -> None:
     printer = Printer(sys.stdout)
     for number, message in enumerate(messages):
         printer.print(*[[]] * bool(number), [(f"[{message.role}]", "bold cyan")])
-        printer.say(message.text.removesuffix("\n"))
+        printer.quote(message.text.removesuffix("\n"))
         for attachment in getattr(message, "attachments", ()):
             printer.say(f"+ {one_line(attachment.url or attachment.media_type)}", "dim")
     facts = [f"about {plural(sum(map(estimate_message_tokens, messages)), 'token')}"]

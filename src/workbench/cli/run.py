@@ -61,6 +61,6 @@ def run(
         invocation = ran.invocation
     if as_json:
         print_json(invocation.summary())
-    if trace:
+    if trace and ran.events:
         save_trace(Trace.of(ran.events), trace)
     raise typer.Exit(exit_status(invocation, ran.error))

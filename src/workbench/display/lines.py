@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, TextIO, TypeAlias
 
-from workbench.core.text import printable
+from workbench.core.text import printable, verbatim
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -47,3 +47,10 @@ class Printer:
 
     def say(self, text: str, style: str = "") -> None:
         self.print([(text, style)])
+
+    def quote(self, text: str) -> None:
+        """Write a command's product, which another program must get exactly."""
+        if self.is_terminal:
+            self.say(text)
+        else:
+            print(verbatim(text), file=self.stream, flush=True)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import threading
 from typing import TYPE_CHECKING, TextIO
 
+from workbench.core import forks
 from workbench.core.events import Ended, Event, Noted, Progressed, Started, Streamed
 from workbench.core.steps import StepTree
-from workbench.core.text import one_line, printable
+from workbench.core.text import one_line, printable, verbatim
 from workbench.display.lines import Printer
 from workbench.display.plain import note_lines, opening_lines, step_lines
 
@@ -75,9 +75,11 @@ class LiveDisplay:
         self.printer = Printer(steps_to)
         self.wrote_answer = False
         self._answer_to = answer_to
+        self._to_terminal = answer_to is not None and answer_to.isatty()
+        self._held = ""
         self._tree = StepTree()
         self._bars = ProgressBars(self.printer)
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
         self._line_is_open = False
         self._closed = False
         self._write_error: OSError | None = None
@@ -98,7 +100,7 @@ class LiveDisplay:
             elif step and isinstance(event, Noted):
                 lines = note_lines(step, event)
             if lines:
-                self._end_line()
+                self._make_room()
                 self.printer.print(*lines)
 
     def write(self, text: str) -> None:
@@ -107,7 +109,7 @@ class LiveDisplay:
                 self._bars.close()
                 self.wrote_answer, self._line_is_open = True, not text.endswith("\n")
                 try:
-                    self._answer_to.write(printable(text.replace("\r", "")))
+                    self._answer_to.write(self._shown(text))
                     self._answer_to.flush()
                 except OSError as error:  # the turn goes on, so that it is not lost
                     self._answer_to, self._write_error = None, error
@@ -116,16 +118,31 @@ class LiveDisplay:
         """Leave the cursor at the start of a clear line, as for a question."""
         with self._lock:
             self._bars.close()
-            self._end_line()
+            self._make_room()
 
     def close(self) -> None:
         """End the display. An error in writing the answer, such as a closed pipe, is raised."""
         self._closed = True
-        self.pause()
+        with self._lock:
+            self._bars.close()
+            self._end_line()
         if error := self._write_error:
             raise error
+
+    def _shown(self, text: str) -> str:
+        if not self._to_terminal:
+            return verbatim(text)
+        text = self._held + text
+        self._held = "\r" if text.endswith("\r") else ""  # the next piece may make it a line end
+        return printable(text.removesuffix("\r"))
+
+    def _make_room(self) -> None:
+        """In a pipe, a line end between two pieces would become part of the answer."""
+        if self._to_terminal:
+            self._end_line()
 
     def _end_line(self) -> None:
         if self._line_is_open and self._answer_to:
             self._line_is_open = False
-            print(file=self._answer_to, flush=True)
+            print(printable(self._held), file=self._answer_to, flush=True)
+            self._held = ""

@@ -11,7 +11,7 @@ from workbench.core.jsondata import Json
 from workbench.core.steps import Step, StepTree
 from workbench.core.text import one_line
 from workbench.display import agents
-from workbench.display.figures import count, dollars, duration, plural
+from workbench.display.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.display.lines import Line, Printer
 
 _MARKS = {
@@ -59,10 +59,8 @@ def closing_lines(invocation: Invocation) -> Iterator[Line]:
     elif invocation.finish_reason == "length":
         yield [("The answer was cut off at the token limit. Raise max_tokens for more.", "yellow")]
     figures = [one_line(invocation.model or "")]
-    if usage := invocation.total_usage:
-        figures.append(f"{count(usage.input_tokens)} in, {count(usage.output_tokens)} out")
-    if invocation.cost is not None:
-        figures.append(dollars(invocation.cost))
+    spent = invocation.spent
+    figures += [spent_tokens(spent, "{sent} in, {received} out"), spent_dollars(spent)]
     if invocation.seconds is not None:
         figures.append(duration(invocation.seconds))
     figures.append(f"trace {one_line(invocation.id[:8])}")

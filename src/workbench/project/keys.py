@@ -5,11 +5,17 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
+from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ConfigError
 from workbench.core.secrets import register_secret
 from workbench.models.presets import PRESETS
 from workbench.models.wire.endpoint import Address, hide_secret_values
+from workbench.models.wire.keys import expect_key_from
 from workbench.project.config import Config
+from workbench.tools.mcp.places import hide_keys_of_server
+
+_addresses: dict[str, Address] = {}
+"""Each hides the password or the key in it for as long as it lives."""
 
 
 def hide_keys(config: Config) -> None:
@@ -18,8 +24,13 @@ def hide_keys(config: Config) -> None:
     for model in config.models.values():
         variables += [model.api_key_env] if model.api_key_env else []
         hide_secret_values(model.headers or {})
+        hide_credentials(model.extra_body)
+        if model.api_key_cmd:
+            expect_key_from(model.api_key_cmd)
         if model.base_url:
             with suppress(ConfigError):  # that is reported when the model is used
-                Address(model.base_url)  # it hides a password or a key in the address
+                _addresses.setdefault(model.base_url, Address(model.base_url))
+    for table in config.mcp.values():
+        hide_keys_of_server(table)
     for variable in variables:
         register_secret(os.environ.get(variable, "").strip())

@@ -11,9 +11,8 @@ from pydantic import Field, StrictBool
 from workbench.core import forks
 from workbench.core.errors import ConfigError
 from workbench.core.running import all_of
-from workbench.core.secrets import register_secret
 from workbench.project.tables import Table, parse_table
-from workbench.tools.mcp.places import words_of
+from workbench.tools.mcp.places import VARIABLE, words_of
 from workbench.tools.mcp.server import DEFAULT_STARTUP_TIMEOUT, DEFAULT_TIMEOUT, McpServer
 from workbench.tools.tool import Tool
 
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 
 PATIENCE_SECONDS = 5.0
 """How long a turn waits for a server that has been started before."""
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
 class McpConfig(Table):
@@ -153,16 +151,12 @@ def _command(table: McpConfig) -> list[str] | None:
 
 
 def _filled(text: str) -> str:
-    """Replace each `${NAME}`. What is kept out of the file is taken to be secret, unless a path."""
+    """Replace each `${NAME}`."""
 
     def value_of(match: re.Match[str]) -> str:
         value = os.environ.get(match[1], "").strip()
         if not value:
             raise ConfigError(f"the environment variable {match[1]} is not set.")
-        if not any(
-            os.path.isabs(part) and os.path.exists(part) for part in value.split(os.pathsep)
-        ):
-            register_secret(value)
         return value
 
-    return _VARIABLE.sub(value_of, text)
+    return VARIABLE.sub(value_of, text)

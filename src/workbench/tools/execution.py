@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from workbench.core import gate
+from workbench.core import gate, masks
 from workbench.core.context import InvocationContext
 from workbench.core.errors import ReplayError, ToolError, suggest
 from workbench.core.events import Payload
@@ -18,7 +18,8 @@ from workbench.core.invocation import CANCELLED_RESULT
 from workbench.core.jsondata import Json, JsonObject, refuse_constant, to_json
 from workbench.core.messages import ToolCall, ToolMessage
 from workbench.core.running import all_of, call_user
-from workbench.core.secrets import redact
+from workbench.core.secrets import redact, redact_error
+from workbench.tools.running import OUTCOME_UNKNOWN, call_once, refuse_masks
 from workbench.tools.tool import Tool
 
 MAX_RESULT_CHARACTERS = 10_000_000
@@ -28,6 +29,7 @@ UNKNOWN_RESULT = (
 )
 NOT_RUN_RESULT = "The program stopped before this call began. It did not run."
 NOT_STARTED_RESULT = "The call was cancelled before it began. It did not run."
+_NOT_STARTED = ("masked_argument", "still_running")  # the model has to learn why
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,10 @@ class ToolPolicy:
 
 def result_text(value: object) -> str:
     """Return a tool's result as the model reads it."""
+    return redact(_as_text(value))
+
+
+def _as_text(value: object) -> str:
     if value is None:
         return "Success"
     text = value if isinstance(value, str) else json.dumps(to_json(value), ensure_ascii=False)
@@ -67,13 +73,18 @@ def result_text(value: object) -> str:
             f"The result has {len(text):,} characters; the limit is {MAX_RESULT_CHARACTERS:,}.",
             code="result_too_large",
         )
-    return redact(text)
+    return text
 
 
 async def execute(tool: Tool, arguments: dict[str, Any], context: InvocationContext) -> Any:
     """Run `tool` on checked arguments, within its time-out, and return its raw result."""
+    refuse_masks(tool.name, arguments)
+    return await _timed(tool, arguments, context)
+
+
+async def _timed(tool: Tool, arguments: dict[str, Any], context: InvocationContext) -> Any:
     async with time_limit(tool.name, tool.timeout):
-        return await call_user(tool.executor, arguments, context)
+        return await call_once(tool.name, tool.executor, arguments, arguments, context)
 
 
 @asynccontextmanager
@@ -85,7 +96,7 @@ async def time_limit(name: str, seconds: float | None) -> AsyncIterator[None]:
     except TimeoutError:
         if not limit.expired():
             raise
-        message = f"{name} did not finish within {seconds:g} seconds."
+        message = f"{name} did not finish within {seconds:g} seconds. {OUTCOME_UNKNOWN}"
         raise ToolError(message, code="tool_timeout") from None
 
 
@@ -166,7 +177,9 @@ class ToolRound:
             return
 
         async def run(step: gate.OpenStep) -> Payload:
-            return {"result": result_text(await execute(tool, checked, self._context))}
+            refuse_masks(call.name, arguments)  # as written: a parameter's type may conceal one
+            result = await _timed(tool, checked, self._context)
+            return {"result": masks.masked_result(_as_text(result))}
 
         step = gate.OpenStep(
             "tool", call.name, {"call_id": call.id, "arguments": to_json(arguments)}, gated=True
@@ -179,7 +192,8 @@ class ToolRound:
         except ReplayError:
             raise
         except Exception as error:
-            await self._report(index, step, error, self._policy.on_error)
+            is_refusal = isinstance(error, ToolError) and error.code in _NOT_STARTED
+            await self._report(index, step, error, None if is_refusal else self._policy.on_error)
             return
         self.results[index] = ToolMessage(call.id, call.name, text)
         invoked = await self._hooks.fire(FunctionInvoked(call.name, arguments, text))
@@ -213,9 +227,8 @@ class ToolRound:
         text = gate.describe_failure(error).message
         self.results[index] = ToolMessage(call.id, call.name, text, failed=True)
         if handler is not None:
-            self._replace(
-                index, step, result_text(await call_user(handler, error, call)), failed=True
-            )
+            text = redact_error(_as_text(await call_user(handler, error, call)))
+            self._replace(index, step, text, failed=True)
 
     def _replace(self, index: int, step: gate.OpenStep, text: str, *, failed: bool) -> None:
         call = self._calls[index]

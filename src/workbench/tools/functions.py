@@ -23,7 +23,7 @@ from workbench.core.chat import ToolSpec
 from workbench.core.context import InvocationContext, MemoryId
 from workbench.core.errors import DeclarationError
 from workbench.core.jsondata import to_json
-from workbench.core.running import call_user
+from workbench.tools.running import call_once
 from workbench.tools.tool import Tool, by_name
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -146,7 +146,7 @@ def function_tool(function: Callable[..., Any], declared: _Declared | None = Non
 
     async def execute(arguments: dict[str, Any], context: InvocationContext) -> Any:
         positional, named = signature.bind(arguments, context)
-        return await call_user(function, *positional, **named)
+        return await call_once(name, function, signature.defaults | arguments, *positional, **named)
 
     description = declared.description or (docstring.description or "").strip()
     return Tool(
@@ -188,6 +188,11 @@ class _Signature:
         if isinstance(function, functools.partial):
             for fixed in function.keywords:
                 self._hidden[fixed] = functools.partial(_default, self._parameters[fixed])
+        self.defaults = {
+            item.name: item.default
+            for item in self._parameters.values()
+            if item.name not in self._hidden and item.default is not item.empty
+        }
 
     def visible(
         self, local: LocalTypes
@@ -201,7 +206,7 @@ class _Signature:
         arguments_type = cast(Any, typing_extensions.TypedDict)("Arguments", fields)
         adapter = type_adapter(arguments_type, local)
         schema = json_schema(adapter)
-        defaults = {item.name: item.default for item in shown if item.default is not item.empty}
+        defaults = self.defaults
         for name, default in defaults.items():
             if default is not None:
                 schema["properties"][name]["default"] = to_json(default)

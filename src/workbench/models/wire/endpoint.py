@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import base64
 import ipaddress
+import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from workbench.core.errors import ConfigError
+from workbench.core.keyforms import is_dummy, may_be_ordinary, names_a_secret
 from workbench.core.secrets import register_secret
 from workbench.core.text import one_line
 from workbench.models.wire.keys import ApiKey
 
 DEFAULT_TIMEOUT = 300.0
 DEFAULT_RETRIES = 2
-_SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|pass|sig|credential", re.I)
 _PASTED_PATH = re.compile(r"/(chat/completions|responses|embeddings|rerank|moderations)$")
 
 
@@ -42,9 +44,9 @@ class Address:
         if parts.username is not None:
             password = unquote(parts.password or "")
             self.login = base64.b64encode(f"{unquote(parts.username)}:{password}".encode()).decode()
-            register_secret(password)
-            register_secret(self.login)
-        hide_secret_values(dict(parse_qsl(parts.query)))
+            hide_login(unquote(parts.username), password, self)
+            register_secret(self.login, self)
+        hide_secret_values(dict(parse_qsl(parts.query)), self)
 
     @property
     def is_loopback(self) -> bool:
@@ -75,7 +77,7 @@ class Endpoint:
         self.key = key
         self.timeout = timeout
         self.max_retries = max_retries
-        self._headers = checked_headers(headers or {})
+        self._headers = checked_headers(headers or {}, self)
 
     async def headers(self) -> dict[str, str]:
         if key := await self.key.read():
@@ -85,18 +87,31 @@ class Endpoint:
         return self._headers
 
 
-def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
+def checked_headers(headers: Mapping[str, str], holder: object = None) -> dict[str, str]:
     """Refuse what HTTP cannot carry, without showing it, and hide the values that are keys."""
     for name, value in headers.items():
         is_text = isinstance(value, str) and value.isascii() and value.strip().isprintable()
         if not (is_text and re.fullmatch(r"[\w.-]+", name, re.A)):
             raise ConfigError(f"The header {name!r} needs a plain name and a line of ASCII text.")
-    hide_secret_values(headers)
+    hide_secret_values(headers, holder)
     return {name.title(): value.strip() for name, value in headers.items()}
 
 
-def hide_secret_values(values: Mapping[str, str]) -> None:
-    """Register the values whose names say that they are keys."""
+def hide_secret_values(values: Mapping[str, str], holder: object = None) -> None:
+    """Register the values whose names say that they are keys, unless they name a key's file."""
     for name, value in values.items():
-        if _SECRET_NAME.search(name):
-            register_secret(re.sub(r"^(Bearer|Basic|Token) +", "", value.strip(), flags=re.I))
+        if not names_a_secret(name) or (os.path.isabs(value) and os.path.exists(value)):
+            continue
+        bare = re.sub(r"^(Bearer|Basic|Token|Api-?Key|Key) +", "", value.strip(), flags=re.I)
+        register_secret(bare, holder)
+        if value.strip().lower().startswith("basic "):
+            with suppress(ValueError):
+                user, _, password = base64.b64decode(bare).decode().partition(":")
+                hide_login(user, password, holder)
+
+
+def hide_login(user: str, password: str, holder: object = None) -> None:
+    """With no password, the user's name is the key. A word is one only beside its user."""
+    register_secret(password or user, holder)
+    if password and may_be_ordinary(password) and not is_dummy(password):
+        register_secret(f"{user}:{password}", holder)

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from workbench.core.errors import ModelError
 from workbench.core.jsondata import Json, JsonObject
+from workbench.core.secrets import redact_error
 from workbench.core.text import one_line
 from workbench.models.wire.shapes import as_count, as_object, as_text, whole_characters
 
@@ -37,7 +38,7 @@ class AttemptError(ModelError):
         parameter: str = "",
         retry_after: float | None = None,
     ) -> None:
-        super().__init__(whole_characters(message), code=code, status=status)
+        super().__init__(whole_characters(redact_error(message)), code=code, status=status)
         self.transient = transient
         self.detail = detail
         self.parameter = parameter
@@ -78,7 +79,7 @@ def unexpected(body: bytes) -> AttemptError:
     """Describe a successful reply that holds no answer, such as a proxy's sign-in page."""
     if not (text := body.decode(errors="replace").strip()) or text.startswith(("data:", ":")):
         return AttemptError("The server sent an empty reply.", code="cut_short", transient=True)
-    detail = one_line(_words(_parsed(body)) or text, _DETAIL_WIDTH)
+    detail = _detail(_words(_parsed(body)) or text)
     return AttemptError(f"The server's reply holds no answer: {detail}", code="bad_reply")
 
 
@@ -87,7 +88,7 @@ def cut_short() -> AttemptError:
 
 
 def _described(lead: str, status: int | None, body: Json) -> AttemptError:
-    detail = one_line(_words(body) or (json.dumps(body) if body else ""), _DETAIL_WIDTH)
+    detail = _detail(_words(body) or (json.dumps(body) if body else ""))
     fields = as_object(as_object(body).get("error")) or as_object(body)
     labelled = f"{as_text(fields.get('code'))} {as_text(fields.get('type'))} {detail}"
     transient = status is None or status in (408, 409, 429) or (status >= 500 and status != 501)
@@ -104,6 +105,11 @@ def _described(lead: str, status: int | None, body: Json) -> AttemptError:
         detail=detail,
         parameter=as_text(fields.get("param")),
     )
+
+
+def _detail(text: str) -> str:
+    """Keys are hidden before the cut, since a part of one would not be found."""
+    return one_line(redact_error(text[: 100 * _DETAIL_WIDTH]), _DETAIL_WIDTH)
 
 
 def _parsed(body: bytes) -> Json:

@@ -4,22 +4,33 @@ from __future__ import annotations
 
 import os
 import re
-import threading
 from collections.abc import Sequence
 
+from workbench.core import forks
 from workbench.core.errors import ConfigError
 from workbench.core.running import in_thread
-from workbench.core.secrets import register_secret
+from workbench.core.secrets import redact_error, register_secret
 from workbench.core.text import one_line
 
 _COMMAND_SECONDS = 60
+_commands_named: set[str] = set()
+_commands_run: set[str] = set()
+
+
+def expect_key_from(command: str | Sequence[str]) -> None:
+    _commands_named.add(str(command))
+
+
+def are_keys_known() -> bool:
+    """Whether every `api_key_cmd` of the config has run, so that its key can be hidden."""
+    return _commands_named <= _commands_run
 
 
 class ApiKey:
     """A key that is given as it is. Without one, none is sent."""
 
     def __init__(self, value: str | None = None) -> None:
-        self._value = _checked(value, "api_key") if value else None
+        self._value = self._checked(value, "api_key") if value else None
 
     @property
     def advice(self) -> str:
@@ -35,6 +46,14 @@ class ApiKey:
         """Forget the key, and say whether the next one may differ."""
         return False
 
+    def _checked(self, key: str, source: str) -> str:
+        register_secret(key := key.strip(), self)
+        if not (key.isascii() and key.isprintable()):
+            raise ConfigError(
+                f"The key from {source} holds a character that no key has. Copy it again."
+            )
+        return key
+
 
 class VariableKey(ApiKey):
     """It is missed only when a request needs it, so that a replay runs without."""
@@ -48,7 +67,7 @@ class VariableKey(ApiKey):
             )
         self._variable = variable
         self._required = required
-        register_secret(os.environ.get(variable, "").strip())
+        register_secret(os.environ.get(variable, "").strip(), self)
 
     @property
     def advice(self) -> str:
@@ -56,7 +75,7 @@ class VariableKey(ApiKey):
 
     async def read(self) -> str | None:
         if value := os.environ.get(self._variable, "").strip():
-            return _checked(value, self._variable)
+            return self._checked(value, self._variable)
         if self._required:
             message = f"The environment variable {self._variable} is not set. Set it to the key."
             raise ConfigError(message, code="missing_key")
@@ -69,7 +88,7 @@ class CommandKey(ApiKey):
     def __init__(self, command: str | Sequence[str]) -> None:
         self._command = command
         self._value = None
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     @property
     def advice(self) -> str:
@@ -84,7 +103,8 @@ class CommandKey(ApiKey):
 
     def _read_once(self) -> str:
         with self._lock:  # a password manager should ask its user once, not once a request
-            self._value = self._value or _checked(self._run(), "api_key_cmd")
+            self._value = self._value or self._checked(self._run(), "api_key_cmd")
+            _commands_run.add(str(self._command))
             return self._value
 
     def _run(self) -> str:
@@ -104,21 +124,12 @@ class CommandKey(ApiKey):
             problem = f"cannot be run: {error.strerror}"
         else:
             key = done.stdout.decode("utf-8-sig", errors="replace").strip().partition("\n")[0]
-            register_secret(key := key.strip())
+            register_secret(key := key.strip(), self)
             if key and done.returncode == 0:
                 return key
             problem = (
                 f"ended with status {done.returncode}" if done.returncode else "printed no key"
             )
-            if complaint := one_line(done.stderr.decode(errors="replace"), 200):
+            if complaint := one_line(redact_error(done.stderr.decode(errors="replace")), 200):
                 problem += f": {complaint}"
         raise ConfigError(f"The api_key_cmd {problem.rstrip('.')}.", code="missing_key")
-
-
-def _checked(key: str, source: str) -> str:
-    register_secret(key := key.strip())
-    if not (key.isascii() and key.isprintable()):
-        raise ConfigError(
-            f"The key from {source} holds a character that no key has. Copy it again."
-        )
-    return key

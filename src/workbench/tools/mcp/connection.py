@@ -12,11 +12,13 @@ from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from workbench.core.errors import ToolError
+from workbench.core.secrets import redact_error
 from workbench.tools.mcp.places import Program, Remote
 from workbench.tools.mcp.transports import Http, Stdio
 
 T = TypeVar("T")
 MAX_TOOLS = 1_000
+_HTTP_FAILURE = "Server returned an error response"  # the SDK's words for a bare HTTP status
 
 # With no handler, logging prints the SDK's tracebacks across the screen.
 for _name in ("mcp", "client"):
@@ -25,6 +27,10 @@ for _name in ("mcp", "client"):
 
 class EndedError(Exception):
     """The connection is gone. The message continues a sentence that begins with the server."""
+
+
+class UnansweredError(Exception):
+    """Something in front of the server, such as a gateway, failed a call. Worded likewise."""
 
 
 class Connection:
@@ -57,7 +63,9 @@ class Connection:
         try:
             return await self._ask(lambda client: client.call_tool(name, arguments))
         except MCPError as error:
-            raise ToolError(error.error.message, code="mcp_error") from None
+            if error.error.message == _HTTP_FAILURE:
+                raise UnansweredError(await self._transport.explain(error)) from None
+            raise ToolError(redact_error(error.error.message), code="mcp_error") from None
 
     async def _ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
         async def send() -> T:

@@ -6,11 +6,13 @@ import asyncio
 import concurrent.futures
 import contextvars
 import re
+import time
 from collections.abc import Collection, Coroutine, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from workbench.core import forks, gate
 from workbench.core.chat import ToolSpec
 from workbench.core.context import InvocationContext
 from workbench.core.errors import ConfigError, ToolError, UsageError, suggest
@@ -18,6 +20,7 @@ from workbench.core.running import background_loop, in_thread, refuse_to_block_b
 from workbench.core.text import one_line
 from workbench.tools.mcp.places import Program, Remote
 from workbench.tools.mcp.shapes import result_text, tool_specs
+from workbench.tools.running import OUTCOME_UNKNOWN, call_key
 from workbench.tools.tool import Tool, ToolRequest
 
 if TYPE_CHECKING:
@@ -27,6 +30,7 @@ T = TypeVar("T")
 DEFAULT_TIMEOUT = 60.0
 DEFAULT_STARTUP_TIMEOUT = 30.0
 _CLOSING_SECONDS = 8
+_MOST_UNANSWERED = 1_000
 
 
 class McpServer:
@@ -77,6 +81,10 @@ class McpServer:
         self._has_started = False
         self._is_slow = False
         self._is_closed = False
+        self._was_forked = False
+        self._unanswered: dict[tuple[str, str], tuple[str, float]] = {}
+        """For each call that may still be running: its invocation, and until when it is held."""
+        forks.reset_in_child(self._forget_parent)
 
     async def __call__(self, request: ToolRequest) -> list[Tool]:
         return await self.tools()
@@ -165,6 +173,7 @@ class McpServer:
     def _connect(self) -> Connection:
         from workbench.tools.mcp.connection import Connection
 
+        self._forget_calls_of_program()
         connection = self._connection = Connection(self._place)
         self._endings.add(connection.ended)
         connection.ended.add_done_callback(self._endings.discard)
@@ -181,26 +190,62 @@ class McpServer:
 
     def _tool(self, name: str, spec: ToolSpec) -> Tool:
         async def run(arguments: dict[str, Any], context: InvocationContext) -> str | None:
-            return await asyncio.wrap_future(_in_background(self._call(name, arguments)))
+            current = gate.current_context()
+            call = self._call(name, arguments, call_key(arguments), current.id if current else "")
+            return await asyncio.wrap_future(_in_background(call))
 
         trusted = self._trust if isinstance(self._trust, bool) else name in self._trust
         # The server checks the arguments: its patterns are in its own language's dialect.
         return Tool(spec, run, approval=not trusted, convert=dict)
 
-    async def _call(self, name: str, arguments: dict[str, Any]) -> str | None:
-        from workbench.tools.mcp.connection import EndedError
+    async def _call(self, name: str, arguments: dict[str, Any], key: str, turn: str) -> str | None:
+        from workbench.tools.mcp.connection import EndedError, UnansweredError
 
+        if self._was_forked:
+            await self._check(None)
+            self._was_forked = False
         if (connection := self._connection) is None:
             raise ToolError(self.problem or self._says("is closed."), code="mcp_unavailable")
+        self._refuse_repeat(name, key, turn)
         try:
             async with asyncio.timeout(self._timeout):
                 return result_text(await connection.call(name, arguments))
-        except EndedError as error:
-            self._lose(connection, str(error))
-            raise ToolError(self._says(str(error)), code="mcp_unavailable") from None
-        except TimeoutError:
-            self.problem = self._says(f"did not finish {name} within {self._timeout:g} seconds.")
-            raise ToolError(self.problem, code="tool_timeout") from None
+        except (EndedError, UnansweredError, TimeoutError, asyncio.CancelledError) as error:
+            self._unanswered[name, key] = turn, time.monotonic() + self._timeout
+            if isinstance(error, asyncio.CancelledError):
+                raise
+            words, code = str(error), "mcp_unavailable"
+            if isinstance(error, EndedError):
+                self._lose(connection, words)
+            elif isinstance(error, TimeoutError):
+                words = f"did not finish {name} within {self._timeout:g} seconds."
+                self.problem, code = self._says(words), "tool_timeout"
+            message = f"{self._says(words)}\nThe call was sent. {OUTCOME_UNKNOWN}"
+            raise ToolError(message, code=code) from None
+
+    def _refuse_repeat(self, name: str, key: str, turn: str) -> None:
+        """A server may ignore a cancel, and does not say whether it has stopped."""
+        earlier_turn, until = self._unanswered.get((name, key), (None, 0.0))
+        if (turn and turn == earlier_turn) or time.monotonic() < until:
+            raise ToolError(
+                f"{name} was not sent again: an earlier call with the same arguments got no "
+                "answer. It may have taken effect, or may still be running.",
+                code="still_running",
+            )
+        self._unanswered.pop((name, key), None)
+        if len(self._unanswered) > _MOST_UNANSWERED:
+            del self._unanswered[next(iter(self._unanswered))]
+
+    def _forget_calls_of_program(self) -> None:
+        if isinstance(self._place, Program):  # they have ended with it
+            self._unanswered.clear()
+
+    def _forget_parent(self) -> None:
+        """A forked child leaves its parent's server alone, and makes a connection of its own."""
+        forks.abandon(self._connection, self._endings, self._checking)
+        self._was_forked = self._was_forked or self._connection is not None
+        self._connection, self._endings, self._checking = None, set(), None
+        self._has_started = self._is_slow = False
 
     def _lose(self, connection: Connection, reason: str) -> None:
         connection.stop()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from workbench.core.chat import ToolSpec
 from workbench.core.errors import ToolError
 from workbench.core.jsondata import digest
+from workbench.core.secrets import redact_error
 
 if TYPE_CHECKING:
     from mcp import types
@@ -40,7 +41,7 @@ def result_text(result: types.CallToolResult) -> str | None:
     if result.structured_content is not None and not has_text:  # text would repeat it
         parts.append(json.dumps(result.structured_content, ensure_ascii=False))
     if result.is_error:
-        raise ToolError("\n".join(parts) or "The tool failed, and gave no reason.")
+        raise ToolError(redact_error("\n".join(parts)) or "The tool failed, and gave no reason.")
     return "\n".join(parts) if parts else None
 
 

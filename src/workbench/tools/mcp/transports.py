@@ -18,6 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from workbench.core.errors import ToolError
 from workbench.core.running import in_thread
+from workbench.core.secrets import redact_error
 from workbench.core.text import one_line
 from workbench.tools.mcp import tether
 from workbench.tools.mcp.places import Program, Remote
@@ -95,7 +96,7 @@ class Stdio:
                     with suppress(ValueError):
                         self._status = int(line.removeprefix(tether.STATUS_MARK))
                 elif line.strip():
-                    self._lines.append(one_line(line, 160))
+                    self._lines.append(one_line(redact_error(line), 160))
 
 
 class Http:
@@ -135,5 +136,5 @@ class Http:
 
 
 def _words(error: BaseException | None) -> str:
-    words = one_line(str(error or ""), 300) or "the connection closed"
+    words = one_line(redact_error(str(error or "")), 300) or "the connection closed"
     return f"{words.removesuffix('.')}."
