@@ -23,7 +23,7 @@ def write(name, text):
 
 
 async def text_of(prompt, **arguments):
-    return "|".join(message.text for message in await prompt.render(arguments))
+    return "|".join(message.text for message in await prompt.render(arguments, preview=True))
 
 
 async def test_a_folder_with_the_older_completion_block():
@@ -37,7 +37,7 @@ async def test_a_folder_with_the_older_completion_block():
     }
     write("Poem/config.json", json.dumps(config))
     prompt = load_prompt("Poem")
-    assert (prompt.name, prompt.description, prompt.warnings) == ("Poem", "A poem", ())
+    assert (prompt.name, prompt.description, prompt.unknown_keys) == ("Poem", "A poem", ())
     assert prompt.variables == [InputVariable("style", "How", "rhyme"), InputVariable("input")]
     settings = ChatSettings(max_tokens=60, temperature=0.5, stop_sequences=("##",))
     assert default_of(prompt.execution_settings).chat == settings
@@ -50,11 +50,13 @@ def test_a_config_as_dotnet_takes_it():
     write(
         "P/Config.json",
         '{ // why\n\t"executionSettings": {"default": {"maxTokens": "9", /* x */ "stop": "//,]",\n'
-        '  "logit_bias": {},},},}',
+        '  "logit_bias": {"1": 2},},},}',
     )
     prompt = load_prompt("P")
     assert prompt.execution_settings[0].chat == ChatSettings(max_tokens=9, stop_sequences=("//,]",))
-    assert prompt.warnings[0].startswith("P/Config.json:3:3: The key 'logit_bias' has no meaning")
+    assert prompt.unknown_keys[0][1].startswith(
+        "P/Config.json:3:3: The key 'logit_bias' has no meaning"
+    )
 
 
 async def test_yaml():

@@ -10,6 +10,7 @@ from workbench.core import gate
 from workbench.core.errors import ArgumentError, TemplateError, ToolError, WorkbenchError, suggest
 from workbench.core.events import Payload
 from workbench.core.jsondata import Json, to_json
+from workbench.core.secrets import redact_error
 from workbench.prompts.source import TemplateSource
 from workbench.prompts.values import Piece, is_structure, text_of
 
@@ -100,7 +101,8 @@ class Rendering:
         except WorkbenchError:
             raise
         except Exception as error:
-            message = f"{source.place(offset)}: {found[0]} raised {type(error).__name__}: {error}"
+            raised = f"{type(error).__name__}: {redact_error(str(error))}"
+            message = f"{source.place(offset)}: {found[0]} raised {raised}"
             raise ToolError(message, code="function_failed") from error
         return output.get("result")
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from workbench.core import gate
 from workbench.core.errors import ModelError, ReplayError, UsageError
 from workbench.core.invocation import Invocation
+from workbench.core.secrets import redact_error
 from workbench.suites.case import Case
 from workbench.suites.expectations import Expectation
 from workbench.suites.recordings import JUDGING, Recorded
@@ -71,7 +72,7 @@ async def _apply(
             message = "The recording has no verdict on this answer by this model and rubric."
             findings.stale.append(Problem(expectation.key, message))
         except (ModelError, UsageError) as error:
-            findings.broken.append(Problem(expectation.key, str(error)))
+            findings.broken.append(Problem(expectation.key, redact_error(str(error))))
         except Exception as error:
             failure = gate.describe_failure(error)
             findings.broken.append(Problem(expectation.key, f"{failure.type}: {failure.message}"))

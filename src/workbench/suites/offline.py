@@ -31,14 +31,14 @@ async def check_cases(
             report(await check_case(project, case))
 
 
-async def check_case(project: Project, case: Case) -> CaseResult:
+async def check_case(project: Project, case: Case, recorded: Recorded | None = None) -> CaseResult:
     """Run today's code on the recorded answers, and hold what it returns to the expectations.
 
     The case is stale when today's code asks something that the recording has no answer to.
     """
     path = case.recording
     try:
-        recorded = read_recording(path)
+        recorded = recorded or read_recording(path)
     except FileError as error:
         return CaseResult(case=case, outcome="error", problems=(Problem("recording", str(error)),))
     if recorded is None and not case.table.as_recorded:

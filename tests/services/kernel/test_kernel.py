@@ -142,7 +142,7 @@ async def test_the_model_calls_native_and_prompt_functions():
     [
         ({}, []),
         ({"functions": ["upper"]}, ["Text-upper"]),
-        ({"functions": ["text"], "tool_choice": "required"}, ["Text-upper", "Text-later"]),
+        ({"functions": ["text"], "tool_choice": "auto"}, ["Text-upper", "Text-later"]),
     ],
 )
 async def test_settings_say_which_functions_are_offered(settings, offered):

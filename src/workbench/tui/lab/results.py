@@ -12,7 +12,7 @@ from textual.content import Content
 from workbench.core.invocation import Invocation
 from workbench.core.text import one_line
 from workbench.display.diff import render_side
-from workbench.display.figures import count, dollars, duration, plural
+from workbench.display.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.display.plain import call_text
 from workbench.project.lab import Preview
 from workbench.traces.changes import Change, Mark
@@ -114,9 +114,7 @@ def _run_items(run: Invocation, answer: Text) -> Iterator[Item]:
 
 
 def _figures(run: Invocation) -> str:
-    usage = run.total_usage
-    figures = (
-        [f"{count(usage.input_tokens)} in · {count(usage.output_tokens)} out"] if usage else []
-    )
-    figures += [dollars(run.cost)] if run.cost else []
-    return " · ".join([*figures, duration(run.seconds)]) if run.seconds is not None else ""
+    if run.seconds is None:
+        return ""
+    figures = [spent_tokens(run.spent, "{sent} in · {received} out"), spent_dollars(run.spent)]
+    return " · ".join(filter(None, [*figures, duration(run.seconds)]))

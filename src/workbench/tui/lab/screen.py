@@ -21,6 +21,7 @@ from textual.widgets import Input, TextArea
 from workbench.core.errors import FileError, WorkbenchError
 from workbench.core.events import Event, Progressed
 from workbench.core.running import BackgroundTask, in_thread
+from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.project.consent import approver_asking
 from workbench.project.conversation import Conversation
@@ -36,7 +37,6 @@ from workbench.tui.lab.help import help_page
 from workbench.tui.lab.results import Messages, Runs
 from workbench.tui.screens.working import WorkingScreen
 from workbench.tui.session import Session
-from workbench.tui.turns import Spent
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.key_bar import ALWAYS, Key, KeyBar
 
@@ -235,7 +235,7 @@ class LabScreen(WorkingScreen[None]):
             approver = approver_asking(self.runner.ask_consent)
             await self.runner.run(draft.run([self.runner.listener], approver))
         if draft.runs is not earlier:
-            self._spent += Spent(draft.runs[-1].total_usage, draft.runs[-1].cost)
+            self._spent += draft.runs[-1].spent
         self.runs.latest.rewind()
         self.absorb([])
         self._changed()
