@@ -138,6 +138,8 @@ class Draft:
         self, listeners: Sequence[Listener] = (), approver: Approver | None = None
     ) -> None:
         """Run the texts as they are now, saved or not. A run that fails is kept in `runs` too."""
+        await in_thread(self._project.refresh)
+        self._project.require_config()
         opened = self.opened()
         plan = await in_thread(opened.plan, self._given(), approver)
         events: list[Event] = []

@@ -235,15 +235,6 @@ class SystemPrompt(ProjectPrompt):
         return await kernel.render(self._function, self.settings, variables, role="system")
 
 
-def system_prompt(
-    project: Project, name: str, variables: Mapping[str, Any], approver: Approver | None = None
-) -> tuple[Any, Any]:
-    prompt = SystemPrompt(project, name, Overrides())
-    return lambda: prompt.messages(variables, approver), replace(
-        prompt.settings.chat, tool_choice=None
-    )
-
-
 def refuse_unused_variables(
     project: Project, assistant: str, prompts: Collection[str], variables: Collection[str]
 ) -> None:

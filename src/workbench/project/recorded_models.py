@@ -38,6 +38,19 @@ def lost_model(project: Project, turn: Step) -> str | None:
     return f"{lost} in {project.config_name}. {HOW_TO_NAME}"
 
 
+def resumed_model(project: Project, turn: Step) -> tuple[str | None, str | None]:
+    """Return the model that a flag chose for a turn, or why the conversation cannot go on."""
+    stored = turn.input.get("overrides", {})
+    if lost := lost_model(project, turn):
+        return None, lost
+    if stored.get("model") or not stored.get("prompt"):
+        return stored.get("model"), None
+    # `--prompt` holds for one run, but its file may have named the model.
+    name = same_model(project, turn)
+    usual = project.assistant(recorded_assistant(turn))[1].model or LOCAL_MODEL
+    return (None if name == usual else name), (None if name else no_same_model(project, turn))
+
+
 def same_model(project: Project, turn: Step) -> str | None:
     """Return the project's name for the model that answered a turn, on the same server.
 

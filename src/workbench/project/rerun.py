@@ -101,6 +101,7 @@ async def rerun(
     task to stop it. `project.traces.branches(id)` lists a turn's branches.
     """
     project.refresh()
+    project.require_config()
     turns = trace.tree.roots
     root = _step(trace, turn).root
     start = _find(turns, root, edit.start) if edit.start else None

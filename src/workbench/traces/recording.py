@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import chain
 
-from workbench.core import forks
+from workbench.core import forks, masks
 from workbench.core.errors import ModelError, ReplayError, ToolError
-from workbench.core.events import Ended, Event, Payload, Progressed, Started
+from workbench.core.events import Ended, Event, Noted, Payload, Progressed, Started
 from workbench.core.gate import OpenStep
 from workbench.core.jsondata import JsonObject
 from workbench.core.steps import MODEL_CALL_KINDS, Step, StepTree
@@ -96,6 +96,9 @@ class Recording:
         self._errors: dict[Step, ReplayError] = {}
         self._approved: set[str] = set()
         self._approved_before: set[str] = set()
+        for event in trace.events:
+            if isinstance(event, Noted) and event.kind == masks.NOTE:
+                masks.remember(event.data.get("marks"))
 
     @property
     def rerun(self) -> Trace:
