@@ -96,7 +96,7 @@ def add_cases(
     """Add the cases, and check them at once. One that fails is still added: that is its use."""
     from workbench.project.references import open_trace
     from workbench.suites.adding import add_turn
-    from workbench.suites.recordings import own_turns
+    from workbench.suites.recordings import own_turns, read_recording
 
     if len(paths) > 1:
         raise UsageError("--add writes to one suite. Give one PATH.")
@@ -130,6 +130,9 @@ def add_cases(
     if not output.as_json:
         where = shown_path(cases[0].suite)
         Printer(sys.stdout).say(f"Added {plural(len(cases), 'case')} to {where}.\n")
+    recorded = filter(None, (read_recording(case.recording) for case in cases))
+    if any(one.turn.input.get("redacted") for one in recorded):
+        notes.append("Placeholders stand for the credentials, since these files get committed.")
     if any(not case.expectations for case in cases):
         notes.append('To say what an answer must hold, add a line: expect.contains = "words"')
     if output.junit or output.csv:

@@ -180,9 +180,10 @@ def _report_on_error(as_json: bool) -> Iterator[None]:
         yield
     except WorkbenchError as error:
         if as_json:
+            from workbench.suites.credentials import hidden
             from workbench.suites.reports import Report
             from workbench.suites.reports import as_json as report_json
 
-            failure = {"code": error.code, "message": str(error)}
+            failure = {"code": error.code, "message": hidden(str(error))}
             print_json(report_json(Report(False, 0)) | {"passed": False, "error": failure})
         raise

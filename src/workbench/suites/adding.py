@@ -6,7 +6,8 @@ import hashlib
 import mimetypes
 import tomllib
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import tomli_w
@@ -16,9 +17,10 @@ from workbench.core.errors import ConfigError, UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import Json, JsonObject, without_blanks
 from workbench.core.messages import Attachment, Message, UserMessage
+from workbench.core.running import run_sync
 from workbench.core.secrets import redact
 from workbench.core.steps import Step
-from workbench.core.text import one_line
+from workbench.core.text import diverted_prints, one_line
 from workbench.project.project import Project
 from workbench.project.rerun_edit import Edit, recorded_overrides
 from workbench.project.rerun_setup import allowed_target, has_assistant, recorded_message
@@ -26,10 +28,13 @@ from workbench.project.tables import parse_table
 from workbench.project.targets import refuse_paths
 from workbench.storage.files import decode_text, explained, read_bytes, write_atomically
 from workbench.suites.case import RECORDINGS, Case, shown_path
+from workbench.suites.credentials import placeholders_for, without_credentials
 from workbench.suites.expectations import answer_of
 from workbench.suites.format import FORMAT_VERSION, CaseTable, SuiteTable, merged
 from workbench.suites.loading import SUITES, build_case, named_tables, read_suite
 from workbench.suites.recordings import own_turns, write_recording
+from workbench.suites.results import Outcome
+from workbench.suites.updating import require_outcome
 from workbench.suites.values import holds_words
 from workbench.traces.file import Trace
 from workbench.traces.jsontext import map_strings
@@ -64,6 +69,12 @@ def add_turn(
     path = suite or project.root / SUITES
     path = (path if path.suffix and not path.is_dir() else path / SAVED).resolve()
     name = name and unicodedata.normalize("NFC", name)  # as it will be read back
+    placeholders = placeholders_for(trace := trace.only(turn))
+    placeholders.learn_data([name, *contains])
+    wanted = _wanted_outcome(Invocation(turn), contains)
+    trace = without_credentials(trace, placeholders)
+    turn = trace.tree.roots[0]
+    name, contains = name and placeholders.hide(name), list(map(placeholders.hide, contains))
     files: dict[Path, bytes] = {}
     keys = _subject(project, turn, target, path, files)
     keys["expect"] = _expected(Invocation(turn), contains)
@@ -79,16 +90,40 @@ def add_turn(
         keys = map_strings({"name": name, **_against(project, table, keys)}, _storable)
         added = _case_text(keys)
         _refuse_unreadable(path, decode_text(old, str(path)) + added)
-        for file, data in files.items():
-            write_atomically(file, data)
         own = parse_table(CaseTable, tomllib.loads(added)["cases"][0], "The new case")
-        case = build_case(project, path, keys["name"], merged(table, own))
+        with _written(files):
+            case = build_case(project, path, keys["name"], merged(table, own))
+            if placeholders.found:
+                with diverted_prints():
+                    run_sync(require_outcome(project, case, trace, wanted))
         # The recording comes first, so that an interruption leaves no case without one.
-        write_recording(case.recording, trace.only(turn).events)
+        write_recording(case.recording, trace.events)
         write_atomically(
             path, old + added.replace("\n", "\r\n" if b"\r\n" in old else "\n").encode()
         )
     return case
+
+
+def _wanted_outcome(invocation: Invocation, contains: Sequence[str]) -> Outcome:
+    """A turn that shows a fault is kept as a case that fails."""
+    if error := invocation.error:
+        return "passed" if error.code in _REJECTIONS and not contains else "failed"
+    has_words = all(holds_words(answer_of(invocation) or "", words) for words in contains)
+    return "passed" if has_words else "failed"
+
+
+@contextmanager
+def _written(files: dict[Path, bytes]) -> Iterator[None]:
+    """Write the attachments, and take the new ones back if the case is refused."""
+    new = [file for file in files if not file.exists()]
+    try:
+        for file, data in files.items():
+            write_atomically(file, data)
+        yield
+    except UsageError:
+        for file in new:
+            file.unlink(missing_ok=True)
+        raise
 
 
 def _subject(
@@ -153,14 +188,11 @@ def _edited_results(turn: Step) -> JsonObject:
 
 def _expected(invocation: Invocation, contains: Sequence[str]) -> JsonObject:
     """Expect what the turn did, unless it lacks the words: then it shows a fault to be fixed."""
-    if error := invocation.error:
-        is_wanted = error.code in _REJECTIONS and not contains
-        return (
-            {"error": error.code} if is_wanted else without_blanks(contains=_one_or_all(contains))
-        )
     expect = without_blanks(contains=_one_or_all(contains))
-    if not all(holds_words(answer_of(invocation) or "", words) for words in contains):
+    if _wanted_outcome(invocation, contains) == "failed":
         return expect
+    if error := invocation.error:
+        return {"error": error.code}
     calls = [
         without_blanks(name=step.name, arguments=_without_nulls(step.input.get("arguments")))
         for step in invocation.step.walk()

@@ -12,6 +12,7 @@ from pathlib import Path
 from workbench.core.errors import WorkbenchError
 from workbench.core.jsondata import digest
 from workbench.core.messages import Attachment, Message
+from workbench.core.sensitive import find_sensitive
 from workbench.project.overrides import Overrides
 from workbench.suites.expectations import Expectation
 from workbench.suites.format import CaseTable
@@ -52,7 +53,12 @@ def recording_path(suite: Path, name: str) -> Path:
     """The hash keeps apart the names that have the same words, on any file system."""
     letters = unicodedata.normalize("NFKD", name[:200]).encode("ascii", "ignore").decode()
     words = "-".join(re.findall(r"[a-z0-9]+", letters.lower()))[:40].rstrip("-")
-    return recordings_folder(suite) / f"{words or 'case'}-{digest(name)[:8]}.json"
+    folder, ending = recordings_folder(suite), f"-{digest(name)[:8]}.json"
+    worded = folder / f"{words or 'case'}{ending}"
+    if worded.exists():
+        return worded
+    bare = folder / f"case{ending}"  # a file's name must not spell out a credential
+    return bare if bare.exists() or find_sensitive(name) else worded
 
 
 def shown_path(path: Path) -> str:

@@ -6,7 +6,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -14,11 +14,14 @@ from workbench.core.jsondata import Json, JsonObject
 from workbench.core.text import verbatim
 from workbench.suites.case import shown_path
 from workbench.suites.comparison import Standing, standings
+from workbench.suites.credentials import hidden, hiding
 from workbench.suites.results import MOVEMENTS, OUTCOMES, CaseResult, Variant
+from workbench.traces.jsontext import map_strings
 
 REPORT_VERSION = 1
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _BEYOND_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_TEXTS = ("name", "variant", "problems", "input", "answer")
 _CSV_COLUMNS = (
     *("suite", "name", "variant", "repeat", "outcome", "change", "problems", "input", "answer"),
     *("seconds", "input_tokens", "output_tokens", "cost", "judge_tokens", "judge_cost", "trace"),
@@ -74,11 +77,15 @@ def as_json(report: Report) -> JsonObject:
         "seconds": round(report.seconds, 3),
         "counts": report.outcomes,
         "changes": report.movements if report.live else None,
-        "cases": [_result(result) for result in report.results],
+        "cases": [_with_hidden(_result(result), hiding(result)) for result in report.results],
         "variants": [_standing(one) for one in report.standings] if report.live else None,
-        "notes": report.notes,
+        "notes": list(map(hidden, report.notes)),
         "error": None,
     }
+
+
+def _with_hidden(row: JsonObject, hide: Callable[[str], str]) -> JsonObject:
+    return {key: map_strings(item, hide) if key in _TEXTS else item for key, item in row.items()}
 
 
 def _result(result: CaseResult) -> JsonObject:
@@ -102,9 +109,9 @@ def _result(result: CaseResult) -> JsonObject:
 def _standing(standing: Standing) -> JsonObject:
     variant = standing.variant
     return {
-        "variant": variant.label or None,
+        "variant": hidden(variant.label) or None,
         "prompt": variant.prompt,
-        "system": variant.system,
+        "system": variant.system and hidden(variant.system),
         "model": variant.model,
         "passed": standing.passed,
         "runs": standing.judged,
@@ -141,14 +148,16 @@ def as_junit(report: Report) -> bytes:
         for result in results:
             name = result.case.name + f" [{result.variant.label}]" * bool(result.variant.label)
             name += f" #{result.repeat}" * (report.repeat > 1)
-            time = f"{result.seconds or 0:.3f}"
+            hide = hiding(result)
+            name, time = hide(name), f"{result.seconds or 0:.3f}"
             case = add(suite, "testcase", name=name, classname=path.stem, file=shown, time=time)
             if result.problems:
                 tag = "failure" if result.outcome == "failed" else "error"
-                said = _problems(result)
+                said = hide(_problems(result))
                 add(case, tag, said, type=result.outcome, message=said.partition("\n")[0])
             if result.trace:
-                add(case, "system-out", f"{result.answer or ''}\n\nworkbench replay {result.trace}")
+                answer = hide(result.answer or "")
+                add(case, "system-out", f"{answer}\n\nworkbench replay {result.trace}")
     ElementTree.indent(root)
     written: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
     return written + b"\n"
@@ -192,6 +201,7 @@ def as_csv(report: Report) -> bytes:
             "judge_tokens": result.judge_spent.tokens,
             "judge_cost": result.judge_spent.cost,
         }
+        row = _with_hidden(row, hiding(result))
         writer.writerow(_inert(row[column]) for column in _CSV_COLUMNS)
     return text.getvalue().encode("utf-8-sig")
 

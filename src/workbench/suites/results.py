@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from workbench.core.spending import Spent as Spent
@@ -72,5 +73,7 @@ class CaseResult:
     movement: Movement | None = None
     """How a live run compares with the recording, under today's expectations."""
     recorded: bool = False
+    credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """What a live run held that no report may."""
     is_misuse: bool = False
     """The error lies in the project's files or in a flag."""
