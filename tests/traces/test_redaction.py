@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.recorded import Unreachable, plan, record, reloaded, rerun
+from workbench.core.messages import Attachment, UserMessage
 from workbench.core.sensitive import find_sensitive
 from workbench.core.sources import Source
 from workbench.guardrails.verdicts import Verdict
@@ -97,3 +98,33 @@ async def test_a_changed_prompt_still_shows_in_a_redacted_copy():
     message = copy.turns[0].user_message.text
     _, diff = await rerun(copy, plan(Unreachable(), message, system="Never mail help@acme.org."))
     assert diff.first.address == "turn1/prompt#0"
+
+
+async def test_text_attachments_are_redacted_and_other_files_left_out():
+    table = Attachment("text/plain", b"name,email\nBob,bob@acme.org", name="ann@acme.org.csv")
+    photo = Attachment("image/png", b"\x89PNG bob", name="card.png")
+
+    def fetch() -> str:
+        return f"data:text/plain;base64,{table.base64} data:image/png;base64,{photo.base64}"
+
+    model = ScriptedModel(tool_call("fetch"), "Noted.")
+    asked = UserMessage("Look", (table, photo))
+    redacted = redact_trace(await record(plan(model, asked, tools=[fetch])))
+    copy = reloaded(redacted.trace)
+
+    first, second = copy.turns[0].user_message.attachments
+    assert first.data.startswith(b"name,email\nBob,redacted") and b"left out" in second.data
+    assert not any(old in trace_text(copy) for old in ("acme.org", table.base64, photo.base64))
+    assert "not text (1) were left out" in redacted.report
+    again = plan(Unreachable(), copy.turns[0].user_message, tools=[fetch])
+    assert (await rerun(copy, again))[1].first is None
+
+
+async def test_short_and_cut_secrets_go_and_words_that_hold_them_stay():
+    token = "ghp_" + "madeup00" * 4
+    answer = f"horse, not horses; abc; {token[:14]}…"
+    message = f"DB_PASS=horse {token} host=db password=abc"
+    copy = redact_trace(await record(plan(ScriptedModel(answer), message))).trace
+    one, two, three = (f"sk-redacted{number:012}" for number in (1, 2, 3))
+    assert copy.turns[0].user_message.text == f"DB_PASS={one} {two} host=db password={three}"
+    assert copy.turns[0].text == f"{one}, not horses; abc; {two}…"

@@ -73,8 +73,9 @@ def find_sensitive(text: str) -> list[Finding]:
 
 
 def _plain(text: str) -> str:
-    """Return a text of the same length, without wide forms and without escaped line breaks."""
+    """Return a text of the same length, without wide forms and escapes that touch a value."""
     text = text if text.isascii() else text.translate(_PLAIN_FORMS)
+    text = re.sub(r"\\u(?:0[eE]|[3-9a-dA-D][0-9a-fA-F])[0-9a-fA-F]{2}", "。" * 6, text)
     return re.sub(r"\\[nr]", "\n\n", text).replace("\\t", "\t\t")
 
 

@@ -10,8 +10,8 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import count
-from os.path import commonprefix
+from functools import lru_cache
+from itertools import count, takewhile
 from urllib.parse import quote
 
 from workbench.core.jsondata import Json
@@ -67,7 +67,7 @@ class Placeholders:
                 self.learn_data(item, key)
         elif isinstance(value, str) or (type(value) is int and value >= 1000):
             self.learn(text := str(value))
-            if key and len(text) <= 512:
+            if len(text) <= 4096 and _tells_what_follows(key):
                 self.learn(f'"{key}": "{text}"')
 
     @property
@@ -136,7 +136,8 @@ class _Table:
                 return start, end, self._forms[form]
         # A message or a cancelled stream may have cut a secret short.
         if whole := self._heads.get(text[start : start + _LONG]):
-            end = start + len(commonprefix([whole, text[start : start + len(whole)]]))
+            same = map(str.__eq__, whole, text[start : start + len(whole)])
+            end = start + sum(takewhile(bool, same))
             is_cut = text.startswith(("…", "..."), end) or (end == len(text) and start > 0)
             if is_cut:
                 return start, end, self._forms[whole]
@@ -157,6 +158,12 @@ def decoded(text: str) -> str:
         return _unescaped(json.loads(text)) if text.startswith(("{", "[")) else text
     except (ValueError, RecursionError):
         return text
+
+
+@lru_cache(maxsize=1024)
+def _tells_what_follows(key: str) -> bool:
+    samples = ("Ab1cD2eF3gH4iJ5kL6", "a=b", "1234567890")
+    return any(find_sensitive(f'"{key}": "{sample}"') for sample in samples)
 
 
 def _unescaped(value: Json) -> str:
