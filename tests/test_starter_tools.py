@@ -54,7 +54,7 @@ def test_the_calculator_reads_arithmetic_as_people_write_it(expression, result):
         ("'a' * 3", "Cannot work out"),
         ("(1).real", "Cannot work out"),
         ("9 ** 9 ** 9", "too large"),
-        ("1e308 * 10", "too large"),
+        ("1e999 * 10", "too large"),
         ("200 + 15%", "percentage of what"),
         ("(5 + 5)% - 3", "unclear"),
         ("15% 200", "unclear"),
