@@ -108,15 +108,21 @@ async def test_text_attachments_are_redacted_and_other_files_left_out():
         return f"data:text/plain;base64,{table.base64} data:image/png;base64,{photo.base64}"
 
     model = ScriptedModel(tool_call("fetch"), "Noted.")
-    asked = UserMessage("Look", (table, photo))
-    redacted = redact_trace(await record(plan(model, asked, tools=[fetch])))
+
+    def asking(model, message):
+        async def render(arguments):
+            return (message,)
+
+        return plan(model, render=render, tools=[fetch])
+
+    redacted = redact_trace(await record(asking(model, UserMessage("Look", (table, photo)))))
     copy = reloaded(redacted.trace)
 
     first, second = copy.turns[0].user_message.attachments
     assert first.data.startswith(b"name,email\nBob,redacted") and b"left out" in second.data
     assert not any(old in trace_text(copy) for old in ("acme.org", table.base64, photo.base64))
     assert "not text (1) were left out" in redacted.report
-    again = plan(Unreachable(), copy.turns[0].user_message, tools=[fetch])
+    again = asking(Unreachable(), copy.turns[0].user_message)
     assert (await rerun(copy, again))[1].first is None
 
 
