@@ -13,6 +13,7 @@ from workbench.core.credentials import hide_credentials
 from workbench.core.events import Listener, Payload
 from workbench.core.jsondata import digest
 from workbench.core.messages import AiMessage, Message, ToolCall, ToolMessage
+from workbench.core.secrets import redact_error
 from workbench.traces.importing import conventions
 from workbench.traces.importing.otlp import Span
 from workbench.traces.importing.steps import (
@@ -50,6 +51,8 @@ def tell_spans(spans: Sequence[Span], listener: Listener, service: str, details:
     for span in spans:
         if conventions.kind_of(span) not in ("tool", "retrieval"):  # theirs is the model's text
             span.attributes = hide_credentials(span.attributes)
+    for span in spans:
+        span.error = span.error and replace(span.error, message=redact_error(span.error.message))
     roots = _roots(spans)
     if not roots:
         raise ShapeError("has no span with GenAI or OpenInference attributes")

@@ -15,7 +15,7 @@ from workbench.core.errors import ModelError
 from workbench.core.events import Channel, Failure, Listener, Payload
 from workbench.core.gate import describe_failure
 from workbench.core.jsondata import JsonObject, without_blanks
-from workbench.core.secrets import StreamRedactor, redact
+from workbench.core.secrets import StreamRedactor, redact, redact_error
 from workbench.models.prices import PriceList
 from workbench.models.wire.failures import AttemptError, refusal
 from workbench.models.wire.shapes import as_count, as_object, as_objects, as_text
@@ -104,7 +104,7 @@ class Call(ABC):
     def fail(self, error: ModelError) -> None:
         if not self._is_over:
             failure = describe_failure(error)
-            body = hide_credentials(self._refusal.decode(errors="replace"))
+            body = redact_error(hide_credentials(self._refusal.decode(errors="replace")))
             self._end_http({"body": body} if body else {}, failure)
             self._failed(failure, isinstance(error, AttemptError) and error.transient)
 
