@@ -83,6 +83,40 @@ def test_children_forked_in_the_middle_of_calls_store_every_turn(tmp_path):
     assert_all_stored(tmp_path, ["before", "on-a-loop", *ran.stdout.split()])
 
 
+FIRST_CALL = """
+import os, signal, sys, threading, time
+from tests.support.services import scripted
+from workbench.testing import tool_call
+
+def slow() -> str:
+    import slow_module
+    return slow_module.WORD
+
+def echo(request):
+    last = request.messages[-1]
+    return tool_call("slow") if last.role == "user" else last.text
+
+service, _ = scripted(otherwise=echo, tools=[slow])
+threading.Thread(target=service.say, args=("Hi",)).start()
+while "slow_module" not in sys.modules:
+    time.sleep(0.01)
+if os.fork() == 0:
+    signal.alarm(30)
+    print(service.say("Hi"), flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+def test_a_fork_in_the_middle_of_an_import_leaves_the_child_a_whole_module(tmp_path):
+    (tmp_path / "slow_module.py").write_text("import time\ntime.sleep(0.5)\nWORD = 'whole'")
+    env = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
+    ran = subprocess.run(
+        [sys.executable, "-c", FIRST_CALL], cwd=tmp_path, env=env, capture_output=True
+    )
+    assert (ran.stdout, ran.stderr) == (b"whole\n", b"")
+
+
 @pytest.mark.parametrize("turns", [1, 3])
 def test_a_store_that_fails_is_logged_for_each_turn(tmp_path, caplog, turns):
     (tmp_path / "traces.db").write_bytes(b"not a database" * 100)

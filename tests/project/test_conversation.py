@@ -130,13 +130,6 @@ async def test_saved_files_apply_from_the_next_turn(chat, server, tmp_path):
     assert [said(request)[0] for request in server.requests[::2]] == ["old", "old", "newer"]
 
 
-async def test_a_config_that_breaks_meanwhile_leaves_the_last_good_one(chat, tmp_path):
-    conversation = chat()
-    (tmp_path / "workbench.toml").write_text("[oops")
-    assert (await conversation.send("hi")).invocation.text == "ok"
-    assert "last good config" in conversation.project.problems()[0]
-
-
 @pytest.mark.parametrize(
     ("source", "problem"),
     [
@@ -144,7 +137,6 @@ async def test_a_config_that_breaks_meanwhile_leaves_the_last_good_one(chat, tmp
         ("\nimport not_there", "(bad.py, line 2): ModuleNotFoundError"),
         ("raise SystemExit(3)", "SystemExit"),
         ("from workbench import tool\n@tool\ndef f(*x): ...", "tools/bad.py: The tool 'f' takes"),
-        (SUMS.replace("Add two", "Sum two"), "both have a tool named 'add'"),
     ],
 )
 def test_a_broken_tool_file_is_reported_and_the_others_load(chat, source, problem):

@@ -48,7 +48,7 @@ def test_a_case_fails_when_a_tool_file_breaks(tmp_path):
     suite = {"suites/a.toml": '[[cases]]\nname = "a"\ninput = "Hi"\nexpect.contains = "Ok"\n'}
     with serve(otherwise=says("Ok.")) as server:
         write_project(tmp_path, server.url, files=suite)
-        assert run("test", "--record", cwd=tmp_path).status == 0
+        assert run("test", "--update", cwd=tmp_path).status == 0
         write_project(tmp_path, server.url, files=BROKEN)
         assert run("test", cwd=tmp_path).status and run("test", "--live", cwd=tmp_path).status
     assert len(server.requests) == 1

@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from workbench.core import masks
 from workbench.core.errors import FileError
 from workbench.core.messages import Message, UserMessage, message_from_stored
 from workbench.core.secrets import redact
@@ -196,7 +197,9 @@ class SqliteMemoryStore:
 
     def _parse(self, key: str, body: str) -> Message:
         try:
-            return message_from_stored(json.loads(body))
+            stored = json.loads(body)
+            masks.remember(stored.pop("literal", None))
+            return message_from_stored(stored)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise FileError(
                 f"The memory {key} in {self.path} is damaged ({error}). "
@@ -210,4 +213,6 @@ def _delete_draft(connection: sqlite3.Connection, key: str, draft: str) -> None:
 
 
 def _body(message: Message) -> str:
-    return redact(json.dumps(message.stored))
+    """The marks tell a later process which `[secret]` is somebody's own text, and not a mask."""
+    marks = masks.literal_marks(message)
+    return redact(json.dumps({**message.stored, "literal": marks} if marks else message.stored))

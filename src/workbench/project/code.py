@@ -14,6 +14,7 @@ from typing import Any
 
 from workbench.core import forks
 from workbench.core.errors import ConfigError, suggest
+from workbench.core.secrets import redact_error
 from workbench.core.text import diverted_prints
 from workbench.storage.files import read_text
 
@@ -111,7 +112,7 @@ def _remember_own(names: set[str], root: Path) -> None:
 
 def _explain(error: BaseException, root: Path, what: str) -> str:
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
-    said = str(error)
+    said = redact_error(str(error))
     if isinstance(error, SyntaxError):
         places, said = [(error.filename or "", error.lineno)], error.msg
     own = [

@@ -21,7 +21,7 @@ from workbench.project.assistant import Assistant, TurnRequest, open_assistant
 from workbench.project.consent import AskConsent, approver_asking
 from workbench.project.overrides import Overrides
 from workbench.project.project import Project
-from workbench.project.recorded_models import lost_model
+from workbench.project.recorded_models import resumed_model
 from workbench.project.retrieval import document_index
 from workbench.traces.file import Trace, save_trace
 
@@ -101,8 +101,7 @@ class Conversation:
         if latest[0].assistant in config.assistants:
             self.overrides = replace(self.overrides, assistant=latest[0].assistant)
         if self.overrides.model in (None, self._resumed_model):
-            self.no_model = lost_model(self.project, turn)
-            flagged = None if self.no_model else turn.input.get("overrides", {}).get("model")
+            flagged, self.no_model = resumed_model(self.project, turn)
             self.overrides, self._resumed_model = replace(self.overrides, model=flagged), flagged
 
     @property
