@@ -112,6 +112,16 @@ def test_the_context_of_a_local_or_listed_model_is_known(tmp_path, model, tokens
         assert chat.memory.max_tokens == tokens
 
 
+def test_an_assistant_with_a_narrow_window_erases_nothing_for_the_others(tmp_path):
+    with serve(otherwise=says("ok")) as server:
+        write_project(
+            tmp_path, server.url, assistant='[assistants.brief]\nmodel = "mock"\nmax_messages = 2'
+        )
+        for words in (["a"], ["b", "--assistant", "brief"], ["c"]):
+            run("ask", *words, "--conversation", "c", cwd=tmp_path)
+    assert [len(request["messages"]) for request in server.requests] == [1, 1, 5]
+
+
 PAYING = """
 import os, sys
 from tests.support.services import scripted

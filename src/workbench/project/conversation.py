@@ -53,8 +53,8 @@ class Conversation:
     def start(self, id: str | None = None, history: Sequence[Message] = ()) -> None:
         """Switch to a new conversation that remembers `history`, or to the one stored as `id`.
 
-        A stored one keeps its assistant and model, unless others are named. `resume` also reads
-        its turns.
+        A stored one keeps its model, unless another is named; and its assistant, if the default
+        one has another model. `resume` always keeps the assistant, and also reads the turns.
         """
         self.id = id or os.urandom(6).hex()
         self.events: list[Event] = []
@@ -63,7 +63,7 @@ class Conversation:
         self._always_approved: set[str] = set()
         self.no_model = None
         if id and self.overrides.assistant is None:
-            self._go_on_as_stored()
+            self._go_on_as_stored(prefer_default=True)
         if history:
             self.memory.add(*history)
 
@@ -88,7 +88,7 @@ class Conversation:
         if not keep_assistant:
             self._go_on_as_stored()
 
-    def _go_on_as_stored(self) -> None:
+    def _go_on_as_stored(self, *, prefer_default: bool = False) -> None:
         """What was said to one server goes to no other, unless the user names it."""
         traces, config = self.project.traces, self.project.config
         try:
@@ -99,10 +99,19 @@ class Conversation:
             return
         turn = traces.load(latest[0].id).tree.roots[-1]
         if latest[0].assistant in config.assistants:
-            self.overrides = replace(self.overrides, assistant=latest[0].assistant)
+            stored = replace(self.overrides, assistant=latest[0].assistant)
+            if not (prefer_default and self._has_default_model(latest[0].assistant)):
+                self.overrides = stored
         if self.overrides.model in (None, self._resumed_model):
             flagged, self.no_model = resumed_model(self.project, turn)
             self.overrides, self._resumed_model = replace(self.overrides, model=flagged), flagged
+
+    def _has_default_model(self, name: str) -> bool:
+        default, other = (
+            open_assistant(self.project, Overrides(assistant=n)) for n in (None, name)
+        )
+        is_plain = not (default.config.service or other.config.service)  # code picks its own models
+        return is_plain and default.model_name == other.model_name
 
     @property
     def assistant(self) -> Assistant:
