@@ -58,7 +58,7 @@ def test_the_calculator_reads_arithmetic_as_people_write_it(expression, result):
         ("200 + 15%", "percentage of what"),
         ("(5 + 5)% - 3", "unclear"),
         ("15% 200", "unclear"),
-        ("1.234,567 * 2", "Cannot work out"),
+        ("1.234,567 * 2", "comma is unclear"),
         ("sin(30)", "30 degrees"),
         ("tan(90°)", "not defined"),
         ("1 / 0", "divide by zero"),
@@ -117,6 +117,7 @@ def test_a_place_is_not_taken_for_its_namesake(city):
     [
         ("Perth, Australia", "AWST"),
         ("Japan", "JST"),
+        ("Calcutta", "IST"),
         ("São Paulo, Brazil", "-03"),
         ("asia/tokyo", "JST"),
         ("GMT+2", "UTC+02:00"),

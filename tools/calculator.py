@@ -75,6 +75,8 @@ def calculator(expression: Annotated[str, "Arithmetic, such as 2 * (3 + 4) or sq
         source = re.sub(written, meant, source)
     if re.search(r"% *[+-]|\d% +[\d(]", source):
         raise ValueError("% is unclear here. Write 15 / 100 for a share, or 7 % (-4) for a rest.")
+    if re.search(r"/ *[\d.]+ *(%|percent) *of", expression.lower()):
+        raise ValueError("It is unclear what to divide by. Write it as 100 / (10% of 50).")
     if "#" in source:  # Python would drop what follows
         raise ValueError(f"{expression!r} is not arithmetic. Write it as 2 * (3 + 4).")
     try:
@@ -113,6 +115,8 @@ def evaluate(node: ast.expr) -> Number:
             value = OPERATORS[type(op)](left, right)
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]) if name in FUNCTIONS:
             value = called(name, [evaluate(argument) for argument in arguments])
+        case ast.Tuple():
+            raise ValueError("A comma is unclear here. Write numbers as 1234.5.")
         case _:
             allowed = ", ".join([*FUNCTIONS, *CONSTANTS])
             raise ValueError(f"Cannot work out {ast.unparse(node)}. Use numbers and {allowed}.")

@@ -46,6 +46,9 @@ def zone_of(city: str) -> tzinfo:
     codes = [code for code in countries if name in names_of(code, countries)[1:]]
     found = [(code, zone) for code, zone in zones if plain(zone.rpartition("/")[2]) == name]
     found = found or [(code, zone) for code, zone in zones if code in codes]
+    for zone in () if found or regions else available_timezones():
+        if plain(zone) in (f"asia/{name}", f"europe/{name}"):  # an older name, such as Calcutta
+            return ZoneInfo(zone)
     if len(found) != 1:
         raise ValueError(f"No one time zone is named after {city!r}. Name one, as Europe/Paris.")
     code, zone = found[0]

@@ -11,6 +11,14 @@ CREDENTIALS = [
     ("export DB_PASSWORD={} && run", "madeuphorsebattery"),
     ("host=db user=ann password={} port=1", "abc"),
     ("{{'Cookie': '{}', 'Accept': 'a'}}", "sid=madeup"),
+    ("PASSWORD_DB={}", "made.up.horse"),
+    ("DB_PASSWORD={}", "Tr0ub4dor(3"),
+    ('DB_PASSWORD="{}"', "Made up horse"),
+    ("password: {}", "made_up_horse"),
+    ("Authorization: Bearer {}", "madeupletters"),
+    ("The key is {}.", RANDOM),
+    ("User name,Secret access key\r\nann,{}\r\n", "made/Up+7K7MDENG"),
+    ("| user | password |\n|---|---|\n| bob | {} |", "hunter2x"),
     ("DB_PASS={}", "horse"),
     ("DB_PASSWORD={}", "p@ss;w0rd&x!"),
     ("PGPASSWORD={} psql", "mysecretpassword"),
@@ -78,6 +86,7 @@ def test_a_credential_is_found_whole_and_alone(sentence, value):
         ("card", "４１１１１１１１１１１１１１１１"),
         ("phone", "+81 90 1234 5678"),
         ("phone", "090-1234-5678"),
+        ("phone", "138 1234 5678"),
         ("phone", "415-555-0199"),
         ("iban", "DE89370400440532013000"),
         ("ssn", "078-05-1120"),
@@ -108,6 +117,8 @@ def test_words_that_touch_a_value_are_not_part_of_it(sentence, kind, value):
         "sk-learn-compatible-estimators, PWD=/home/ann/work, PRIMARY_KEY=id",
         "commit 3f786850e387550fdab836ed7e6dc881de23001b, 123e4567-e89b-12d3-a456-426614174000",
         "KeyError: 'token'. Unexpected token: foo. The password is required",
+        "cache_key = 'user_profile_12345678'\npassword = hashed\nPASSWORD_FILE=secrets.txt",
+        "Here is the secret: patience",
         "密码是必填的，订单12345678901已发货",
     ],
 )
@@ -117,7 +128,16 @@ def test_prose_and_code_are_left_alone(text):
 
 @pytest.mark.parametrize(
     "piece",
-    ["password=", "token: '", "eyJ-", "a-", "a@", "://a:", "curl ", "-----BEGIN PRIVATE KEY-----"],
+    [
+        "password=",
+        "token: '",
+        "eyJ-",
+        "a-",
+        "a,password\n",
+        "://a:",
+        "curl ",
+        "-----BEGIN PRIVATE KEY-----",
+    ],
 )
 def test_repeats_do_not_stall_the_search(piece):
     text = piece * (60_000 // len(piece)) + "\n\n. ann@shop.test"

@@ -49,7 +49,7 @@ _PLACED = (
     r"\b[Bb]earer (?P<value>(?=[^\s\d]{0,64}\d|[A-Za-z]{20})[\w~+/-][\w.~+/-]{10,}[\w~+/-]=*)",
     r"\bBasic (?P<value>(?=[A-Za-z0-9+/]{0,200}(?:=|\d[A-Za-z]))[A-Za-z0-9+/]{14,}+=*)(?![\w/-])",
     r"(?i:authorization)[\"'\]\\]{0,3} ?[:=,] ?[\"'\\]{0,2}"
-    r"(?:(?i:basic|bearer|token|api-?key|key|bot|ntlm|negotiate|ssws) (?![a-z]{1,14}\b)"
+    r"(?:(?i:basic|bearer|token|api-?key|key|bot|ntlm|negotiate|ssws) (?![a-z]{1,14} [a-z])"
     r"|(?=[\w.~+/-]{16})(?=[^\s\d]{0,64}\d)(?!AWS4))(?P<value>[\w.~+/:-]{6,}+=*)(?!\()",
     r"\b(?i:cookie)[\"'\\]{0,2}: ?[\"'\\]{0,2}"
     r"(?P<value>[\w.-]{1,64}=[^\s;\"'\\]{1,4000}+"
@@ -74,8 +74,11 @@ _OWNER = (
 _NAMED = (
     rf"(?i:(?P<strong>{_PASSWORD}|secret(?:_key_base)?|(?:{_OWNER})[_ .-]?(?:key|token)(?:-data)?"
     r"|(?<![a-z])pwd|(?<=[_.-])(?:pass|pw)|密钥|密鑰|令牌|APIキー|トークン)"
-    r"|token|credentials?|(?<![a-z])auth|(?<![a-z])pass|(?<=[_-])(?:key|pat|salt)|session_?id)"
-    r"(?:_?\d\d?|_(?i:prod|production|dev|test|staging|live|old|new|value))?"
+    r"|token|credentials?|(?<![a-z])auth|(?<![a-z])pass|(?<![a-z])key|(?<=[_-])(?:pat|salt)"
+    r"|session_?id)"
+    r"(?:_?\d\d?|_(?i:prod|production|dev|test|staging|live|old|new|value)"
+    r"|_(?!FILE|PATH|DIR|UR[LI]|NAME|ENV|VAR|HEAD|FIELD|ID\b|TYPE|LEN|MIN|MAX|TTL|EXP|TIME|LIMIT"
+    r"|COUNT|SIZE|PRE|PAT|RE[GQS]|HASHER|POLICY|STORE|BACK|END|PARAM|LABEL|MODE|ALG)[A-Z]{2,12})?"
     r"(?P<link>(?:\\?[\"'`]\]?|\*\*)?(?:: ?str)?"
     r"[ \t]{0,20}(?:=>|:=|[:=](?![:=]))(?:\*\*)?[ \t]{0,20}"
     r"|[\"'], ?(?=[\"'])|\" value=|\s{1,40}value: |>| (?:is|was):? "
@@ -96,6 +99,11 @@ _STAND_IN = (
     r"|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|[A-Z][A-Z0-9_]*_(?:KEY|TOKEN|SECRET|PASSWORD)"
     r"|(?:~|\.\.?)?/[a-z._][\w.-]{0,20}(?:/[\w.-]{1,30})+|https?://.*"
 )
+_KEYWORDS = r"(?i:.*(?:pass|token|key|secret|str|auth|credential|field).*)"
+_PUBLIC = (
+    r".*(?:cache|public|primary|foreign|sort|partition|object|idempotency|page)_?(?:key|token)"
+)
+_COLUMN = rf"(?i:(?:[a-z]+[ _])*(?:{_PASSWORD}|secret|(?:{_OWNER})[ _]?(?:key|token)))"
 _EXPRESSION = (
     r"[&*!@]?[A-Za-z_][\w.:>-]*[(\[<](?:[\w.,\[(<-]*[\])>?]*|.*[\])>]\..*)"
     r"|[&*@]?[A-Za-z_]+\d{0,2}(?:(?:\??\.|->|::)[A-Za-z_]+\d{0,2})+!?"
@@ -115,12 +123,39 @@ def find_credentials(text: str) -> Iterator[tuple[int, int]]:
     for pattern in _PLACED:
         hits = _compiled(pattern).finditer(text)
         yield from (hit.span("value") for hit in hits if not _is(_STAND_IN, hit["value"]))
+    yield from _in_columns(text)
     named, position = _compiled(_NAMED), 0
     while hit := named.search(text, position):
         span = _value_of(hit)
         position = span[1] if span else hit.end()
         if span:
             yield span
+
+
+def _in_columns(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the cells under a title such as `password`, in a CSV file or a Markdown table."""
+    title, position = r"[\w \"-]{0,40}+", 0
+    header = _compiled(rf"(?m)^\ufeff?{title}([,;|\t])(?:{title}\1){{0,60}}{title}\r?\n")
+    while hit := header.search(text, position):
+        position, titles = hit.end(), [one.strip(' "\r\n\ufeff') for one in hit[0].split(hit[1])]
+        columns = {place for place, one in enumerate(titles) if _is(_COLUMN, one)}
+        is_table = hit[1] == "|" or not (hit[0][0].isspace() or ", " in hit[0] or "" in titles)
+        while columns and is_table and (line := _compiled(r"\n?(.+)\n?").match(text, position)):
+            if len(cells := line[1].split(hit[1])) != len(titles):
+                break
+            start, position = line.start(1), line.end()
+            for place, cell in enumerate(cells):
+                value = cell.strip(' "`\r')
+                is_value = place in columns and len(value) >= 4 and " " not in value
+                if is_value and not _is(rf"{_STAND_IN}|[:-]+", value):
+                    yield (at := start + cell.index(value)), at + len(value)
+                start += len(cell) + 1
+
+
+def _is_literal(hit: re.Match[str], value: str, is_constant: bool) -> bool:
+    """In a file of settings, a password may have dots and brackets."""
+    is_code = _is(r"(?:os|process|self|settings|config|env|secrets)\..*|[A-Za-z_.]+[(\[].*", value)
+    return is_constant and hit["link"] == "=" and not is_code
 
 
 def _value_of(hit: re.Match[str]) -> tuple[int, int] | None:
@@ -142,31 +177,37 @@ def _value_of(hit: re.Match[str]) -> tuple[int, int] | None:
         or (is_listed and not (is_constant and after[1:2] == ")"))
         or name == "PWD"
         or _is(_STAND_IN, value)
-        or (not is_quoted and _is(_EXPRESSION, value))
+        or _is(_PUBLIC, name.lower())
+        or (not is_quoted and _is(_EXPRESSION, value) and not _is_literal(hit, value, is_constant))
     ):
         return None
     is_mixed = bool(re.search(r"\d", value) and re.search(r"[^\W\d]", value)) and " " not in value
     if not hit["strong"]:  # a token or a key may be any piece of data
         is_token = name.lower().endswith("token")
-        is_random = is_mixed and len(value) >= (6 if is_token else 16) and link != " "
+        if link == " " or name.lower() == "key":
+            is_random = _is(r"(?=.*[A-Z])(?=.*\d[a-zA-Z])(?=.*[a-z])[\w+/=-]{24,}", value)
+            return (start, end) if is_random else None
+        is_random = is_mixed and len(value) >= (6 if is_token else 16)
         is_random = is_random and not _is(r"[a-z]+(?:[_:./-][a-z]{0,12}\d{0,4})+|\d+-[a-z]+", value)
-        is_long = _is(r"[A-Za-z0-9]{12,}", value) and not _is(_VARIABLE, value)
-        is_found = is_random or (is_long and (is_setting or (is_token and is_constant)))
+        shortest = (8 if is_constant else 16) if is_token else (12 if is_setting else 24)
+        is_long = len(value) >= shortest and _is(r"[A-Za-z0-9]+", value)
+        is_found = is_random or (is_long and not _is(_VARIABLE, value) and not name.istitle())
     elif link == " " and not is_flag:
         is_found = is_mixed and _is(_PASSWORD, hit["strong"].lower()) and len(value) >= 8
     elif is_quoted:
-        is_found = not _is(r"(?i:.*(?:password|token|key|secret).*)|[A-Z].*|.*[,.:?] .*| .*", value)
-        is_found = (is_found or " " not in value) and not _is(f"[{UNSPACED}]+", value)
+        is_found = not _is(rf"{_KEYWORDS}|[A-Z].*|.*[,.:?] .*| .*", value)
+        is_found = (is_found or is_setting or " " not in value) and not _is(f"[{UNSPACED}]+", value)
     elif is_setting or link == ">":
         is_found = True
-    elif _is(_VARIABLE, value):
+    elif _is(_VARIABLE, value) and ("=" in link or _is(_KEYWORDS, value)):
         is_found = False
     elif is_mixed or re.search(r"\w[!@#$%^&*+]", value) or _is(r"\d{6,}", value):
         is_found = not _is(r"\d+-[a-z]+", value)
     elif re.search("[:=]", link) and " is" not in link:
         is_last = not after.strip(" ") or after.lstrip(" ")[0] in "\r\n;&\\\"'"
         is_call = after[:1] in (",", ")")
-        is_found = (is_last and len(value) >= 6) or (
+        is_last = is_last and not (name.lower() == "secret" and _is(r"(?s:.*\w )", before))
+        is_found = (is_last and len(value) >= (8 if " =" in link else 6)) or (
             not is_call and len(value) >= (6 if link == "=" else 14)
         )
     else:

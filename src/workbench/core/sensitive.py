@@ -34,6 +34,10 @@ _PATTERNS = [
         r"(?:\b(?i:phone|tel|mobile)|电话|電話|手机|手機|携帯|전화|โทร|เบอร์)"
         rf"[ :.\"{UNSPACED}]{{0,8}}(?P<value>\d(?:[ -]?\d){{8,11}})(?![\w-])",
     ),
+    (
+        "phone",
+        rf"(?<=[{UNSPACED}])(?<![单單号號])(?:1[3-9]\d|0[5-9]\d) ?\d{{3,4}} ?\d{{4}}(?![\w-])",
+    ),
     ("ip", r"(?<![\w.])(?!127\.|0\.)(?:\d{1,3}\.){3}\d{1,3}(?!\.?\w)"),
 ]
 KINDS = ("secret", *dict.fromkeys(kind for kind, _ in _PATTERNS))
