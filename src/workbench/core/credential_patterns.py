@@ -84,7 +84,7 @@ _NAMED = (
     r"|[\"'], ?(?=[\"'])|\" value=|\s{1,40}value: |>| (?:is|was):? "
     r"| ?(?:是|为|為|は|คือ|는|은) ?:? ?| )"
     r"(?=(?:\\?(?P<quote>[\"'`])(?P<quoted>(?:[^\n\\]|\\.){1,512}?)\\?(?P=quote)"
-    rf"|[\"'“‘「]?(?P<bare>{_SIGN}{{1,512}}+)))"
+    rf"|[\"'“‘「]?(?P<bare>(?:(?![;&,][\w-]{{1,40}}[=:]|</){_SIGN}){{1,512}}+)))"
 )
 # What stands in the place of a credential in a manual, a template or a schema.
 _STAND_IN = (
@@ -127,9 +127,14 @@ def find_credentials(text: str) -> Iterator[tuple[int, int]]:
     named, position = _compiled(_NAMED), 0
     while hit := named.search(text, position):
         span = _value_of(hit)
-        position = span[1] if span else hit.end()
+        # A long run is read once, and not again for each name within it.
+        position = span[1] if span else max(hit.end(), hit.end("bare") - 16 if _is_long(hit) else 0)
         if span:
             yield span
+
+
+def _is_long(hit: re.Match[str]) -> bool:
+    return len(hit["bare"] or "") > 100
 
 
 def _in_columns(text: str) -> Iterator[tuple[int, int]]:
@@ -219,8 +224,8 @@ _NAME_SIGNS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
 
 def _unpunctuated(value: str, is_setting: bool) -> str:
-    """Cut off the next parameter, a closing tag, and the marks of the sentence or the call."""
-    value = _compiled(r"[;&,](?=[\w-]{1,40}(?:[=:]|$))|</").split(value, maxsplit=1)[0]
+    """Cut off the next item of a list, and the marks of the sentence or the call."""
+    value = _compiled(r"[;&,](?=[\w-]{1,40}$)").split(value, maxsplit=1)[0]
     if is_setting and "(" not in value:
         return value.rstrip(".,;)")
     return value if value.startswith(("[", "{")) else value.rstrip(".,;:?)]}")
