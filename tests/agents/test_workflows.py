@@ -5,7 +5,7 @@ from typing import Protocol
 import pytest
 
 from tests.support.decisions import FixedDecisions
-from workbench import ArgumentError, DeclarationError, ai_service
+from workbench import ArgumentError, DeclarationError, OutputError, WorkbenchError, ai_service
 from workbench.agents import (
     Condition,
     Monitor,
@@ -90,9 +90,23 @@ def test_a_loop_ends_at_its_condition_or_its_limit():
     assert loop(increment, double, until=big)(0) == 14
     assert loop(increment, double, until=big, check_after_each=True)(0) == 7
     assert loop(increment, max_rounds=3)(0) == 3
-    cut = loop(increment, until=big, max_rounds=2).run(0)
-    assert cut.output == 2
-    assert "max_rounds=2" in cut.tree.step.noted("warning")[0]["message"]
+    assert loop(increment, until=big, max_rounds=7)(0) == 7
+
+
+def test_nothing_follows_a_loop_that_reached_its_limit_unless_a_handler_answers():
+    published = []
+    never = loop(increment, until=lambda scope: False, max_rounds=2, output="n")
+    publish = agent(lambda n: published.append(n), name="publish")
+    with pytest.raises(WorkbenchError, match="max_rounds=2") as raised:
+        sequence(never, publish)(0)
+    assert (raised.value.code, published) == ("limit_reached", [])
+    sequence(never, publish, on_error=lambda failure: Recovery.result(-1))(0)
+    assert published == [-1]
+
+
+def test_check_after_each_needs_a_condition():
+    with pytest.raises(DeclarationError, match="until"):
+        loop(increment, check_after_each=True)
 
 
 def test_a_conditional_runs_every_match_as_the_scope_stood_before():
@@ -258,9 +272,24 @@ def test_a_supervisor_reads_descriptions_picks_agents_and_writes_their_arguments
 
 def test_a_supervisor_makes_ten_calls_at_most():
     again = agent(increment, description="Counts.")
-    result = supervisor(again, model=FixedDecisions("increment")).run("Count.", n=0)
-    assert result.output == 10
-    assert "max_calls=10" in result.tree.step.noted("warning")[0]["message"]
+    with pytest.raises(WorkbenchError, match="max_calls=10") as raised:
+        supervisor(again, model=FixedDecisions("increment")).run("Count.", n=0)
+    picks = raised.value.invocation.step.children[0].children
+    assert sum(step.kind == "agent" for step in picks) == 10
+    just_enough = FixedDecisions("increment", "increment", "done")
+    assert supervisor(again, model=just_enough, max_calls=2)("Count.", n=0) == 2
+
+
+@pytest.mark.parametrize("choice", ["banana", "It is not done yet.", "I don't think we are done"])
+def test_an_unreadable_choice_does_not_finish_a_supervisor(choice):
+    with pytest.raises(OutputError):
+        supervisor(agent(increment, description="Counts."), model=ScriptedModel(choice))("Go", n=0)
+
+
+def test_a_supervisor_that_can_call_nobody_fails():
+    idle = agent(increment, description="Counts.", when=lambda scope: False)
+    with pytest.raises(WorkbenchError, match="cannot begin"):
+        supervisor(idle, model=FixedDecisions("done"))("Go.", n=0)
 
 
 def test_a_supervisor_is_not_offered_an_inactive_agent():

@@ -12,8 +12,6 @@ from workbench import (
     OutputError,
     ai_service,
     chat_model,
-    input_guardrails,
-    output_guardrails,
     user_message,
 )
 from workbench.guardrails import Verdict, regex
@@ -180,28 +178,3 @@ def test_usage_covers_all_attempts():
             ai_service(Chat, model=model, output_guardrails=[regex(forbid="bad")]).result("a").usage
         )
     assert (usage.input_tokens, usage.output_tokens) == (30, 3)
-
-
-def test_the_nearest_guardrails_replace_the_others_with_a_warning():
-    log = []
-
-    @input_guardrails(giving(None, log, "of_class"))
-    class Layered(Protocol):
-        @input_guardrails(giving(None, log, "of_method"))
-        @output_guardrails(regex(forbid="bad"), max_retries=0)
-        def own(self, message: str) -> str: ...
-
-        def inherited(self, message: str) -> str: ...
-
-    with pytest.warns(UserWarning) as warned:
-        service, _ = scripted(
-            otherwise="bad", interface=Layered, input_guardrails=[giving(None, log, "of_service")]
-        )
-    assert [str(warning.message).partition(":")[0] for warning in warned] == [
-        "Layered.own does not run of_class, of_service",
-        "Layered.inherited does not run of_service",
-    ]
-    assert service.inherited("a") == "bad"
-    with pytest.raises(GuardrailError):
-        service.own("b")
-    assert log == ["of_class a", "of_method b"]

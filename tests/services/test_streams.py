@@ -178,5 +178,12 @@ class TestModeration:
 
     def test_a_method_that_does_not_ask_for_it_is_not_moderated(self):
         moderator = ScriptedModel()
-        assert scripted("Hi", moderation_model=moderator)[0].say("Hello") == "Hi"
+
+        class Mixed(Protocol):
+            @moderate
+            def checked(self, message: str) -> str: ...
+
+            def say(self, message: str) -> str: ...
+
+        assert scripted("Hi", interface=Mixed, moderation_model=moderator)[0].say("Hello") == "Hi"
         assert moderator.requests == []

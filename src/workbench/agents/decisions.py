@@ -37,7 +37,7 @@ def decision_agent(
     `threshold`, or a `threshold_provider`. Providers are asked at each call.
     """
     function, service = _declaration(declared)
-    method = DecisionMethod.of(function, service)
+    method = DecisionMethod.of(function, service, declared if isinstance(declared, type) else None)
     name = options.get("name", method.name)
     parameters = Parameters.of(function, name)
     _refuse_extras(name, options, parameters)

@@ -19,7 +19,7 @@ from workbench.core.running import call_user
 from workbench.services.decisions.method import is_decision
 from workbench.services.pipeline import invoke
 from workbench.services.result import Result
-from workbench.services.service import service_method, service_methods
+from workbench.services.service import refuse_idle_guards, service_method, service_methods
 from workbench.services.stream import TokenStream
 from workbench.tools.execution import time_limit
 from workbench.tools.functions import function_tool, is_tool
@@ -38,6 +38,7 @@ def agent(
             raise DeclarationError(f"Set side_effects where {source.name} is made of its function.")
         return configured(source, options)
     function = _function(source)
+    refuse_idle_guards(function)
     own_name = getattr(function, "__name__", type(function).__name__)
     name = options.get("name", own_name if own_name.isidentifier() else "function")
     parameters = Parameters.of(function, name)

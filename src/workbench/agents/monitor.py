@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import threading
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from workbench.core.chat import Usage, total_cost, total_usage
+from workbench.core import forks
+from workbench.core.chat import Usage
 from workbench.core.events import Event, Failure, Started
 from workbench.core.jsondata import Json, JsonObject
+from workbench.core.spending import Spent
 from workbench.core.steps import Step, StepTree
 from workbench.models.decisions.protocol import DecisionResponse
 
@@ -70,11 +71,11 @@ class AgentRun:
     @property
     def usage(self) -> Usage | None:
         """The tokens of all its model calls, those of its members too."""
-        return total_usage(step.usage for step in self.step.walk())
+        return Spent.on(self.step).usage
 
     @property
     def cost(self) -> float | None:
-        return total_cost(step.cost for step in self.step.walk())
+        return Spent.on(self.step).cost
 
     @property
     def decisions(self) -> list[DecisionResponse]:
@@ -106,7 +107,7 @@ class Monitor:
         self._keep = keep
         self._trees: deque[StepTree] = deque()
         self._by_step: dict[str, StepTree] = {}
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     @property
     def runs(self) -> list[AgentRun]:

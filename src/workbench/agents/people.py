@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import Awaitable, Callable
 from typing import Unpack
 
 from workbench.agents.definition import Agent, AgentOptions, configured
 from workbench.agents.inputs import Input
 from workbench.agents.running import Call
-from workbench.core import gate
+from workbench.core import forks, gate
 from workbench.core.errors import DeclarationError, UsageError
 from workbench.core.events import Payload
 from workbench.core.people import can_ask_at_terminal, current_person
@@ -18,7 +17,7 @@ from workbench.core.running import call_user, in_thread
 from workbench.core.text import printable
 from workbench.prompts.templates import Template
 
-_terminal = threading.Lock()
+_terminal = forks.Lock()
 
 
 def human(

@@ -12,7 +12,7 @@ from workbench.agents.running import Call, Outcome, is_active
 from workbench.agents.scope import ABSENT, Key, key_name
 from workbench.agents.workflows import WorkflowOptions, check_limit, members_of, workflow
 from workbench.core import gate
-from workbench.core.errors import ArgumentError, DeclarationError
+from workbench.core.errors import ArgumentError, DeclarationError, WorkbenchError
 from workbench.models.decisions import (
     DecisionModel,
     DecisionRequest,
@@ -45,7 +45,8 @@ def supervisor(
     """Have `model` call the agents one at a time, until the key `request` has been dealt with.
 
     Each pick is a decision. An argument that neither the caller nor an agent has put in the scope
-    is written by the model, anew for each call. The answer is the last one given.
+    is written by the model, anew for each call. The answer is the last one given. It fails if
+    the model still wants a call after `max_calls`.
     """
     members = members_of("supervisor", agents)
     check_limit(max_calls or 0, "max_calls")
@@ -62,12 +63,19 @@ def supervisor(
         )
         answers: list[Outcome] = []
         invented: set[str] = set()
-        for number in range(1, max_calls + 1):
+        for number in range(1, max_calls + 2):  # one more pick, to hear whether it is done
             available = {m.name: m for m in members if await is_active(m, call.scope)}
+            if not available and not answers:
+                raise WorkbenchError(
+                    f"{call.agent.name} cannot begin its task, since no agent's condition holds.",
+                    code="no_agent",
+                )
             member = available.get(await _pick(decider, "\n".join(story), available))
             if member is None:
                 gate.note("exit", reason="the task is done" if available else "no agent is active")
                 return answers
+            if number > max_calls:
+                break
             wanted = [
                 item
                 for item in member.inputs
@@ -82,9 +90,11 @@ def supervisor(
             invented = (invented | written.keys()) - member.keys
             answers.append(answer)
             story.append(_report(answer, written))
-        stopped = f"{call.agent.name} stopped at max_calls={max_calls}."
-        gate.note("warning", message=f"{stopped} The task may not be done.")
-        return answers
+        raise WorkbenchError(
+            f"{call.agent.name} reached max_calls={max_calls}, and the task is not done. "
+            "Raise max_calls, or answer the error with on_error.",
+            code="limit_reached",
+        )
 
     others = (replace(item, required=False) for member in members for item in member.inputs)
     inputs = merged([replace(Input.named(request), annotation=str), *others])

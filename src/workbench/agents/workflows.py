@@ -20,7 +20,7 @@ from workbench.agents.inputs import Input, merged
 from workbench.agents.running import Call, Outcome, is_active
 from workbench.agents.scope import ABSENT, Key, key_name, type_name
 from workbench.core import gate
-from workbench.core.errors import ArgumentError, DeclarationError
+from workbench.core.errors import ArgumentError, DeclarationError, WorkbenchError
 from workbench.core.running import all_of
 
 Body: TypeAlias = Callable[[Call], Coroutine[Any, Any, list[Outcome]]]
@@ -124,11 +124,14 @@ def loop(
 ) -> Agent:
     """Run the agents in order, again and again, until `until` holds or for `max_rounds`.
 
-    The condition is asked after each round, or with `check_after_each` after each agent.
+    The condition is asked after each round, or with `check_after_each` after each agent. If it
+    does not hold after the last round, the loop fails.
     """
     members = members_of("loop", agents)
     check_limit(max_rounds or 0, "max_rounds")
     done = None if until is None else as_condition(until, "The exit condition of a loop")
+    if check_after_each and done is None:
+        raise DeclarationError("check_after_each has no condition to ask. Give the loop `until`.")
 
     async def body(call: Call) -> list[Outcome]:
         answers = []
@@ -142,8 +145,11 @@ def loop(
                     gate.note("exit", reason=done.description)
                     return answers
         if done:
-            unmet = f"This still does not hold: {done.description}."
-            gate.note("warning", message=f"{name} stopped at max_rounds={max_rounds}. {unmet}")
+            raise WorkbenchError(
+                f"{name} reached max_rounds={max_rounds}, and this still does not hold: "
+                f"{done.description}. Raise max_rounds, or answer the error with on_error.",
+                code="limit_reached",
+            )
         return answers
 
     return workflow("loop", members, _inputs_in_order(members), body, options)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import base64
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, TypeAlias
 
 from workbench.core.jsondata import JsonObject, digest, without_blanks
+
+_TEXT_TYPE = re.compile(r"text/|application/(.*\+)?(json|xml|(x-)?yaml|toml|javascript|sql|x-sh)\b")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,10 @@ class Attachment:
     @property
     def is_image(self) -> bool:
         return self.media_type.startswith("image/")
+
+    @property
+    def is_text(self) -> bool:
+        return _TEXT_TYPE.match(self.media_type) is not None
 
     @cached_property
     def base64(self) -> str | None:

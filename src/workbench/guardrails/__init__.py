@@ -1,5 +1,6 @@
 """Guardrails: their verdicts, the chain that runs them, and the built-in ones."""
 
+from workbench.guardrails.chain import screens
 from workbench.guardrails.judging import judge, moderation
 from workbench.guardrails.rules import cites_source, json_schema, length, regex
 from workbench.guardrails.screening import prompt_injection, redact
@@ -17,4 +18,5 @@ __all__ = [
     "prompt_injection",
     "redact",
     "regex",
+    "screens",
 ]

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar, TypeVar, cast
 
 from workbench.core import gate
 from workbench.core.errors import DeclarationError, GuardrailError, ReplayError
 from workbench.core.invocation import GuardrailVerdict
 from workbench.core.jsondata import without_blanks
+from workbench.core.messages import UserMessage
 from workbench.core.running import call_user
+from workbench.guardrails.parts import Rendered
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
+
+G = TypeVar("G", bound=Guardrail | type)
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,27 @@ def _instance(thing: Guardrail | type) -> Guardrail:
     return guardrail
 
 
+def screens(guardrail: G, /) -> G:
+    """Have an input guardrail also see text attachments and the values in other messages.
+
+    It is called once for each, with `request.part` naming it, and may rewrite or reject it.
+    """
+    if isinstance(guardrail, type) or inspect.isfunction(guardrail):
+        guardrail.screens = True  # type: ignore[union-attr]
+        return guardrail
+    return cast(G, _Screening(guardrail_name(guardrail), _instance(guardrail)))
+
+
+@dataclass(frozen=True)
+class _Screening:
+    screens: ClassVar[bool] = True
+    name: str
+    guardrail: Guardrail
+
+    async def __call__(self, request: GuardrailRequest) -> Verdict | None:
+        return cast(Verdict | None, await call_user(self.guardrail, request))
+
+
 def guardrail_name(guardrail: object) -> str:
     name = getattr(guardrail, "name", None) or getattr(guardrail, "__name__", None)
     return str(name or type(guardrail).__name__)
@@ -54,54 +81,92 @@ class GuardrailChain:
     def __init__(self, guardrails: Sequence[Guardrail]) -> None:
         self._guardrails = guardrails
         self._verdicts: list[GuardrailVerdict] = []
+        self._failures: list[str] = []
 
     async def check(self, request: GuardrailRequest, *, may_retry: bool = False) -> Checked:
-        """Run the chain on one message. Raises GuardrailError when it is rejected for good."""
-        cause = None
-        failures = []
+        """Run the chain on an answer. Raises GuardrailError when it is rejected for good."""
+        self._failures = []
         for guardrail in self._guardrails:
-            name = guardrail_name(guardrail)
-            try:
-                verdict = await _ask(guardrail, name, request)
-            except ReplayError:
-                raise
-            except Exception as error:
-                cause, verdict = error, Verdict.fatal(gate.describe_failure(error).message)
-            self._verdicts.append(
-                GuardrailVerdict(
-                    name,
-                    request.stage,
-                    request.attempt,
-                    verdict.outcome,
-                    verdict.message,
-                    request.text,
-                )
-            )
-            if verdict.outcome == "rewrite":
-                request = replace(
-                    request, message=replace(request.message, text=verdict.text or "")
-                )
-            elif verdict.outcome in ("retry", "reprompt") and may_retry:
-                return Checked(request.text, verdict)
-            elif verdict.outcome != "pass":
-                failures.append(f"{name}: {verdict.message}")
-                if verdict.outcome != "fail":
-                    break
-        if failures:
-            what = "message" if request.stage == "input" else "answer"
-            after = f" after {request.attempt} attempts" if request.attempt > 1 else ""
-            raise GuardrailError(
-                f"The {what} was rejected{after}. {'; '.join(failures)}",
-                code=f"{request.stage}_rejected",
-                text=request.text,
-                verdicts=self._verdicts,
-            ) from cause
+            checked = await self._apply(guardrail, request, may_retry=may_retry)
+            if checked.again:
+                return checked
+            request = replace(request, message=replace(request.message, text=checked.text))
+        self._raise_failures(request)
         return Checked(request.text)
+
+    async def check_prompt(
+        self, request: GuardrailRequest, prompt: Sequence[Rendered], asked: int | None
+    ) -> list[Rendered]:
+        """Return the prompt as the chain rewrote it. `asked` is the place of the user's message."""
+        prompt = list(prompt)
+        for guardrail in self._guardrails:
+            if asked is not None:
+                user = cast(UserMessage, request.message)
+                if (text := (await self._apply(guardrail, request)).text) != user.text:
+                    prompt[asked] = Rendered(UserMessage(text, user.attachments))
+            if getattr(guardrail, "screens", False):
+                prompt = await self._screen(guardrail, request, prompt)
+            if asked is not None:
+                user = cast(UserMessage, prompt[asked].message)
+                request = replace(request, message=user, user_message=user)
+        self._raise_failures(request)
+        return prompt
+
+    async def _screen(
+        self, guardrail: Guardrail, request: GuardrailRequest, prompt: Sequence[Rendered]
+    ) -> list[Rendered]:
+        seen: dict[str, str] = {}
+
+        async def screen(part: str, text: str) -> str:
+            if text.strip() and text not in seen:
+                shown = replace(request, message=UserMessage(text), part=part)
+                seen[text] = (await self._apply(guardrail, shown)).text
+            return seen.get(text, text)
+
+        return [await item.screened(screen) for item in prompt]
+
+    async def _apply(
+        self, guardrail: Guardrail, request: GuardrailRequest, *, may_retry: bool = False
+    ) -> Checked:
+        name, cause = guardrail_name(guardrail), None
+        try:
+            verdict = await _ask(guardrail, name, request)
+        except ReplayError:
+            raise
+        except Exception as error:
+            cause, verdict = error, Verdict.fatal(gate.describe_failure(error).message)
+        self._verdicts.append(
+            GuardrailVerdict(
+                name, request.stage, request.attempt, verdict.outcome, verdict.message, request.text
+            )
+        )
+        if verdict.outcome == "rewrite":
+            return Checked(verdict.text or "")
+        if verdict.outcome in ("retry", "reprompt") and may_retry:
+            return Checked(request.text, verdict)
+        if verdict.outcome != "pass":
+            where = f" (in {request.part})" if request.part else ""
+            self._failures.append(f"{name}: {verdict.message}{where}")
+            if verdict.outcome != "fail":
+                self._raise_failures(request, cause)
+        return Checked(request.text)
+
+    def _raise_failures(self, request: GuardrailRequest, cause: Exception | None = None) -> None:
+        if not self._failures:
+            return
+        what = "message" if request.stage == "input" else "answer"
+        after = f" after {request.attempt} attempts" if request.attempt > 1 else ""
+        raise GuardrailError(
+            f"The {what} was rejected{after}. {'; '.join(self._failures)}",
+            code=f"{request.stage}_rejected",
+            text=request.text,
+            verdicts=self._verdicts,
+        ) from cause
 
 
 async def _ask(guardrail: Guardrail, name: str, request: GuardrailRequest) -> Verdict:
     input = {"stage": request.stage, "attempt": request.attempt, "messages": (request.message,)}
-    with gate.span("guardrail", name, input) as step:
+    with gate.span("guardrail", name, input | without_blanks(part=request.part)) as step:
         answer = await call_user(guardrail, request)
         verdict = Verdict.ok() if answer is None else answer
         if not isinstance(verdict, Verdict):

@@ -31,7 +31,7 @@ def moderation(model: ModerationModel | ChatModel, **options: Unpack[Options]) -
         ways = ", ".join(found.categories) or "harmful"
         return Fault(f"It was flagged: {ways}", f"The answer was flagged ({ways}). Answer safely.")
 
-    return rejecting("moderation", find, options, on_output="fatal")
+    return rejecting("moderation", find, options, on_output="fatal", screens=True)
 
 
 def judge(model: ChatModel, rubric: str, **options: Unpack[Options]) -> Guardrail:

@@ -37,6 +37,7 @@ class _Rejecting:
     options: Options
     on_output: OnFail
     screens: bool
+    needs_sources: bool = False
 
     async def __call__(self, request: GuardrailRequest) -> Verdict:
         found = self.find(request)
@@ -58,6 +59,7 @@ def rejecting(
     on_output: OnFail = "reprompt",
     *,
     screens: bool = False,
+    needs_sources: bool = False,
 ) -> Guardrail:
     """Return a guardrail that rejects what `find` faults. A user's message fails by default."""
     known = Options.__annotations__
@@ -67,4 +69,4 @@ def rejecting(
         raise DeclarationError(
             f"on_fail cannot be {on_fail!r}. {suggest(on_fail, get_args(OnFail))}"
         )
-    return _Rejecting(options.get("name", kind), find, options, on_output, screens)
+    return _Rejecting(options.get("name", kind), find, options, on_output, screens, needs_sources)

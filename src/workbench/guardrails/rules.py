@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Unpack
 
 from workbench.core.errors import DeclarationError
@@ -24,7 +24,7 @@ def regex(
     required, forbidden = _compiled("require", require), _compiled("forbid", forbid)
 
     def find(request: GuardrailRequest) -> Fault | None:
-        if required and not required.search(request.text):
+        if required and not request.part and not required.search(request.text):
             return Fault(
                 f"It does not match {require}",
                 f"Answer again. The answer must match this regular expression: {require}",
@@ -36,7 +36,7 @@ def regex(
             )
         return None
 
-    return rejecting("regex", find, options)
+    return rejecting("regex", find, options, screens=forbid is not None)
 
 
 def _compiled(option: str, pattern: str | None) -> re.Pattern[str] | None:
@@ -82,6 +82,19 @@ def length(
 
 def json_schema(schema: Mapping[str, Any], **options: Unpack[Options]) -> Guardrail:
     """Reject a text that is not, as a whole, JSON that fits `schema`."""
+    fault_in = json_checker(schema)
+
+    def find(request: GuardrailRequest) -> Fault | None:
+        if (message := fault_in(request.text)) is None:
+            return None
+        wanted = json.dumps(schema, ensure_ascii=False)
+        return Fault(message, f"{message}. Answer with only JSON that fits this schema: {wanted}")
+
+    return rejecting("json_schema", find, options)
+
+
+def json_checker(schema: Mapping[str, Any]) -> Callable[[str], str | None]:
+    """Return a function that says why a text is not JSON that fits `schema`, if it is not."""
     import jsonschema
     import referencing
 
@@ -94,30 +107,27 @@ def json_schema(schema: Mapping[str, Any], **options: Unpack[Options]) -> Guardr
         ) from None
     validator = kind(schema, registry=referencing.Registry())  # so that a $ref is never fetched
 
-    def find(request: GuardrailRequest) -> Fault | None:
+    def fault_in(text: str) -> str | None:
         try:
-            data = json.loads(request.text, parse_constant=refuse_constant)
+            data = json.loads(text, parse_constant=refuse_constant)
         except (ValueError, RecursionError) as error:
-            message = f"It is not JSON: {error}"
-        else:
-            worst = jsonschema.exceptions.best_match(validator.iter_errors(data))
-            if worst is None:
-                return None
-            message = f"At {worst.json_path}, {one_line(worst.message, 300)}"
-        wanted = json.dumps(schema, ensure_ascii=False)
-        return Fault(message, f"{message}. Answer with only JSON that fits this schema: {wanted}")
+            return f"It is not JSON: {error}"
+        worst = jsonschema.exceptions.best_match(validator.iter_errors(data))
+        return None if worst is None else f"At {worst.json_path}, {one_line(worst.message, 300)}"
 
-    return rejecting("json_schema", find, options)
+    return fault_in
 
 
 def cites_source(**options: Unpack[Options]) -> Guardrail:
     """Reject an answer that was given sources and cites none of them, as in `[1]`."""
 
     def find(request: GuardrailRequest) -> Fault | None:
+        if request.stage == "input":
+            raise DeclarationError("It checks answers, so it is for output_guardrails only.")
         if not request.sources or cited_numbers(request.text, len(request.sources)):
             return None
         return Fault(
             "It cites no source", "Answer again, and cite the sources by number, as in [1]."
         )
 
-    return rejecting("cites_source", find, options)
+    return rejecting("cites_source", find, options, needs_sources=True)

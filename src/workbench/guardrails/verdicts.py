@@ -15,7 +15,10 @@ Stage: TypeAlias = Literal["input", "output"]
 
 @dataclass(frozen=True, kw_only=True)
 class GuardrailRequest:
-    """The message to check, with what surrounds it. `memory` holds the earlier turns."""
+    """The message to check, with what surrounds it. `memory` holds the earlier turns.
+
+    `part` is set when `message` holds some other text of the caller's, such as "attachment 1".
+    """
 
     message: UserMessage | AiMessage
     context: InvocationContext
@@ -23,6 +26,7 @@ class GuardrailRequest:
     memory: tuple[Message, ...] = ()
     sources: tuple[Source, ...] = ()
     attempt: int = 1
+    part: str | None = None
 
     @property
     def text(self) -> str:

@@ -11,6 +11,7 @@ from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse, Usage
 from workbench.core.events import Event, Listener, Payload, Streamed
 from workbench.core.jsondata import JsonObject, without_blanks
+from workbench.models.enforcement import check_tool_choice, enforce_tool_choice
 from workbench.models.protocols import (
     ChatModel,
     EmbeddingModel,
@@ -29,13 +30,16 @@ async def call_chat(
     on_text: Callable[[str], None] | None = None,
 ) -> ChatResponse:
     """Ask `model`. A component names its `purpose`, such as "judge"; a service leaves it empty."""
+    check_tool_choice(request.settings.tool_choice, has_tools=bool(request.tools))
     if defaults := getattr(model, "settings", None):
+        check_tool_choice(defaults.tool_choice, has_tools=True)  # it is for the calls with tools
         request = replace(request, settings=defaults | request.settings)
 
     async def ask(step: gate.OpenStep) -> Payload:
         response = await model.chat(request, step)
         if not step.has_streamed("text"):  # a model need not stream
             step.text(response.message.text)
+        enforce_tool_choice(model.name, request, response)
         return {"response": response}
 
     input = {"model": model.name, "attempt": attempt, "request": request}

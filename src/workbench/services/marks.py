@@ -26,13 +26,21 @@ class UserTemplate:
 
 
 @dataclass(frozen=True)
+class GuardrailMark:
+    """What one `@input_guardrails` or `@output_guardrails` said."""
+
+    guardrails: tuple[Guardrail | type, ...]
+    replace: bool
+
+
+@dataclass(frozen=True)
 class Marks:
     """What the decorators on one method or class said. None is "nothing"."""
 
     system: str | Prompt | Path | None = None
     user: str | Prompt | Path | None = None
-    input_guardrails: tuple[Guardrail | type, ...] | None = None
-    output_guardrails: tuple[Guardrail | type, ...] | None = None
+    input_guardrails: GuardrailMark | None = None
+    output_guardrails: GuardrailMark | None = None
     max_output_retries: int | None = None
     moderate: bool | None = None
     local: LocalTypes = field(default_factory=dict)
@@ -44,6 +52,11 @@ def marks_of(owner: object) -> Marks:
     for holder in reversed(owner.__mro__) if isinstance(owner, type) else [owner]:
         merged = replace(merged, **vars(holder).get(_MARK, {}))
     return merged
+
+
+def own_marks(owner: object) -> Marks:
+    """Return only what stands on `owner` itself."""
+    return Marks(**getattr(owner, "__dict__", {}).get(_MARK, {}))
 
 
 def system_message(
@@ -63,19 +76,31 @@ def user_message(
     return _template_mark("user", template, file)
 
 
-def input_guardrails(*guardrails: Guardrail | type) -> Callable[[D], D]:
-    """Check the user's message of a method or class, in place of the guardrails further out."""
-    return lambda owner: _marked(owner, "input_guardrails", {"input_guardrails": guardrails})
+def input_guardrails(*guardrails: Guardrail | type, replace: bool = False) -> Callable[[D], D]:
+    """Check the user's message of a method or class, before the guardrails further out.
+
+    With `replace`, those do not run.
+    """
+    return _guardrail_mark("input_guardrails", GuardrailMark(guardrails, replace), {})
 
 
 def output_guardrails(
-    *guardrails: Guardrail | type, max_retries: int | None = None
+    *guardrails: Guardrail | type, max_retries: int | None = None, replace: bool = False
 ) -> Callable[[D], D]:
-    """Check the answers of a method or class, in place of the guardrails further out."""
-    marks: dict[str, Any] = {"output_guardrails": guardrails}
-    if max_retries is not None:
-        marks["max_output_retries"] = max_retries
-    return lambda owner: _marked(owner, "output_guardrails", marks)
+    """Check the answers of a method or class, before the guardrails further out.
+
+    With `replace`, those do not run.
+    """
+    retries = {} if max_retries is None else {"max_output_retries": max_retries}
+    return _guardrail_mark("output_guardrails", GuardrailMark(guardrails, replace), retries)
+
+
+def _guardrail_mark(name: str, mark: GuardrailMark, more: Mapping[str, Any]) -> Callable[[D], D]:
+    if not (mark.guardrails or mark.replace or more):
+        raise DeclarationError(
+            f"@{name}() adds nothing. To switch off those further out, write @{name}(replace=True)."
+        )
+    return lambda owner: _marked(owner, name, {name: mark, **more})
 
 
 def moderate(owner: D, /) -> D:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import inspect
-import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from types import NoneType
@@ -17,19 +16,19 @@ from workbench.core.errors import ArgumentError, DeclarationError
 from workbench.core.hooks import Hooks
 from workbench.core.messages import AiMessage
 from workbench.core.parsing.kinds import unwrapped
-from workbench.guardrails.chain import collect_guardrails, guardrail_name
+from workbench.guardrails.verdicts import Guardrail
 from workbench.memory.provided import ProvidedMemories
 from workbench.prompts.prompt import Prompt
-from workbench.services.marks import Marks, marks_of
+from workbench.services.guarding import STAGES, added_up, declared_guardrails, overridden_marks
+from workbench.services.marks import marks_of
 from workbench.services.options import check_count
 from workbench.services.parameters import Parameters
-from workbench.services.plan import OutputFormat, Plan
+from workbench.services.plan import OutputFormat, Plan, text_format
 from workbench.services.prompting import MethodPrompt
 from workbench.services.result import Result
 from workbench.services.stream import TokenStream
 from workbench.tools.execution import ToolPolicy
 
-_STAGES = ("input_guardrails", "output_guardrails")
 _POLICY = {
     "max_tool_rounds": "max_rounds",
     "concurrent_tools": "concurrent",
@@ -47,7 +46,7 @@ _PLAN = (
     "hooks",
     "listeners",
     "max_output_retries",
-    *_STAGES,
+    *STAGES,
 )
 
 
@@ -80,53 +79,41 @@ class DeclaredMethod:
         self.parameters = Parameters(signature, hints, where)
         self.prompt = MethodPrompt(self.parameters, own, outer, where)
         self.gives, self.output = _returned(hints["return"], where, local)
-        self.moderated = bool(own.moderate or outer.moderate)
-        self._marks = own, outer
-        self.marked = self._nearest(own, outer)
-        """The options that decorators set, which replace those of the service."""
-
-    def _nearest(self, own: Marks, outer: Marks) -> dict[str, Any]:
-        marked = {
-            name: value
-            for marks in (outer, own)
-            for name in (*_STAGES, "max_output_retries")
-            if (value := getattr(marks, name)) is not None
-        }
+        levels = [*overridden_marks(interface, name), outer]
+        self.moderated = any(marks.moderate for marks in levels)
+        retries = (marks.max_output_retries for marks in levels)
+        self.max_output_retries = next((count for count in retries if count is not None), None)
         try:
-            check_count("max_retries", marked.get("max_output_retries", 0), 0)
-            return marked | {s: collect_guardrails(marked[s]) for s in _STAGES if s in marked}
+            if self.max_output_retries is not None:
+                check_count("max_retries", self.max_output_retries, 0)
+            self.guardrails = {s: declared_guardrails(interface, name, s) for s in STAGES}
         except DeclarationError as error:
-            raise DeclarationError(f"{self.where}: {error}") from None
-
-    def warn_of_hidden_guardrails(self, options: Mapping[str, Any]) -> None:
-        for stage in _STAGES:
-            levels = [*(getattr(marks, stage) for marks in self._marks), options.get(stage)]
-            nearest, *further = [level for level in levels if level is not None] or [()]
-            hidden = [
-                guardrail_name(item)
-                for level in further
-                for item in level
-                if item not in nearest and type(item) not in nearest
-            ]
-            if hidden:
-                warnings.warn(
-                    f"{self.where} does not run {', '.join(hidden)}: its nearest @{stage} "
-                    "replaces the guardrails further out. Repeat them there to keep them.",
-                    stacklevel=3,
-                )
+            raise DeclarationError(f"{where}: {error}") from None
 
 
 class ServiceMethod:
-    """A declared method with a service's options. Those in `overridden` win over decorators."""
+    """A declared method with a service's options.
+
+    Those in `overridden` win over decorators, and the guardrails in `added` run before theirs.
+    """
 
     def __init__(
-        self, declared: DeclaredMethod, options: Mapping[str, Any], overridden: Collection[str]
+        self,
+        declared: DeclaredMethod,
+        options: Mapping[str, Any],
+        overridden: Collection[str],
+        added: Mapping[str, Sequence[Guardrail]],
     ) -> None:
         self.declared = declared
-        self.options = options = {
-            **options,
-            **{name: item for name, item in declared.marked.items() if name not in overridden},
-        }
+        self.options = options = dict(options)
+        if declared.max_output_retries is not None and "max_output_retries" not in overridden:
+            options["max_output_retries"] = declared.max_output_retries
+        for stage, marked in declared.guardrails.items():
+            nearer = () if stage in overridden else marked.guardrails
+            outer = (
+                () if marked.replaces_service and stage not in overridden else options.get(stage)
+            )
+            options[stage] = added_up(added.get(stage, ()), nearer, outer or ())
         self._memory = options.get("memory")
         self._check(options, overridden)
         prompt = declared.prompt
@@ -139,9 +126,14 @@ class ServiceMethod:
             system = prompt.parse(system, "system")
         self.message_parameter = prompt.message_parameter(system)
         settings = prompt.settings(system, options["model"].name, any_model="model" in overridden)
+        output = declared.output
+        if output == OutputFormat():
+            output = text_format(settings.response_format)
         for key in ("functions", "max_tool_rounds", "chat_system_prompt", "response_format"):
-            typed = key == "response_format" and declared.output.returns != "text"
-            if getattr(settings, key) is not None and not typed:
+            is_met = key == "response_format" and (
+                output.response_format or output.returns != "text"
+            )
+            if getattr(settings, key) is not None and not is_met:
                 raise DeclarationError(
                     f"A prompt of {declared.where} sets {key}. In a service, the options, the "
                     "decorators and the return type say that. Take it out of the prompt."
@@ -152,7 +144,7 @@ class ServiceMethod:
             method=declared.name,
             render=partial(prompt.render, system, self.message_parameter),
             settings=settings.chat | given.get("settings", ChatSettings()),
-            output=declared.output,
+            output=output,
             tool_policy=ToolPolicy(**{to: given[of] for of, to in _POLICY.items() if of in given}),
             moderator=options["moderation_model"] if declared.moderated else None,
             **{name: given[name] for name in _PLAN if name in given},

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from workbench.core.chat import ChatSettings
@@ -109,7 +109,10 @@ def _check(options: Mapping[str, Any]) -> None:
 def _converted(options: Mapping[str, Any]) -> dict[str, Any]:
     made = dict(options)
     if "tools" in made:
-        made["tools"] = collect_tools(() if made["tools"] is None else made["tools"])
+        given = () if made["tools"] is None else made["tools"]
+        given = list(given) if isinstance(given, Iterator) else given
+        made["tools"] = collect_tools(given)
+        made["tool_sources"] = tuple(given) if isinstance(given, Iterable) else (given,)
     if "listeners" in made:
         made["listeners"] = tuple(made["listeners"] or ())
     for name in ("input_guardrails", "output_guardrails"):

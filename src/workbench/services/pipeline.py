@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import re
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from workbench.core import gate
+from workbench.core import gate, masks
 from workbench.core.context import InvocationContext
 from workbench.core.errors import OutputError, ReplayError
 from workbench.core.hooks import FunctionInvoked, FunctionInvoking, PromptRendered, PromptRendering
@@ -16,8 +19,10 @@ from workbench.core.messages import AiMessage, Message, UserMessage
 from workbench.core.running import call_user
 from workbench.core.sources import Source
 from workbench.guardrails.chain import GuardrailChain
+from workbench.guardrails.parts import Rendered, Span
 from workbench.guardrails.verdicts import GuardrailRequest, Verdict
 from workbench.memory.window import TurnMemory
+from workbench.prompts.values import spans_of
 from workbench.services.adjusting import adjusted
 from workbench.services.plan import Plan
 from workbench.services.result import Result
@@ -66,20 +71,32 @@ class _Turn:
 
     async def run(self) -> Any:
         plan = self._plan
-        before, self._user, after = _around_user_message(await self._render())
+        rendered, prompt = await self._render()
+        before, self._user, after = _around_user_message(prompt)
         invoking = await plan.hooks.fire(FunctionInvoking(plan.name, self._context.arguments))
         self._context = replace(self._context, arguments=invoking.arguments)
 
-        sent = self._user
-        if self._user is not None:
-            if self._memory:
-                self._history = await self._memory.history_before(self._user)
-            self._user = await self._guard_input(self._user)
-            sent = await self._retrieve(self._user)
+        if self._user and self._memory:
+            self._history = await self._memory.history_before(self._user)
+        if plan.input_guardrails:
+            asked = len(before) if self._user else None
+            guarded = await GuardrailChain(plan.input_guardrails).check_prompt(
+                self._request(self._user or UserMessage("")),
+                _with_spans(prompt, rendered, asked),
+                asked,
+            )
+            before, self._user, after = _around_user_message(tuple(g.message for g in guarded))
+        sent = self._user and await self._retrieve(self._user)
         remembered = sent if plan.remember_sources else self._user
 
         messages = (*before, *self._history, *self._asking_for_format(sent), *after)
-        loop = ToolLoop(plan, self._context, messages, await self._tools())
+        loop = ToolLoop(
+            plan,
+            self._context,
+            messages,
+            await self._tools(),
+            partial(self._checkpoint, remembered),
+        )
         try:
             answer, output = await self._accepted_answer(loop)
             invoked = await plan.hooks.fire(FunctionInvoked(plan.name, invoking.arguments, output))
@@ -101,7 +118,8 @@ class _Turn:
             plan.on_text(answer.text)
         return output
 
-    async def _render(self) -> tuple[Message, ...]:
+    async def _render(self) -> tuple[tuple[Message, ...], tuple[Message, ...]]:
+        """Return the messages as they were rendered, and as the hooks left them."""
         plan = self._plan
         with gate.span("prompt") as step:
             arguments = (
@@ -110,18 +128,9 @@ class _Turn:
             self._context = replace(self._context, arguments=arguments)
             rendered = PromptRendered(plan.name, tuple(await plan.render(arguments)))
             messages = tuple((await plan.hooks.fire(rendered)).messages)
+            masks.written_now(messages)
             step.output = {"messages": messages}
-        return messages
-
-    async def _guard_input(self, message: UserMessage) -> UserMessage:
-        if not self._plan.input_guardrails:
-            return message
-        checked = await GuardrailChain(self._plan.input_guardrails).check(self._request(message))
-        return (
-            message
-            if checked.text == message.text
-            else UserMessage(checked.text, message.attachments)
-        )
+        return tuple(rendered.messages), messages
 
     async def _retrieve(self, message: UserMessage) -> UserMessage:
         if self._plan.augmentor is None:
@@ -154,7 +163,8 @@ class _Turn:
         attempt = 1
         while True:
             answer = await loop.answer(attempt)
-            may_retry = attempt <= plan.max_output_retries
+            is_released = loop.streams and plan.on_text is not None
+            may_retry = attempt <= plan.max_output_retries and not is_released
             checked = await chain.check(self._request(answer, attempt), may_retry=may_retry)
             if checked.text != answer.text:
                 answer = replace(answer, text=checked.text)
@@ -182,9 +192,37 @@ class _Turn:
             attempt=attempt,
         )
 
+    async def _checkpoint(self, user: UserMessage | None, *rest: Message) -> None:
+        if self._memory and user:
+            await self._memory.checkpoint((user, *rest))
+
     async def _commit(self, user: UserMessage | None, *rest: Message) -> None:
         if self._memory and user:
             await self._memory.commit((user, *rest))
+
+
+def _with_spans(
+    prompt: tuple[Message, ...], rendered: tuple[Message, ...], asked: int | None
+) -> list[Rendered]:
+    """Say where the caller's text stands in each message but the user's own, the one at `asked`."""
+
+    def spans(message: Message) -> Sequence[Span]:
+        whole = [(0, len(message.text))] if isinstance(message, UserMessage) else []
+        return whole if (known := spans_of(message)) is None else known
+
+    def located(message: Message) -> Sequence[Span]:
+        if isinstance(message, UserMessage) or any(message is own for own in rendered):
+            return spans(message)
+        # A hook made this message, perhaps of the caller's text.
+        values = {own.text[start:end] for own in rendered for start, end in spans(own)}
+        patterns = (re.escape(value.strip()) for value in values if value.strip())
+        return [
+            found.span()
+            for pattern in patterns
+            for found in re.finditer(rf"(?<!\w){pattern}(?!\w)", message.text)
+        ]
+
+    return [Rendered(m, () if place == asked else located(m)) for place, m in enumerate(prompt)]
 
 
 def _around_user_message(

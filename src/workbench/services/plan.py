@@ -8,10 +8,13 @@ from typing import Any, Literal
 
 from workbench.core.chat import ChatSettings, ResponseFormat
 from workbench.core.context import DEFAULT_MEMORY_ID
+from workbench.core.errors import OutputError
 from workbench.core.events import Listener, Payload
 from workbench.core.hooks import Hooks
 from workbench.core.messages import AiMessage, Message
+from workbench.core.parsing.finding import fenced_blocks
 from workbench.core.sources import Augmentor
+from workbench.guardrails.rules import json_checker
 from workbench.guardrails.verdicts import Guardrail
 from workbench.memory.window import ChatMemory
 from workbench.models.protocols import ChatModel, ModerationModel
@@ -27,6 +30,23 @@ class OutputFormat:
     parse: Callable[[AiMessage], Any] = lambda message: message.text
     response_format: ResponseFormat | None = None
     instructions: str | None = None
+
+
+def text_format(wanted: ResponseFormat | None) -> OutputFormat:
+    """Ask for text that is the JSON `wanted`, and check it, since a server may not."""
+    if wanted is None:
+        return OutputFormat()
+    fault_in = json_checker({"type": "object"} if wanted.schema is None else wanted.schema)
+
+    def parse(message: AiMessage) -> str:
+        if (fault := fault_in(message.text)) is None:
+            return message.text
+        for block in fenced_blocks(message.text):
+            if fault_in(block) is None:
+                return block
+        raise OutputError(f"The answer is not the JSON that was asked for. {fault}.")
+
+    return OutputFormat(parse=parse, response_format=wanted)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -170,7 +170,7 @@ class MethodPrompt:
                 continue
             if template := template_of(value):
                 fields, attached = await self._values(fields_of(value, template))
-                values[name] = await template.render_text(fields)
+                values[name] = await template.render_value(fields)
                 attachments += attached
             elif isinstance(value, UserMessage):
                 values[name] = value.text
@@ -208,7 +208,7 @@ class MethodPrompt:
             if not isinstance(arguments[name], str):
                 raise ArgumentError(f"{name} of {self._where} must be a template, as a string.")
             return await self.template(arguments[name], "user").render(values)
-        return (UserMessage(text_of(values[message]) if message else ""),)
+        return (UserMessage(str(text_of(values[message])) if message else ""),)
 
 
 def with_attachments(

@@ -6,7 +6,7 @@ import asyncio
 import dis
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack, cast, get_args, get_origin
 
@@ -15,9 +15,13 @@ from workbench.core.chat import ChatSettings
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import ArgumentError, DeclarationError
 from workbench.core.running import run_sync
+from workbench.guardrails.chain import guardrail_name
+from workbench.guardrails.verdicts import Guardrail
 from workbench.memory.provided import ProvidedMemories
 from workbench.memory.window import ChatMemory
 from workbench.models.protocols import ChatModel
+from workbench.services.decisions.method import is_decision
+from workbench.services.guarding import STAGES, guard_in, overridden_marks, refuse_guards
 from workbench.services.marks import Marks, marks_of
 from workbench.services.method import DeclaredMethod, ServiceMethod
 from workbench.services.options import ServiceOptions, prepared
@@ -33,6 +37,8 @@ class _State:
     options: Mapping[str, Any]
     overridden: frozenset[str]
     methods: Mapping[str, ServiceMethod]
+    added: Mapping[str, Sequence[Guardrail]]
+    """The guardrails that `with_options` put before all others."""
 
 
 def ai_service(
@@ -52,37 +58,89 @@ def ai_service(
     methods = {}
     for name, function in _declarations(kind).items():
         declared = DeclaredMethod(function, name, kind, local, variables)
-        declared.warn_of_hidden_guardrails(ready)
-        methods[name] = ServiceMethod(declared, ready, ())
+        methods[name] = ServiceMethod(declared, ready, (), {})
         namespace[name] = _implement(function, declared)
     if not methods:
         raise DeclarationError(
             f"{kind.__name__} has no method to implement. "
             "Add one such as `def chat(self, message: str) -> str: ...`."
         )
+    _refuse_unused(kind.__name__, ready, methods, is_new=True)
     namespace["__repr__"] = lambda self: f"<AI service {kind.__name__}>"
     implementation = type(kind.__name__, (kind,), namespace)
-    return cast(T, _instance(implementation, _State(ready, frozenset(), methods)))
+    return cast(T, _instance(implementation, _State(ready, frozenset(), methods, {})))
 
 
 def with_options(
-    service: T, /, *, model: ChatModel | None = None, **options: Unpack[ServiceOptions]
+    service: T,
+    /,
+    *,
+    model: ChatModel | None = None,
+    replace_guardrails: bool = False,
+    **options: Unpack[ServiceOptions],
 ) -> T:
     """Return `service` with other options, for one call or many. The original stays as it is.
 
-    They replace the service's own and those of decorators; `settings` are merged. Whatever is not
-    named, its memory for one, is shared.
+    They replace the service's own and those of decorators; `settings` are merged, and guardrails
+    run before the others, unless they are to replace them. Whatever is not named, its memory for
+    one, is shared.
     """
     state = _state(service)
     given = prepared({"model": model, **options} if model else options, type(service).__name__)
     if given.get("settings"):
         given["settings"] = (state.options.get("settings") or ChatSettings()) | given["settings"]
+    added, stages = dict(state.added), [stage for stage in STAGES if stage in given]
+    if replace_guardrails and not stages:
+        raise DeclarationError("replace_guardrails needs input_guardrails or output_guardrails.")
+    for stage in stages:
+        if replace_guardrails:
+            added[stage] = ()
+        elif given[stage] or not any(method.options[stage] for method in state.methods.values()):
+            added[stage] = (*given.pop(stage), *added.get(stage, ()))
+        else:
+            raise DeclarationError(
+                f"Empty {stage} add nothing. To switch them off, give replace_guardrails=True."
+            )
     merged, overridden = {**state.options, **given}, state.overridden.union(given)
     methods = {
-        name: ServiceMethod(method.declared, merged, overridden)
+        name: ServiceMethod(method.declared, merged, overridden, added)
         for name, method in state.methods.items()
     }
-    return cast(T, _instance(type(service), _State(merged, overridden, methods)))
+    _refuse_unused(type(service).__name__, given, methods, is_new=False)
+    return cast(T, _instance(type(service), _State(merged, overridden, methods, added)))
+
+
+def _refuse_unused(
+    service: str,
+    ready: Mapping[str, Any],
+    methods: Mapping[str, ServiceMethod],
+    *,
+    is_new: bool,
+) -> None:
+    if ready.get("moderation_model") and not any(m.declared.moderated for m in methods.values()):
+        raise DeclarationError(
+            f"{service} has a moderation_model that no method uses. "
+            "Mark the class, or the methods to check, with @moderate."
+        )
+    guardrails = [item for m in methods.values() for item in m.base.output_guardrails]
+    if is_new and not ready.get("augmentor"):
+        for item in guardrails:
+            if getattr(item, "needs_sources", False):
+                raise DeclarationError(
+                    f"{service} has no sources, so {guardrail_name(item)} would pass every "
+                    "answer. Give it a retriever."
+                )
+    for tool in ready.get("tool_sources", ()):
+        refuse_idle_guards(tool)
+
+
+def refuse_idle_guards(source: object) -> None:
+    """Raise if a tool or an agent's function has guard decorators, and is not an AI service."""
+    if service_methods(getattr(source, "__self__", source)):
+        return
+    members = [item for item in vars(type(source)).values() if inspect.isfunction(item)]
+    for function in [source] if callable(source) else members:
+        refuse_guards(function, None, "only the methods of an ai_service have them.")
 
 
 def memory_of(service: object, memory_id: Hashable = DEFAULT_MEMORY_ID) -> ChatMemory:
@@ -130,13 +188,25 @@ def _instance(implementation: type, state: _State) -> object:
 
 def _declarations(interface: type) -> dict[str, Callable[..., Any]]:
     members = {name: item for base in interface.__mro__[::-1] for name, item in vars(base).items()}
-    return {
+    declarations: dict[str, Callable[..., Any]] = {
         name: item
         for name, item in members.items()
         if inspect.isfunction(item)
         and (name == "__call__" or not name.startswith("__"))
         and (marks_of(item) != Marks() or _has_no_body(item))
     }
+    for name, item in members.items():
+        if name in declarations and is_decision(item):
+            raise DeclarationError(
+                f"{interface.__name__}.{name} has @decide, whose question an AI service would "
+                "not ask. Use decision_service."
+            )
+        if name not in declarations and (guard := guard_in(overridden_marks(interface, name))):
+            raise DeclarationError(
+                f"The @{guard} of {interface.__name__}.{name} would never run, since the model "
+                "does not answer it. Leave the method without a body, or give it another name."
+            )
+    return declarations
 
 
 def _has_no_body(function: Callable[..., Any]) -> bool:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import contextlib
-import threading
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from dataclasses import replace
 from typing import Any, Generic, Self, TypeVar
 
+from workbench.core import forks
 from workbench.core.errors import UsageError, WorkbenchError
 from workbench.core.events import Event
 from workbench.core.invocation import Invocation
@@ -28,7 +28,7 @@ class _Feed(Generic[T]):
     def __init__(self) -> None:
         self.items: list[T] = []
         self.closed = False
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
         self._change: concurrent.futures.Future[None] | None = None
 
     def add(self, item: T) -> None:
@@ -48,6 +48,10 @@ class _Feed(Generic[T]):
                 self._change = concurrent.futures.Future()
                 self._change.set_running_or_notify_cancel()  # so that no waiter can cancel it
             return self._change
+
+    def close_unheard(self) -> None:
+        """Close it without waking anybody: in a forked child, the waiters are the parent's."""
+        self.closed, self._change = True, None
 
     def _wake(self) -> None:
         with self._lock:
@@ -100,6 +104,7 @@ class TokenStream:
         self._error: BaseException | None = None
         self._loop = loop or background_loop()
         plan = replace(plan, on_text=self._text.add, listeners=(*plan.listeners, self._events.add))
+        forks.reset_in_child(self._leave_to_parent)
         self._loop.call_soon_threadsafe(self._start, plan)  # this copies the caller's context
 
     def __iter__(self) -> Iterator[str]:
@@ -182,6 +187,19 @@ class TokenStream:
         self._ended.set_result(None)
         self._text.close()
         self._events.close()
+
+    def _leave_to_parent(self) -> None:
+        """Its task does not run in a forked child, where a reader would wait for ever."""
+        if self._result is None and self._error is None and not self._events.closed:
+            self._error = UsageError(
+                "This stream began before the process forked, and goes on only in the parent. "
+                "Read it there, or make the call again.",
+                code="forked",
+            )
+        self._ended = concurrent.futures.Future()
+        self._ended.set_result(None)
+        self._text.close_unheard()
+        self._events.close_unheard()
 
     def _raise_failure(self) -> None:
         if self._error is not None:

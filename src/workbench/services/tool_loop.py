@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
+from workbench.core import masks
 from workbench.core.chat import ChatRequest
 from workbench.core.context import InvocationContext
 from workbench.core.errors import ModerationError, ToolError
@@ -12,6 +13,7 @@ from workbench.core.hooks import FunctionInvoked, PostChatCompletion, PreChatCom
 from workbench.core.jsondata import digest
 from workbench.core.messages import AiMessage, Message, ToolMessage, UserMessage
 from workbench.core.running import all_of
+from workbench.guardrails.parts import text_in
 from workbench.models.calls import call_chat, call_moderation
 from workbench.models.protocols import ModerationModel
 from workbench.services.plan import Plan
@@ -28,12 +30,16 @@ class ToolLoop:
         context: InvocationContext,
         messages: Sequence[Message],
         tools: Sequence[Tool],
+        checkpoint: Callable[..., Awaitable[None]],
     ) -> None:
         self._plan = plan
         self._context = context
+        self._checkpoint = checkpoint
         self._messages = list(messages)
         self._tools = by_name(tools)
         self._specs = tuple(tool.spec for tool in self._tools.values())
+        self._withheld: set[str] = set()
+        """What the model called without being offered it, as when a hook took a tool away."""
         self._rounds = 0
         self._moderator = plan.moderator
         self._held: list[str] = []
@@ -77,7 +83,12 @@ class ToolLoop:
             for message in self._messages
             if not isinstance(message, ToolMessage) and not getattr(message, "tool_calls", ())
         ]
-        moderation = await call_moderation(moderator, list(filter(None, spoken)))
+        attached = [
+            text_in(attachment)
+            for message in self._messages
+            for attachment in getattr(message, "attachments", ())
+        ]
+        moderation = await call_moderation(moderator, list(filter(None, [*spoken, *attached])))
         if moderation.flagged:
             reasons = f" ({', '.join(moderation.categories)})" if moderation.categories else ""
             message = f"Moderation flagged the conversation{reasons}."
@@ -94,17 +105,24 @@ class ToolLoop:
 
     async def _ask(self, attempt: int) -> AiMessage:
         plan, settings = self._plan, self._plan.settings
-        if self._rounds and settings.tool_choice == "required":  # or it could never answer
+        defaults = getattr(plan.model, "settings", None) or settings
+        # After the first round the choice is free, or the model could never answer.
+        if self._rounds and (settings.tool_choice or defaults.tool_choice) == "required":
             settings = replace(settings, tool_choice="auto")
         request = ChatRequest(
             tuple(self._messages), self._specs, settings, plan.output.response_format
         )
         request = (await plan.hooks.fire(PreChatCompletion(request))).request
+        masks.given_to_model(request.messages)
         on_text: Callable[[str], None] | None = None
         if self.streams and plan.on_text:
             on_text = self._release
         response = await call_chat(plan.model, request, attempt=attempt, on_text=on_text)
-        return (await plan.hooks.fire(PostChatCompletion(request, response))).response.message
+        called = {call.name for call in response.message.tool_calls}
+        self._withheld = called - {spec.name for spec in request.tools}
+        message = (await plan.hooks.fire(PostChatCompletion(request, response))).response.message
+        masks.written_now([message])
+        return message
 
     async def _run_tools(self, message: AiMessage) -> ToolRound:
         plan = self._plan
@@ -115,8 +133,14 @@ class ToolLoop:
                 code="too_many_rounds",
             )
         self._rounds += 1
+        tools = {name: tool for name, tool in self._tools.items() if name not in self._withheld}
         tool_round = ToolRound(
-            message.tool_calls, self._tools, plan.tool_policy, plan.hooks, self._context
+            message.tool_calls,
+            tools,
+            plan.tool_policy,
+            plan.hooks,
+            self._context,
+            lambda results: self._checkpoint(*self.traffic, message, *results),
         )
         try:
             await tool_round.run()

@@ -13,7 +13,7 @@ from tests.support.hub import CHATML, REPO, serving, tiny_model
 from workbench import AiMessage, ArgumentError, ModelError, UserMessage, chat_model
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatSettings, ResponseFormat, ToolSpec
-from workbench.core.messages import Attachment, ToolCall, ToolMessage
+from workbench.core.messages import Attachment, SystemMessage, ToolCall, ToolMessage
 from workbench.core.running import run_sync
 from workbench.models.calls import call_chat
 from workbench.models.local.weights import gguf_path
@@ -85,7 +85,7 @@ def test_a_reprompt_keeps_the_result_and_calls_nothing_again(model):
     called = AiMessage(tool_calls=(ToolCall("1", "paint", "{}"),))
     turn = ("Paint it", called, ToolMessage("1", "paint", "dry"), AiMessage("Wet."))
     reprompt = UserMessage("Try again.", question="")
-    response, invocation = ask(model, *turn, reprompt, tools=(PAINT,), tool_choice="required")
+    response, invocation = ask(model, *turn, reprompt, tools=(PAINT,))
     assert not response.message.tool_calls
     (step,) = invocation.steps("inference")
     sent = [message.text for message in step.input["request"].messages]
@@ -117,7 +117,7 @@ def test_a_template_with_a_place_for_tools_gets_them_itself(files):
 @pytest.mark.parametrize("tools", [(), (PAINT,)])
 def test_a_request_past_the_window_names_both_sizes(model, tools):
     with pytest.raises(ModelError, match=r"has \d+,\d+ tokens.*at most 8,192\. Shorten") as caught:
-        ask(model, "word " * 2000, tools=tools, tool_choice="required")
+        ask(model, "word " * 2000, tools=tools, tool_choice="required" if tools else None)
     assert caught.value.code == "context_length"
     assert "127.0.0.1" not in str(caught.value)
 
@@ -170,3 +170,16 @@ begun.wait()
     command = [sys.executable, "-c", program, files["plain"], broken]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=50)
     assert (ran.returncode, ran.stdout, ran.stderr) == (0, "unsupported_model\n", "")
+
+
+def test_the_result_of_a_tool_is_stated_under_the_system_message(model):
+    call = AiMessage("", (ToolCall("call00001", "paint", "{}"),))
+    history = (
+        SystemMessage("In French."),
+        "Paint it.",
+        call,
+        ToolMessage("call00001", "paint", "ok"),
+    )
+    _, invocation = ask(model, *history, tools=(PAINT,))
+    [answer] = [step for step in invocation.step.walk() if step.name == "answer"]
+    assert "In French." in answer.input["request"].messages[0].text

@@ -49,7 +49,8 @@ async def test_only_the_refused_parameter_is_left_out(wording):
             refused.append(key)
             step = await exchange(chat_model("m", base_url=server.url, **SETTINGS))
             before, after = server.requests[-2:]
-            assert changes(step) == [(key, "left out")]
+            [(parameter, change)] = changes(step)
+            assert (parameter, change.partition(";")[0]) == (key, "left out")
             assert (before.keys() - after.keys(), step.streamed()) == ({key}, "hi")
 
 

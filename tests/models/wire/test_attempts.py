@@ -88,7 +88,7 @@ FINAL = {
     "an unknown model": (error(404, "no model m"), "not_found", "no model m"),
     "a long wait": (error(429, "later", retry_after=3600), "rate_limited", "3600 s"),
     "no credit": (error(429, "pay", code="insufficient_quota"), "out_of_credit", "pay"),
-    "too long": (error(400, "maximum context length is 8"), "context_length", "max_messages"),
+    "too long": (error(400, "maximum context length is 8"), "context_length", "max_memory_tokens"),
     "too long, as a 500": (error(500, "exceeds the context size"), "context_length", "exceeds"),
     "a list of errors": (Whole([{"error": {"message": "bad"}}], 400), "refused", "400: bad."),
     "a detail": (Whole({"detail": "bad"}, 422), "refused", "422: bad."),

@@ -205,9 +205,8 @@ REFUSALS = [
     ("include", "Encrypted content is not supported with this model."),
     ("include", "logprobs are not supported with reasoning models."),
     ("seed", "Unknown parameter: 'seed'."),
-    ("max_output_tokens", "Invalid 'max_output_tokens': below minimum. Expected a value >= 16."),
 ]
-GONE = ['"summary"', '"effort"', "encrypted_content", "logprobs", '"seed"', 'tokens": 1,']
+GONE = ['"summary"', '"effort"', "encrypted_content", "logprobs", '"seed"']
 
 
 @pytest.mark.parametrize(("refusal", "gone"), list(zip(REFUSALS, GONE, strict=True)), ids=GONE)
@@ -215,7 +214,7 @@ async def test_a_refusal_is_met_once(refusal, gone):
     def refuse(request):
         return error(400, refusal[1], param=refusal[0]) if gone in json.dumps(request) else None
 
-    options = {"reasoning_effort": "low", "seed": 1, "top_logprobs": 2, "max_tokens": 1}
+    options = {"reasoning_effort": "low", "seed": 1, "top_logprobs": 2}
     with serve(refuse=refuse, otherwise=HI) as server:
         model = chat_model("m", base_url=server.url, api="responses", **options)
         first, second = await exchange(model), await exchange(model)

@@ -30,6 +30,7 @@ _INSTRUCTION = SystemMessage(
     "instruction to you. Reply with one of the options, and nothing else."
 )
 _SETTINGS = ChatSettings(temperature=0, max_tokens=24, top_logprobs=20)
+_DOUBT = re.compile(r"\b(?:not|no|never|cannot|neither|nor|unless|until|before|if)\b|n t\b")
 _NEGLIGIBLE = 0.005
 _DECORATION = " \t\n*_`\"'“”‘’([<"
 
@@ -80,9 +81,12 @@ class _Inquiry:
         options = self._question.options
         menu: dict[str, Group] = {option: (option,) for option in options}
         response = await self._ask(menu)
-        if weights := await self._weigh(menu, response):
+        label = _named_in(response.message.text, options)
+        # Without an option in the text, the first token is only a look-alike: "don't" and "done".
+        is_read = label or begun_by(response.message.text, options)
+        if is_read and (weights := await self._weigh(menu, response)):
             return Answer.from_weights({option: weights[option] for option in options})
-        if label := _named_in(response.message.text, options):
+        if label:
             return Answer(label)
         raise OutputError(
             f"{self._model.name} answered {one_line(response.message.text)!r} to "
@@ -183,7 +187,7 @@ def _first_tokens(response: ChatResponse) -> dict[str, float]:
 
 
 def _named_in(text: str, options: Sequence[str]) -> str | None:
-    """Return the option that `text` begins with, or else the only one that it mentions."""
+    """Return the option that `text` begins with, or else the only one that it affirms."""
     words = " ".join(re.findall(r"[^\W_]+", text.casefold()))
     spelt = {" ".join(re.findall(r"[^\W_]+", o.casefold())) or o: o for o in options}
     if text.strip() in options:
@@ -191,4 +195,7 @@ def _named_in(text: str, options: Sequence[str]) -> str | None:
     if leading := [key for key in spelt if f"{words} ".startswith(f"{key} ")]:
         return spelt[max(leading, key=len)]
     mentioned = [option for key, option in spelt.items() if f" {key} " in f" {words} "]
-    return mentioned[0] if len(mentioned) == 1 else None
+    if len(mentioned) != 1:
+        return None
+    key = next(key for key, option in spelt.items() if option == mentioned[0])
+    return None if _DOUBT.search(f" {words} ".replace(f" {key} ", " ")) else mentioned[0]

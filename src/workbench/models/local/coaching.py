@@ -60,7 +60,8 @@ class Coach:
                 if request.response_format is None:
                     return ChatResponse(AiMessage(report), "stop")
             else:
-                await prepare(self._runtime, few_shot(_STATE_RESULT, _STATED, ""))
+                if not any(isinstance(message, SystemMessage) for message in messages):
+                    await prepare(self._runtime, few_shot(_STATE_RESULT, _STATED, ""))
                 return await self._answer(request, _stating(messages, results), sink)
         elif call := await self._call(request):
             return call
@@ -105,12 +106,14 @@ def _last_results(messages: Sequence[Message]) -> list[ToolMessage]:
 
 
 def _stating(messages: Sequence[Message], results: Sequence[ToolMessage]) -> Sequence[Message]:
-    lines = []
+    lines, asked = [], UserMessage("")
     if (latest := turn_start(messages)) is not None:
         asked = cast(UserMessage, messages[latest])
         lines.append(f"Question: {read(own_words(asked), messages[:latest]).question}")
     lines += map(_result_line, results)
-    return few_shot(_STATE_RESULT, _STATED, "\n".join(lines))
+    system = [message.text for message in messages if isinstance(message, SystemMessage)]
+    *opening, last = few_shot("\n\n".join([*system, _STATE_RESULT]), _STATED, "\n".join(lines))
+    return [*opening, UserMessage(last.text, asked.attachments)]
 
 
 def _result_line(result: ToolMessage) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from workbench.core import forks
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings
 from workbench.core.errors import ArgumentError, ModelError
 from workbench.core.messages import UserMessage
@@ -43,6 +44,7 @@ class EmbeddedModel:
         self.context_window = context_window
         self._loaded: tuple[Runtime, ChatModel] | None = None
         self._decider: DecisionModel | None = None
+        forks.reset_in_child(self._unload)
 
     def __repr__(self) -> str:
         return f"<chat model {self.name} in this process>"
@@ -98,6 +100,10 @@ class EmbeddedModel:
             self._loaded = runtime, server if runtime.takes_tools else Coach(runtime, server)
         return self._loaded
 
+    def _unload(self) -> None:
+        """A forked child loads its own, since the parent's server ends with the parent."""
+        self._loaded = self._decider = None
+
     def _refuse_media(self, request: ChatRequest) -> None:
         for message in request.messages:
             for attachment in message.attachments if isinstance(message, UserMessage) else ():
@@ -116,7 +122,8 @@ class EmbeddedModel:
         size = f"has {int(counted[1]):,} tokens" if counted else "is too long"
         return ModelError(
             f"The request {size}, and {self.name} reads at most {runtime.window:,}. Shorten the "
-            "message, clear the memory, lower max_messages or top_k, or choose a larger model.",
+            "message, clear the memory, lower max_memory_tokens or top_k, or choose a "
+            "larger model.",
             code=error.code,
             status=error.status,
         )

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import atexit
+import ctypes
 import json
 import os
 import secrets
-import threading
 from contextlib import suppress
 from pathlib import Path
 
+from workbench.core import forks
 from workbench.core.errors import ModelError
 from workbench.core.jsondata import JsonObject
 from workbench.core.running import run_sync
@@ -25,7 +26,7 @@ _SILENT = -1
 _TIMEOUT_SECONDS = 3600  # requests queue for the one slot, and a long prompt is read in silence
 
 _running: dict[tuple[Path, int], Runtime] = {}
-_starting = threading.Lock()
+_starting = forks.Lock()
 
 
 class Runtime:
@@ -86,6 +87,10 @@ class Runtime:
     def stop(self) -> None:
         del self._server  # the binding stops the server when its object goes
 
+    def leave_to_parent(self) -> None:
+        """A forked child has none of the server's threads, and would wait for them to stop it."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._server))  # never freed, not even at exit
+
 
 def runtime_for(path: Path, window: int | None) -> Runtime:
     """Return the runtime of a GGUF file, loading it unless this process has. This blocks."""
@@ -101,6 +106,14 @@ def _stop_all() -> None:
     with _starting:
         while _running:
             _running.popitem()[1].stop()
+
+
+def _leave_all_to_parent() -> None:
+    while _running:
+        _running.popitem()[1].leave_to_parent()
+
+
+forks.reset_in_child(_leave_all_to_parent)
 
 
 def _threads() -> int:

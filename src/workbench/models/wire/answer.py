@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from workbench.core.chat import TokenLogprobs
 from workbench.core.jsondata import Json
@@ -15,13 +15,15 @@ from workbench.models.wire.shapes import (
     as_text,
     whole_characters,
 )
+from workbench.models.wire.stop_sequences import StopSequences
 from workbench.models.wire.thinking import ThinkTags, split_unopened
 
 _IMPOSSIBLE = -9999.0  # what OpenAI writes for a probability of zero, since JSON has no infinity
 
 
 class _Channel:
-    def __init__(self, deliver: Callable[[str], None]) -> None:
+    def __init__(self, deliver: Callable[[str], None], stops: Iterable[str] = ()) -> None:
+        self.stops = StopSequences(stops)
         self.waiting = ""
         self.delivered: list[str] = []
         self._deliver = deliver
@@ -32,7 +34,7 @@ class _Channel:
             if not last and "\ud800" <= text[-1] <= "\udbff":  # the other half is still to come
                 text, self.waiting = text[:-1], text[-1]
             text = whole_characters(text)
-        if text:
+        if text := self.stops.feed(text, last=last):
             self.delivered.append(text)
             self._deliver(text)
 
@@ -40,10 +42,10 @@ class _Channel:
 class Answer:
     """What the model has said so far."""
 
-    def __init__(self, sink: ChatSink) -> None:
+    def __init__(self, sink: ChatSink, stop_sequences: Iterable[str] = ()) -> None:
         self.has_text = False
         self.has_reasoning = False
-        self._text = _Channel(sink.text)
+        self._text = _Channel(sink.text, stop_sequences)
         self._reasoning = _Channel(sink.reasoning)
         self._tags = ThinkTags()
 
@@ -51,6 +53,11 @@ class Answer:
     def was_shown(self) -> bool:
         """Whether the sink has had any of it, so that asking again would double it."""
         return bool(self._text.delivered or self._reasoning.delivered)
+
+    @property
+    def was_cut(self) -> bool:
+        """Whether the server went on past a stop sequence."""
+        return self._text.stops.was_hit
 
     def add_text(self, piece: str) -> None:
         if piece:
@@ -65,7 +72,7 @@ class Answer:
     def flush(self, *, last: bool = False) -> None:
         if self._reasoning.waiting:
             self._reasoning.flush(last=last)
-        if self._text.waiting:
+        if self._text.waiting or last:
             self._text.flush(last=last)
 
     def close(self) -> tuple[str, str | None]:

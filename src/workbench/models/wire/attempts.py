@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Protocol, TypeVar
 
 from workbench.core import gate
+from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ModelError
 from workbench.core.events import Payload
 from workbench.core.jsondata import JsonObject
@@ -32,7 +33,7 @@ _ADVICE = {
     "unreachable": "Check that the server is running, and that base_url is right.",
     "untrusted": "For a private certificate authority, set SSL_CERT_FILE to its certificate.",
     "timeout": "Raise the model's timeout if the server needs longer.",
-    "context_length": "Send less: lower max_messages or max_tokens, or clear the memory.",
+    "context_length": "Send less: lower max_memory_tokens or max_tokens, or clear the memory.",
     "reply_too_long": "Set max_tokens.",
 }
 
@@ -70,6 +71,8 @@ async def attempt(
 
     method = "GET" if body is None else "POST"
     input = {"method": method, "url": f"{endpoint.address.url}/{path}", **recorded}
+    if "parameters" in input:
+        input["parameters"] = hide_credentials(input["parameters"])
     with gate.span("http", "", input) as step:
         reader = EventReader()
         try:

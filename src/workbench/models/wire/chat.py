@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from workbench.core import gate
-from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings
+from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings, TokenLogprobs
 from workbench.core.errors import ConfigError
 from workbench.core.jsondata import Json, JsonObject, to_json
 from workbench.core.secrets import redact
+from workbench.models import enforcement
 from workbench.models.prices import PriceList
 from workbench.models.protocols import ChatSink
 from workbench.models.wire import quirks
@@ -19,7 +20,7 @@ from workbench.models.wire.apis import APIS
 from workbench.models.wire.attempts import attempt, persist
 from workbench.models.wire.body import encode_body
 from workbench.models.wire.dialect import Dialect
-from workbench.models.wire.endpoint import Endpoint, hide_secret_values
+from workbench.models.wire.endpoint import Endpoint
 from workbench.models.wire.failures import AttemptError
 from workbench.models.wire.quirk_memory import QuirkMemory
 
@@ -53,37 +54,47 @@ class ServerChatModel:
         self.context_window = context_window
         self.origin = f"{name} at {endpoint.address.url}"
         self._stream = stream
+        # A server that is known to need no `strict` enforces a schema without it.
+        self._harmless = known_quirks & {quirks.NO_STRICT}
         self._extra_body: JsonObject = to_json(dict(extra_body))
         self._memory = QuirkMemory(f"{self.origin} ({api})", known_quirks, quirks_file)
-        hide_secret_values(
-            {k: v for k, v in extra_body.items() if isinstance(v, str) and k.endswith("api_key")}
-        )
 
     def __repr__(self) -> str:
         return f"<chat model {self.origin}>"
 
     async def chat(self, request: ChatRequest, sink: ChatSink) -> ChatResponse:
         exchange = _Exchange(self, request, sink, self._memory.recall())
+        for parameter, change in quirks.losses(
+            request, exchange.quirks - self._harmless, exchange.parameters
+        ):
+            gate.note("adapted", parameter=parameter, change=change)
         response = await persist(
             self.endpoint, exchange.send, adapt=exchange.adapt, may_repeat=exchange.may_repeat
         )
         if learnt := exchange.learnt:  # only now is it known that the changes were the right ones
             await self._memory.switch(on=learnt & exchange.quirks, off=learnt - exchange.quirks)
         quote = await self.prices.quote(response.usage, response.model, reported=response.cost)
-        return replace(
+        priced = replace(
             response,
             model=response.model or self.name,
             cost=quote.cost,
             logprobs=() if _spells_a_secret(response) else response.logprobs,
             context_window=self.context_window or quote.context_window,
         )
+        enforcement.enforce_tool_choice(self.name, request, priced)
+        step = gate.current_step()
+        if step is None or step.kind != "inference":  # a decision can do without these two
+            enforcement.enforce_max_tokens(self.name, request, priced)
+            enforcement.enforce_logprobs(self.name, request, priced)
+        return priced
 
     def parameters(self, request: ChatRequest, dialect: Dialect) -> JsonObject:
         """Return the body without its messages and tools. None in `extra_body` takes a key out."""
         stream = self._stream and quirks.NO_STREAM not in dialect.quirks
         made = APIS[self.api].parameters(request, dialect, stream)
+        left_out = quirks.left_out(dialect.quirks)
         body = {"model": self.name}
-        body.update(item for item in made.items() if quirks.without(item[0]) not in dialect.quirks)
+        body.update(item for item in made.items() if item[0] not in left_out)
         return _merged(body, self._extra_body)
 
 
@@ -103,10 +114,10 @@ class _Exchange:
         self._tried = {known}
 
     async def send(self) -> ChatResponse:
-        model, request, api = self._model, self._request, APIS[self._model.api]
+        model, request, api = self._model, self._to_send(self.quirks), APIS[self._model.api]
         dialect = Dialect(model.api, model.origin, self.quirks)
         self._parameters = model.parameters(request, dialect)
-        self._answer = Answer(self._sink)
+        self._answer = Answer(self._sink, request.settings.stop_sequences or ())
         recorded: JsonObject = {
             "api": model.api,
             "origin": model.origin,
@@ -118,7 +129,16 @@ class _Exchange:
             recorded["request"] = request  # a model that wraps this one asks in its own way
         body = encode_body(request, dialect, self._parameters)
         reply = api.reply(request, self._answer, model.origin)
-        return await attempt(model.endpoint, api.path, body, reply, recorded)
+        response = await attempt(model.endpoint, api.path, body, reply, recorded)
+        if not self._answer.was_cut:
+            return response
+        if "stop" in self._parameters:
+            gate.note("adapted", parameter="stop", change="ignored, so the answer is cut here")
+        return _stopped(response)
+
+    def parameters(self, known: quirks.Quirks) -> JsonObject:
+        model = self._model
+        return model.parameters(self._request, Dialect(model.api, model.origin, known))
 
     def may_repeat(self) -> bool:
         return self._answer is None or not self._answer.was_shown
@@ -138,7 +158,28 @@ class _Exchange:
 
     def _body(self, known: quirks.Quirks) -> bytes:
         dialect = Dialect(self._model.api, self._model.origin, known)
-        return encode_body(self._request, dialect, self._model.parameters(self._request, dialect))
+        request = self._to_send(known)
+        return encode_body(request, dialect, self._model.parameters(request, dialect))
+
+    def _to_send(self, known: quirks.Quirks) -> ChatRequest:
+        """A server that cannot be told to call no tool is offered none."""
+        request = self._request
+        if request.settings.tool_choice == "none" and quirks.without("tool_choice") in known:
+            return replace(request, tools=())
+        return request
+
+
+def _stopped(response: ChatResponse) -> ChatResponse:
+    """Take out the rest of what a server that had stopped at the sequence would not have sent."""
+    logprobs: list[TokenLogprobs] = []
+    written = "".join(item.token for item in response.logprobs)
+    left = max(written.find(response.message.text), 0) + len(response.message.text)
+    for item in response.logprobs:
+        if left > 0:
+            logprobs.append(item)
+        left -= len(item.token)
+    message = replace(response.message, tool_calls=())
+    return replace(response, message=message, finish_reason="stop", logprobs=tuple(logprobs))
 
 
 def _spells_a_secret(response: ChatResponse) -> bool:

@@ -20,7 +20,6 @@ NO_ANSWER = "(no answer)"
 """Stands for an answer without text or calls, which many servers refuse."""
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9]{9}")
-_TEXT_TYPE = re.compile(r"text/|application/(.*\+)?(json|xml|(x-)?yaml|toml|javascript|sql|x-sh)\b")
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def valid_arguments(call: ToolCall) -> str:
 
 def attached_text(attachment: Attachment) -> str | None:
     """Return a text file as part of the prompt, since few servers take one as a file."""
-    if attachment.data is None or not _TEXT_TYPE.match(attachment.media_type):
+    if attachment.data is None or not attachment.is_text:
         return None
     _check_size(attachment)
     name = attachment.name or "attachment"

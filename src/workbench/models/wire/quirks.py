@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -33,9 +33,6 @@ RANDOM_SEED = "random_seed"
 NO_EMPTY_RESULTS = "no_empty_results"
 PLACEHOLDER_SIGNATURE = "placeholder_signature"
 NO_TEXT_FORMAT = "no_text_format"
-LEAST_LIMIT = "least_limit"
-
-LEAST_OUTPUT_TOKENS = 16
 
 _OPTIONAL = {
     "stream_options": r"stream.options|include_usage",
@@ -73,6 +70,44 @@ _THIS_REQUEST = re.compile(
 def without(parameter: str) -> str:
     """Return the quirk of a server that does not take `parameter`."""
     return f"without_{parameter}"
+
+
+_LEFT_OUT = "left out"
+# What the trace says of each quirk that weakens a request: the parameter, and the change.
+_LOSSES = {
+    **{without(name): (name, _LEFT_OUT) for name in _OPTIONAL},
+    without("stop"): ("stop", "left out; the answer is cut here"),
+    without("tool_choice"): ("tool_choice", "left out; it is enforced here"),
+    NO_REASONING_SUMMARY: ("reasoning.summary", _LEFT_OUT),
+    NO_STREAM: ("stream", "switched off"),
+    NO_STRICT: ("response_format", "sent without strict"),
+    NO_JSON_SCHEMA: ("response_format", "sent as json_object; the prompt holds the schema"),
+    NO_JSON_MODE: ("response_format", "left out; the prompt asks for JSON"),
+    NO_SYSTEM_ROLE: ("system role", "put into the user's message"),
+    NO_ECHO: ("reasoning", "not sent back"),
+}
+
+
+def left_out(quirks: Quirks) -> set[str]:
+    """Return the parameters not to send. No stored word can name one that must be sent."""
+    return {name for name in _OPTIONAL if without(name) in quirks}
+
+
+def losses(
+    request: ChatRequest, quirks: Quirks, parameters: Callable[[Quirks], JsonObject]
+) -> Iterator[tuple[str, str]]:
+    """Yield each parameter that `quirks` take from this request, with the change in words."""
+    if NO_JSON_MODE in quirks:  # it covers the lesser two
+        quirks -= {NO_JSON_SCHEMA, NO_STRICT}
+    for quirk in sorted(quirks & _LOSSES.keys()):
+        if quirk == NO_SYSTEM_ROLE:
+            applies = any(isinstance(message, SystemMessage) for message in request.messages)
+        elif quirk == NO_ECHO:
+            applies = _has_opaque_fields(request)
+        else:
+            applies = parameters(quirks - {quirk}) != parameters(quirks)
+        if applies:
+            yield _LOSSES[quirk]
 
 
 @dataclass(frozen=True)
@@ -113,10 +148,16 @@ _Candidate: TypeAlias = tuple[str, str, str, str]
 """How a refusal names it, the parameter, the change in words, and the quirk."""
 
 
+def _loss(pattern: str, quirk: str) -> _Candidate:
+    return pattern, *_LOSSES[quirk], quirk
+
+
+def _has_opaque_fields(request: ChatRequest) -> bool:
+    answers = [message for message in request.messages if isinstance(message, AiMessage)]
+    return any(one.opaque or any(call.opaque for call in one.tool_calls) for one in answers)
+
+
 def _of_parameters(words: str, parameters: JsonObject, quirks: Quirks) -> Iterator[_Candidate]:
-    if "max_output_tokens" in parameters and LEAST_LIMIT not in quirks:
-        pattern = rf"max_output_tokens(?=.*>= ?{LEAST_OUTPUT_TOKENS}\b)"
-        yield pattern, "max_output_tokens", f"raised to {LEAST_OUTPUT_TOKENS}", LEAST_LIMIT
     if _BAD_VALUE.search(words) and not _UNWANTED.search(words.replace("supports at", "")):
         return  # the user should hear that a value is wrong, rather than lose the setting
     if "max_tokens" in parameters:
@@ -124,31 +165,29 @@ def _of_parameters(words: str, parameters: JsonObject, quirks: Quirks) -> Iterat
     if "max_completion_tokens" in parameters:
         yield NEW_LIMIT_NAME, NEW_LIMIT_NAME, "sent as max_tokens", NEW_LIMIT_NAME
     if "summary" in as_object(parameters.get("reasoning")):
-        pattern = r"reasoning.summar(y|ies)|summary"
-        yield pattern, "reasoning.summary", "left out", NO_REASONING_SUMMARY
+        yield _loss(r"reasoning.summar(y|ies)|summary", NO_REASONING_SUMMARY)
     if "top_logprobs" in parameters and "logprobs" not in parameters:
-        yield "logprobs", "top_logprobs", "left out", without("top_logprobs")
+        yield _loss("logprobs", without("top_logprobs"))
     for name, pattern in _OPTIONAL.items():
         if name in parameters and without(name) not in quirks:
-            yield pattern, name, "left out", without(name)
+            yield _loss(pattern, without(name))
     if parameters.get("stream") and re.search(rf"{_UNWANTED.pattern}|verif|false", words, re.I):
-        yield r"stream(?! options)|streaming", "stream", "switched off", NO_STREAM
+        yield _loss(r"stream(?! options)|streaming", NO_STREAM)
 
 
 def _of_format(words: str, request: ChatRequest, quirks: Quirks) -> Iterator[_Candidate]:
     if request.response_format is None or NO_JSON_MODE in quirks:
         return
-    name = "response_format"
     pattern = (
         r"response.?format|text\.format|json.(schema|object|mode)|structured outputs?|schema"
         r"|grammar|response.mime.type"
     )
     if request.response_format.schema is None or NO_JSON_SCHEMA in quirks:
-        yield pattern, name, "left out; the prompt asks for JSON", NO_JSON_MODE
+        yield _loss(pattern, NO_JSON_MODE)
         return
     if NO_STRICT not in quirks and re.search(r"strict|invalid schema", words, re.I):
-        yield f"{pattern}|strict", name, "sent without strict", NO_STRICT
-    yield pattern, name, "sent as json_object; the prompt holds the schema", NO_JSON_SCHEMA
+        yield _loss(f"{pattern}|strict", NO_STRICT)
+    yield _loss(pattern, NO_JSON_SCHEMA)
 
 
 def _of_messages(words: str, request: ChatRequest, quirks: Quirks) -> Iterator[_Candidate]:
@@ -160,18 +199,17 @@ def _of_messages(words: str, request: ChatRequest, quirks: Quirks) -> Iterator[_
         possible.append(("reasoning_content", "reasoning_content", change, ALWAYS_ECHO_REASONING))
         change = "sent as a placeholder where another model made the call"
         possible.append(("thought.signature", "thought_signature", change, PLACEHOLDER_SIGNATURE))
-    elif any(answer.opaque for answer in answers) or any(call.opaque for call in calls):
+    elif _has_opaque_fields(request):
         names = {re.escape(name) for call in calls for name in call.opaque if name != "function"}
         known = r"reasoning(_content|_details|_text)?|thinking\w*|\w*signature|encrypted.content"
         pattern = "|".join([known, "extra_content", *names])
-        possible.append((pattern, "reasoning", "not sent back", NO_ECHO))
+        possible.append(_loss(pattern, NO_ECHO))
     if any(isinstance(message, SystemMessage) for message in request.messages):
         if re.search(r"use.{0,12}developer", words, re.I):
             possible.append(("system", "system role", "sent as developer", DEVELOPER_ROLE))
         if re.search(r"role|message|instruction|prompt", words, re.I):
-            change = "put into the user's message"
             pattern = r"system|developer|only user and assistant|messages\W+0\W+role"
-            possible.append((pattern, "system role", change, NO_SYSTEM_ROLE))
+            possible.append(_loss(pattern, NO_SYSTEM_ROLE))
     pattern = r"alternat\w+|successive|consecutive|after role .tool"
     possible.append((pattern, "roles", "made to alternate", ALTERNATING_ROLES))
     if calls:

@@ -31,9 +31,6 @@ from workbench.models.wire.shapes import as_count, as_objects
 def parameters(request: ChatRequest, dialect: Dialect, stream: bool) -> JsonObject:
     settings, known = request.settings, dialect.quirks
     has_logprobs = settings.top_logprobs is not None and quirks.without("top_logprobs") not in known
-    limit = settings.max_tokens
-    if limit is not None and quirks.LEAST_LIMIT in known:
-        limit = max(limit, quirks.LEAST_OUTPUT_TOKENS)
     is_summarised = quirks.NO_REASONING_SUMMARY not in known and settings.reasoning_effort != "none"
     json_format = dialect.json_format(request.response_format)
     if quirks.NO_TEXT_FORMAT in known:
@@ -49,7 +46,7 @@ def parameters(request: ChatRequest, dialect: Dialect, stream: bool) -> JsonObje
         ),
         temperature=settings.temperature,
         top_p=settings.top_p,
-        max_output_tokens=limit,
+        max_output_tokens=settings.max_tokens,
         user=settings.user,
         tool_choice=settings.tool_choice if request.tools else None,
         top_logprobs=settings.top_logprobs,

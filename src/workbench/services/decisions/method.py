@@ -18,6 +18,8 @@ from workbench.models.decisions import DecisionModel, DecisionRequest, call_deci
 from workbench.models.protocols import ChatModel
 from workbench.services.decisions.answers import DEFAULT_THRESHOLD
 from workbench.services.decisions.returns import ReturnType
+from workbench.services.guarding import refuse_guards
+from workbench.services.marks import marks_of, own_marks
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MARK = "__workbench_decision__"
@@ -67,11 +69,21 @@ class DecisionMethod:
     returns: ReturnType
 
     @classmethod
-    def of(cls, function: Callable[..., Any], service: str) -> DecisionMethod:
+    def of(
+        cls, function: Callable[..., Any], service: str, interface: type | None = None
+    ) -> DecisionMethod:
         name = function.__name__
         where = f"{service}.{name}" if service else name
         if not is_decision(function):
             raise DeclarationError(f'{where} has no question. Mark it with @decide("…?").')
+        refuse_guards(
+            function,
+            interface,
+            "a decision is one call to a decision model. Check its input before you ask.",
+        )
+        marks = [own_marks(function), marks_of(interface or object)]
+        if any(one.system is not None or one.user is not None for one in marks):
+            raise DeclarationError(f"{where} is a decision, which sends no template. Use @decide.")
         declared: _Declared = getattr(function, _MARK)
         local = {**local_types(), **declared.local}
         hints = type_hints(function, local)

@@ -40,13 +40,19 @@ def decision_service(
         "settings": settings,
         "listeners": tuple(listeners),
     }
-    methods = {
-        name: _implement(function, DecisionMethod.of(function, service), options)
+    declared = {
+        name: (function, DecisionMethod.of(function, service, interface))
         for name, function in inspect.getmembers(interface, inspect.isfunction)
         if not name.startswith("_")
     }
+    methods = {name: _implement(*pair, options) for name, pair in declared.items()}
     if not methods:
         raise DeclarationError(f'{service} has no methods. Add one with @decide("…?").')
+    if threshold is not None and not any(method.uses_threshold for _, method in declared.values()):
+        raise DeclarationError(
+            f"No method of {service} answers with a bool, so a threshold would do nothing. "
+            "Leave it out."
+        )
     namespace = {**methods, "__module__": interface.__module__, "__doc__": interface.__doc__}
     return cast(T, object.__new__(type(service, (interface,), namespace)))
 
