@@ -1,5 +1,5 @@
-# The real servers that the tests marked `server` use, from conda-forge. Sourced by .ci/run,
-# which sets $scratch.
+# The real servers that the tests marked `server` use, from conda-forge and Debian. Sourced by
+# .ci/run, which sets $scratch.
 
 programs=${WORKBENCH_CI_PROGRAMS:-/tmp/workbench-ci-programs}
 llama_pid=""
@@ -19,6 +19,7 @@ start_servers() {
   fi
   PATH="$PATH:$programs/bin" # pyright runs on Node
   start_postgres
+  start_pgbouncer
   start_llama
 }
 
@@ -32,6 +33,50 @@ start_postgres() {
   as_database_user "$programs/bin/pg_ctl" -D "$folder/data" -l "$folder/log" --wait --silent \
     -o "-p $port -c listen_addresses=127.0.0.1 -k $folder -c fsync=off" start
   export WORKBENCH_TEST_POSTGRES_URL="postgresql://workbench@127.0.0.1:$port/postgres"
+}
+
+install_pgbouncer() { # unpacked, since installing the package would also start a service
+  local folder="$scratch/packages" package
+  mkdir "$folder"
+  (
+    cd "$folder"
+    fetch() { apt-get -qq -o APT::Sandbox::User="$(id -un)" download pgbouncer libc-ares2 libevent-2.1-7; }
+    fetch || { apt-get -qq update && fetch; }
+    for package in *.deb; do dpkg --extract "$package" "$programs/pgbouncer"; done
+  )
+}
+
+start_pgbouncer() { # one server connection for all clients, so that each meets what another left
+  local folder="$scratch/postgres" port upstream=${WORKBENCH_TEST_POSTGRES_URL##*:} program libraries=""
+  if ! program=$(command -v pgbouncer); then
+    program="$programs/pgbouncer/usr/sbin/pgbouncer"
+    if [ ! -x "$program" ]; then install_pgbouncer; fi
+    libraries=$(echo "$programs"/pgbouncer/usr/lib/*-linux-*)
+  fi
+  port=$(free_port)
+  echo '"workbench" ""' >"$folder/users.txt"
+  cat >"$folder/pgbouncer.ini" <<END
+[databases]
+postgres = host=127.0.0.1 port=${upstream%/*}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = $port
+unix_socket_dir =
+auth_type = trust
+auth_file = $folder/users.txt
+pool_mode = transaction
+default_pool_size = 1
+logfile = $folder/pgbouncer.log
+pidfile = $folder/pgbouncer.pid
+END
+  as_database_user env LD_LIBRARY_PATH="$libraries" "$program" --daemon --quiet "$folder/pgbouncer.ini"
+  export WORKBENCH_TEST_PGBOUNCER_URL="postgresql://workbench@127.0.0.1:$port/postgres"
+  for _ in $(seq 50); do
+    if "$programs/bin/pg_isready" --quiet --dbname "$WORKBENCH_TEST_PGBOUNCER_URL"; then return; fi
+    sleep 0.2
+  done
+  cat "$folder/pgbouncer.log"
+  return 1
 }
 
 start_llama() {
@@ -52,6 +97,9 @@ start_llama() {
 
 stop_servers() {
   if [ -n "$llama_pid" ]; then kill "$llama_pid" || true; fi
+  if [ -f "$scratch/postgres/pgbouncer.pid" ]; then
+    kill "$(cat "$scratch/postgres/pgbouncer.pid")" || true
+  fi
   if [ -f "$scratch/postgres/data/postmaster.pid" ]; then
     as_database_user "$programs/bin/pg_ctl" -D "$scratch/postgres/data" --silent -m immediate stop
   fi

@@ -26,10 +26,14 @@ def server():
 
 @pytest.fixture
 def project(tmp_path, server):
-    def write(keys="", documents='["docs"]', files=None):
+    def write(keys="", documents='["docs"]', files=None, model=""):
         assistant = f'documents = {documents}\nembedder = "mock"\n{keys}'
         write_project(
-            tmp_path, server.url, assistant=assistant, files={**HANDBOOK, **(files or {})}
+            tmp_path,
+            server.url,
+            model=model,
+            assistant=assistant,
+            files={**HANDBOOK, **(files or {})},
         )
         return lambda *arguments: run(*arguments, cwd=tmp_path)
 
@@ -120,15 +124,36 @@ def test_the_model_expands_and_routes_when_the_config_asks(project, server):
     assert "1: docs\n2: Contracts" in server.requests[-1]["messages"][0]["content"]
 
 
-def test_a_refusing_embedder_fails_index_but_not_search(project, server):
-    workbench = project()
+@pytest.mark.parametrize("command", [["index"], ["search", "cat"], ["ask", "cat"]])
+def test_a_refusing_embedder_fails_the_command(project, server, command):
     server.replies.extend([error(400, "no such model")] * 5)
-    failed = workbench("index")
-    assert failed.status == 1
+    failed = project()(*command)
+    assert (failed.status, failed.out) == (1, "")
     assert "no such model" in failed.err
-    searched = workbench("search", "cat", "--json")
-    assert places(searched) == ["docs/office.txt:1"]
-    assert searched.err.count("no such model") == 1
+
+
+@pytest.mark.parametrize("command", ["search", "ask"])
+def test_much_is_embedded_on_a_paid_server_only_when_asked_for(project, server, command):
+    book = "".join(f"# Part {n}\n\nText.\n\n" for n in range(501))
+    workbench = project(files={"docs/book.md": book}, model="prices = { input = 0.1 }")
+    refused = workbench(command, "kitten")
+    assert (refused.status != 0, server.requests) == (True, [])
+    assert "505 passages" in refused.err
+    assert "Run `workbench index`" in refused.err
+    assert workbench("index").status == 0
+    assert places(workbench(command, "kitten", "--json"))[0] == "docs/office.txt:1"
+
+
+def test_what_was_left_out_is_named_wherever_a_search_happens(project):
+    files = {"docs/prod.env": "A=b", "docs/hr.md": "---\na: b: c\n---\nA cat."}
+    workbench = project('filter = { audience = { not = "staff" } }', files=files)
+    asked = workbench("ask", "cat", "--trace", "t.json")
+    assert "Embedding passages" in asked.err
+    replayed = workbench("replay", "t.json", "--plain")
+    for shown in (asked.err, replayed.out, workbench("search", "cat").err, workbench("index").out):
+        assert "docs/prod.env" in shown
+        assert "Its front matter cannot be read: line 2 is not valid YAML." in shown
+    assert workbench("search", "cat", "--json").json["left_out"].keys() == files.keys()
 
 
 @pytest.mark.server

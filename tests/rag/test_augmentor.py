@@ -145,6 +145,7 @@ async def test_a_retriever_knows_whose_conversation_it_is():
     [
         ("2", "all", ["trip"]),
         ("1, 2.", "none", ["bill", "trip"]),
+        ("2: Trains and hotels", "raise", ["trip"]),
         ("0", "all", []),
         ("No idea", "all", ["bill", "trip"]),
         ("9", "none", []),
@@ -157,10 +158,18 @@ async def test_a_model_routes_by_descriptions(answer, fallback, expected):
     assert "1: Invoices and refunds.\n2: Trains and hotels." in model.requests[0].messages[0].text
 
 
-async def test_a_router_can_be_told_to_raise():
-    router = ModelRouter(ScriptedModel("No idea"), "raise")
-    with pytest.raises(OutputError, match="No idea"):
-        await texts(RetrievalAugmentor(billing, router=router))
+@pytest.mark.parametrize("answer", ["No idea", "", "9", "1, 9", "Not 1.", "0 or 2", "1-2"])
+async def test_a_routers_unreadable_answer_fails_the_call(answer):
+    router = ModelRouter(ScriptedModel(answer))
+    with pytest.raises(OutputError, match="not a choice of collections"):
+        await texts(RetrievalAugmentor(billing, travel, router=router))
+
+
+@pytest.mark.parametrize("transformer", [CompressQuery, ExpandQuery])
+async def test_a_rewriter_that_gives_no_query_fails_the_call(transformer):
+    augmentor = RetrievalAugmentor(echo, transformer=transformer(ScriptedModel("Here it is:")))
+    with pytest.raises(OutputError, match="gave no query"):
+        await retrieval_step(augmentor, "And then?", [UserMessage("Hi"), AiMessage("Hello")])
 
 
 @pytest.mark.parametrize(
@@ -179,7 +188,7 @@ async def test_a_reranker_orders_cuts_and_scores_from_0_to_1(scores, expected):
 
 
 async def test_what_is_no_retriever_or_no_source_is_named():
-    with pytest.raises(DeclarationError, match="A str is no retriever"):
+    with pytest.raises(DeclarationError, match="A str is not a retriever"):
         as_augmentor("docs")
     with pytest.raises(DeclarationError, match="returned a dict"):
         await texts(as_augmentor(lambda text: [{"text": "a"}]))

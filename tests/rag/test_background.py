@@ -1,5 +1,6 @@
 """Embedding beside a conversation, and what retrieval leaves in a trace."""
 
+import asyncio
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from workbench.core import gate
 from workbench.core.errors import ModelError
 from workbench.core.events import Progressed, Started
 from workbench.rag import DocumentIndex, Query, embedding
+from workbench.rag.keyword_choice import offering_keywords
 
 LARGE = {**HANDBOOK, **{f"docs/note{n}.md": f"Note on topic{n}." for n in range(40)}}
 
@@ -37,38 +39,48 @@ def warnings(step):
     return " ".join(note["message"] for note in step.children[0].noted("warning"))
 
 
-async def test_searches_go_by_keyword_until_the_background_has_embedded(index_of):
+async def test_the_first_searches_embed_every_passage_once_and_show_progress(index_of):
+    embedder, events = WordEmbedder(), []
+    index = index_of(LARGE, embedder=embedder)
+    with gate.listening(events.append):
+        steps = await asyncio.gather(*(retrieval_step(index.retriever(), "kitten") for _ in "abc"))
+    for step in steps:
+        assert (method(step), warnings(step)) == ("fused", "")
+        assert step.output["sources"][0].source == "docs/office.txt"
+    assert len(embedder.texts) == 44 + 3
+    assert any(
+        type(e) is Progressed and (e.label, e.total) == (embedding.LABEL, 44) for e in events
+    )
+
+
+async def test_a_search_finishes_what_the_background_began(index_of):
+    entered, release = threading.Event(), threading.Event()
+    embedder = WordEmbedder(before=lambda texts: (entered.set(), release.wait(60)))
+    index = index_of(LARGE, embedder=embedder)
+    index.update_in_background()
+    assert entered.wait(60)
+    with gate.listening(lambda event: isinstance(event, Progressed) and release.set()):
+        step = await retrieval_step(index.retriever(), "kitten")
+    assert step.output["sources"][0].source == "docs/office.txt"
+    assert len(embedder.texts) == 44 + 1
+
+
+async def test_a_person_may_choose_keywords_and_the_background_goes_on_after_the_turn(index_of):
     entered, release, finish = threading.Event(), threading.Event(), Finish()
     embedder = WordEmbedder(before=lambda texts: (entered.set(), release.wait(60)))
     index = index_of(LARGE, embedder=embedder)
     index.update_in_background(finish)
     assert entered.wait(60)
 
-    early = await retrieval_step(index.retriever(), "refunds")
-    assert (method(early), warnings(early)) == ("keyword", "")
-    assert early.output["sources"][0].source == "docs/refunds.md"
+    async def choose():
+        pass
 
+    early = await offering_keywords(choose, retrieval_step(index.retriever(), "refunds"))
+    assert method(early) == "keyword"
+    assert "Searched by keyword only, as chosen with Esc" in warnings(early)
     release.set()
     assert finish.wait(60)
-    late = await retrieval_step(index.retriever(), "refunds")
-    assert method(late) == "fused"
-    assert late.children[0].input == early.children[0].input
-
-
-async def test_a_search_starts_the_embedding_which_rests_until_the_turn_has_ended(index_of):
-    turn_had_ended, started = [], threading.Event()
-    embedder = WordEmbedder(before=lambda texts: (turn_had_ended.append(turn.ended), started.set()))
-    index = index_of(LARGE, embedder=embedder)
-    with gate.invocation("Chat") as (turn, _):
-        for _ in range(30):
-            await index.retriever().retrieve("refunds")
-    assert started.wait(60)
-    assert all(turn_had_ended)
-
-
-async def test_a_one_off_search_says_how_to_get_vectors(index_of):
-    step = await retrieval_step(index_of(LARGE, embedder=WordEmbedder()).retriever(), "cat")
-    assert "44 of 44 passages have no vector yet. `workbench index`" in warnings(step)
+    assert len(embedder.texts) == 44
 
 
 async def test_only_the_querys_embedding_is_a_step(index_of):
@@ -80,16 +92,19 @@ async def test_only_the_querys_embedding_is_a_step(index_of):
     assert started[-1].input["texts"] == ["kitten"]
 
 
-async def test_a_failing_embedder_leaves_keyword_search_and_a_warning(index_of):
+@pytest.mark.parametrize("fails_on", ["Biscuit", "kitten"], ids=["passages", "query"])
+async def test_a_failing_embedder_fails_the_search_until_it_works_again(index_of, fails_on):
     def fail(texts):
-        raise ModelError("The server is down.")
+        if fails_on in " ".join(texts):
+            raise ModelError("The server is down.")
 
-    index = index_of(embedder=WordEmbedder(before=fail))
-    step = await retrieval_step(index.retriever(), "cat")
-    assert step.output["sources"][0].source == "docs/office.txt"
-    assert warnings(step) == "Searched by keyword only. The server is down."
-    with pytest.raises(ModelError):
-        await index.retriever(search="vector").retrieve("cat")
+    embedder = WordEmbedder(before=fail)
+    retriever = index_of(embedder=embedder).retriever()
+    for _ in range(2):
+        with pytest.raises(ModelError, match=r'The server is down\. search = "keyword"'):
+            await retriever.retrieve("kitten")
+    embedder.before = None
+    assert (await retriever.retrieve("kitten"))[0].source == "docs/office.txt"
 
 
 async def test_the_fingerprint_follows_content_and_settings_and_nothing_else(tmp_path):

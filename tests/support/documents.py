@@ -21,7 +21,8 @@ HANDBOOK = {
     "## Discounts\n\nSchools pay half.\n",
     "docs/office.txt": "The office cat is called Biscuit, and sleeps on the printer.\n",
 }
-STORES = ["sqlite", pytest.param("postgres", marks=pytest.mark.server)]
+SERVERS = [pytest.param(kind, marks=pytest.mark.server) for kind in ("postgres", "pgbouncer")]
+STORES = ["sqlite", *SERVERS]
 _SYNONYMS = {"reimbursement": "refunds", "kitten": "cat", "price": "costs"}
 
 
@@ -39,16 +40,19 @@ def store_options(kind, folder):
     if kind == "sqlite":
         yield {"store": folder / ".state" / "index.db"}
         return
-    if not (address := os.environ.get("WORKBENCH_TEST_POSTGRES_URL")):
-        pytest.skip("WORKBENCH_TEST_POSTGRES_URL is not set")
+    variable = f"WORKBENCH_TEST_{kind.upper()}_URL"
+    if not (address := os.environ.get(variable)):
+        pytest.skip(f"{variable} is not set")
     import psycopg
 
-    collection = f"test_{uuid.uuid4().hex}"
+    collection = f"test_{uuid.uuid4().hex[:16]}"
     try:
         yield {"store": address, "collection": collection}
     finally:
-        with psycopg.connect(address, autocommit=True) as connection:
-            connection.execute(f"DROP SCHEMA IF EXISTS workbench_{collection} CASCADE")
+        with psycopg.connect(address, autocommit=True, prepare_threshold=None) as connection:
+            made = "SELECT nspname FROM pg_namespace WHERE nspname LIKE %s"
+            for (schema,) in connection.execute(made, (f"workbench_{collection}%",)).fetchall():
+                connection.execute(f"DROP SCHEMA {schema} CASCADE")
 
 
 def word_vector(text, size=509):

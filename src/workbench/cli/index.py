@@ -37,14 +37,17 @@ def index(
       workbench index
       workbench index --assistant support --json
     """
-    from dataclasses import asdict
+    from dataclasses import asdict, replace
 
     from workbench.core.running import run_sync
     from workbench.project.project import Project
+    from workbench.rag.filters import reads_metadata
 
     with json_on_error(as_json), closing(Project.open(config)) as project, progress_bars():
-        documents = index_of(project, *project.assistant(assistant))
-        report = run_sync(documents.update(embed=not no_embed))
+        name, settings = project.assistant(assistant)
+        report = run_sync(index_of(project, name, settings).update(embed=not no_embed))
+    if reads_metadata(settings.filter):
+        report = replace(report, skipped=report.skipped | report.bad_front_matter)
     if as_json:
         print_json(asdict(report))
     else:

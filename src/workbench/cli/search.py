@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import sys
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from workbench.cli import options
-from workbench.cli.index import index_of, json_on_error, progress_bars
+from workbench.cli.index import index_of, json_on_error
 from workbench.cli.output import print_json
-from workbench.core.errors import ModelError, UsageError
+from workbench.core.errors import UsageError
 from workbench.core.text import printable
 from workbench.rag.limits import MOST_SOURCES
 
 if TYPE_CHECKING:
     from workbench.core.sources import Augmentor
     from workbench.core.steps import Step
-    from workbench.rag.index import DocumentIndex
-
-_EMBEDDED_FIRST = 1000  # under a minute with the local model; more is for `workbench index`
 
 
 class Method(StrEnum):
@@ -67,22 +65,38 @@ def search(
             raise UsageError('There is nothing to search for. Write workbench search "words".')
         name, settings = project.assistant(assistant)
         settings = settings.model_copy(update={k: v for k, v in flags.items() if v is not None})
-        index, augmentor = index_of(project, name, settings), build_retrieval(project, settings)
+        index_of(project, name, settings)
+        augmentor = build_retrieval(project, settings)
         assert augmentor is not None
-        with progress_bars():
-            step = run_sync(_retrieve(index, augmentor, question))
+        with _waiting():
+            step = run_sync(_retrieve(augmentor, question))
     _show(step, explain, as_json)
 
 
-async def _retrieve(index: DocumentIndex, augmentor: Augmentor, question: str) -> Step:
+@contextmanager
+def _waiting() -> Iterator[None]:
+    """Show the progress of embedding, and put a question about its cost at the terminal."""
+    from workbench.core import gate
+    from workbench.core.events import Event, Progressed
+    from workbench.core.people import answered_by
+    from workbench.display.live import LiveDisplay
+    from workbench.repl.turns import person_at_terminal
+
+    def show(event: Event) -> None:
+        if isinstance(event, Progressed):
+            display(event)
+
+    display = LiveDisplay(sys.stderr)
+    with closing(display), gate.listening(show), answered_by(person_at_terminal(display)):
+        yield
+
+
+async def _retrieve(augmentor: Augmentor, question: str) -> Step:
     """Run retrieval as a turn does, and return its step."""
     from workbench.core import gate
     from workbench.core.messages import UserMessage
     from workbench.core.steps import StepTree
 
-    if 0 < (await index.update(embed=False)).unembedded <= _EMBEDDED_FIRST:
-        with suppress(ModelError):  # the retriever warns of it, and goes by keyword
-            await index.update()
     tree = StepTree()
     with gate.listening(tree.add), gate.span("retrieval", input={"query": question}) as step:
         step.output = {"sources": (await augmentor.augment(UserMessage(question), ())).sources}
@@ -94,10 +108,11 @@ def _show(step: Step, explain: bool, as_json: bool) -> None:
 
     explanation = Explanation.of(step)
     if as_json or not explain:
-        for warning in dict.fromkeys(explanation.warnings):
+        for warning in explanation.all_warnings():
             print(f"Warning: {printable(warning)}", file=sys.stderr)
     if as_json:
-        found = {"sources": [source.as_json() for source in explanation.sources]}
+        found: dict[str, object] = {"sources": [source.as_json() for source in explanation.sources]}
+        found |= {"left_out": explanation.left_out} if explanation.left_out else {}
         print_json(found | explanation.as_json() if explain else found)
         return
 

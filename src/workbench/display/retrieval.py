@@ -56,7 +56,7 @@ def explain(retrieval: Step, answer: str = "") -> RenderableType:
 
 def _parts(explanation: Explanation, answered: bool) -> Iterator[RenderableType]:
     yield _fact("Question", one_line(explanation.question, 400))
-    for warning in dict.fromkeys(explanation.warnings):
+    for warning in explanation.all_warnings():
         yield _fact("Warning", Text(one_line(warning, 400), "yellow"))
     for query, names in explanation.passed_over.items():
         if names:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 import workbench.rag as rag
+from workbench.core import forks
 from workbench.core.errors import ConfigError
 from workbench.core.jsondata import digest
 from workbench.models import factory
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from workbench.rag.stages import Aggregator, QueryTransformer
 
 _indexes: dict[str, tuple[object, rag.DocumentIndex]] = {}
-_indexes_lock = threading.Lock()
+_indexes_lock = forks.Lock()
 
 
 def _listed(value: object) -> object:
@@ -130,10 +130,12 @@ def document_index(project: Project, config: RetrievalConfig) -> rag.DocumentInd
     """Return the assistant's index. It outlives a reload of the config that leaves it the same."""
     if not config.documents:
         return None
-    collection = config.collection or _collection(project, config)
+    collection, former = config.collection, None
+    if collection is None:
+        collection, former = _collection(project, config)
     store = config.store or project.state / "index" / f"{collection}.db"
     model = None if config.search == "keyword" else project.model_options(config.embedder)
-    place, covered = repr((store, collection, model)), (project.root, _covered(config))
+    place, covered = repr((project.root, store, collection, model)), _covered(config)
     with _indexes_lock:
         if place in _indexes and _indexes[place][0] != covered:
             _indexes.pop(place)[1].close()
@@ -147,6 +149,7 @@ def document_index(project: Project, config: RetrievalConfig) -> rag.DocumentInd
                 exclude=config.exclude,
                 chunk_size=config.chunk_size,
                 chunk_overlap=config.chunk_overlap,
+                _former_collection=former,
             )
             _indexes[place] = covered, index
         return _indexes[place][1]
@@ -156,18 +159,23 @@ def _covered(config: RetrievalConfig) -> tuple[object, ...]:
     return config.document_paths, config.exclude, config.chunk_size, config.chunk_overlap
 
 
-def _collection(project: Project, config: RetrievalConfig) -> str:
-    """Name an index after the first assistant that has it, so that adding a folder keeps it."""
+def _collection(project: Project, config: RetrievalConfig) -> tuple[str, str | None]:
+    """Name an index after the first assistant that has it, so that adding a folder keeps it.
+
+    The second name is the one that version 1 gave it, where that differs.
+    """
     assistants = project.config.assistants.items()
     sharing = (name for name, other in assistants if _covered(other) == _covered(config))
     name = next(sharing, None) or digest(_covered(config))
     if not re.fullmatch(r"[a-z0-9_-]{1,40}", name):
         name = digest(name)
-    if config.store:
-        return f"{project.root.name}_{name}"
+    project_id = digest(str(project.root))
+    if config.store:  # two projects' folders may have one name
+        former = f"{project.root.name}_{name}"
+        return f"{former}_{project_id}", former
     if project.state.parent == project.root:
-        return name
-    return f"{name}-{digest(str(project.root))[:8]}"  # projects may share a WORKBENCH_HOME
+        return name, None
+    return f"{name}-{project_id[:8]}", None  # projects may share a WORKBENCH_HOME
 
 
 def _retrievers(

@@ -58,6 +58,9 @@ class Reranker:
         if len(scores) != len(texts):
             message = f"{self.model.name} gave {len(scores)} scores for {len(texts)} passages."
             raise ModelError(message, code="bad_reply")
+        if any(map(math.isnan, scores)):
+            message = f"{self.model.name} gave a score that is not a number."
+            raise ModelError(message, code="bad_reply")
         if getattr(self.model, "gives_logits", False) or not all(0 <= s <= 1 for s in scores):
             scores = [(1 + math.tanh(logit / 2)) / 2 for logit in scores]
         ranked = sorted(zip(scores, merged, strict=True), key=lambda pair: -pair[0])

@@ -120,7 +120,7 @@ def _as_retriever(given: Retriever | RetrieverFunction) -> Retriever:
     if callable(given):
         return _FunctionRetriever(given)
     raise DeclarationError(
-        f"A {type(given).__name__} is no retriever. Give `DocumentIndex(...).retriever()`, a "
+        f"A {type(given).__name__} is not a retriever. Give `DocumentIndex(...).retriever()`, a "
         "function from a text to sources, or an object with a `retrieve(query)` method."
     )
 

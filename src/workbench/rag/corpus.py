@@ -7,20 +7,22 @@ import threading
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from workbench.core import gate
+from workbench.core import forks, gate
 from workbench.core.errors import FileError
+from workbench.core.fork_delay import forks_delayed
 from workbench.core.jsondata import digest
 from workbench.core.running import in_thread
 from workbench.core.secrets import redact
 from workbench.models.protocols import EmbeddingModel
 from workbench.rag.documents.chunking import chunk_document
 from workbench.rag.documents.listing import Folders, ListedFile, Listing, content_hash
-from workbench.rag.documents.reading import CONTAINER_LIMIT, read_document
+from workbench.rag.documents.reading import CONTAINER_LIMIT, NO_WORDS, read_document
 from workbench.rag.embedding import Embedding
 from workbench.rag.stores.protocol import Store, StoredDocument
 from workbench.storage.files import read_bytes
 
-_CHUNKING_VERSION = 1  # raise it when reading, cutting or `words_of` change: files are read again
+_CHUNKING_VERSION = 1  # raise it when cutting or `words_of` change: recorded searches run again
+_READING_VERSION = 2  # raise it when what is taken from a file changes: files are only read again
 _LABEL = "Reading documents"
 
 
@@ -38,6 +40,8 @@ class IndexReport:
     """The passages that this update embedded."""
     unembedded: int = 0
     """The passages that still have no vector; 0 with no embedder."""
+    bad_front_matter: dict[str, str] = field(default_factory=dict)
+    """The documents whose front matter cannot be read. A filter on it leaves them out."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,9 @@ class Corpus:
         self.last_listing: Listing | None = None
         self._chunking = chunk_size, chunk_overlap
         self._settings = f"{_CHUNKING_VERSION}:{chunk_size}:{chunk_overlap}"
-        self._lock = threading.Lock()
+        self.lock = forks.Lock()
+        """Held while the files are taken in, and during a search."""
+        self._versions: dict[str, str] = {}
         self._contents: Contents | None = None
 
     def scan(self) -> Listing:
@@ -87,6 +93,10 @@ class Corpus:
             known = self._contents = Contents(revision, documents, passages, unembedded)
         return known
 
+    def is_own(self, contents: Contents) -> bool:
+        """Whether these are the files that were last taken in, and not another writer's."""
+        return self._versions == {name: d.version for name, d in contents.documents.items()}
+
     async def refresh(self, listing: Listing | None = None) -> IndexReport:
         """Take in new, changed and deleted files. A cancel takes effect after the current file."""
         cancelled = threading.Event()
@@ -96,7 +106,7 @@ class Corpus:
             cancelled.set()
 
     def take_in(self, listing: Listing | None, cancelled: threading.Event) -> IndexReport:
-        with self._lock:
+        with self.lock:
             listing = listing or self.scan()
             stored = self.contents().documents
             removed = sorted(stored.keys() - listing.files.keys())
@@ -105,6 +115,7 @@ class Corpus:
                 for name, file in sorted(listing.files.items())
                 if name not in stored or stored[name].version != self._version(file.content_hash)
             }
+            self._versions = {n: self._version(f.content_hash) for n, f in listing.files.items()}
             for name in removed:
                 self.store.remove(name)
             if stale:
@@ -115,14 +126,22 @@ class Corpus:
                 self.store.drop_unused_vectors()
             contents = self.contents()
         problems = {name: d.problem for name, d in contents.documents.items() if d.problem}
+        unread = {n: why for n, why in problems.items() if not contents.documents[n].passages}
+        read = [name for name in stale if name not in unread]
         return IndexReport(
-            added=tuple(name for name in stale if name not in stored and name not in problems),
-            changed=tuple(name for name in stale if name in stored and name not in problems),
+            added=tuple(name for name in read if name not in stored),
+            changed=tuple(
+                name
+                for name in read
+                if name in stored
+                and not stored[name].version.startswith(self._content(stale[name].content_hash))
+            ),
             removed=tuple(removed),
-            skipped=dict(sorted((listing.skipped | problems).items())),
-            documents=len(contents.documents) - len(problems),
+            skipped=dict(sorted((listing.skipped | unread).items())),
+            documents=len(contents.documents) - len(unread),
             passages=contents.passages,
             unembedded=contents.unembedded,
+            bad_front_matter={n: why for n, why in sorted(problems.items()) if n not in unread},
         )
 
     def _index_files(self, files: dict[str, ListedFile], cancelled: threading.Event) -> None:
@@ -143,14 +162,21 @@ class Corpus:
             data = read_bytes(Path(file.path), limit=CONTAINER_LIMIT)
             version = self._version(content_hash(name, data))  # it may have changed since the scan
             document = read_document(name, data)
-            chunks = chunk_document(document, *self._chunking)
+            with forks_delayed():
+                chunks = chunk_document(document, *self._chunking)
             if not chunks:
-                raise FileError("It has no words.")
+                raise FileError(NO_WORDS)
             metadata = {"type": PurePosixPath(name).suffix[1:].lower(), **document.metadata}
-            stored = StoredDocument(version, len(chunks), json.loads(redact(json.dumps(metadata))))
+            metadata = json.loads(redact(json.dumps(metadata)))
+            problem = document.problem and redact(document.problem)
+            stored = StoredDocument(version, len(chunks), metadata, problem)
         except FileError as error:
             stored = StoredDocument(version, problem=redact(str(error)))
         self.store.put(name, stored, chunks)
+        self._versions[name] = version
 
     def _version(self, content_hash: str) -> str:
+        return f"{self._content(content_hash)}:{_READING_VERSION}"
+
+    def _content(self, content_hash: str) -> str:
         return f"{self._settings}:{content_hash}"

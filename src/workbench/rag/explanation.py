@@ -99,6 +99,17 @@ class Explanation:
             ],
         )
 
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The documents that could not be searched, each with the reason."""
+        tables = (_typed(search.facts.get("left_out"), dict) or {} for search in self.searches)
+        return {str(name): str(reason) for table in tables for name, reason in table.items()}
+
+    def all_warnings(self) -> list[str]:
+        """Return the warnings, and a reason for each document that they only name."""
+        reasons = [left_out_warning(name, reason) for name, reason in self.left_out.items()]
+        return list(dict.fromkeys([*self.warnings, *reasons]))
+
     def as_json(self) -> JsonObject:
         return {
             "searches": [search.as_json() for search in self.searches],
@@ -106,6 +117,10 @@ class Explanation:
             "reranker": self.reranker,
             "warnings": self.warnings,
         }
+
+
+def left_out_warning(name: str, reason: str) -> str:
+    return f"{name} was not searched. {reason}"
 
 
 class _LaterStages:

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import asyncio
+import random
+import weakref
 from dataclasses import replace
 from itertools import islice
 from typing import Literal, TypeAlias, get_args
 
 from workbench.core import gate
-from workbench.core.errors import ConfigError, ModelError, suggest
+from workbench.core.errors import ConfigError, FileError, ModelError, suggest
 from workbench.core.jsondata import JsonObject, digest, without_blanks
 from workbench.core.running import call_user, in_thread
 from workbench.core.sources import Source
 from workbench.core.text import one_line
 from workbench.models.calls import call_embedding
 from workbench.rag.corpus import Contents, Corpus, IndexReport
-from workbench.rag.documents.listing import Listing
+from workbench.rag.documents.listing import Listing, is_missed
 from workbench.rag.embedding import Embedding
-from workbench.rag.filters import Filter, FilterProvider, admits, checked_filter
+from workbench.rag.explanation import left_out_warning
+from workbench.rag.filters import Filter, FilterProvider, admission, checked_filter
+from workbench.rag.keyword_choice import unless_keywords_are_chosen
 from workbench.rag.limits import check_selection
 from workbench.rag.ranking import Candidate, rank
 from workbench.rag.stages import ExplainedSources, Query
@@ -29,8 +33,14 @@ SearchMode: TypeAlias = Literal["fused", "keyword", "vector"]
 _NEAR_MISSES = 5
 _LEADERS = 2  # each method's best are explained too, however far down the fusion put them
 _SKIPPED_SHOWN = 5
-_EMBEDDED_WHILE_WAITING = 24  # about a second of one core
+_EXPLAINED_LEFT_OUT = 3
+_MOST_LEFT_OUT = 100
+_TRIES = 8
+_PAUSE_SECONDS = 0.05
 _LONGEST_QUERY = 4000
+
+_pauses = random.SystemRandom()
+_warned: weakref.WeakKeyDictionary[gate.OpenStep, set[str]] = weakref.WeakKeyDictionary()
 
 
 class IndexRetriever:
@@ -41,22 +51,23 @@ class IndexRetriever:
         corpus: Corpus,
         top_k: int,
         min_score: float,
-        search: SearchMode,
+        search: SearchMode | None,
         filter: Filter | FilterProvider | None,
         name: str,
         description: str,
     ) -> None:
         check_selection(top_k, min_score)
-        if search not in (modes := get_args(SearchMode)):
+        if search is not None and search not in (modes := get_args(SearchMode)):
             raise ConfigError(f"There is no search {search!r}. {suggest(search, modes)}")
-        if search == "vector" and corpus.embedding is None:
-            raise ConfigError('search = "vector" needs an embedder.')
+        if search in ("fused", "vector") and corpus.embedding is None:
+            raise ConfigError(f'search = "{search}" needs an embedder.')
         self.name = name
         self.description = description
         self._corpus = corpus
         self._embedding = None if search == "keyword" else corpus.embedding
-        self._top_k, self._min_score, self._search = top_k, min_score, search
-        self._filter = filter if callable(filter) else checked_filter(filter or {})
+        self._top_k, self._min_score, self._search = top_k, min_score, search or "fused"
+        filter = {} if filter is None else filter
+        self._filter = filter if callable(filter) else checked_filter(filter)
 
     async def fingerprint(self, query: Query) -> str:
         """Hash the documents and settings. This needs no model, and does not open the store."""
@@ -67,12 +78,23 @@ class IndexRetriever:
         filter = await self._filter_for(query)
         if self._corpus.embedding:
             self._corpus.embedding.give_way()
-        report = await self._corpus.refresh(self._listing_of_this_step(filter))
         text = query.text[:_LONGEST_QUERY].encode(errors="ignore").decode()
-        vector = None
-        if self._embedding and report.passages and text.strip():
-            vector = await self._query_vector(self._embedding, text, report)
-        return await in_thread(self._find, text, vector, filter, report)
+        listing = self._listing_of_this_step(filter)
+        embedding, vector = self._embedding if text.strip() else None, None
+        for tries in range(_TRIES):
+            report = await self._corpus.refresh(None if tries else listing)
+            if embedding and report.passages:
+                vector = await self._vector_once_embedded(embedding, text, report, vector)
+                embedding = embedding if vector else None
+            keyed = (embedding.key, vector) if embedding and vector else None
+            if (found := await in_thread(self._find, text, keyed, filter, report)) is not None:
+                return found
+            await asyncio.sleep(_pauses.uniform(0, _PAUSE_SECONDS * tries))
+        raise FileError(
+            "Another index keeps writing other documents to this collection. Give each set of "
+            "documents a `collection` of its own.",
+            code="shared_collection",
+        )
 
     async def _filter_for(self, query: Query) -> JsonObject:
         if callable(self._filter):
@@ -91,65 +113,77 @@ class IndexRetriever:
             return listing
         return None
 
-    async def _query_vector(
-        self, embedding: Embedding, text: str, report: IndexReport
-    ) -> tuple[str, Vector] | None:
-        """Return None while passages lack vectors: a partial search would favour the others."""
-        store = self._corpus.store
+    async def _vector_once_embedded(
+        self, embedding: Embedding, text: str, report: IndexReport, vector: Vector | None
+    ) -> Vector | None:
+        """Embed every passage, then the query. None means that the search goes by keyword."""
         try:
-            if report.unembedded and gate.is_offline():
-                _warn_of_keyword_search("A check embeds nothing: run `workbench index` first.")
+            if report.unembedded and not await _embed_passages(embedding):
                 return None
-            if report.unembedded:
-                may_try = embedding.may_try or self._search == "vector"
-                ready = may_try and getattr(embedding.model, "ready", True)
-                if report.unembedded > _EMBEDDED_WHILE_WAITING or not ready:
-                    self._leave_to_background(embedding, report)
+            vector = vector or embedding.unit((await call_embedding(embedding.model, [text]))[0])
+            if await in_thread(embedding.drop_if_changed, len(vector)):
+                _warn(f"{embedding.model.name} has changed, so its vectors are made anew.")
+                if not await _embed_passages(embedding):
                     return None
-                await embedding.fill()
-            vector = embedding.unit((await call_embedding(embedding.model, [text]))[0])
         except ModelError as error:
-            if self._search == "vector":
-                raise
-            _warn_of_keyword_search(str(error))
-            return None
-        if await in_thread(store.dimensions, embedding.key) not in (len(vector), None):
-            await in_thread(store.drop_vectors, embedding.key)
-            embedding.fill_in_background()
-            _warn_of_keyword_search(
-                f"{embedding.model.name} has changed, so its vectors are made anew."
-            )
-            return None
-        return embedding.key, vector
-
-    def _leave_to_background(self, embedding: Embedding, report: IndexReport) -> None:
-        embedding.fill_in_background()
-        if embedding.failure:
-            _warn_of_keyword_search(embedding.failure)
-        elif not embedding.announced:
-            _warn_of_keyword_search(
-                f"{report.unembedded:,} of {report.passages:,} passages have no vector yet. "
-                "`workbench index` or `DocumentIndex.update()` makes them."
-            )
+            if gate.is_offline() and self._search != "vector":
+                _warn(f"Searched by keyword only. {error}")
+                return None
+            if not gate.is_offline():
+                advice = 'search = "keyword" needs no embedder.'
+                error.args = (f"Cannot search the documents. {error} {advice}",)
+            raise
+        return vector
 
     def _find(
         self, text: str, vector: tuple[str, Vector] | None, filter: JsonObject, report: IndexReport
-    ) -> ExplainedSources:
-        store, contents = self._corpus.store, self._corpus.contents()
+    ) -> ExplainedSources | None:
+        """Return None if another writer came between: its passages must not pass for ours."""
+        corpus = self._corpus
+
+        def is_whole(contents: Contents) -> bool:
+            return corpus.is_own(contents) and not (vector and contents.unembedded)
+
+        with corpus.lock:
+            if not is_whole(before := corpus.contents()):
+                return None
+            within, left_out = _admitted(filter, before, report)
+            found, ids = self._search_store(text, vector, filter, report, before, within)
+            after = corpus.contents()
+            # An id is never used again, so a passage that is still there was there at `after`.
+            if after is not before and not (
+                is_whole(after) and len(corpus.store.passages(ids)) == len(ids)
+            ):
+                return None
+            if left_out:
+                found.details["search"]["left_out"] = dict(islice(left_out.items(), _MOST_LEFT_OUT))
+                _warn_of_left_out(left_out)
+        return found
+
+    def _search_store(
+        self,
+        text: str,
+        vector: tuple[str, Vector] | None,
+        filter: JsonObject,
+        report: IndexReport,
+        contents: Contents,
+        within: list[str] | None,
+    ) -> tuple[ExplainedSources, list[int]]:
+        store = self._corpus.store
         words = None if vector and self._search == "vector" else query_words(text)
-        within = _admitted(filter, contents)
         ranked = rank(store, contents.passages, words, vector, within, self._top_k + _NEAR_MISSES)
         explained = {
             place: candidate
             for place, candidate in enumerate(ranked, 1)
             if place <= self._top_k + _NEAR_MISSES or _leads(candidate)
         }
-        passages = store.passages([candidate.id for candidate in explained.values()])
+        ids = [candidate.id for candidate in explained.values()]
+        passages = store.passages(ids)
         sources: list[Source] = []
         rows = []
         for place, candidate in explained.items():
             if (passage := passages.get(candidate.id)) is None:
-                continue  # another process replaced its file meanwhile
+                continue  # another process replaced its file, and the search is repeated
             source = replace(passage, score=round(candidate.relevance, 4))
             row = without_blanks(
                 place=place, keyword=candidate.keyword_place, vector=candidate.vector_place
@@ -171,11 +205,39 @@ class IndexRetriever:
             skipped=len(report.skipped) or None,
             first_skipped=dict(islice(report.skipped.items(), _SKIPPED_SHOWN)),
         )
-        return ExplainedSources(sources, {"search": search, "candidates": rows})
+        return ExplainedSources(sources, {"search": search, "candidates": rows}), ids
 
 
-def _warn_of_keyword_search(reason: str) -> None:
-    gate.note("warning", message=f"Searched by keyword only. {reason}")
+async def _embed_passages(embedding: Embedding) -> bool:
+    """Return False if the search is to go by keyword instead, and say why in the trace."""
+    if gate.is_offline():
+        _warn("Searched by keyword only. A check embeds nothing: run `workbench index` first.")
+        return False
+    await embedding.agree_to_cost()
+    if await unless_keywords_are_chosen(embedding.fill):
+        return True
+    embedding.resume_background()
+    _warn("Searched by keyword only, as chosen with Esc while the passages were being embedded.")
+    return False
+
+
+def _warn_of_left_out(reasons: dict[str, str]) -> None:
+    names = list(reasons)
+    for name in names[:_EXPLAINED_LEFT_OUT]:
+        _warn(left_out_warning(name, reasons[name]))
+    if others := names[_EXPLAINED_LEFT_OUT:]:
+        listed = ", ".join(others[:_MOST_LEFT_OUT])
+        _warn(f"{len(others):,} more not searched (`workbench search` gives the reasons): {listed}")
+
+
+def _warn(message: str) -> None:
+    """Say it once, however many queries and retrievers a retrieval has."""
+    if step := gate.current_step():
+        retrieval = step.parent if step.kind == "retriever" and step.parent else step
+        said = _warned.setdefault(retrieval, set())
+        if message not in said:
+            said.add(message)
+            step.note("warning", message=message)
 
 
 def _leads(candidate: Candidate) -> bool:
@@ -183,8 +245,24 @@ def _leads(candidate: Candidate) -> bool:
     return any(place and place <= _LEADERS for place in places)
 
 
-def _admitted(filter: JsonObject, contents: Contents) -> Collection[str] | None:
+def _admitted(
+    filter: JsonObject, contents: Contents, report: IndexReport
+) -> tuple[list[str] | None, dict[str, str]]:
+    """Return the documents to search, or None for all, and why others are missing from them."""
+    left_out = {}
+    for name, reason in report.skipped.items():
+        admitted, doubt = admission(filter, name, {}, reason)
+        # Which files a folder holds is not known, so no filter rules it out.
+        if (admitted or doubt or name.endswith("/")) and is_missed(name, reason):
+            left_out[name] = reason
     if not filter:
-        return None
-    documents = contents.documents.items()
-    return [name for name, d in documents if d.passages and admits(filter, name, d.metadata)]
+        return None, left_out
+    within = []
+    for name, document in contents.documents.items():
+        if document.passages:
+            admitted, doubt = admission(filter, name, document.metadata, document.problem)
+            if admitted:
+                within.append(name)
+            elif doubt:
+                left_out[name] = doubt
+    return within, dict(sorted(left_out.items()))

@@ -6,8 +6,9 @@ import re
 from dataclasses import dataclass, replace
 
 from workbench.core.chat import ChatRequest, ChatSettings
-from workbench.core.errors import ConfigError
+from workbench.core.errors import ConfigError, OutputError
 from workbench.core.messages import AiMessage, UserMessage
+from workbench.core.text import one_line
 from workbench.models.calls import call_chat
 from workbench.models.protocols import ChatModel
 from workbench.rag.stages import Query
@@ -37,8 +38,7 @@ class CompressQuery:
             "Rewrite the new question as one search query that can be understood without the "
             "conversation. Write only the query."
         )
-        lines = _lines(await ask(self.model, prompt, "compress"))
-        return [replace(query, text=lines[0])] if lines else [query]
+        return [replace(query, text=_lines(await ask(self.model, prompt, "compress"))[0])]
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,14 @@ def _lines(answer: str) -> list[str]:
     """Return the answer's lines, without bullets, quotes, fences or an introduction."""
     lines = (line for line in answer.splitlines() if not line.startswith("```"))
     bare = (_LIST_MARK.sub("", line).strip().strip('"“”') for line in lines)
-    return [line for line in bare if line and not line.endswith(":")]
+    if queries := [line for line in bare if line and not line.endswith(":")]:
+        return queries
+    raise OutputError(
+        f"The model that rewrites the query gave no query: {one_line(answer)!r}. Give it a more "
+        "capable model (query_model), or do without rewriting.",
+        code="no_query",
+        text=answer,
+    )
 
 
 def _own_words(message: UserMessage | AiMessage) -> str:

@@ -50,7 +50,13 @@ class _Repl:
                 if command:
                     self._run_command(*command)
                 elif text.strip():
-                    run_turn(self._conversation, text, answer_to=sys.stdout, told=self._told)
+                    run_turn(
+                        self._conversation,
+                        text,
+                        answer_to=sys.stdout,
+                        told=self._told,
+                        is_chat=True,
+                    )
             except WorkbenchError as error:
                 Printer(sys.stderr).print([("Error: ", "bold red"), (str(error), "")])
             except KeyboardInterrupt:

@@ -18,10 +18,19 @@ from workbench.display.live import LiveDisplay
 from workbench.display.plain import answer_text, closing_lines
 from workbench.project.consent import Consent
 from workbench.project.conversation import Conversation, Turn
+from workbench.rag.keyword_choice import offering_keywords
+
+_OFFER_AFTER_SECONDS = 0.5
+_KEY_SECONDS = 0.05
 
 
 def run_turn(
-    conversation: Conversation, text: str, *, answer_to: TextIO | None, told: set[str] | None = None
+    conversation: Conversation,
+    text: str,
+    *,
+    answer_to: TextIO | None,
+    told: set[str] | None = None,
+    is_chat: bool = False,
 ) -> Turn:
     """Run a turn with its progress on standard error. Ctrl+C stops it, and it is still returned.
 
@@ -38,6 +47,8 @@ def run_turn(
         ask_consent=partial(ask_consent, display) if can_ask_at_terminal() else None,
         on_text=display.write if streams else None,
     )
+    if is_chat and can_ask_at_terminal():
+        sending = offering_keywords(partial(_escape_pressed, display), sending)
     # What a tool prints must not mix with the answer.
     with closing(display), diverted_prints(), answered_by(person_at_terminal(display)):
         try:
@@ -55,6 +66,27 @@ def run_turn(
             told.add(problem)
             display.printer.print([("Warning: ", "bold yellow"), (problem, "")])
     return turn
+
+
+async def _escape_pressed(display: LiveDisplay) -> None:
+    """Offer a search by keyword once the wait is long enough to matter, and wait for Esc."""
+    from prompt_toolkit.input import create_input
+    from prompt_toolkit.input.typeahead import store_typeahead
+    from prompt_toolkit.keys import Keys
+
+    await asyncio.sleep(_OFFER_AFTER_SECONDS)
+    display.pause()
+    display.printer.say("Esc searches by keyword now, without waiting for embeddings.", "dim")
+    keyboard = create_input()
+    with keyboard.raw_mode():
+        while True:
+            await asyncio.sleep(_KEY_SECONDS)
+            pressed = keyboard.read_keys() or keyboard.flush_keys()
+            if any(press.key == Keys.ControlC for press in pressed):
+                raise asyncio.CancelledError
+            if [press.key for press in pressed] == [Keys.Escape]:
+                return
+            store_typeahead(keyboard, pressed)  # the start of the next message
 
 
 async def ask_consent(display: LiveDisplay, name: str, arguments: JsonObject) -> Consent:

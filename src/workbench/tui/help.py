@@ -20,7 +20,7 @@ _OWN: dict[str, Keys] = {
         "Writing": {
             "Enter": "Send. Ctrl+J or Shift+Enter makes a new line",
             "↑ ↓": "What you sent before; in an empty chat, the suggestions",
-            "Esc": "Stop the turn; otherwise go back to the editor and the newest turn",
+            "Esc": "Stop the turn, or its wait for embeddings; otherwise go back to the editor",
             "Shift+Tab": "Go to the transcript",
         },
         "The next turn": {

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import concurrent.futures
+import contextlib
 import contextvars
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -33,6 +35,7 @@ class Runner:
         self._context = contextvars.copy_context()
         self._one_dialog = asyncio.Lock()
         self._task: BackgroundTask[Any] | None = None
+        self._keywords: concurrent.futures.Future[None] | None = None
 
     @property
     def busy(self) -> bool:
@@ -64,6 +67,20 @@ class Runner:
     def stop(self) -> None:
         if self._task:
             self._task.cancel()
+
+    @property
+    def offers_keywords(self) -> bool:
+        return self._keywords is not None and not self._keywords.done()
+
+    async def offer_keywords(self) -> None:
+        """Return once `choose_keywords` is called. A turn runs this while it waits to embed."""
+        self._keywords = concurrent.futures.Future()
+        await asyncio.wrap_future(self._keywords)
+
+    def choose_keywords(self) -> None:
+        if self._keywords:
+            with contextlib.suppress(concurrent.futures.InvalidStateError):  # it has just ended
+                self._keywords.set_result(None)
 
     async def ask_consent(self, tool: str, arguments: JsonObject) -> Consent:
         from workbench.tui.dialogs.approval import ApprovalDialog

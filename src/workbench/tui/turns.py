@@ -3,23 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
-from workbench.core.chat import Usage, total_cost, total_usage
 from workbench.core.events import Ended, Event, Progressed, Started
 from workbench.core.invocation import Invocation
+from workbench.core.spending import Spent as Spent
 from workbench.core.steps import MODEL_CALL_KINDS, Step, StepTree
-
-
-@dataclass(frozen=True)
-class Spent:
-    """Tokens and dollars. What nobody reported is None."""
-
-    usage: Usage | None = None
-    cost: float | None = None
-
-    def __add__(self, other: Spent) -> Spent:
-        return Spent(total_usage((self.usage, other.usage)), total_cost((self.cost, other.cost)))
 
 
 class Turn:
@@ -44,7 +32,7 @@ class Turn:
             self.root.place = f"turn{self.number}"
         self.events.append(event)
         if step and type(event) is Ended and step.kind in MODEL_CALL_KINDS:
-            spent = Spent(step.usage, step.cost)
+            spent = Spent.by(step)
             self.spent += spent
             return spent
         return None

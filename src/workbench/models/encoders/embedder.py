@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from workbench.core import forks
 from workbench.core.errors import ModelError
+from workbench.core.fork_delay import forks_delayed
 from workbench.core.running import in_thread
 from workbench.models import hub
 from workbench.models.encoders.tokenizing import encodable, load_tokenizer, loading
@@ -31,13 +33,8 @@ class MiniLmEmbedder:
 
     def __init__(self) -> None:
         self._loaded: tuple[CompiledTokenizer, Any] | None = None
-        self._load_lock = threading.Lock()
+        self._load_lock = forks.Lock()
         self._native = _NativeCalls()
-
-    @property
-    def ready(self) -> bool:
-        """Whether it can embed without a download."""
-        return all(hub.cached_path(_REPO, name).is_file() for name in _FILES)
 
     async def embed(self, texts: Sequence[str]) -> Embeddings:
         # One text at a time: a batch is no faster on one core, and in a quantised model its
@@ -46,9 +43,9 @@ class MiniLmEmbedder:
 
     def _vector(self, text: str) -> list[float]:
         tokenizer, session = self._load()
-        import numpy as np
-
         with self._native.call():
+            import numpy as np
+
             ids = np.array([tokenizer.encode(encodable(text)).ids], dtype=np.int64)
             inputs = {
                 "input_ids": ids,
@@ -92,10 +89,14 @@ class _NativeCalls:
     """
 
     def __init__(self) -> None:
+        self._forget_threads()
+        atexit.register(self._drain)
+        forks.reset_in_child(self._forget_threads)
+
+    def _forget_threads(self) -> None:
         self._changed = threading.Condition()
         self._running = 0
         self._exiting = False
-        atexit.register(self._drain)
 
     @contextmanager
     def call(self) -> Iterator[None]:
@@ -104,7 +105,8 @@ class _NativeCalls:
                 raise ModelError("The program is exiting.", code="exiting")
             self._running += 1
         try:
-            yield
+            with forks_delayed():  # a session with no threads of its own is sound between calls
+                yield
         finally:
             with self._changed:
                 self._running -= 1

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from workbench.core import forks
+from workbench.core.fork_delay import forks_delayed
 from workbench.core.running import in_thread
 from workbench.models import hub
 from workbench.models.encoders.tokenizing import encodable, load_tokenizer, loading
@@ -30,7 +31,7 @@ class CrossEncoder:
 
     def __init__(self) -> None:
         self._loaded: tuple[CompiledTokenizer, BertClassifier] | None = None
-        self._load_lock = threading.Lock()
+        self._load_lock = forks.Lock()
 
     async def score(self, query: str, texts: Sequence[str]) -> Scores:
         scores = []
@@ -40,17 +41,18 @@ class CrossEncoder:
 
     def _logits(self, query: str, texts: Sequence[str]) -> list[float]:
         tokenizer, model = self._load()
-        pairs = [tokenizer.encode((encodable(query), encodable(text))) for text in texts]
-        return model.logits([(pair.ids, pair.type_ids) for pair in pairs])
+        with forks_delayed():
+            pairs = [tokenizer.encode((encodable(query), encodable(text))) for text in texts]
+            return model.logits([(pair.ids, pair.type_ids) for pair in pairs])
 
     def _load(self) -> tuple[CompiledTokenizer, BertClassifier]:
-        from workbench.models.encoders.bert import BertClassifier
-
         with self._load_lock:
             if self._loaded is None:
                 label = "Downloading the re-ranking model"
                 config, words, weights = (hub.download(_REPO, name, label=label) for name in _FILES)
-                with loading(config.parent):
+                with forks_delayed():
+                    from workbench.models.encoders.bert import BertClassifier
+                with forks_delayed(), loading(config.parent):
                     tokenizer = load_tokenizer(words, _MOST_TOKENS)
                     self._loaded = tokenizer, BertClassifier(config, weights)
             return self._loaded

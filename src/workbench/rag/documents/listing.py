@@ -13,15 +13,19 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from workbench.core.errors import FileError
+from workbench.core.errors import ConfigError, FileError
+from workbench.core.fork_delay import forks_delayed
 from workbench.core.jsondata import digest
-from workbench.rag.documents.reading import kind_of, size_limit
+from workbench.rag.documents.reading import has_no_text, kind_of, size_limit
 from workbench.storage.files import MEGABYTE, read_bytes
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 _NEVER_ENTERED = frozenset({"node_modules", "__pycache__"})
+_EXCLUDED = "It is excluded."
+_IGNORED = "A .gitignore file lists it."
+_READ_ELSEWHERE = "It links to a folder that is read under its own name."
 _COARSEST_CLOCK_NS = 2_000_000_000  # a file this new could change again and keep its times
 
 
@@ -100,6 +104,8 @@ class Folders:
         return listing
 
     def _walk(self, top: Path, prefix: str, skipped: dict[str, str]) -> Iterator[tuple[str, str]]:
+        if broken := [line for line in self._exclude if not _is_valid(line)]:
+            raise ConfigError(f"exclude has {broken[0]!r}, which is not a .gitignore pattern.")
         excluded = _patterns(self._exclude) if self._exclude else None
         waiting = [(str(top), prefix, _inherited_rules(top, self._root))]
         while waiting:
@@ -118,13 +124,13 @@ class Folders:
                 ending = "/" if is_folder else ""
                 name = prefix + _portable(entry.name) + ending
                 if excluded and excluded.match_file(name):
-                    skipped[name] = "It is excluded."
+                    skipped[name] = _EXCLUDED
                 elif _ignored(entry.path + ending, rules):
-                    skipped[name] = "A .gitignore file lists it."
+                    skipped[name] = _IGNORED
                 elif entry.is_symlink() and not self._holds(entry.path):
                     skipped[name] = "It links outside the documents. List its target to read it."
                 elif entry.is_symlink() and is_folder:
-                    skipped[name] = "It links to a folder that is read under its own name."
+                    skipped[name] = _READ_ELSEWHERE
                 elif is_folder:
                     waiting.append((entry.path, name, rules))
                 else:
@@ -149,6 +155,11 @@ class Folders:
         if settled:
             self._hashes[path] = stamp, hashed
         return hashed
+
+
+def is_missed(name: str, reason: str) -> bool:
+    """Whether a skipped file may have text that its owner expects a search to find."""
+    return reason not in (_EXCLUDED, _IGNORED, _READ_ELSEWHERE) and not has_no_text(name, reason)
 
 
 def _top_name(given: Path, root: Path) -> str:
@@ -181,11 +192,9 @@ def _ignored(path: str, rules: list[_Rules]) -> bool:
 
 def _own_rules(folder: str) -> list[_Rules]:
     path = os.path.join(folder, ".gitignore")
-    try:
-        data = read_bytes(Path(path)) if os.path.isfile(path) else b""
-    except FileError:
-        return []
-    lines = tuple(data.decode("utf-8-sig", errors="replace").splitlines())
+    data = read_bytes(Path(path)) if os.path.isfile(path) else b""
+    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    lines = tuple(data.decode(encoding, errors="replace").splitlines())
     return [_Rules(os.path.join(folder, ""), _patterns(lines))] if lines else []
 
 
@@ -203,13 +212,18 @@ def _inherited_rules(top: Path, root: Path) -> list[_Rules]:
 
 @lru_cache(maxsize=256)
 def _patterns(lines: tuple[str, ...]) -> GitIgnoreSpec:
-    from pathspec import GitIgnoreSpec
+    with forks_delayed():
+        from pathspec import GitIgnoreSpec
 
-    def is_valid(line: str) -> bool:
-        try:
-            GitIgnoreSpec.from_lines([line])
-        except ValueError:  # git passes over a broken pattern too
-            return False
-        return True
+    return GitIgnoreSpec.from_lines(filter(_is_valid, lines))  # git passes over a broken one too
 
-    return GitIgnoreSpec.from_lines(filter(is_valid, lines))
+
+def _is_valid(line: str) -> bool:
+    with forks_delayed():
+        from pathspec import GitIgnoreSpec
+
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except ValueError:
+        return False
+    return True

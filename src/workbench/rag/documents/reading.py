@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import io
 import re
-import threading
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Literal
 
+from workbench.core import forks
 from workbench.core.errors import FileError
-from workbench.core.jsondata import JsonObject, to_json
+from workbench.core.fork_delay import forks_delayed
+from workbench.core.jsondata import JsonObject
+from workbench.rag.documents.front_matter import FrontMatter, read_front_matter
+from workbench.rag.documents.keys import refuse_key_file, without_keys
 from workbench.rag.documents.outline import (
     Heading,
     code_headings,
@@ -32,17 +35,16 @@ _SUFFIXES: dict[Kind, str] = {
     "dart sh bash zsh ps1 sql r jl pl ex exs vue svelte",
 }
 _KINDS = {f".{suffix}": kind for kind, names in _SUFFIXES.items() for suffix in names.split()}
-_UNREAD = frozenset(
-    f".{suffix}"
-    for suffix in re.findall(
-        r"\w+",
-        "png jpg jpeg gif webp svg ico bmp tif tiff mp3 mp4 mov wav ogg zip gz bz2 xz tar 7z whl "
-        "jar doc rtf odt xls xlsx ods ppt pptx epub exe dll so dylib o a pyc class bin db sqlite "
-        "gguf onnx safetensors ttf otf woff woff2 lock map pem key",
-    )
+_NOT_TEXT = re.compile(
+    r"\.(?:png|jpe?g|gif|webp|svg|ico|bmp|tiff?|mp3|mp4|mov|wav|ogg|whl|jar|exe|dll|so|dylib|o|a"
+    r"|pyc|class|bin|db|sqlite|gguf|onnx|safetensors|ttf|otf|woff2?|lock|map)"
 )
-_FRONT_MATTER = re.compile(r"---[ \t]*\n(.{0,20000}?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
-_pdfium_lock = threading.Lock()  # PDFium is not thread-safe
+_UNREAD = re.compile(r"\.(?:zip|gz|bz2|xz|tar|7z|doc|rtf|odt|xlsx?|ods|pptx?|epub)")
+_PROSE = (".txt", ".text", ".rst", ".adoc", ".asciidoc", ".org", ".tex", ".ipynb")
+_YAML = (".yaml", ".yml")  # these start with --- too
+_EMPTY = "It is empty."
+NO_WORDS = "It has no words."
+_pdfium_lock = forks.Lock()  # PDFium is not thread-safe
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Document:
     kind: Kind
     parts: list[Part]
     metadata: JsonObject = field(default_factory=dict)
+    problem: str | None = None
+    """Why its metadata is not known, though its text is."""
 
     @property
     def has_lines(self) -> bool:
@@ -71,9 +75,16 @@ class Document:
 def kind_of(name: str) -> Kind:
     """Choose a reader by the file's suffix. An unknown one is tried as plain text."""
     suffix = PurePosixPath(name).suffix.lower()
-    if suffix in _UNREAD:
+    refuse_key_file(name)
+    if _NOT_TEXT.fullmatch(suffix) or _UNREAD.fullmatch(suffix):
         raise FileError(f"{suffix} files are not read.", code="unsupported")
     return _KINDS.get(suffix, "text")
+
+
+def has_no_text(name: str, reason: str) -> bool:
+    """Whether a file that was skipped for `reason` has nothing that a search could miss."""
+    suffix = PurePosixPath(name).suffix.lower()
+    return reason in (_EMPTY, NO_WORDS) or bool(_NOT_TEXT.fullmatch(suffix))
 
 
 def size_limit(kind: Kind) -> int:
@@ -84,60 +95,45 @@ def read_document(name: str, data: bytes) -> Document:
     """Read the file called `name`. A FileError says why that cannot be done."""
     kind = kind_of(name)
     if not data:
-        raise FileError("It is empty.")
+        raise FileError(_EMPTY)
     try:
-        document = _read(kind, data)
+        with forks_delayed():
+            document = _read(name, kind, data)
     except FileError:
         raise
     except Exception as error:  # each parser has its own errors for a damaged file
         raise FileError(f"It cannot be read as {kind.upper()}: {error}") from error
     if not any(part.text.strip() for part in document.parts):
         scan = "It has no text. A scan needs OCR first."
-        raise FileError(scan if kind == "pdf" else "It is empty.")
+        raise FileError(scan if kind == "pdf" else _EMPTY)
     return document
 
 
-def _read(kind: Kind, data: bytes) -> Document:
+def _read(name: str, kind: Kind, data: bytes) -> Document:
+    suffix = PurePosixPath(name).suffix.lower()
     if kind == "pdf":
-        return Document(kind, _pdf_pages(data))
-    if kind in ("html", "docx"):
-        text = _html_as_markdown(data) if kind == "html" else _docx_as_markdown(data)
+        return Document(kind, _pdf_pages(name, data))
+    if kind == "docx":
+        text = without_keys(_docx_as_markdown(data), name, is_prose=True)
         return Document(kind, [Part(text, markdown_headings(text))])
-    text = decode_text(data, "It")
-    if kind == "markdown":
-        text, metadata = _without_front_matter(text)
-        return Document(kind, [Part(text, markdown_headings(text))], metadata)
-    headings = code_headings(text) if kind == "code" else underlined_headings(text)
-    return Document(kind, [Part(text, headings)])
+    is_prose = kind != "text" or suffix in _PROSE
+    text = without_keys(decode_text(data, "It"), name, is_prose=is_prose)
+    front = FrontMatter()
+    if kind != "code" and suffix not in _YAML:
+        front = read_front_matter(text, bare_json=kind == "markdown")
+    if kind == "html":  # tags and entities may have stood in a key's way
+        text = without_keys(_html_as_markdown(text[front.end :]), name, is_prose=True)
+    elif kind == "markdown":  # blank lines stand in its place, so the others keep their numbers
+        text = "\n" * text.count("\n", 0, front.end) + text[front.end :]
+    outline = {"code": code_headings, "text": underlined_headings}.get(kind, markdown_headings)
+    return Document(kind, [Part(text, outline(text))], front.fields, front.problem)
 
 
-def _without_front_matter(text: str) -> tuple[str, JsonObject]:
-    """Leave blank lines in its place, so that the others keep their numbers."""
-    block = _FRONT_MATTER.match(text)
-    if block is None:
-        return text, {}
-    from workbench.storage.yamltext import YAML_FAULTS, compose_yaml, yaml_data
-
-    try:
-        fields = yaml_data(compose_yaml(block[1]))
-    except YAML_FAULTS:
-        return text, {}
-    if not isinstance(fields, dict):
-        return text, {}
-    metadata = {str(key): to_json(value) for key, value in fields.items() if _is_flat(value)}
-    return "\n" * block[0].count("\n") + text[block.end() :], metadata
-
-
-def _is_flat(value: object) -> bool:
-    items = value if isinstance(value, list) else [value]
-    return not any(isinstance(item, list | dict) for item in items)
-
-
-def _html_as_markdown(data: bytes) -> str:
+def _html_as_markdown(html: str) -> str:
     from bs4 import BeautifulSoup
     from markdownify import MarkdownConverter
 
-    page = BeautifulSoup(io.StringIO(decode_text(data, "It")), "html.parser")
+    page = BeautifulSoup(io.StringIO(html), "html.parser")
     title = page.title.get_text(" ", strip=True) if page.title else ""
     for clutter in page.select("title, script, style, template, nav, svg, a.headerlink"):
         clutter.decompose()
@@ -175,7 +171,7 @@ def _markdown_mark(style: str | None) -> str:
     return "- " if style and style.startswith("List") else ""
 
 
-def _pdf_pages(data: bytes) -> list[Part]:
+def _pdf_pages(name: str, data: bytes) -> list[Part]:
     import pypdfium2
 
     with _pdfium_lock, pypdfium2.PdfDocument(data) as pdf:
@@ -190,6 +186,7 @@ def _pdf_pages(data: bytes) -> list[Part]:
             page.close()
             # PDFium marks a hyphen that only ends a line with U+0002 or U+FFFE.
             text = re.sub("[\0\x02\ufffe\r]", "", text)
+            text = without_keys(text, name, is_prose=True)
             parts.append(Part(text, _bookmarked(text, bookmarks.get(index, [])), index + 1))
         return parts
 

@@ -17,7 +17,10 @@ Vector = Sequence[float]
 
 @dataclass(frozen=True)
 class StoredDocument:
-    """A file as it was indexed. `version` covers its content and the chunk settings."""
+    """A file as it was indexed. `version` covers its content and the chunk settings.
+
+    With no passages, `problem` says why it was not read; with some, why its metadata was not.
+    """
 
     version: str
     passages: int = 0

@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import sqlite3
 import struct
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from workbench.core.fork_delay import forks_delayed
 from workbench.core.sources import Source
 from workbench.rag.documents.chunking import Chunk
 from workbench.rag.stores.protocol import StoredDocument, Vector, WordCount, searchable
@@ -19,30 +20,34 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+# Each collection has tables of its own, so that not even a word's rarity passes between two.
+# `{c}` ends their names. It is empty for the first, whose tables are those of version 1.
+_TABLES = [
+    "CREATE TABLE revision{c} (number INTEGER NOT NULL)",
+    "INSERT INTO revision{c} VALUES (0)",
+    """CREATE TABLE documents{c} (
+        name TEXT PRIMARY KEY, version TEXT NOT NULL, passages INTEGER NOT NULL,
+        metadata TEXT NOT NULL, problem TEXT)""",
+    """CREATE TABLE passages{c} (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        document TEXT NOT NULL REFERENCES documents{c} ON DELETE CASCADE,
+        key TEXT NOT NULL, line INTEGER, page INTEGER, heading TEXT, text TEXT NOT NULL)""",
+    "CREATE INDEX passages_by_document{c} ON passages{c} (document)",
+    "CREATE INDEX passages_by_key{c} ON passages{c} (key)",
+    # The words arrive already cut and folded, so the tokenizer only has to stem them.
+    "CREATE VIRTUAL TABLE words{c} USING fts5 (title, body, tokenize = 'porter ascii')",
+    """CREATE TRIGGER forget_words{c} AFTER DELETE ON passages{c}
+        BEGIN DELETE FROM words{c} WHERE rowid = old.id; END""",
+    """CREATE TABLE vectors{c} (
+        embedder TEXT NOT NULL, key TEXT NOT NULL, vector BLOB NOT NULL,
+        PRIMARY KEY (embedder, key))""",
+]
 _MIGRATIONS = [
-    [
-        "CREATE TABLE revision (number INTEGER NOT NULL)",
-        "INSERT INTO revision VALUES (0)",
-        """CREATE TABLE documents (
-            name TEXT PRIMARY KEY, version TEXT NOT NULL, passages INTEGER NOT NULL,
-            metadata TEXT NOT NULL, problem TEXT)""",
-        """CREATE TABLE passages (
-            id INTEGER PRIMARY KEY AUTOINCREMENT,
-            document TEXT NOT NULL REFERENCES documents ON DELETE CASCADE,
-            key TEXT NOT NULL, line INTEGER, page INTEGER, heading TEXT, text TEXT NOT NULL)""",
-        "CREATE INDEX passages_by_document ON passages (document)",
-        "CREATE INDEX passages_by_key ON passages (key)",
-        # The words arrive already cut and folded, so the tokenizer only has to stem them.
-        "CREATE VIRTUAL TABLE words USING fts5 (title, body, tokenize = 'porter ascii')",
-        """CREATE TRIGGER forget_words AFTER DELETE ON passages
-            BEGIN DELETE FROM words WHERE rowid = old.id; END""",
-        """CREATE TABLE vectors (
-            embedder TEXT NOT NULL, key TEXT NOT NULL, vector BLOB NOT NULL,
-            PRIMARY KEY (embedder, key))""",
-    ]
+    [statement.format(c="") for statement in _TABLES],
+    ["CREATE TABLE collections (name TEXT PRIMARY KEY, suffix TEXT NOT NULL UNIQUE)"],
 ]
 _LISTED = "(SELECT value FROM json_each(?))"
-_IN_DOCUMENTS = f"(SELECT id FROM passages WHERE document IN {_LISTED})"
+_IN_DOCUMENTS = f"(SELECT id FROM passages{{c}} WHERE document IN {_LISTED})"
 
 
 class _Matrix(NamedTuple):
@@ -54,20 +59,34 @@ class _Matrix(NamedTuple):
     vectors: NDArray[np.float32]
 
 
-class SqliteStore:
-    """One file, or `:memory:`."""
+class _Tables(NamedTuple):
+    """Runs statements on the tables of one collection."""
 
-    def __init__(self, path: Path | str) -> None:
+    connection: sqlite3.Connection
+    suffix: str
+
+    def execute(self, statement: str, values: Sequence[object] = ()) -> sqlite3.Cursor:
+        return self.connection.execute(statement.format(c=self.suffix), values)
+
+    def executemany(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        self.connection.executemany(statement.format(c=self.suffix), rows)
+
+
+class SqliteStore:
+    """One collection in a file, or in `:memory:`."""
+
+    def __init__(self, path: Path | str, collection: str) -> None:
+        self._collection = json.dumps(collection)
         self._database = Database(path, _MIGRATIONS)
         self._matrix: _Matrix | None = None
 
     def revision(self) -> int:
-        with self._database.reading() as db:
-            return int(db.execute("SELECT number FROM revision").fetchone()[0])
+        with self._reading() as db:
+            return int(db.execute("SELECT number FROM revision{c}").fetchone()[0])
 
     def documents(self) -> dict[str, StoredDocument]:
-        with self._database.reading() as db:
-            rows = db.execute("SELECT name, version, passages, metadata, problem FROM documents")
+        with self._reading() as db:
+            rows = db.execute("SELECT name, version, passages, metadata, problem FROM documents{c}")
             return {
                 name: StoredDocument(version, passages, json.loads(metadata), problem)
                 for name, version, passages, metadata, problem in rows
@@ -83,35 +102,37 @@ class SqliteStore:
         ]
         metadata = json.dumps(document.metadata)
         with self._changing() as db:
-            db.execute("DELETE FROM documents WHERE name = ?", (name,))
+            db.execute("DELETE FROM documents{c} WHERE name = ?", (name,))
             db.execute(
-                "INSERT INTO documents VALUES (?, ?, ?, ?, ?)",
+                "INSERT INTO documents{c} VALUES (?, ?, ?, ?, ?)",
                 (name, document.version, document.passages, metadata, document.problem),
             )
             for passage, words in rows:
-                added = db.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?, ?)", passage)
+                added = db.execute(
+                    "INSERT INTO passages{c} VALUES (NULL, ?, ?, ?, ?, ?, ?)", passage
+                )
                 db.execute(
-                    "INSERT INTO words (rowid, title, body) VALUES (?, ?, ?)",
+                    "INSERT INTO words{c} (rowid, title, body) VALUES (?, ?, ?)",
                     (added.lastrowid, *words),
                 )
 
     def remove(self, name: str) -> None:
         with self._changing() as db:
-            db.execute("DELETE FROM documents WHERE name = ?", (name,))
+            db.execute("DELETE FROM documents{c} WHERE name = ?", (name,))
 
     def drop_unused_vectors(self) -> None:
         with self._changing() as db:
-            db.execute("DELETE FROM vectors WHERE key NOT IN (SELECT key FROM passages)")
+            db.execute("DELETE FROM vectors{c} WHERE key NOT IN (SELECT key FROM passages{c})")
 
     def drop_vectors(self, embedder: str) -> None:
         with self._changing() as db:
-            db.execute("DELETE FROM vectors WHERE embedder = ?", (embedder,))
+            db.execute("DELETE FROM vectors{c} WHERE embedder = ?", (embedder,))
 
     def unembedded(self, embedder: str) -> list[int]:
-        with self._database.reading() as db:
+        with self._reading() as db:
             rows = db.execute(
-                """SELECT id FROM passages p WHERE NOT EXISTS
-                (SELECT 1 FROM vectors v WHERE v.embedder = ? AND v.key = p.key)""",
+                """SELECT id FROM passages{c} p WHERE NOT EXISTS
+                (SELECT 1 FROM vectors{c} v WHERE v.embedder = ? AND v.key = p.key)""",
                 (embedder,),
             )
             return sorted(id for (id,) in rows)
@@ -119,11 +140,11 @@ class SqliteStore:
     def put_vectors(self, embedder: str, vectors: Mapping[str, Vector]) -> None:
         rows = [(embedder, key, struct.pack(f"<{len(v)}f", *v)) for key, v in vectors.items()]
         with self._changing() as db:
-            db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
+            db.executemany("INSERT OR REPLACE INTO vectors{c} VALUES (?, ?, ?)", rows)
 
     def dimensions(self, embedder: str) -> int | None:
-        with self._database.reading() as db:
-            query = "SELECT length(vector) / 4 FROM vectors WHERE embedder = ? LIMIT 1"
+        with self._reading() as db:
+            query = "SELECT length(vector) / 4 FROM vectors{c} WHERE embedder = ? LIMIT 1"
             row = db.execute(query, (embedder,)).fetchone()
             return int(row[0]) if row else None
 
@@ -133,19 +154,19 @@ class SqliteStore:
         # The plus keeps SQLite from running the match once for each listed passage.
         narrowing = "" if within is None else f"AND +rowid IN {_IN_DOCUMENTS}"
         names = () if within is None else (json.dumps(list(within)),)
-        with self._database.reading() as db:
+        with self._reading() as db:
             rows = db.execute(
-                f"""SELECT rowid, -bm25(words, 2, 1) AS score FROM words
-                WHERE words MATCH ? {narrowing} ORDER BY score DESC LIMIT ?""",
+                f"""SELECT rowid, -bm25(words{{c}}, 2, 1) AS score FROM words{{c}}
+                WHERE words{{c}} MATCH ? {narrowing} ORDER BY score DESC LIMIT ?""",
                 (" OR ".join(map(_quoted, words)), *names, limit),
             )
             return dict(rows)
 
     def count_words(self, words: Sequence[str], among: Collection[int]) -> list[WordCount]:
         query = f"""SELECT count(*), json_group_array(rowid) FILTER (WHERE rowid IN {_LISTED})
-            FROM words WHERE words MATCH ?"""
+            FROM words{{c}} WHERE words{{c}} MATCH ?"""
         listed = json.dumps(list(among))
-        with self._database.reading() as db:
+        with self._reading() as db:
             rows = [db.execute(query, (listed, _quoted(word))).fetchone() for word in words]
         return [WordCount(count, frozenset(json.loads(ids))) for count, ids in rows]
 
@@ -157,12 +178,13 @@ class SqliteStore:
         within: Collection[str] | None,
         also: Collection[int] = (),
     ) -> dict[int, float]:
-        import numpy as np
+        with forks_delayed():
+            import numpy as np
 
         _, _, ids, vectors = self._load(embedder, len(vector))
         cosines = vectors @ np.asarray(vector, dtype=np.float32)
         if within is not None:
-            with self._database.reading() as db:
+            with self._reading() as db:
                 rows = db.execute(_IN_DOCUMENTS[1:-1], (json.dumps(list(within)),))
                 allowed = np.isin(ids, [id for (id,) in rows])
             ids, cosines = ids[allowed], cosines[allowed]
@@ -171,10 +193,10 @@ class SqliteStore:
         return dict(zip(ids[chosen].tolist(), cosines[chosen].tolist(), strict=True))
 
     def passages(self, ids: Collection[int]) -> dict[int, Source]:
-        with self._database.reading() as db:
+        with self._reading() as db:
             rows = db.execute(
                 f"""SELECT id, text, name, line, page, heading, metadata
-                FROM passages JOIN documents ON document = name WHERE id IN {_LISTED}""",
+                FROM passages{{c}} JOIN documents{{c}} ON document = name WHERE id IN {_LISTED}""",
                 (json.dumps(list(ids)),),
             )
             return {
@@ -187,21 +209,45 @@ class SqliteStore:
         self._matrix = None
 
     @contextmanager
-    def _changing(self) -> Iterator[sqlite3.Connection]:
-        with self._database.writing() as db:
-            db.execute("UPDATE revision SET number = number + 1")
+    def _reading(self) -> Iterator[_Tables]:
+        with self._database.reading() as connection:
+            suffix = self._suffix(connection)
+            yield _Tables(connection, self._add_collection() if suffix is None else suffix)
+
+    @contextmanager
+    def _changing(self) -> Iterator[_Tables]:
+        with self._reading() as db, self._database.writing():
+            db.execute("PRAGMA secure_delete = ON")  # what is removed may have been a key
+            db.execute("UPDATE revision{c} SET number = number + 1")
             yield db
+
+    def _suffix(self, connection: sqlite3.Connection) -> str | None:
+        query = "SELECT suffix FROM collections WHERE name = ?"
+        rows = connection.execute(query, (self._collection,)).fetchall()
+        return str(rows[0][0]) if rows else None
+
+    def _add_collection(self) -> str:
+        with self._database.writing() as connection:
+            if (suffix := self._suffix(connection)) is None:  # no other process came first
+                [(others,)] = connection.execute("SELECT count(*) FROM collections")
+                suffix = f"_{others + 1}" if others else ""
+                for statement in _TABLES if others else ():
+                    connection.execute(statement.format(c=suffix))
+                connection.execute(
+                    "INSERT INTO collections VALUES (?, ?)", (self._collection, suffix)
+                )
+            return suffix
 
     def _load(self, embedder: str, dimensions: int) -> _Matrix:
         import numpy as np
 
-        with self._database.reading() as db:
+        with self._reading() as db:
             revision = self.revision()
             if self._matrix is None or self._matrix[:2] != (embedder, revision):
                 self._matrix = None  # so that two never take up memory at once
                 ids, data = [], bytearray()
                 for id, blob in db.execute(
-                    """SELECT id, vector FROM vectors CROSS JOIN passages USING (key)
+                    """SELECT id, vector FROM vectors{c} CROSS JOIN passages{c} USING (key)
                     WHERE +embedder = ? AND length(vector) = ?""",
                     (embedder, 4 * dimensions),
                 ):

@@ -17,6 +17,7 @@ from workbench.core.running import in_thread
 from workbench.core.text import one_line
 from workbench.display.figures import plural
 from workbench.project.commands import run_command, split_command
+from workbench.rag.keyword_choice import offering_keywords
 from workbench.tui import chat_notices, slash
 from workbench.tui.panes.pane import Subject
 from workbench.tui.screens.branching import BranchingScreen
@@ -73,6 +74,7 @@ class ChatScreen(BranchingScreen):
         self.editor = Editor()
         self.editor.commands, self.editor.placeholder = slash.NAMES, _PLACEHOLDER
         self.timeline.display = False
+        self.activity.escape_does = self._escape_does
         self._shown = Setup()
         self._typed: TypedHistory | None = None
         self._welcome: int | None = None
@@ -148,10 +150,19 @@ class ChatScreen(BranchingScreen):
         self.editor.focus()
         self.follow()
 
+    def action_escape(self) -> None:
+        if self.runner.offers_keywords:
+            self.runner.choose_keywords()
+        else:
+            super().action_escape()
+
+    def _escape_does(self) -> str:
+        return "searches by keyword now" if self.runner.offers_keywords else "stops"
+
     def action_interrupt(self) -> None:
         """Ctrl+C stops the turn, or empties the editor, or, pressed twice, quits."""
         if self.busy:
-            self.action_escape()
+            super().action_escape()
         elif self.editor.text:
             self.editor.clear()
         elif time.monotonic() - self._interrupted < _QUIT_SECONDS:
@@ -282,9 +293,10 @@ class ChatScreen(BranchingScreen):
             self._dismiss_welcome()
             self.follow()
             count = len(self.turns)
-            turn = await runner.run(
-                conversation.send(text, listener=runner.listener, ask_consent=runner.ask_consent)
+            sending = conversation.send(
+                text, listener=runner.listener, ask_consent=runner.ask_consent
             )
+            turn = await runner.run(offering_keywords(runner.offer_keywords, sending))
             if turn is None and len(self.turns) > count:
                 text = ""  # it was stopped on purpose, and Up brings it back
         except Exception as error:

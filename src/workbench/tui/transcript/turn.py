@@ -13,7 +13,7 @@ from workbench.core.events import Channel
 from workbench.core.invocation import GuardrailVerdict
 from workbench.core.steps import Step
 from workbench.core.text import one_line
-from workbench.display.figures import dollars, duration, plural
+from workbench.display.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.tui import wording
 from workbench.tui.drawing import (
     BLANK,
@@ -247,8 +247,8 @@ class TurnDrawing:
         figures = [
             one_line(str(invocation.model or ""), 40),
             "" if invocation.seconds is None else duration(invocation.seconds),
-            wording.tokens(turn.spent.usage),
-            dollars(turn.spent.cost) if turn.spent.cost else "",
+            spent_tokens(turn.spent, "{sent} in · {received} out"),
+            spent_dollars(turn.spent),
         ]
         line = clipped((" · ".join(filter(None, figures)), MUTED))
         if invocation.finish_reason == "length":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 
 from rich.segment import Segment
 from rich.style import Style
@@ -28,6 +29,7 @@ class Activity(Widget):
 
     def __init__(self) -> None:
         super().__init__()
+        self.escape_does: Callable[[], str] = lambda: "stops"
         self._doing = ""
         self._since = 0.0
         self._bars: dict[str, Progressed] = {}
@@ -68,7 +70,7 @@ class Activity(Widget):
         elif self._doing:
             seconds = time.monotonic() - self._since
             spinner = _SPINNER[int(seconds / _TICK_SECONDS) % len(_SPINNER)]
-            words = f" {self._doing} · {seconds:.0f} s · Esc stops"
+            words = f" {self._doing} · {seconds:.0f} s · Esc {self.escape_does()}"
             line = Strip(
                 [Segment(spinner, Style.parse("cyan")), Segment(words, Style.parse(MUTED))]
             )
