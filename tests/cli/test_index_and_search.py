@@ -134,7 +134,7 @@ def test_a_refusing_embedder_fails_the_command(project, server, command):
 
 @pytest.mark.parametrize("command", ["search", "ask"])
 def test_much_is_embedded_on_a_paid_server_only_when_asked_for(project, server, command):
-    book = "".join(f"# Part {n}\n\nText.\n\n" for n in range(501))
+    book = "# Part\n\nText.\n\n" * 501
     workbench = project(files={"docs/book.md": book}, model="prices = { input = 0.1 }")
     refused = workbench(command, "kitten")
     assert (refused.status != 0, server.requests) == (True, [])

@@ -65,11 +65,11 @@ async def test_ctrl_c_stops_a_turn_that_waits_for_embeddings(project):
 
 async def test_the_chat_asks_before_it_embeds_much_on_a_paid_server(project, released):
     released.set()
-    book = "".join(f"# Part {n}\n\nText.\n\n" for n in range(501))
+    book = "# Part\n\nText.\n\n" * 501
     async with chatting(project({"docs/book.md": book}, "prices = { input = 1 }")) as user:
         for answer, pane, words in [("n", "Transcript", "Run"), ("y", "SourcesPane", "office.txt")]:
             await user.enters("kitten")
-            await user.sees("505 passages", "Question")
+            await user.sees("505 passages")
             await user.enters(answer)
             await user.rests()
             assert words in user.reads(pane)

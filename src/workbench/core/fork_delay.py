@@ -1,4 +1,4 @@
-"""Work that a fork waits for, since a child could not mend it: imports, and native code."""
+"""Work that a fork waits for, since a child could not mend the locks of native code."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from workbench.core import forks
 
 _MOST_SECONDS = 30
 _changed = threading.Condition()
@@ -48,5 +50,7 @@ def _in_child() -> None:
     _forking.clear()
 
 
+forks.reset_in_child(_in_child)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before, after_in_parent=_in_parent, after_in_child=_in_child)
+    # Registered after that of `forks`, so it runs first, while the blocks can still import.
+    os.register_at_fork(before=_before, after_in_parent=_in_parent)

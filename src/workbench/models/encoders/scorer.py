@@ -50,8 +50,8 @@ class CrossEncoder:
             if self._loaded is None:
                 label = "Downloading the re-ranking model"
                 config, words, weights = (hub.download(_REPO, name, label=label) for name in _FILES)
-                with forks_delayed():
-                    from workbench.models.encoders.bert import BertClassifier
+                from workbench.models.encoders.bert import BertClassifier
+
                 with forks_delayed(), loading(config.parent):
                     tokenizer = load_tokenizer(words, _MOST_TOKENS)
                     self._loaded = tokenizer, BertClassifier(config, weights)

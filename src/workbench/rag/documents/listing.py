@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.core.errors import ConfigError, FileError
-from workbench.core.fork_delay import forks_delayed
 from workbench.core.jsondata import digest
 from workbench.rag.documents.reading import has_no_text, kind_of, size_limit
 from workbench.storage.files import MEGABYTE, read_bytes
@@ -212,15 +211,13 @@ def _inherited_rules(top: Path, root: Path) -> list[_Rules]:
 
 @lru_cache(maxsize=256)
 def _patterns(lines: tuple[str, ...]) -> GitIgnoreSpec:
-    with forks_delayed():
-        from pathspec import GitIgnoreSpec
+    from pathspec import GitIgnoreSpec
 
     return GitIgnoreSpec.from_lines(filter(_is_valid, lines))  # git passes over a broken one too
 
 
 def _is_valid(line: str) -> bool:
-    with forks_delayed():
-        from pathspec import GitIgnoreSpec
+    from pathspec import GitIgnoreSpec
 
     try:
         GitIgnoreSpec.from_lines([line])

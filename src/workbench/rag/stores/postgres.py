@@ -16,7 +16,6 @@ from urllib.parse import unquote
 
 from workbench.core import forks
 from workbench.core.errors import ConfigError, FileError
-from workbench.core.fork_delay import forks_delayed
 from workbench.core.jsondata import digest
 from workbench.core.secrets import register_secret
 from workbench.core.sources import Source
@@ -223,8 +222,7 @@ class PostgresStore:
     @contextmanager
     def _using(self) -> Iterator[Connection]:
         try:
-            with forks_delayed():
-                import psycopg
+            import psycopg
         except ImportError:
             raise ConfigError(
                 "A PostgreSQL store needs workbench's `postgres` extra. In its folder, run "

@@ -10,11 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from workbench.core.fork_delay import forks_delayed
 from workbench.core.sources import Source
 from workbench.rag.documents.chunking import Chunk
 from workbench.rag.stores.protocol import StoredDocument, Vector, WordCount, searchable
-from workbench.storage.sqlite import Database
+from workbench.storage.sqlite import Database, statements
 
 if TYPE_CHECKING:
     import numpy as np
@@ -43,8 +42,8 @@ _TABLES = [
         PRIMARY KEY (embedder, key))""",
 ]
 _MIGRATIONS = [
-    [statement.format(c="") for statement in _TABLES],
-    ["CREATE TABLE collections (name TEXT PRIMARY KEY, suffix TEXT NOT NULL UNIQUE)"],
+    statements(*(statement.format(c="") for statement in _TABLES)),
+    statements("CREATE TABLE collections (name TEXT PRIMARY KEY, suffix TEXT NOT NULL UNIQUE)"),
 ]
 _LISTED = "(SELECT value FROM json_each(?))"
 _IN_DOCUMENTS = f"(SELECT id FROM passages{{c}} WHERE document IN {_LISTED})"
@@ -178,8 +177,7 @@ class SqliteStore:
         within: Collection[str] | None,
         also: Collection[int] = (),
     ) -> dict[int, float]:
-        with forks_delayed():
-            import numpy as np
+        import numpy as np
 
         _, _, ids, vectors = self._load(embedder, len(vector))
         cosines = vectors @ np.asarray(vector, dtype=np.float32)
