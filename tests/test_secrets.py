@@ -3,13 +3,19 @@
 import json
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from tests.support.cli import run, write_project
 from tests.support.screens import chatting
-from tests.support.server import calls, says, serve
+from tests.support.server import calls, error, says, serve
+from tests.support.services import scripted
+from workbench import Tool, ToolSpec, WorkbenchError
+from workbench.core import gate
+from workbench.testing import tool_call
+from workbench.traces.file import Trace, trace_text
 
 KEYS = {"USED": "used-0123456789", "IDLE": "idle-0123456789", "GROQ_API_KEY": "groq-0123456789"}
 HEADER = "header-0123456789"
@@ -105,3 +111,47 @@ def test_a_key_of_digits_inside_a_number_leaves_the_json_valid(tmp_path, monkeyp
     with serve(calls("add", a=123456789, b=0), says("Done")) as server:
         write_project(tmp_path, server.url, model='api_key_env = "USED"')
         assert run("ask", "Add", "--json", cwd=tmp_path).json["status"] == "ok"
+
+
+LOOSE = [
+    "GET https://api.shop.test/v1?q=1&api_key=loose0123456789 failed",
+    "postgresql://me:loose0123456789@db/shop is down",
+    "host=db user=me password=loose0123456789 is down",
+    "{'Authorization': 'Bearer loose0123456789'}",
+]
+
+
+def raising(*_, **__):
+    raise OSError(" | ".join(LOOSE))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"tools": [Tool(ToolSpec("go", "", {}), raising)]},
+        {"tools": [Tool(ToolSpec("go", "", {}), raising)], "on_tool_error": lambda e, _: repr(e)},
+        {"tools": [Tool(ToolSpec("go", "", {}), raising, approval=True)], "approver": raising},
+        {"input_guardrails": [raising]},
+        {"output_guardrails": [raising]},
+        {"retriever": raising},
+        {"tool_provider": raising},
+    ],
+)
+def test_an_exceptions_credentials_reach_neither_the_model_nor_the_trace(options):
+    service, model = scripted(tool_call("go"), "Done", **options)
+    events = []
+    with gate.listening(events.append), suppress(OSError, WorkbenchError):
+        service.say("Go")
+    stored = trace_text(Trace.of(events))
+    assert "db/shop is down" in stored and "loose" not in stored + repr(model.requests)
+
+
+@pytest.mark.parametrize("status", [401, 503])
+def test_a_short_key_that_a_server_echoes_is_hidden(tmp_path, monkeypatch, status):
+    monkeypatch.setenv("USED", "zq81x")
+    refusal = error(status, "We do not know zq81x.")
+    with serve(refusal, refusal) as server:
+        write_project(tmp_path, server.url, model='api_key_env = "USED"\nmax_retries = 1')
+        ran = run("ask", "Hi", "--trace", "t.json", cwd=tmp_path)
+    assert "We do not know [secret]." in ran.err
+    assert "zq81x" not in ran.out + ran.err + "".join(written(tmp_path).values())

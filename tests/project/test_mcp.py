@@ -75,8 +75,8 @@ async def test_a_clash_of_names_is_reported_and_a_saved_config_is_followed(tmp_p
     config.write_text(f"[mcp.one]\n{table}[mcp.two]\n{table}")
     with closing(Project(config)) as project:
         await project.mcp.ready()
-        assert [tool.name for tool in project.mcp.known_tools()] == ["pid"]
-        assert "give [mcp.two] a prefix" in project.problems()[0]
+        assert list(project.mcp.clashes()) == ["pid"]
+        assert "Give [mcp.two] a prefix" in project.problems()[0]
         config.write_text(f'[mcp.one]\n{table}[mcp.two]\n{table}prefix = "two_"')
         project.refresh()
         await project.mcp.ready()

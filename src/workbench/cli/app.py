@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from workbench.core.errors import UsageError, WorkbenchError
+from workbench.core.secrets import redact_error
 from workbench.core.text import printable
 
 _COMMANDS = (
@@ -99,5 +100,5 @@ def run(arguments: Sequence[str] | None = None) -> None:
         message = str(error)
         if not isinstance(error, WorkbenchError):
             message = f"{type(error).__name__}: {error} (WORKBENCH_DEBUG=1 shows the traceback)"
-        print(f"Error: {printable(message)}", file=sys.stderr)
+        print(f"Error: {printable(redact_error(message))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from workbench.core import gate, masks
 from workbench.core.context import InvocationContext
-from workbench.core.errors import ReplayError, ToolError, suggest
+from workbench.core.errors import ReplayError, ToolError, WorkbenchError, suggest
 from workbench.core.events import Payload
 from workbench.core.hooks import FunctionInvoked, FunctionInvoking, Hooks
 from workbench.core.invocation import CANCELLED_RESULT
@@ -196,9 +196,10 @@ class ToolRound:
             await self._report(index, step, error, None if is_refusal else self._policy.on_error)
             return
         self.results[index] = ToolMessage(call.id, call.name, text)
+        masks.given_to_model([self.results[index]])
         invoked = await self._hooks.fire(FunctionInvoked(call.name, arguments, text))
         if invoked.result is not text:
-            self._replace(index, step, result_text(invoked.result), failed=False)
+            self._replace(index, step, masks.masked_result(_as_text(invoked.result)), failed=False)
 
     async def _admit(
         self, call: ToolCall, arguments: Json
@@ -226,6 +227,8 @@ class ToolRound:
         call = self._calls[index]
         text = gate.describe_failure(error).message
         self.results[index] = ToolMessage(call.id, call.name, text, failed=True)
+        if text == str(error) and not isinstance(error, WorkbenchError):  # ours come masked
+            masks.written_now([self.results[index]])
         if handler is not None:
             text = redact_error(_as_text(await call_user(handler, error, call)))
             self._replace(index, step, text, failed=True)

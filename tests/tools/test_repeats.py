@@ -1,0 +1,93 @@
+"""A call that was given up may still take effect: the model hears so, and it is not repeated."""
+
+import asyncio
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from tests.support.mcp import COMMAND, until
+from tests.support.services import scripted
+from workbench import McpServer, Tool, ToolSpec, tool
+from workbench.testing import tool_call
+
+
+@pytest.fixture
+def till():
+    class Till:
+        def __init__(self):
+            self.release, self.threads = threading.Event(), []
+
+        def charge(self, card: str, cents: int = 5) -> str:
+            self.threads.append(threading.current_thread())
+            if card == "slow":
+                self.release.wait(60)
+            return "Charged"
+
+    made = Till()
+    yield made
+    made.release.set()
+
+
+def results(*calls, **options):
+    service, _ = scripted(*calls, "Done", **options)
+    return [execution.result for execution in service.result("Pay").tool_executions]
+
+
+@pytest.mark.parametrize("kind", ["function", "executor"])
+def test_a_call_that_timed_out_is_not_started_again_until_it_ends(till, kind):
+    def charge(card: str, cents: int = 5) -> str:
+        return till.charge(card, cents)
+
+    spec = ToolSpec("charge", "", {"type": "object"})
+    tools = [tool(timeout=0.3)(charge)]
+    if kind == "executor":
+        tools = [Tool(spec, lambda given, context: till.charge(**given), timeout=0.3)]
+    slow, other = tool_call("charge", card="slow"), tool_call("charge", card="other")
+    first, second, third = results(slow, slow, other, tools=tools)
+    assert "may still do so" in first and "still running" in second and third == "Charged"
+    assert "still running" in results(slow, tools=tools)[0]
+    till.release.set()
+    till.threads[0].join()
+    assert results(slow, tools=tools) == ["Charged"] and len(till.threads) == 3
+
+
+async def test_a_cancelled_call_is_not_started_again(till):
+    again = tool_call("charge", cents=5, card="slow")
+    service, model = scripted(tool_call("charge", card="slow"), again, "Done", tools=[till.charge])
+    turn = asyncio.create_task(service.ask("Pay"))
+    await until(lambda: till.threads)
+    turn.cancel()
+    await asyncio.wait([turn])
+    await service.ask("Pay")
+    assert "still running" in model.requests[-1].messages[-1].text and len(till.threads) == 1
+
+
+def test_a_servers_call_that_timed_out_is_not_sent_again(tmp_path):
+    wait = tool_call("wait", mark=str(tmp_path / "mark"))
+    with McpServer("shop", command=COMMAND, trust=True, timeout=0.3) as shop:
+        first, second = results(wait, wait, tool_provider=shop)
+    assert "may still do so" in first and "was not sent again" in second
+
+
+FORKING = """
+import asyncio, os, sys
+from workbench import McpServer
+
+with McpServer("shop", command=sys.argv[1:], tools=["pid"]) as shop:
+    [pid] = asyncio.run(shop.tools())
+    before = asyncio.run(pid.executor({}, None))
+    if os.fork() == 0:
+        sys.exit(asyncio.run(pid.executor({}, None)) == before)
+    assert os.wait()[1] == 0
+    assert asyncio.run(pid.executor({}, None)) == before
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_forked_child_starts_its_own_server_and_leaves_its_parents():
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", FORKING, *COMMAND]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=100)
+    assert (done.returncode, done.stderr) == (0, "")
