@@ -3,7 +3,7 @@
 import json
 import os
 import stat
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -14,6 +14,8 @@ from tests.support.server import calls, error, says, serve
 from tests.support.services import scripted
 from workbench import Tool, ToolSpec, WorkbenchError
 from workbench.core import gate
+from workbench.project.project import Project
+from workbench.project.typed_history import TypedHistory
 from workbench.testing import tool_call
 from workbench.traces.file import Trace, trace_text
 
@@ -100,6 +102,26 @@ def test_a_commands_key_is_hidden_from_the_first_message_on(tmp_path):
     assert leaks(written(tmp_path)) == []
 
 
+@pytest.mark.parametrize(("key", "runs"), [("made-up-words", True), (HEADER, False)])
+def test_a_commands_key_stays_out_of_the_typed_history(tmp_path, key, runs):
+    with serve(says("Hi")) as server:
+        write_project(tmp_path, server.url, model=f'api_key_cmd = "echo {key}"')
+        with closing(Project.open(tmp_path / "workbench.toml")) as project:
+            history = TypedHistory(project.state)
+            history.add(f"Why is {key} refused?")
+            assert not runs or run("ask", "Hi", cwd=tmp_path).status == 0
+            del history
+            assert TypedHistory(project.state).entries() == ["Why is [secret] refused?"]
+    assert key not in "".join(written(tmp_path).values())
+
+
+def test_a_traceback_shows_no_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("WORKBENCH_DEBUG", "1")
+    monkeypatch.setattr(Project, "open", raising)
+    ran = run("ask", "Hi", cwd=tmp_path)
+    assert ran.status == 1 and "Traceback" in ran.err and "loose" not in ran.err
+
+
 def test_an_import_stores_no_configured_key(project):
     log = json.dumps([{"role": "user", "content": ALL}, {"role": "assistant", "content": "Hi"}])
     assert run("traces", "import", "-", cwd=project, stdin=log).status == 0
@@ -150,8 +172,8 @@ def test_an_exceptions_credentials_reach_neither_the_model_nor_the_trace(options
 def test_a_short_key_that_a_server_echoes_is_hidden(tmp_path, monkeypatch, status):
     monkeypatch.setenv("USED", "zq81x")
     refusal = error(status, "We do not know zq81x.")
-    with serve(refusal, refusal) as server:
-        write_project(tmp_path, server.url, model='api_key_env = "USED"\nmax_retries = 1')
+    with serve(refusal, refusal, refusal) as server:
+        write_project(tmp_path, server.url, model='api_key_env = "USED"')
         ran = run("ask", "Hi", "--trace", "t.json", cwd=tmp_path)
     assert "We do not know [secret]." in ran.err
     assert "zq81x" not in ran.out + ran.err + "".join(written(tmp_path).values())

@@ -62,11 +62,11 @@ def test_an_untrusted_tool_is_refused_with_no_terminal_and_that_replays(tmp_path
         ('command = "no such server"\nargs = []', "there is no program 'no such server'"),
     ],
 )
-def test_a_broken_server_is_reported_and_the_turn_goes_on(tmp_path, keys, words):
+def test_a_broken_server_is_reported_and_fails_the_turn(tmp_path, keys, words):
     with mock.serve(mock.says("Hello")) as model:
         write_project(tmp_path, model.url, assistant=f"[mcp.shop]\n{keys}")
         asked, doctor = run("ask", "Hi", cwd=tmp_path), run("doctor", "--json", cwd=tmp_path)
-    assert (asked.status, asked.out) == (0, "Hello\n") and words in asked.err
+    assert asked.status != 0 and not model.requests and words in asked.err
     assert doctor.status != 0 and words in doctor.out
 
 

@@ -87,7 +87,7 @@ def test_a_mask_does_not_pass_from_one_agent_to_the_next():
     read = tool(name="read")(lambda: f"KEY={KEY}")
     reader, _ = scripted(tool_call("read"), lambda request: request.messages[-1].text, tools=[read])
     with pytest.raises(ToolError, match="save was not run"):
-        sequence(agent(reader.say, output_key="draft"), agent(save))(message="Go")
+        sequence(agent(reader.say, output="draft"), agent(save))(message="Go")
     assert written == []
 
 
@@ -131,6 +131,6 @@ def test_in_a_rerun(project, value):
     with mock.serve(*[answer] * 4) as model:
         command = project(model.url)
         assert command("ask", f"KEY={value}")
-        assert command("replay", "last", "--live", "--from", "tool1", "--run-tools") == (
-            value != KEY
-        )
+        assert command(
+            "replay", "last", "--live", "--from", "turn1/tool:write#0", "--run-tools"
+        ) == (value != KEY)

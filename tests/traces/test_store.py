@@ -215,7 +215,7 @@ async def test_a_damaged_database_never_fails_the_call_and_is_left_alone(store):
     store.path.write_text("not a database" * 100)
     result = await invoke(plan(ScriptedModel("Fine."), listeners=[store.record]))
     assert result.output == "Fine."
-    assert "damaged or no database" in str(store.failure)
+    assert "is not a database" in str(store.failure)
     assert store.path.read_text() == "not a database" * 100
 
 

@@ -96,7 +96,10 @@ def run(arguments: Sequence[str] | None = None) -> None:
         sys.exit(130)
     except Exception as error:
         if os.environ.get("WORKBENCH_DEBUG"):
-            raise
+            import traceback
+
+            print(printable(redact_error(traceback.format_exc())), end="", file=sys.stderr)
+            sys.exit(1)
         message = str(error)
         if not isinstance(error, WorkbenchError):
             message = f"{type(error).__name__}: {error} (WORKBENCH_DEBUG=1 shows the traceback)"

@@ -44,6 +44,8 @@ def is_dummy(value: str) -> bool:
     dummies = [part for part in parts if part in _DUMMY_WORDS or len(set(part)) == 1 < len(part)]
     if not parts:
         return len(set(value)) < 3
+    if "".join(parts) in _DUMMY_WORDS:
+        return True
     return bool(dummies) and _FILLER_WORDS.issuperset(set(parts) - set(dummies))
 
 

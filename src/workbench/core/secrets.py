@@ -36,9 +36,11 @@ class _Index:
 
     def add(self, masks: Mapping[str, str]) -> None:
         forms = [form for form in masks if len(form) >= self._head and form not in self.masks]
+        for form, mask in masks.items():
+            if self.masks.get(form) != PLACEHOLDER:  # a login is a key, and the base64 of another
+                self.masks[form] = mask
         if not forms:
             return
-        self.masks.update((form, masks[form]) for form in forms)
         self._heads.update(form[: self._head] for form in forms)
         self._firsts.update(form[0] for form in forms)
         self._alphabet.update(*forms)

@@ -10,7 +10,7 @@ from workbench.core.errors import ConfigError
 from workbench.core.secrets import register_secret
 from workbench.models.presets import PRESETS
 from workbench.models.wire.endpoint import Address, hide_secret_values
-from workbench.models.wire.keys import expect_key_from
+from workbench.models.wire.keys import expect_keys_from
 from workbench.project.config import Config
 from workbench.tools.mcp.places import hide_keys_of_server
 
@@ -25,11 +25,10 @@ def hide_keys(config: Config) -> None:
         variables += [model.api_key_env] if model.api_key_env else []
         hide_secret_values(model.headers or {})
         hide_credentials(model.extra_body)
-        if model.api_key_cmd:
-            expect_key_from(model.api_key_cmd)
         if model.base_url:
             with suppress(ConfigError):  # that is reported when the model is used
                 _addresses.setdefault(model.base_url, Address(model.base_url))
+    expect_keys_from(filter(None, (model.api_key_cmd for model in config.models.values())))
     for table in config.mcp.values():
         hide_keys_of_server(table)
     for variable in variables:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
+import weakref
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from workbench.core.errors import FileError
-from workbench.core.secrets import redact
+from workbench.core.keyforms import looks_like_setting
+from workbench.core.secrets import PLACEHOLDER, redact, redact_error
+from workbench.models.wire.keys import are_keys_known
 from workbench.storage.sqlite import Database, statements
 
 _MIGRATIONS = [
@@ -22,6 +26,8 @@ class TypedHistory:
 
     def __init__(self, state: Path) -> None:
         self._database = Database(state / "typed.db", _MIGRATIONS)
+        self._waiting: list[str] = []
+        weakref.finalize(self, _store, self._database, self._waiting)  # at the latest on exit
 
     def entries(self) -> list[str]:
         """Return the entries, the oldest first."""
@@ -42,10 +48,28 @@ class TypedHistory:
         self._database.wipe_deleted()
 
     def add(self, text: str) -> None:
+        """While an `api_key_cmd` has not run, entries wait: one of them may hold its key."""
         if text.strip() and len(text) <= _LONGEST:
-            with suppress(FileError), self._database.writing() as connection:
-                stored = redact(text).encode(errors="replace")
-                added = connection.execute("REPLACE INTO entries (text) VALUES (?)", (stored,))
-                connection.execute(
-                    "DELETE FROM entries WHERE number <= ? - ?", (added.lastrowid, _KEPT)
-                )
+            self._waiting.append(text)
+            if are_keys_known():
+                _store(self._database, self._waiting)
+
+
+def _store(database: Database, waiting: list[str]) -> None:
+    if not waiting:
+        return
+    hide = redact if are_keys_known() else _without_likely_keys
+    with suppress(FileError), database.writing() as connection:
+        while waiting:
+            stored = hide(waiting.pop(0)).encode(errors="replace")
+            added = connection.execute("REPLACE INTO entries (text) VALUES (?)", (stored,))
+            connection.execute(
+                "DELETE FROM entries WHERE number <= ? - ?", (added.lastrowid, _KEPT)
+            )
+
+
+def _without_likely_keys(text: str) -> str:
+    def hidden(word: re.Match[str]) -> str:
+        return word[0] if looks_like_setting(word[0]) else PLACEHOLDER
+
+    return re.sub(r"[A-Za-z0-9_-]{12,}", hidden, redact_error(text))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from workbench.core import forks
 from workbench.core.errors import ConfigError
@@ -17,8 +17,9 @@ _commands_named: set[str] = set()
 _commands_run: set[str] = set()
 
 
-def expect_key_from(command: str | Sequence[str]) -> None:
-    _commands_named.add(str(command))
+def expect_keys_from(commands: Iterable[str | Sequence[str]]) -> None:
+    global _commands_named
+    _commands_named = set(map(str, commands))
 
 
 def are_keys_known() -> bool:
