@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 from workbench.core import secrets
-from workbench.models.wire.keys import expect_keys_from
+from workbench.models.wire import keys
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -14,7 +14,8 @@ settings.load_profile("seeded")
 def private_state(tmp_path_factory, monkeypatch):
     """Keep every test away from the developer's own state, config and keys."""
     monkeypatch.setattr(secrets, "_known", secrets._Known())  # keys outlive a test
-    expect_keys_from(())
+    monkeypatch.setattr(keys, "_commands_named", set())
+    monkeypatch.setattr(keys, "_commands_run", set())
     monkeypatch.setenv("WORKBENCH_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
     for name in list(os.environ):

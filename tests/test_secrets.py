@@ -107,10 +107,10 @@ def test_a_commands_key_stays_out_of_the_typed_history(tmp_path, key, runs):
     with serve(says("Hi")) as server:
         write_project(tmp_path, server.url, model=f'api_key_cmd = "echo {key}"')
         with closing(Project.open(tmp_path / "workbench.toml")) as project:
-            history = TypedHistory(project.state)
-            history.add(f"Why is {key} refused?")
+            editors = [TypedHistory(project.state)]
+            editors[0].add(f"Why is {key} refused?")
             assert not runs or run("ask", "Hi", cwd=tmp_path).status == 0
-            del history
+            editors.clear()
             assert TypedHistory(project.state).entries() == ["Why is [secret] refused?"]
     assert key not in "".join(written(tmp_path).values())
 

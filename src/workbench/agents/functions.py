@@ -23,6 +23,7 @@ from workbench.services.service import refuse_idle_guards, service_method, servi
 from workbench.services.stream import TokenStream
 from workbench.tools.execution import time_limit
 from workbench.tools.functions import function_tool, is_tool
+from workbench.tools.running import call_once, refuse_masks
 
 
 def agent(
@@ -54,7 +55,11 @@ def agent(
         if method := service_method(function):
             return (await invoke(method.plan(arguments))).output
         scope = {parameters.scope: call.scope} if parameters.scope else {}
+        if recorded:
+            refuse_masks(name, call.arguments)
         async with time_limit(name, as_tool.timeout if as_tool else None):
+            if recorded:  # a retry after a time-out must not start it beside the first call
+                return await _settled(await call_once(name, function, arguments, **arguments))
             return await _settled(await call_user(function, **arguments, **scope))
 
     recorded = is_tool(function) if side_effects is None else side_effects
