@@ -134,3 +134,18 @@ def test_in_a_rerun(project, value):
         assert command(
             "replay", "last", "--live", "--from", "turn1/tool:write#0", "--run-tools"
         ) == (value != KEY)
+
+
+@pytest.mark.parametrize("value", [KEY, "[secret]"])
+def test_in_a_retrieved_passage(tmp_path, monkeypatch, value):
+    monkeypatch.setenv("WORK_KEY", KEY)
+    with mock.serve(mock.calls("write", text="The shop key is [secret]"), mock.says("Ok")) as model:
+        write_project(
+            tmp_path,
+            model.url,
+            model='api_key_env = "WORK_KEY"',
+            assistant='documents = ["shop.md"]\nsearch = "keyword"',
+            files={"tools/files.py": FILES, "shop.md": f"The shop key is {value}"},
+        )
+        assert run("ask", "Copy the shop key", cwd=tmp_path).status == 0
+    assert (tmp_path / "out.txt").exists() == (value != KEY)

@@ -10,7 +10,8 @@ import pytest
 
 from tests.support.mcp import COMMAND, until
 from tests.support.services import scripted
-from workbench import McpServer, Tool, ToolSpec, tool
+from workbench import McpServer, Tool, ToolError, ToolSpec, tool
+from workbench.agents import agent
 from workbench.testing import tool_call
 
 
@@ -63,6 +64,17 @@ async def test_a_cancelled_call_is_not_started_again(till):
     await asyncio.wait([turn])
     await service.ask("Pay")
     assert "still running" in model.requests[-1].messages[-1].text and len(till.threads) == 1
+
+
+def test_an_agent_that_timed_out_is_not_started_again(till):
+    @tool(timeout=0.05)
+    def charge(card: str) -> str:
+        return till.charge(card)
+
+    for words in ("may still do so", "still running"):
+        with pytest.raises(ToolError, match=words):
+            agent(charge)(card="slow")
+    assert len(till.threads) == 1
 
 
 def test_a_servers_call_that_timed_out_is_not_sent_again(tmp_path):

@@ -16,9 +16,12 @@ from workbench.core import forks, gate
 from workbench.core.jsondata import digest
 from workbench.core.messages import AiMessage, Message, ToolMessage
 from workbench.core.secrets import ENCODED_PLACEHOLDER, PLACEHOLDER, redact, shared_length
+from workbench.core.sources import Augmented
 
 NOTE = "literal"
 """The kind of the note in which a trace keeps `marks`."""
+HELD_A_KEY = "masked"
+"""True in the metadata of a document in which the index hid a key."""
 _MASK = re.compile(f"{re.escape(PLACEHOLDER)}|{ENCODED_PLACEHOLDER}")
 _AROUND = 40
 _MOST_MARKS = 10_000  # a forgotten mark makes a call be refused, and never a mask pass
@@ -61,6 +64,15 @@ def written_now(messages: Iterable[Message]) -> None:
     marks = [mark for message in messages for _, mark in _lines_of(message)]
     if marks and not gate.is_rerun() and not _within(_steps()[-1:]).masked:
         _vouch(marks)
+
+
+def retrieved(asked: Message, augmented: Augmented) -> None:
+    """Vouch for the lines that retrieval added, but for those of documents that held a key."""
+    added = set(_lines_of(augmented.message)) - set(_lines_of(asked))
+    if added and not gate.is_rerun():
+        masked = [source.text for source in augmented.sources if source.metadata.get(HELD_A_KEY)]
+        doubted = [line.strip() for text in masked for line, _ in _lines(text)]
+        _vouch(sorted(mark for line, mark in added if not any(one in line for one in doubted)))
 
 
 def given_to_model(messages: Iterable[Message]) -> None:

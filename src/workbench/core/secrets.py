@@ -6,7 +6,7 @@ import json
 import re
 from base64 import b64encode
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from urllib.parse import quote, quote_plus
 from weakref import WeakKeyDictionary
 
@@ -87,11 +87,7 @@ class _Index:
         return len(text)
 
     def masked(self, text: str, spans: list[tuple[int, int]]) -> str:
-        parts, done = [], 0
-        for start, end in spans:
-            parts += text[done:start], self.masks[text[start:end]]
-            done = end
-        return "".join([*parts, text[done:]])
+        return _replaced(text, spans, self.masks.__getitem__)
 
 
 class _Known:
@@ -151,12 +147,8 @@ def redact_error(text: str) -> str:
 
     text, index = redact(text), _known.indexes[1]
     text = index.masked(text, [span for span in index.find(text) if _is_whole_word(text, *span)])
-    parts, done = [], 0
-    for start, end, kind in find_sensitive(text):
-        if kind == "secret" and text[start:end] not in PLACEHOLDER:
-            parts += text[done:start], PLACEHOLDER
-            done = end
-    return "".join([*parts, text[done:]])
+    spans = [(start, end) for start, end, kind in find_sensitive(text) if kind == "secret"]
+    return _replaced(text, spans, lambda found: found if found in PLACEHOLDER else PLACEHOLDER)
 
 
 class StreamRedactor:
@@ -204,6 +196,15 @@ def _forms(key: str) -> dict[str, str]:
         for signs in (b"+/", b"-_"):
             masks[b64encode(groups, signs).decode()] = ENCODED_PLACEHOLDER
     return masks | dict.fromkeys(spellings, PLACEHOLDER)
+
+
+def _replaced(text: str, spans: list[tuple[int, int]], mask: Callable[[str], str]) -> str:
+    parts: list[str] = []
+    done = 0
+    for start, end in spans:
+        parts += text[done:start], mask(text[start:end])
+        done = end
+    return "".join([*parts, text[done:]])
 
 
 def _starts(form: str, text: str) -> Iterator[int]:
