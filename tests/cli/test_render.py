@@ -28,10 +28,10 @@ def test_messages_and_settings_as_json(folder):
     }
 
 
-def test_plain_output_shows_control_characters_and_a_stray_variable_is_refused(folder):
+def test_piped_output_is_exact_and_a_stray_variable_is_refused(folder):
     words = ["--var", "tone=\x1b[2J", "--var", "input=Hi"]
     ran = run("render", "prompts/greet.md", *words, cwd=folder)
-    assert (ran.status, ran.out) == (0, "[system]\nBe ␛[2J.\n\n[user]\nHi\n")
+    assert (ran.status, ran.out) == (0, "[system]\nBe \x1b[2J.\n\n[user]\nHi\n")
     ran = run("render", "prompts/greet.md", *words, "--var", "tonne=a", cwd=folder)
     assert (ran.status, ran.out) == (2, "")
     assert "greet has no variable 'tonne'. Did you mean 'tone'?" in ran.err

@@ -32,7 +32,7 @@ from workbench.services.kernel.calls import KernelCall
 from workbench.services.kernel.plugins import KernelFunction, Plugins, identifier
 from workbench.services.kernel.selection import one_server, unknown_model
 from workbench.services.kernel.time_plugin import time_plugin
-from workbench.services.plan import Plan
+from workbench.services.plan import Plan, text_format
 from workbench.tools.execution import Approver, ToolPolicy
 from workbench.tools.functions import tools_held_by
 
@@ -220,10 +220,8 @@ class SystemPrompt(ProjectPrompt):
         if settings.max_tool_rounds is not None:
             rounds = min(settings.max_tool_rounds, plan.tool_policy.max_rounds)
             plan = replace(plan, tool_policy=replace(plan.tool_policy, max_rounds=rounds))
-        if settings.response_format and not plan.output.response_format:
-            plan = replace(
-                plan, output=replace(plan.output, response_format=settings.response_format)
-            )
+        if settings.response_format and plan.output.returns == "text":
+            plan = replace(plan, output=text_format(settings.response_format))
         if not (tools or plan.tool_provider):
             plan = replace(plan, settings=replace(plan.settings, tool_choice=None))
         return replace(plan, tools=tools)

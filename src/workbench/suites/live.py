@@ -15,13 +15,15 @@ from workbench.models import factory
 from workbench.project.project import LOCAL_MODEL, Project
 from workbench.project.recorded_models import server_called, server_of
 from workbench.suites.answers import LiveAnswers, ToolPermit
-from workbench.suites.case import Case, shown_path
+from workbench.suites.case import Case
+from workbench.suites.credentials import credentials_in
 from workbench.suites.expectations import answer_of
 from workbench.suites.judging import judge, judge_offline
 from workbench.suites.offline import attempt, broken
-from workbench.suites.recordings import Recorded, read_recording, write_recording
+from workbench.suites.recordings import Recorded, read_recording
 from workbench.suites.results import CaseResult, Movement, Outcome, Spent, Variant
 from workbench.suites.subjects import subject_of
+from workbench.suites.updating import update_recording
 
 DEFAULT_JOBS = 4
 
@@ -115,6 +117,7 @@ async def _run(project: Project, result: CaseResult, options: LiveOptions) -> Ca
         trace=invocation.id[:12],
         seconds=invocation.seconds,
         spent=Spent.on(invocation.step),
+        credentials=credentials_in(answers.trace),
     )
     if answers.refusal or _is_outage(case, raised):
         return broken(result, answers.refusal or raised)
@@ -135,8 +138,7 @@ async def _run(project: Project, result: CaseResult, options: LiveOptions) -> Ca
         return result
     result = replace(result, movement=_movement(await _was(case, recorded), result.outcome))
     if options.update:
-        write_recording(case.recording, events)
-        result = replace(result, recorded=True, trace=shown_path(case.recording))
+        result = await update_recording(project, result, events)
     return result
 
 

@@ -36,7 +36,7 @@ from workbench.prompts.values import text_of
 from workbench.services.kernel.plugins import KernelFunction, Plugins
 from workbench.services.kernel.selection import ModelSelector, model_named
 from workbench.services.pipeline import invoke
-from workbench.services.plan import OutputFormat, Plan
+from workbench.services.plan import Plan, text_format
 from workbench.services.result import Result
 from workbench.tools.execution import ToolPolicy, execute, require_approval
 from workbench.tools.tool import Tool
@@ -104,7 +104,7 @@ class KernelCall:
             render=partial(inner.render, function, settings, checked=checked),
             model=model,
             settings=settings.chat if tools else replace(settings.chat, tool_choice=None),
-            output=OutputFormat(response_format=settings.response_format),
+            output=text_format(settings.response_format),
             tools=tools,
             tool_policy=policy,
             hooks=self.hooks,
