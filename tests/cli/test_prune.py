@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -96,6 +97,30 @@ def test_a_pruned_turn_leaves_the_memory_and_the_later_traces(chat, tmp_path, fr
     ]
     assert run("replay", "c", "--check", cwd=tmp_path).status == 0
     assert chat("Fourth") == ["Second", "Ok.", "Third", "Ok.", "Fourth"]
+
+
+KILLING = """
+import os
+from workbench import tool
+
+@tool
+def add(a: int, b: int) -> int:
+    os.kill(os.getpid(), 9)
+"""
+
+
+@pytest.mark.parametrize("was_told", [False, True])
+def test_a_killed_turn_is_pruned_too(chat, tmp_path, was_told):
+    chat("First")
+    (tmp_path / "tools/sums.py").write_text(KILLING)
+    command = [sys.executable, "-c", "from workbench.cli import main; main()", "ask", "A zebrafish"]
+    killed = subprocess.run([*command, "--conversation", "c"], cwd=tmp_path, input=b"")
+    assert killed.returncode == -9
+    if was_told:
+        assert "outcome is not known" in chat("Second")[-2]
+    prune(tmp_path, "--status", "interrupted")
+    assert holding("zebrafish", "717171") == []
+    assert chat("Last") == ["First", "Ok.", *["Second", "Ok."] * was_told, "Last"]
 
 
 def test_of_two_equal_turns_only_the_pruned_one_goes(chat, tmp_path):

@@ -1,10 +1,10 @@
 import pytest
 
 from workbench import FileError
-from workbench.storage.sqlite import Database
+from workbench.storage.sqlite import Database, statements
 
-FIRST = ["CREATE TABLE notes (text TEXT)"]
-SECOND = ["ALTER TABLE notes ADD COLUMN stars INTEGER DEFAULT 3"]
+FIRST = statements("CREATE TABLE notes (text TEXT)")
+SECOND = statements("ALTER TABLE notes ADD COLUMN stars INTEGER DEFAULT 3")
 
 
 def rows(database):
@@ -16,6 +16,18 @@ def test_an_older_database_is_migrated_with_its_rows(tmp_path):
     with Database(tmp_path / "a.db", [FIRST]).writing() as connection:
         connection.execute("INSERT INTO notes VALUES ('kept')")
     assert rows(Database(tmp_path / "a.db", [FIRST, SECOND])) == [("kept", 3)]
+
+
+def test_a_migration_that_fails_leaves_the_old_version_whole(tmp_path):
+    def rewrite(connection):
+        connection.execute("UPDATE notes SET text = upper(text)")
+        raise KeyError
+
+    with Database(tmp_path / "a.db", [FIRST]).writing() as connection:
+        connection.execute("INSERT INTO notes VALUES ('kept')")
+    with pytest.raises(KeyError):
+        rows(Database(tmp_path / "a.db", [FIRST, SECOND, rewrite]))
+    assert rows(Database(tmp_path / "a.db", [FIRST])) == [("kept",)]
 
 
 def test_a_newer_database_is_refused_by_number(tmp_path):

@@ -43,10 +43,10 @@ class Database:
     A fork closes the connection, so no state of it lasts from one block to the next.
     """
 
-    def __init__(self, path: Path | str, migrations: Sequence[Migration | Sequence[str]]) -> None:
+    def __init__(self, path: Path | str, migrations: Sequence[Migration]) -> None:
         self._is_file = str(path) != ":memory:"
         self.path = Path(path).absolute() if self._is_file else Path(path)
-        self._migrations = [m if callable(m) else statements(*m) for m in migrations]
+        self._migrations = migrations
         self._slot = Slot(is_file=self._is_file)
         weakref.finalize(self, self._slot.discard).atexit = False  # a thread may use it at exit
 
