@@ -73,6 +73,33 @@ def test_a_key_of_any_other_form_is_hidden(real):
     assert redact(f"a {real} b") == "a [secret] b"
 
 
+@pytest.mark.parametrize(
+    ("form", "value"),
+    [
+        ("Failed with url: /v1?appid={}&q=1", "abcdef0123456789"),
+        ("GET https://shop.test/x?a=1&key={} failed", "abc123"),
+        ("'https://shop.test/x?token={}'", "abcdefgh"),
+        ("/in?next=https%3A%2F%2Fshop.test%2F%3Fapi_key%3D{}%26a%3D1", "abc123def456"),
+        ("mysql://root:{}@db/shop", "p@ss/w"),
+        ("redis://:{}@db:6379", "pw1"),
+        ("Authorization: Basic {}", "dTpw"),
+        ("[(b'authorization', b'Bearer {}')]", "abc"),
+        ("Server=db;Uid=me;Pwd={};", "abc"),
+    ],
+)
+def test_an_error_loses_a_credential_that_nobody_configured(form, value):
+    hidden = form.format("[secret]")
+    assert redact_error(form.format(value)) == redact_error(hidden) == hidden
+
+
+@pytest.mark.parametrize(
+    "error",
+    ["KeyError: 'token'", "Invalid token: expired", "http://db:80/u/a@b.test?max_tokens=5&page=2"],
+)
+def test_an_ordinary_error_stays_as_it_is(error):
+    assert redact_error(error) == error
+
+
 @pytest.mark.parametrize("spell", [quote, quote_plus, lambda text: quote(text, safe="")])
 def test_a_key_is_hidden_in_an_address(spell):
     register_secret(KEY)

@@ -66,7 +66,7 @@ def test_a_broken_server_is_reported_and_fails_the_turn(tmp_path, keys, words):
     with mock.serve(mock.says("Hello")) as model:
         write_project(tmp_path, model.url, assistant=f"[mcp.shop]\n{keys}")
         asked, doctor = run("ask", "Hi", cwd=tmp_path), run("doctor", "--json", cwd=tmp_path)
-    assert asked.status != 0 and not model.requests and words in asked.err
+    assert asked.status != 0 and not any(model.requests) and words in asked.err
     assert doctor.status != 0 and words in doctor.out
 
 

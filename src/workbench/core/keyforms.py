@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 _SHORTEST_KEY = 8
 _LONGEST_WORD = 14
@@ -36,6 +37,21 @@ _SETTING_NAMES = _words(
     "name namespace org organization path port profile project provider region repo schema scheme "
     "scope scopes stage team tenant timeout type uri url user username version workspace zone"
 )
+
+_IN_A_QUERY = r"(?:[?&]|%3F|%26)([\w.-]{1,40})(?:=(?=([^\s&#'\"<>)]+))|%3D(?=([\w.~-]+)))"
+_IN_A_REQUEST = (
+    r"(?i)://[^\s:/@]{0,64}:(?!\d{1,5}[/?])([^\s'\"]{1,200})@[\w\[]"
+    r"|\bauthorization['\"]?\s?[:=,]\s?b?['\"]?(?:bearer|basic|token|api-?key) ([^\s'\",;]+)"
+)
+
+
+def find_in_request(text: str) -> Iterator[tuple[int, int]]:
+    """Find a request's credentials by their place alone, however plain they look."""
+    for found in re.finditer(_IN_A_QUERY, text):
+        if names_a_secret(found[1]) or found[1].lower() in ("appid", "app_id"):
+            yield found.span(found.lastindex or 0)
+    for found in re.finditer(_IN_A_REQUEST, text):
+        yield found.span(found.lastindex or 0)
 
 
 def is_dummy(value: str) -> bool:

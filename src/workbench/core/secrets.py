@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus
 from weakref import WeakKeyDictionary
 
 from workbench.core import forks
-from workbench.core.keyforms import is_dummy, may_be_ordinary
+from workbench.core.keyforms import find_in_request, is_dummy, may_be_ordinary
 
 PLACEHOLDER = "[secret]"
 ENCODED_PLACEHOLDER = b64encode(b"[secret] ").decode()
@@ -148,7 +148,13 @@ def redact_error(text: str) -> str:
     text, index = redact(text), _known.indexes[1]
     text = index.masked(text, [span for span in index.find(text) if _is_whole_word(text, *span)])
     spans = [(start, end) for start, end, kind in find_sensitive(text) if kind == "secret"]
-    return _replaced(text, spans, lambda found: found if found in PLACEHOLDER else PLACEHOLDER)
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted([*spans, *find_in_request(text)]):
+        if merged and start < merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        elif text[start - 1 : end + 1] != PLACEHOLDER:
+            merged.append((start, end))
+    return _replaced(text, merged, lambda _: PLACEHOLDER)
 
 
 class StreamRedactor:
