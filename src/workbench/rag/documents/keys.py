@@ -21,6 +21,7 @@ _SAMPLE_NAME = re.compile(r"example|sample|template")
 _TELLING_NAME = re.compile(r"secret|credential|passw|token|key|account|auth|env\b")
 _PLACEHOLDER = re.compile(
     r"(?i)your|example|placeholder|change.?(?:me|this)|replace.?me|dummy|redacted"
+    r"|not.?(?:required|needed|used)|no.?key|unused"
     r"|(?<![a-z])(?:my|here)(?![a-z])|x{4}|\*{3}|\.{3}|…|^<.*>$"
 )
 _PLAIN_WORD = re.compile(r"[A-Z]?[a-z]{1,13}")
