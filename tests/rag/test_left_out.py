@@ -152,6 +152,7 @@ async def test_keys_reach_neither_a_source_nor_the_embedder(stored_index):
     places = {source.location: source.text for source in explanation.sources}
     assert places["docs/setup.md:1"] == shown
     assert places["docs/notes.md:9"] == "# Next\n\nUse [secret]."
+    assert {s.source for s in explanation.sources if s.metadata.get("masked")} == {"docs/notes.md"}
     for secret in (BODY, TOKEN, "hunter2"):
         assert secret not in repr([explanation, embedder.texts])
 

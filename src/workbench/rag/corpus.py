@@ -11,6 +11,7 @@ from workbench.core import forks, gate
 from workbench.core.errors import FileError
 from workbench.core.fork_delay import forks_delayed
 from workbench.core.jsondata import digest
+from workbench.core.masks import HELD_A_KEY
 from workbench.core.running import in_thread
 from workbench.core.secrets import redact
 from workbench.models.protocols import EmbeddingModel
@@ -168,6 +169,8 @@ class Corpus:
                 raise FileError(NO_WORDS)
             metadata = {"type": PurePosixPath(name).suffix[1:].lower(), **document.metadata}
             metadata = json.loads(redact(json.dumps(metadata)))
+            if document.held_a_key or any(redact(p.text) != p.text for p in document.parts):
+                metadata[HELD_A_KEY] = True  # so that a mask in it never reaches a tool
             problem = document.problem and redact(document.problem)
             stored = StoredDocument(version, len(chunks), metadata, problem)
         except FileError as error:

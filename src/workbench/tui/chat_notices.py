@@ -8,6 +8,7 @@ from rich.text import Text
 from textual.content import Content
 
 from workbench.core.errors import WorkbenchError
+from workbench.core.secrets import redact_error
 from workbench.core.text import one_line
 from workbench.tui.drawing import FAINT, MUTED, Target, foreign
 from workbench.tui.session import Setup
@@ -80,7 +81,8 @@ def problem(words: str) -> Notice:
 
 def explanation(error: Exception) -> str:
     """Our own errors name their fix. Any other needs its type to make sense."""
-    return str(error) if isinstance(error, WorkbenchError) else f"{type(error).__name__}: {error}"
+    kind = "" if isinstance(error, WorkbenchError) else f"{type(error).__name__}: "
+    return redact_error(f"{kind}{error}")
 
 
 def _toggle(name: str, on: bool, word: str = "on") -> Content:

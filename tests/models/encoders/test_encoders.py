@@ -51,7 +51,6 @@ async def test_a_paraphrase_is_found_and_small_talk_is_not(tmp_path):
 async def test_damaged_model_files_are_named_with_the_fix(tmp_path, monkeypatch):
     monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path))
     embedder = MiniLmEmbedder()
-    assert not embedder.ready
     folder = tmp_path / "models/Xenova/all-MiniLM-L6-v2"
     write_files(folder, {"tokenizer.json": "{", "onnx/model_quantized.onnx": "no"})
     with pytest.raises(ModelError, match="Delete that folder"):

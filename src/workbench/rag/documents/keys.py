@@ -6,10 +6,10 @@ import re
 from pathlib import PurePosixPath
 
 from workbench.core.errors import FileError
+from workbench.core.secrets import PLACEHOLDER
 from workbench.core.sensitive import find_sensitive
 
 _KEY_FILE = "It holds credentials."
-_HIDDEN = "[secret]"
 _KEY_FILE_NAME = re.compile(
     r"(?:id_(?:rsa|dsa|ecdsa|ed25519)[\w-]*|ssh_host_\w+_key|_?netrc|pgpass(?:\.conf)?|htpasswd"
     r"|shadow|kubeconfig|npmrc|pypirc|envrc|git-credentials|credentials"
@@ -19,7 +19,7 @@ _KEY_FILE_NAME = re.compile(
 )
 _SAMPLE_NAME = re.compile(r"example|sample|template")
 _TELLING_NAME = re.compile(r"secret|credential|passw|token|key|account|auth|env\b")
-_PLACEHOLDER = re.compile(
+_STAND_IN = re.compile(
     r"(?i)your|example|placeholder|change.?(?:me|this)|replace.?me|dummy|redacted"
     r"|not.?(?:required|needed|used)|no.?key|unused"
     r"|(?<![a-z])(?:my|here)(?![a-z])|x{4}|\*{3}|\.{3}|…|^<.*>$"
@@ -46,7 +46,7 @@ def without_keys(text: str, name: str, *, is_prose: bool) -> str:
         return text
     pieces, done = [], 0
     for start, end in found:
-        pieces += [text[done:start], _HIDDEN + "\n" * text.count("\n", start, end)]
+        pieces += [text[done:start], PLACEHOLDER + "\n" * text.count("\n", start, end)]
         done = end
     pieces.append(text[done:])
     is_all_keys = not any(piece.strip() for piece in pieces[::2])
@@ -64,5 +64,5 @@ def _is_placeholder(value: str, is_prose: bool) -> bool:
     if is_prose and _PLAIN_WORD.fullmatch(value):
         return True
     # A long random value may hold a short word by chance.
-    marked = sum(len(mark) for mark in _PLACEHOLDER.findall(value))
+    marked = sum(len(mark) for mark in _STAND_IN.findall(value))
     return marked > 0 and (marked >= 7 or not _KEY_MATERIAL.search(value))

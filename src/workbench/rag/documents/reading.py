@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Literal
 
@@ -65,6 +66,7 @@ class Document:
     metadata: JsonObject = field(default_factory=dict)
     problem: str | None = None
     """Why its metadata is not known, though its text is."""
+    held_a_key: bool = False
 
     @property
     def has_lines(self) -> bool:
@@ -96,9 +98,18 @@ def read_document(name: str, data: bytes) -> Document:
     kind = kind_of(name)
     if not data:
         raise FileError(_EMPTY)
+    is_prose = kind != "text" or PurePosixPath(name).suffix.lower() in _PROSE
+    held_a_key = False
+
+    def hide_keys(text: str) -> str:
+        nonlocal held_a_key
+        shown = without_keys(text, name, is_prose=is_prose)
+        held_a_key = held_a_key or shown != text
+        return shown
+
     try:
         with forks_delayed():
-            document = _read(name, kind, data)
+            document = _read(name, kind, data, hide_keys)
     except FileError:
         raise
     except Exception as error:  # each parser has its own errors for a damaged file
@@ -106,23 +117,22 @@ def read_document(name: str, data: bytes) -> Document:
     if not any(part.text.strip() for part in document.parts):
         scan = "It has no text. A scan needs OCR first."
         raise FileError(scan if kind == "pdf" else _EMPTY)
-    return document
+    return replace(document, held_a_key=held_a_key)
 
 
-def _read(name: str, kind: Kind, data: bytes) -> Document:
+def _read(name: str, kind: Kind, data: bytes, hide_keys: Callable[[str], str]) -> Document:
     suffix = PurePosixPath(name).suffix.lower()
     if kind == "pdf":
-        return Document(kind, _pdf_pages(name, data))
+        return Document(kind, _pdf_pages(data, hide_keys))
     if kind == "docx":
-        text = without_keys(_docx_as_markdown(data), name, is_prose=True)
+        text = hide_keys(_docx_as_markdown(data))
         return Document(kind, [Part(text, markdown_headings(text))])
-    is_prose = kind != "text" or suffix in _PROSE
-    text = without_keys(decode_text(data, "It"), name, is_prose=is_prose)
+    text = hide_keys(decode_text(data, "It"))
     front = FrontMatter()
     if kind != "code" and suffix not in _YAML:
         front = read_front_matter(text, bare_json=kind == "markdown")
     if kind == "html":  # tags and entities may have stood in a key's way
-        text = without_keys(_html_as_markdown(text[front.end :]), name, is_prose=True)
+        text = hide_keys(_html_as_markdown(text[front.end :]))
     elif kind == "markdown":  # blank lines stand in its place, so the others keep their numbers
         text = "\n" * text.count("\n", 0, front.end) + text[front.end :]
     outline = {"code": code_headings, "text": underlined_headings}.get(kind, markdown_headings)
@@ -171,7 +181,7 @@ def _markdown_mark(style: str | None) -> str:
     return "- " if style and style.startswith("List") else ""
 
 
-def _pdf_pages(name: str, data: bytes) -> list[Part]:
+def _pdf_pages(data: bytes, hide_keys: Callable[[str], str]) -> list[Part]:
     import pypdfium2
 
     with _pdfium_lock, pypdfium2.PdfDocument(data) as pdf:
@@ -186,7 +196,7 @@ def _pdf_pages(name: str, data: bytes) -> list[Part]:
             page.close()
             # PDFium marks a hyphen that only ends a line with U+0002 or U+FFFE.
             text = re.sub("[\0\x02\ufffe\r]", "", text)
-            text = without_keys(text, name, is_prose=True)
+            text = hide_keys(text)
             parts.append(Part(text, _bookmarked(text, bookmarks.get(index, [])), index + 1))
         return parts
 
