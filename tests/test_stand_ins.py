@@ -88,6 +88,12 @@ def test_a_prompt_for_an_unknown_model_renders_and_runs_only_on_a_named_one(p, k
     p.asks_private("run", "slip", *INPUT, "--model", "onprem")
 
 
+def test_an_assistant_does_not_pass_for_the_model_of_code(p):
+    p.configure(more=SECRET)
+    p.write("app.py", "def hello():\n    return 'Hi'\n")
+    p.refuses("run", "app:hello", "--assistant", "secret")
+
+
 def test_a_model_id_on_two_servers_chooses_neither(p):
     p.prompt("either", "model: m")
     p.refuses("run", "either", *INPUT, saying="'mock' or 'onprem'")
@@ -234,7 +240,7 @@ async def test_the_rerun_dialog_and_a_chat_from_here_wait_for_a_model(p):
         user.screen.query_one("#system").text = "Rhyme."
         await user.press("enter")
         await user.sees("'onprem'", "Document")
-        await user.rests()
+        await user.until(lambda: not user.screen.busy)
         await user.press("escape")
         await user.sees("replay", "Header")
         await user.rests()

@@ -150,7 +150,11 @@ class Draft:
                 if len(events) == 1:
                     self.runs = [*self.runs[-1:], Invocation.following(events)]
 
-        overrides = {"model": self._model} if self._model and not opened.own_model else {}
+        # A rerun forces a recorded model on inner prompts too, so the usual one is not recorded.
+        usual = self._project.assistant()[1].model
+        overrides = (
+            {} if opened.own_model or self._model in (None, usual) else {"model": self._model}
+        )
         details = {**plan.details, "target": self.name, "overrides": overrides}
         heard_by = (keep, *self._project.listeners, *listeners)
         try:

@@ -230,9 +230,11 @@ def _by_target(
     details: Payload,
     approver: Approver | None,
 ) -> Setup:
-    from workbench.project.targets import refuse_paths, run_target
+    from workbench.project.targets import names_code, refuse_paths, run_target
 
     recorded, lost, details = _recorded(project, turn, edit, details)
+    if names_code(target):  # code has its own model
+        recorded = replace(recorded, assistant=None)
     asked = Invocation(turn).user_message
     arguments = edited_arguments(turn, asked.text if asked else None, edit.message)
 

@@ -97,6 +97,11 @@ def _prepared(
     found = project.load_object(target)
     if isinstance(found, Prompt):
         return ProjectPrompt(project, found, overrides).plan(variables, approver)
+    if overrides.assistant and not overrides.model:
+        raise UsageError(
+            f"{target} is code, which has its own model, so the assistant would have no effect. "
+            "Leave it out, or name a model with --model."
+        )
     function = entry_point(found, target)
     if method := service_method(function):
         call, _ = bind_arguments(function, target, variables)
