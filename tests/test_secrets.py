@@ -3,6 +3,7 @@
 import json
 import os
 import stat
+import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -12,11 +13,21 @@ from tests.support.cli import run, write_project
 from tests.support.screens import chatting
 from tests.support.server import calls, error, says, serve
 from tests.support.services import scripted
-from workbench import Tool, ToolSpec, WorkbenchError
+from workbench import (
+    Hooks,
+    Kernel,
+    McpServer,
+    PreChatCompletion,
+    Prompt,
+    Tool,
+    ToolSpec,
+    WorkbenchError,
+)
+from workbench.agents import agent
 from workbench.core import gate
 from workbench.project.project import Project
 from workbench.project.typed_history import TypedHistory
-from workbench.testing import tool_call
+from workbench.testing import ScriptedModel, tool_call
 from workbench.traces.file import Trace, trace_text
 
 KEYS = {"USED": "used-0123456789", "IDLE": "idle-0123456789", "GROQ_API_KEY": "groq-0123456789"}
@@ -166,6 +177,37 @@ def test_an_exceptions_credentials_reach_neither_the_model_nor_the_trace(options
         service.say("Go")
     stored = trace_text(Trace.of(events))
     assert "db/shop is down" in stored and "loose" not in stored + repr(model.requests)
+
+
+def a_hook():
+    hooks = Hooks()
+    hooks.add(PreChatCompletion, raising)
+    scripted("Hi", hooks=hooks)[0].say("Go")
+
+
+def a_template_function():
+    kernel = Kernel(ScriptedModel("Hi"))
+    kernel.add_plugin([Tool(ToolSpec("go", "", {"type": "object"}), raising)], "shop")
+    kernel.invoke_sync(Prompt.of("{{shop.go}}"))
+
+
+def an_agent():
+    agent(lambda: raising(), name="go")()
+
+
+def an_mcp_server():
+    command = [sys.executable, "-c", f"raise OSError({LOOSE[1]!r})"]
+    with McpServer("shop", command=command) as shop:
+        scripted("Hi", tool_provider=shop)[0].say("Go")
+
+
+@pytest.mark.parametrize("fail_in", [a_hook, a_template_function, an_agent, an_mcp_server])
+def test_nor_do_those_of_other_code(fail_in):
+    events = []
+    with gate.listening(events.append), pytest.raises((OSError, WorkbenchError)):
+        fail_in()
+    stored = trace_text(Trace.of(events))
+    assert "db/shop is down" in stored and "loose" not in stored
 
 
 @pytest.mark.parametrize("status", [401, 503])
