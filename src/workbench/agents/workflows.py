@@ -146,8 +146,9 @@ def loop(
                     return answers
         if done:
             raise WorkbenchError(
-                f"{name} reached max_rounds={max_rounds}, and this still does not hold: "
-                f"{done.description}. Raise max_rounds, or answer the error with on_error.",
+                f"{name} reached max_rounds={max_rounds}, and is still not done. It "
+                f"ends when {done.description}. Raise max_rounds, or answer the error with "
+                "on_error.",
                 code="limit_reached",
             )
         return answers

@@ -172,6 +172,31 @@ begun.wait()
     assert (ran.returncode, ran.stdout, ran.stderr) == (0, "unsupported_model\n", "")
 
 
+FORKING = """
+import os, sys
+from typing import Protocol
+from workbench import Result, ai_service, chat_model
+
+class Chat(Protocol):
+    def say(self, message: str) -> Result[str]: ...
+
+chat = ai_service(Chat, model=chat_model(sys.argv[1], max_tokens=4, temperature=0))
+first = chat.say("hi").output
+for asks in (True, False):
+    if os.fork() == 0:
+        sys.exit(asks and chat.say("hi").output != first)
+    print(os.wait()[1], flush=True)
+print(chat.say("hi").output == first)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forking with threads is unsafe elsewhere")
+def test_a_forked_child_loads_its_own_model_and_leaves_the_parents_running(files):
+    command = [sys.executable, "-c", FORKING, files["plain"]]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.stdout.split() == ["0", "0", "True"], done.stderr
+
+
 def test_the_result_of_a_tool_is_stated_under_the_system_message(model):
     call = AiMessage("", (ToolCall("call00001", "paint", "{}"),))
     history = (

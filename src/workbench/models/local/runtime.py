@@ -27,6 +27,7 @@ _TIMEOUT_SECONDS = 3600  # requests queue for the one slot, and a long prompt is
 
 _running: dict[tuple[Path, int], Runtime] = {}
 _starting = forks.Lock()
+_is_forked = False
 
 
 class Runtime:
@@ -87,9 +88,9 @@ class Runtime:
     def stop(self) -> None:
         del self._server  # the binding stops the server when its object goes
 
-    def leave_to_parent(self) -> None:
-        """A forked child has none of the server's threads, and would wait for them to stop it."""
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._server))  # never freed, not even at exit
+    def abandon(self) -> None:
+        """Keep the server from ever being stopped, even at exit."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._server))
 
 
 def runtime_for(path: Path, window: int | None) -> Runtime:
@@ -105,12 +106,23 @@ def runtime_for(path: Path, window: int | None) -> Runtime:
 def _stop_all() -> None:
     with _starting:
         while _running:
-            _running.popitem()[1].stop()
+            _, runtime = _running.popitem()
+            if _is_forked:
+                runtime.abandon()
+            else:
+                runtime.stop()
 
 
 def _leave_all_to_parent() -> None:
+    """Stopping any server waits for threads of llama.cpp's that a forked child does not have."""
+    global _is_forked
+    if _running and not _is_forked:
+        _is_forked = True
+        # Its C++ destructors wait for them too, so the child ends once Python has shut down.
+        if hasattr(libc := ctypes.CDLL(None), "on_exit"):
+            libc.on_exit(libc._exit, None)
     while _running:
-        _running.popitem()[1].leave_to_parent()
+        _running.popitem()[1].abandon()
 
 
 forks.reset_in_child(_leave_all_to_parent)
