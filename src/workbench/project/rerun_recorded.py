@@ -81,6 +81,7 @@ def recorded_plan(project: Project, turn: Step, edit: Edit, model: ChatModel) ->
         settings=request.settings | prompt_settings | edit.settings,
         output=OutputFormat(response_format=request.response_format),
         tools=[recorded_tool(spec, turn) for spec in allowed([*offered, *guessed])],
+        unlisted_tools=[spec.name for spec in guessed],
         hooks=following_hooks(calls, edited, len(messages)),
         tool_policy=ToolPolicy(max_rounds=max(ToolPolicy.max_rounds, len(calls))),
         output_guardrails=[_as_recorded(rejections)] if rejections else [],

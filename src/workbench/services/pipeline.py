@@ -137,6 +137,7 @@ class _Turn:
             return message
         with gate.span("retrieval", input={"query": message.text}) as step:
             augmented = await self._plan.augmentor.augment(message, self._history)
+            masks.retrieved(message, augmented)
             self._sources = tuple(augmented.sources)
             step.output = {"sources": self._sources}
         return augmented.message

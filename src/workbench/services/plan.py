@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -65,6 +65,8 @@ class Plan:
     settings: ChatSettings = ChatSettings()
     output: OutputFormat = OutputFormat()
     tools: Sequence[Tool] = ()
+    unlisted_tools: Collection[str] = ()
+    """Those that may be called although a request does not list them, as an import's may not."""
     tool_provider: ToolProvider | None = None
     tool_policy: ToolPolicy = ToolPolicy()  # noqa: RUF009 (frozen)
     memory: ChatMemory | None = None

@@ -119,7 +119,7 @@ class ToolLoop:
             on_text = self._release
         response = await call_chat(plan.model, request, attempt=attempt, on_text=on_text)
         called = {call.name for call in response.message.tool_calls}
-        self._withheld = called - {spec.name for spec in request.tools}
+        self._withheld = called - {*(spec.name for spec in request.tools), *plan.unlisted_tools}
         message = (await plan.hooks.fire(PostChatCompletion(request, response))).response.message
         masks.written_now([message])
         return message
