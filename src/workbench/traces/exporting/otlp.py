@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import logging
+import multiprocessing.util
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,10 +16,16 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor, SpanExportResult
+from opentelemetry.sdk.trace.export import (
+    BatchSpanProcessor,
+    SimpleSpanProcessor,
+    SpanExporter,
+    SpanExportResult,
+)
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
+from workbench.core import forks
 from workbench.core.errors import ConfigError, WorkbenchError
 from workbench.core.events import Event
 from workbench.core.steps import Step
@@ -39,8 +46,37 @@ def sending(
 ) -> TracerProvider:
     """Return a provider that sends its spans from a thread of its own."""
     provider = TracerProvider(resource=_resource(service_name))
-    provider.add_span_processor(BatchSpanProcessor(_exporter(endpoint, headers)))
+    provider.add_span_processor(BatchSpanProcessor(_ExporterOfProcess(endpoint, headers)))
+    _flush_when_worker_ends(provider)
+    multiprocessing.util.register_after_fork(provider, _flush_when_worker_ends)
     return provider
+
+
+def _flush_when_worker_ends(provider: TracerProvider) -> None:
+    """A worker of `multiprocessing` ends without running `atexit`, which the SDK relies on."""
+    if multiprocessing.parent_process():
+        multiprocessing.util.Finalize(provider, provider.shutdown, exitpriority=0)
+
+
+class _ExporterOfProcess(SpanExporter):
+    """The SDK restarts its thread after a fork, but would go on using the parent's connection."""
+
+    def __init__(self, endpoint: str, headers: Mapping[str, str] | None) -> None:
+        self._target = endpoint, headers
+        self._exporter: OTLPSpanExporter | None = _exporter(endpoint, headers)
+        forks.reset_in_child(self._leave_to_parent)
+
+    def _leave_to_parent(self) -> None:
+        forks.abandon(self._exporter)
+        self._exporter = None
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        self._exporter = self._exporter or _exporter(*self._target)
+        return self._exporter.export(spans)
+
+    def shutdown(self) -> None:
+        if self._exporter:
+            self._exporter.shutdown()  # type: ignore[no-untyped-call]
 
 
 def send_trace(trace: Trace, endpoint: str, *, content: bool) -> int:

@@ -29,8 +29,15 @@ class SpanWriter:
         self._tracer = tracer
         self._content = content
         self._open: dict[str, _Open] = {}
+        self._inherited: dict[str, _Open] = {}
+        """Spans that were open at a fork. They have children here, but the parent ends them."""
         self._latest = 0.0
         self._lock = forks.Lock()
+        forks.reset_in_child(self._leave_to_parent)
+
+    def _leave_to_parent(self) -> None:
+        self._inherited = {**self._inherited, **self._open}
+        self._open = {}
 
     def __call__(self, event: Event) -> None:
         with self._lock:
@@ -47,7 +54,7 @@ class SpanWriter:
                 self._end(self._open.popitem()[1], self._latest)
 
     def _start(self, event: Started) -> None:
-        parent = self._open.get(event.parent or "")
+        parent = self._open.get(event.parent or "") or self._inherited.get(event.parent or "")
         step = Step(event, parent.step if parent else None, "")
         if parent:
             parent.step.children.append(step)
