@@ -95,9 +95,10 @@ class Usage:
 
 
 def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
-    """Add up the usages that were reported. With none, the total is unknown, not zero."""
-    known = [usage for usage in usages if usage is not None]
-    if not known:
+    """Add up the usages. If there are none, or one was not reported, the total is unknown."""
+    every = list(usages)
+    known = [usage for usage in every if usage is not None]
+    if not known or len(known) < len(every):
         return None
     cached = [usage.cached_tokens for usage in known if usage.cached_tokens is not None]
     reasoning = [usage.reasoning_tokens for usage in known if usage.reasoning_tokens is not None]
@@ -110,9 +111,10 @@ def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:
-    """Add up the costs that are known. With none, the total is unknown, not zero."""
-    known = [cost for cost in costs if cost is not None]
-    return sum(known) if known else None
+    """Add up the costs. If there are none, or one is unknown, so is the total."""
+    every = list(costs)
+    known = [cost for cost in every if cost is not None]
+    return sum(known) if known and len(known) == len(every) else None
 
 
 @dataclass(frozen=True)
