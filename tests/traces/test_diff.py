@@ -29,7 +29,9 @@ def turn(days, *replies):
         return [Source(f"Refunds take {days} days.", "policy.md")]
 
     answer = ChatResponse(AiMessage(replies[-1]), "stop", Usage(100, days), cost=days / 100)
-    said = (AiMessage(reply) if isinstance(reply, str) else reply for reply in replies[:-1])
+    said = (
+        AiMessage(r) if isinstance(r, str) else AiMessage(tool_calls=(r,)) for r in replies[:-1]
+    )
     earlier = (ChatResponse(message, usage=Usage(1, 1), cost=0) for message in said)
     return plan(
         ScriptedModel(*earlier, answer),

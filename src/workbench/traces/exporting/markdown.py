@@ -29,7 +29,7 @@ def markdown_text(trace: Trace) -> str:
 def _figures(turn: Invocation) -> str:
     spent = turn.spent
     usage, cost = spent.known_usage, spent.known_cost
-    tokens = usage and f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+    tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out" if usage else None
     figures = [
         _code(turn.name),
         turn.model and _code(turn.model),
