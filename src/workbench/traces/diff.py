@@ -178,7 +178,7 @@ def _compare(
     if before is None or after is None:
         return StepDiff(address, before, after)
     old, new = (
-        [s for s in side.children if s.kind not in TRANSPORT_KINDS and (not only or s.kind in only)]
+        [s for s in side.children if _is_compared(s) and (not only or s.kind in only)]
         for side in (before, after)
     )
     pairs: list[Pair] = []
@@ -196,6 +196,13 @@ def _compare(
         tuple(change for change in outputs if not only or change.field != "value"),
         tuple(_compare(*pair, f"{address}/", mask) for pair in pairs),
     )
+
+
+def _is_compared(step: Step) -> bool:
+    """A screened part that passed decided nothing, and older traces have no step for it."""
+    has_passed = step.status == "ok" and step.output.get("outcome") == "pass"
+    is_idle = step.kind == "guardrail" and "part" in step.input and has_passed
+    return step.kind not in TRANSPORT_KINDS and not (is_idle and not step.children)
 
 
 def _label(step: Step) -> Hashable:
