@@ -134,3 +134,13 @@ async def test_short_and_cut_secrets_go_and_words_that_hold_them_stay():
     one, two, three = (f"sk-redacted{number:012}" for number in (1, 2, 3))
     assert copy.turns[0].user_message.text == f"DB_PASS={one} {two} host=db password={three}"
     assert copy.turns[0].text == f"{one}, not horses; abc; {two}…"
+
+
+async def test_a_copy_replays_when_a_tool_s_error_held_the_secret():
+    def login(password: str) -> str:
+        raise ValueError(f"No account for {password}")
+
+    model = ScriptedModel(tool_call("login", password="madeuphorse"), "It failed.")
+    copy = redact_trace(await record(plan(model, tools=[login]))).trace
+    assert "madeuphorse" not in trace_text(copy)
+    assert (await rerun(copy, plan(Unreachable(), tools=[login])))[1].first is None

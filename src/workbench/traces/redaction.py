@@ -97,7 +97,9 @@ def _masked_kinds(input: Json) -> Collection[str]:
 def _mask(kinds: Container[str], text: str) -> str:
     plain = decoded(text)
     found = find_sensitive(plain)
-    return spliced(plain, ((a, b, f"<{kind}>") for a, b, kind in found if kind in kinds))
+    masked = spliced(plain, ((a, b, f"<{kind}>") for a, b, kind in found if kind in kinds))
+    # A recorded error is raised again, and then its placeholders are hidden as secrets.
+    return masked.replace(secrets.PLACEHOLDER, "<secret>")
 
 
 def _readable(value: Json, key: str) -> Json:

@@ -10,9 +10,11 @@ from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecutio
 from workbench.core.jsondata import Json
 from workbench.core.messages import SystemMessage
 from workbench.core.steps import Step
-from workbench.core.text import one_line, verbatim
+from workbench.core.text import one_line, printable, verbatim
 from workbench.traces.file import Trace
 from workbench.traces.jsontext import READABLE, write_json
+
+_ESCAPES = re.compile(r"[\x1b\x90\x9b\x9d]")  # they would command the terminal that shows the file
 
 
 def markdown_text(trace: Trace) -> str:
@@ -102,6 +104,7 @@ def _step(step: Step, turn: Invocation) -> Iterator[str]:
 def _block(value: Json) -> str:
     is_text = isinstance(value, str)
     text = verbatim(value if is_text else write_json(value, READABLE))
+    text = _ESCAPES.sub(lambda hit: printable(hit[0]), text)
     fence = _backticks(text, 3)
     return f"{fence}{'text' if is_text else 'json'}\n{text}\n{fence}"
 
