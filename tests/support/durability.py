@@ -44,7 +44,8 @@ class Pause(threading.Event):
 
 def progress(request):
     """Return the turn's question, and how many tool results it has so far."""
-    messages = request["messages"]
+    if not (messages := request.get("messages")):  # killed between the headers and the body
+        return "", 0
     start = max(n for n, message in enumerate(messages) if message["role"] == "user")
     return messages[start]["content"].split()[0], (len(messages) - start - 1) // 2
 

@@ -112,11 +112,9 @@ class Project:
         entry = self.config.models.get(name)
         if entry is None and other and table in self.config.models:
             base = self.config.models[table]
-            server: factory.ServerOptions = {
-                "base_url": base.base_url,
-                "api_key_env": base.api_key_env,
-            }
-            other = factory.on_same_server(base.model, other, server)
+            other = factory.on_same_server(
+                base.model, other, {"base_url": base.base_url, "api_key_env": base.api_key_env}
+            )
             entry = base.model_copy(update={"model": other})
         options = entry.model_dump(exclude_none=True) if entry else {"model": name}
         model = options.pop("model")
