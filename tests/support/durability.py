@@ -21,6 +21,7 @@ from workbench import ChatMemory, SqliteMemoryStore, TraceStore, load_trace
 from workbench.tools.execution import UNKNOWN_RESULT
 
 ROUNDS, DOCUMENTS = 3, 40
+TOOL_ROUNDS_SECONDS = 0.3
 ASSISTANT = 'documents = ["docs"]\nsearch = "keyword"\nmax_messages = 100000'
 TOOL = """
 import time
@@ -170,10 +171,14 @@ def kill_at_random(folder, kills, seed=0):
         while landed.total() < kills:
             write_documents(folder, edition := edition + 1)
             server.requests.clear()
-            (folder / "started.log").write_text("")
+            (log := folder / "started.log").write_text("")
             kept = list(remembered("c").items())
             with start_asking(folder, f"q{edition}", *flags) as process:
-                time.sleep(whole * chance.random())
+                # Start-up takes most of a turn, so every other kill waits for the first tool.
+                among_tools = edition % 2
+                while among_tools and not log.stat().st_size and process.poll() is None:
+                    time.sleep(0.002)
+                time.sleep((TOOL_ROUNDS_SECONDS if among_tools else whole) * chance.random())
                 process.kill()
             if process.returncode != 0:
                 landed[check_turn(folder, server, f"q{edition}")] += 1
