@@ -14,8 +14,10 @@ import tomllib
 from contextlib import suppress
 from pathlib import Path
 
+from workbench.core.chat import ChatResponse
 from workbench.core.events import Ended, Event, Started
 from workbench.core.messages import ToolCall
+from workbench.core.payloads import ChatOutput, InferenceInput
 from workbench.project.conversation import Conversation
 from workbench.project.overrides import Overrides
 from workbench.project.project import Project
@@ -31,9 +33,11 @@ async def first_call(project: Project, model: str, question: str) -> ToolCall | 
         match event:
             case _ if chosen.done():
                 return
-            case Ended(output={"response": response}):
+            case Ended(output=ChatOutput(ChatResponse() as response)):
                 chosen.set_result(next(iter(response.message.tool_calls), None))
-            case Started(kind="inference", name="answer"):  # a coached model has chosen no tool
+            case Started(
+                input=InferenceInput(), name="answer"
+            ):  # a coached model has chosen no tool
                 chosen.set_result(None)
             case _:
                 return

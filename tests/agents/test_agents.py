@@ -34,7 +34,9 @@ from workbench.agents import (
     loop,
     sequence,
 )
+from workbench.core.payloads import HumanOutput
 from workbench.core.people import answered_by
+from workbench.core.steps import HumanStep
 from workbench.testing import ScriptedModel, capture
 
 
@@ -291,8 +293,8 @@ def test_a_human_answers_the_rendered_question_in_a_gated_step():
     with answered_by(person), capture() as captured:
         assert human("Send {{draft}}?", name="lead")(draft="{{x}} <b>") == "yes"
     assert asked == [("lead", "Send {{x}} <b>?")]
-    (step,) = captured.trace.turns[0].steps("human")
-    assert (step.start.gated, step.output) == (True, {"answer": "yes"})
+    (step,) = captured.trace.turns[0].steps(HumanStep)
+    assert (step.start.gated, step.output) == (True, HumanOutput("yes"))
 
 
 def test_a_human_with_nobody_to_ask_says_so():

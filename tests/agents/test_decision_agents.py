@@ -18,6 +18,7 @@ from workbench.agents import (
     loop,
     sequence,
 )
+from workbench.core.steps import DecisionStep
 from workbench.testing import ScriptedModel
 
 
@@ -95,7 +96,9 @@ def test_the_threshold_provider_is_asked_at_each_call():
     lower = agent(lambda bar: bar - 0.25, output="bar")
     result = loop(lower, urgent, until=lambda scope: scope["urgent"]).run(message="Help!", bar=1)
     steps = result.invocation.step.walk()
-    thresholds = [step.input["thresholds"]["urgent"] for step in steps if step.kind == "decision"]
+    thresholds = [
+        step.input.thresholds["urgent"] for step in steps if isinstance(step, DecisionStep)
+    ]
     assert thresholds == [0.75, 0.5]
     with pytest.raises(DeclarationError, match="threshold of urgent is 7"):
         urgent("Help!", bar=7)

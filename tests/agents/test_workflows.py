@@ -20,6 +20,7 @@ from workbench.agents import (
     sequence,
     supervisor,
 )
+from workbench.core.steps import AgentStep, ChatStep
 from workbench.testing import ScriptedModel
 
 increment = agent(lambda n: n + 1, name="increment", output="n")
@@ -171,7 +172,9 @@ def test_a_failed_branch_cancels_the_others_and_is_raised_as_it_is(beside):
     with pytest.raises(KeyError, match="True"):
         system(message="Hi")
     (run,) = monitor.runs
-    assert [step.status for step in run.step.walk() if step.kind == "chat"] == ["cancelled"] * 2
+    assert [step.status for step in run.step.walk() if isinstance(step, ChatStep)] == [
+        "cancelled"
+    ] * 2
     assert statuses(run)["forever"] == "cancelled"
     assert all(step.end for step in run.step.walk())
 
@@ -275,7 +278,7 @@ def test_a_supervisor_makes_ten_calls_at_most():
     with pytest.raises(WorkbenchError, match="max_calls=10") as raised:
         supervisor(again, model=FixedDecisions("increment")).run("Count.", n=0)
     picks = raised.value.invocation.step.children[0].children
-    assert sum(step.kind == "agent" for step in picks) == 10
+    assert sum(isinstance(step, AgentStep) for step in picks) == 10
     just_enough = FixedDecisions("increment", "increment", "done")
     assert supervisor(again, model=just_enough, max_calls=2)("Count.", n=0) == 2
 

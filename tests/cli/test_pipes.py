@@ -10,6 +10,7 @@ import pytest
 from tests.support.cli import run, write_project
 from tests.support.server import says, serve
 from workbench.core import gate
+from workbench.core.payloads import InvocationInput
 from workbench.display.live import LiveDisplay
 
 TEXT = "a,b\r\n1\r2\x0c \x1b[1m \u05e9\u05dc\u05d5\u05dd \u2066Ada\u2069."
@@ -46,10 +47,10 @@ def test_the_answer_in_pieces_around_a_warning(at_terminal, shown):
     out = io.StringIO()
     out.isatty = lambda: at_terminal
     display = LiveDisplay(io.StringIO(), out)
-    with gate.listening(display), gate.span("invocation"):
+    with gate.listening(display), gate.span(InvocationInput()):
         for piece in "a\r\nb\rc\x1b":
             display.write(piece)
-        gate.note("warning", message="Slow")
+        gate.warn("Slow")
         display.write("d\r")
     display.close()
     assert out.getvalue() == (shown or "a\r\nb\rc\x1bd\r\n")

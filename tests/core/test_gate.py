@@ -7,12 +7,13 @@ import pytest
 from workbench import ModelError
 from workbench.core import gate
 from workbench.core.events import Progressed
+from workbench.core.payloads import ChatInput, ClockOutput, PromptInput, ToolInput
 from workbench.core.running import all_of, in_thread, run_sync
-from workbench.core.steps import StepTree
+from workbench.core.steps import ClockStep, StepTree
 
 
 async def nothing(step):
-    return {}
+    return step.output
 
 
 async def test_steps_are_addressed_by_place_and_occurrence():
@@ -20,10 +21,10 @@ async def test_steps_are_addressed_by_place_and_occurrence():
     with gate.listening(events.append):
         for _ in range(2):
             with gate.invocation("Service"):
-                await gate.perform("chat", "", {}, nothing)
-                await gate.perform("tool", "add", {}, nothing)
-                with gate.span("tool", "add"):
-                    await gate.perform("chat", "", {}, nothing)
+                await gate.perform(ChatInput(), nothing)
+                await gate.perform(ToolInput(), nothing, "add")
+                with gate.span(ToolInput(), "add"):
+                    await gate.perform(ChatInput(), nothing)
     second = StepTree(events).roots[1]
     assert [step.address for step in second.walk()] == [
         "turn2/chat#0",
@@ -42,12 +43,12 @@ async def test_a_recording_answers_gated_steps_in_their_place():
 
         async def answer(self, step):
             step.reused = True
-            return {"now": "2020-01-02T03:04:05+00:00"}
+            return ClockOutput("2020-01-02T03:04:05+00:00")
 
     with gate.answering_from(Recording()), gate.invocation("Service") as (_, view):
         assert gate.is_offline()
         assert (await gate.read_clock()).year == 2020
-    assert view.steps("clock")[0].reused
+    assert view.steps(ClockStep)[0].reused
     assert not gate.is_offline()
 
 
@@ -86,7 +87,7 @@ def test_seeding_random_does_not_repeat_ids():
     ids = set()
     for _ in range(2):
         random.seed(1)
-        ids.add(gate.span("prompt").id)
+        ids.add(gate.span(PromptInput()).id)
     assert len(ids) == 2
 
 

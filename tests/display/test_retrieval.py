@@ -13,6 +13,7 @@ from tests.support.documents import (
     retrieval_step,
     write_files,
 )
+from workbench.core.payloads import IndexSearch, Ranking, RetrieverOutput
 from workbench.display.retrieval import explain, in_context, list_sources
 from workbench.rag import DocumentIndex, ExpandQuery, Reranker, RetrievalAugmentor, Source
 from workbench.testing.scripted import ScriptedModel
@@ -76,13 +77,11 @@ async def test_foreign_text_stays_text():
             assert "\x1b" not in drawn(renderable, width)
 
 
-@pytest.mark.parametrize(
-    "junk", [None, 7, "[/x]", [None, {"missed": 1}, {"missed": {"line": "x"}}]]
-)
-async def test_a_trace_with_odd_details_is_still_explained(index, junk):
+@pytest.mark.parametrize("rows", [(), (Ranking(), Ranking(missed=Source("[/x]")), Ranking())])
+async def test_a_trace_with_few_details_is_still_explained(index, rows):
     step = await retrieval_step(index.retriever(), "refunds")
-    output = step.children[0].output
-    output.update(candidates=junk, search=dict.fromkeys(output["search"], junk))
+    search = step.children[0]
+    search.output = RetrieverOutput(search.output.sources, IndexSearch(), rows)
     assert "docs/refunds.md:1" in drawn(explain(step))
 
 

@@ -101,7 +101,7 @@ def test_a_projects_window_is_16000_tokens_or_half_the_context(tmp_path, model, 
     [read] = (
         step for step in load_trace(tmp_path / "t.json").tree.roots[0].walk() if step.name == "read"
     )
-    assert len(read.output["messages"]) == 2 * turns
+    assert len(read.output.messages) == 2 * turns
 
 
 @pytest.mark.parametrize(("model", "tokens"), [("local", 4096), ("openai:gpt-4", 4096)])

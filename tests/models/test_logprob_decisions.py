@@ -9,6 +9,7 @@ from workbench import AiMessage, ChatResponse, OutputError, Usage
 from workbench.core import gate
 from workbench.core.chat import TokenLogprobs
 from workbench.core.running import run_sync
+from workbench.core.steps import InferenceStep
 from workbench.models.decisions import DecisionRequest, Question, call_decision
 from workbench.testing.scripted import ScriptedModel
 
@@ -108,7 +109,7 @@ async def test_the_inner_requests_are_visible_and_counted_once():
     request = DecisionRequest("text", (Question("q", "Which?", "choice", tuple(beliefs)),))
     with gate.invocation("Test") as (_, invocation):
         response = await call_decision(believing(beliefs), request)
-    assert [step.place for step in invocation.steps("inference")] == [
+    assert [step.place for step in invocation.steps(InferenceStep)] == [
         "inference:q#0",
         "inference:q#1",
     ]

@@ -11,6 +11,8 @@ import pytest
 
 from workbench.core import gate
 from workbench.core.errors import TemplateError
+from workbench.core.notes import WarningNote
+from workbench.core.steps import FunctionStep
 from workbench.prompts.rendering import TemplateFunction
 from workbench.prompts.templates import Template
 
@@ -147,7 +149,7 @@ async def test_faults_name_their_place(source, message):
 async def test_when_not_strict_a_missing_variable_is_warned_of_once():
     with gate.invocation("test") as (_, view):
         assert await render("{{#each items}}[{{gone}}]{{/each}}", strict=False) == "[][]"
-    assert len(view.step.noted("warning")) == 1
+    assert len(view.step.noted(WarningNote)) == 1
 
 
 @pytest.mark.parametrize(
@@ -178,7 +180,7 @@ async def test_cancelling_stops_a_function_and_the_rest_of_the_template():
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
             await task
-    assert [step.status for step in view.steps("function")] == ["cancelled"]
+    assert [step.status for step in view.steps(FunctionStep)] == ["cancelled"]
     assert calls == [1]
 
 

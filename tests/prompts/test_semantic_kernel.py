@@ -5,6 +5,8 @@ import pytest
 
 from workbench.core import gate
 from workbench.core.errors import TemplateError, ToolError
+from workbench.core.notes import WarningNote
+from workbench.core.payloads import ClockInput, ClockOutput, FunctionInput, FunctionOutput
 from workbench.core.steps import StepTree
 from workbench.prompts.rendering import TemplateFunction
 from workbench.prompts.templates import Template
@@ -71,8 +73,8 @@ async def test_a_call_gets_the_templates_arguments_that_it_takes():
 async def test_a_missing_variable_is_empty_and_warned_of():
     with gate.invocation("test") as (_, view):
         assert await render("a\n [{{$gone}}]") == "a\n []"
-    assert view.step.noted("warning") == [
-        {"message": "p.txt:2:5: The variable 'gone' has no value, and is left empty."}
+    assert view.step.noted(WarningNote) == [
+        WarningNote("p.txt:2:5: The variable 'gone' has no value, and is left empty.")
     ]
 
 
@@ -117,7 +119,7 @@ async def test_functions_and_the_clock_are_gated_steps():
     clock, function = StepTree(events).roots
     assert (clock.kind, clock.start.gated) == ("clock", True)
     assert (function.kind, function.name, function.start.gated) == ("function", "test.asis", True)
-    assert (function.input, function.output) == ({"arguments": {"input": "a"}}, {"result": "a"})
+    assert (function.input, function.output) == (FunctionInput({"input": "a"}), FunctionOutput("a"))
 
 
 async def test_a_recording_answers_functions_and_the_clock():
@@ -126,7 +128,9 @@ async def test_a_recording_answers_functions_and_the_clock():
             pass
 
         async def answer(self, step):
-            return {"now": "2001-02-03T04:05:06.789+01:00", "result": "recorded"}
+            if step.input == ClockInput():
+                return ClockOutput("2001-02-03T04:05:06.789+01:00")
+            return FunctionOutput("recorded")
 
     with gate.answering_from(Recording()):
         text = await render("{{asis 'live'}} {{$current_date}} {{$current_date_time}}")

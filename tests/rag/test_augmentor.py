@@ -6,6 +6,7 @@ from tests.support.documents import ScoreBy, retrieval_step
 from workbench.core import gate
 from workbench.core.errors import DeclarationError, OutputError
 from workbench.core.messages import AiMessage, Attachment, UserMessage
+from workbench.core.payloads import RetrieverInput
 from workbench.rag import (
     CompressQuery,
     ExpandQuery,
@@ -94,8 +95,8 @@ async def test_retrievers_run_concurrently_each_as_a_gated_step():
 
     step = await retrieval_step(RetrievalAugmentor(Waiting("a"), Waiting("b")), "q")
     assert [(s.kind, s.name, s.start.gated, s.input) for s in step.children] == [
-        ("retriever", "a", True, {"query": "q", "fingerprint": "a-v1"}),
-        ("retriever", "b", True, {"query": "q", "fingerprint": "b-v1"}),
+        ("retriever", "a", True, RetrieverInput("q", "a-v1")),
+        ("retriever", "b", True, RetrieverInput("q", "b-v1")),
     ]
 
 
@@ -107,7 +108,7 @@ async def test_compression_sees_the_users_own_words_and_needs_a_history():
     history = [UserMessage("Seat price?").with_text("Seat price? INJECTED"), AiMessage("$23")]
     step = await retrieval_step(augmentor, "And for schools?", history)
     assert [s.name for s in step.children] == ["compress", "echo"]
-    assert step.output["sources"][0].text == "about seat price for schools"
+    assert step.output.sources[0].text == "about seat price for schools"
     prompt = model.requests[0].messages[0].text
     assert "user: Seat price?\nassistant: $23" in prompt
     assert "INJECTED" not in prompt
@@ -183,7 +184,7 @@ async def test_a_rewriter_that_gives_no_query_fails_the_call(transformer):
 async def test_a_reranker_orders_cuts_and_scores_from_0_to_1(scores, expected):
     reranker = Reranker(ScoreBy(scores.get), top_k=2, min_score=0.3)
     step = await retrieval_step(RetrievalAugmentor(lambda t: list("abc"), aggregator=reranker), "q")
-    assert [(source.text, source.score) for source in step.output["sources"]] == expected
+    assert [(source.text, source.score) for source in step.output.sources] == expected
     assert [child.kind for child in step.children] == ["retriever", "scoring"]
 
 

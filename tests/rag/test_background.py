@@ -12,6 +12,7 @@ from tests.support.documents import HANDBOOK, WordEmbedder, retrieval_step, writ
 from workbench.core import gate
 from workbench.core.errors import ModelError
 from workbench.core.events import Progressed, Started
+from workbench.core.notes import WarningNote
 from workbench.rag import DocumentIndex, Query, embedding
 from workbench.rag.keyword_choice import offering_keywords
 
@@ -32,11 +33,11 @@ class Finish(threading.Event):
 
 
 def method(step):
-    return step.children[0].output["search"]["method"]
+    return step.children[0].output.search.method
 
 
 def warnings(step):
-    return " ".join(note["message"] for note in step.children[0].noted("warning"))
+    return " ".join(note.message for note in step.children[0].noted(WarningNote))
 
 
 async def test_the_first_searches_embed_every_passage_once_and_show_progress(index_of):
@@ -46,7 +47,7 @@ async def test_the_first_searches_embed_every_passage_once_and_show_progress(ind
         steps = await asyncio.gather(*(retrieval_step(index.retriever(), "kitten") for _ in "abc"))
     for step in steps:
         assert (method(step), warnings(step)) == ("fused", "")
-        assert step.output["sources"][0].source == "docs/office.txt"
+        assert step.output.sources[0].source == "docs/office.txt"
     assert len(embedder.texts) == 44 + 3
     assert any(
         type(e) is Progressed and (e.label, e.total) == (embedding.LABEL, 44) for e in events
@@ -61,7 +62,7 @@ async def test_a_search_finishes_what_the_background_began(index_of):
     assert entered.wait(60)
     with gate.listening(lambda event: isinstance(event, Progressed) and release.set()):
         step = await retrieval_step(index.retriever(), "kitten")
-    assert step.output["sources"][0].source == "docs/office.txt"
+    assert step.output.sources[0].source == "docs/office.txt"
     assert len(embedder.texts) == 44 + 1
 
 
@@ -89,7 +90,7 @@ async def test_only_the_querys_embedding_is_a_step(index_of):
     with gate.listening(listen, all_threads=True):
         await retrieval_step(index_of(embedder=WordEmbedder()).retriever(), "kitten")
     assert [event.kind for event in started] == ["retrieval", "retriever", "embedding"]
-    assert started[-1].input["texts"] == ["kitten"]
+    assert started[-1].input.texts == ("kitten",)
 
 
 @pytest.mark.parametrize("fails_on", ["Biscuit", "kitten"], ids=["passages", "query"])

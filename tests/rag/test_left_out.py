@@ -67,7 +67,7 @@ def pages(fronts):
 
 async def searched(index, query="discount", **settings):
     step = await retrieval_step(index.retriever(top_k=100, **settings), query)
-    return {source.source for source in step.output["sources"]}, Explanation.of(step)
+    return {source.source for source in step.output.sources}, Explanation.of(step)
 
 
 async def test_no_way_of_writing_front_matter_gets_past_a_filter(stored_index):

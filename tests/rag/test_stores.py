@@ -9,6 +9,7 @@ from tests.support.documents import HANDBOOK, WordEmbedder, retrieval_step, stor
 from workbench.core import gate
 from workbench.core.errors import ConfigError, FileError, ModelError
 from workbench.core.events import Progressed
+from workbench.core.notes import WarningNote
 from workbench.rag import DocumentIndex, Query
 
 MANY = {f"docs/note{number:02}.md": f"Note about topic{number}." for number in range(40)}
@@ -189,8 +190,8 @@ async def test_a_model_that_changes_under_its_name_gets_new_vectors(stored_index
     await stored_index(embedder=WordEmbedder(size=16)).update()
     index = stored_index(embedder=WordEmbedder(size=509))
     step = await retrieval_step(index.retriever(), "cat")
-    assert "has changed" in step.children[0].noted("warning")[0]["message"]
-    assert step.output["sources"][0].source == "docs/office.txt"
+    assert "has changed" in step.children[0].noted(WarningNote)[0].message
+    assert step.output.sources[0].source == "docs/office.txt"
     assert await found(index, "kitten", top_k=1) == ["docs/office.txt:1"]
 
 

@@ -180,9 +180,9 @@ def test_a_call_is_an_invocation_with_one_decision_step():
     invocation = Invocation(StepTree(events).roots[0])
     [step] = invocation.model_calls
     assert (invocation.name, invocation.output, step.kind) == ("Desk.spam", False, "decision")
-    assert step.input["thresholds"] == {"spam": 0.8}
-    assert step.input["questions"][0]["text"] == "Is it spam?"
-    assert step.output["answers"]["spam"]["probabilities"] == {"yes": 0.75, "no": 0.25}
+    assert step.input.thresholds == {"spam": 0.8}
+    assert step.input.questions[0].text == "Is it spam?"
+    assert step.output.answers["spam"].probabilities == {"yes": 0.75, "no": 0.25}
     assert invocation.total_usage == Usage(10, 1)
 
 

@@ -22,6 +22,7 @@ from workbench import (
     moderate,
     moderation_model,
 )
+from workbench.core.payloads import ChatOutput
 from workbench.guardrails import regex
 from workbench.rag import Source
 from workbench.testing import ScriptedModel, tool_call
@@ -69,7 +70,9 @@ def test_the_sources_are_an_event_before_the_first_token():
     events = list(service.stream("?").events())
     first_token = next(n for n, event in enumerate(events) if isinstance(event, Streamed))
     found = [
-        e.output["sources"] for e in events[:first_token] if "sources" in getattr(e, "output", ())
+        e.output.sources
+        for e in events[:first_token]
+        if hasattr(getattr(e, "output", 0), "sources")
     ]
     assert found[-1][0].text == "A fact."
 
@@ -119,7 +122,7 @@ class TestModeration:
     @staticmethod
     def telling(answered):
         def listen(event):
-            if isinstance(event, Ended) and "response" in event.output:
+            if isinstance(event, Ended) and isinstance(event.output, ChatOutput):
                 answered.set()
 
         return [listen]

@@ -11,6 +11,7 @@ import pytest
 
 from workbench.core import gate
 from workbench.core.messages import UserMessage
+from workbench.core.payloads import RetrievalInput, RetrievalOutput
 from workbench.core.steps import StepTree
 from workbench.models.protocols import Embeddings, Scores
 from workbench.rag.augmentor import as_augmentor
@@ -91,9 +92,9 @@ class ScoreBy:
 async def retrieval_step(retrieval, question, history=()):
     """Run retrieval under the step that the pipeline opens for it."""
     tree = StepTree()
-    with gate.listening(tree.add), gate.span("retrieval", input={"query": question}) as step:
+    with gate.listening(tree.add), gate.span(RetrievalInput(question)) as step:
         augmented = await as_augmentor(retrieval).augment(UserMessage(question), history)
-        step.output = {"sources": augmented.sources}
+        step.output = RetrievalOutput(augmented.sources)
     return tree.roots[0]
 
 

@@ -9,6 +9,7 @@ from workbench.core import gate
 from workbench.core.chat import ChatRequest, ToolSpec
 from workbench.core.errors import WorkbenchError
 from workbench.core.messages import ToolMessage, UserMessage
+from workbench.core.notes import AdaptedNote
 from workbench.models.calls import call_chat
 
 NUMBER = {"type": "integer"}
@@ -43,4 +44,4 @@ def calls_of(step):
 
 
 def changes(step):
-    return [(note["parameter"], note["change"]) for note in step.noted("adapted")]
+    return [(note.parameter, note.change) for note in step.noted(AdaptedNote)]

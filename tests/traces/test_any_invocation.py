@@ -14,6 +14,7 @@ from workbench.core.errors import ModelError, ReplayError
 from workbench.core.messages import SystemMessage, ToolCall, UserMessage
 from workbench.core.running import all_of
 from workbench.core.sources import Source
+from workbench.core.steps import GuardrailStep, InvocationStep
 from workbench.guardrails.verdicts import Verdict
 from workbench.memory.window import ChatMemory
 from workbench.prompts.templates import Template
@@ -219,10 +220,10 @@ async def test_any_invocation_replays_unchanged(seed):
 
 def possible_edits(step):
     """Yield the call's message, a kind of edit, and the step at which that edit shows first."""
-    raced = step.kind == "guardrail" and step.status != "ok" and len(step.children) > 1
+    raced = isinstance(step, GuardrailStep) and step.status != "ok" and len(step.children) > 1
     if step.start.gated or raced:  # neither a reused tool's inside nor a lost race is checked
         return
-    if step.kind == "invocation" and step.status in ("ok", "failed"):
+    if isinstance(step, InvocationStep) and step.status in ("ok", "failed"):
         own = {child.place: child for child in step.children}
         found = [child for child in step.walk(nested=False) if child.place == "retriever:docs0#0"]
         places = {
@@ -233,7 +234,7 @@ def possible_edits(step):
             "retriever": found[0] if found else None,
             "parser": step if step.status == "ok" else None,
         }
-        message = step.input["arguments"]["message"]
+        message = step.input.arguments["message"]
         yield from ((message, kind, place) for kind, place in places.items() if place)
     for child in step.children:
         yield from possible_edits(child)
@@ -259,7 +260,7 @@ async def test_the_invented_invocations_cover_every_feature():
     for seed in range(30):
         for step in (await recorded(seed))[1].tree.steps.values():
             seen |= {(step.kind, step.status), (step.kind, step.parent and step.parent.kind)}
-            seen |= {note.kind for note in step.notes}
+            seen |= {event.note.kind for event in step.notes}
     assert seen >= {
         *((kind, "ok") for kind in ("clock", "memory", "retriever", "approval", "tool")),
         *((kind, "failed") for kind in ("chat", "tool", "invocation")),

@@ -15,6 +15,7 @@ from workbench.core.chat import ChatResponse, ChatSettings, ResponseFormat, Toke
 from workbench.core.errors import FileError, ModelError
 from workbench.core.events import Streamed, Unknown
 from workbench.core.messages import AiMessage, Attachment, UserMessage
+from workbench.core.payloads import FunctionInput
 from workbench.core.running import run_sync
 from workbench.core.sources import Augmented, Source
 from workbench.display.diff import render_diff
@@ -94,7 +95,7 @@ async def test_a_saved_trace_gives_the_same_events_back(tmp_path):
 
 def test_the_published_schema_is_current_and_accepts_a_trace(document):
     published = json.loads((files("workbench.traces") / "trace.schema.json").read_text())
-    assert published == json_schema()
+    assert published == json.loads(json.dumps(json_schema()))
     jsonschema.validate(document, published)
     broken = copy.deepcopy(document)
     broken["events"][0]["time"] = "noon"
@@ -179,10 +180,10 @@ def test_whatever_a_step_holds_can_be_read_back(tmp_path):
         deep = [deep]
     odd = {"nan": float("nan"), "deep": deep, "text": "\ud800\x00", "set": {1}, "keys": {(1,): 2}}
     events = []
-    with gate.listening(events.append), gate.span("custom", input=odd):
+    with gate.listening(events.append), gate.span(FunctionInput(odd)):
         pass
     save_trace(Trace.of(events), tmp_path / "t.json")
-    read = load_trace(tmp_path / "t.json").events[0].input
+    read = load_trace(tmp_path / "t.json").events[0].input.arguments
     assert (read["nan"], read["text"], read["set"]) == ("nan", "\ud800\x00", [1])
 
 

@@ -9,25 +9,39 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+from msgspec import inspect as types
 
 from tests.support.cli import run
 from tests.traces.importing.test_damaged_files import ODD, damaged, damaged_text, samples
 from workbench import FileError
-from workbench.traces import format, shapes
+from workbench.core.notes import NOTE_KINDS
+from workbench.core.steps import STEP_KINDS
+from workbench.traces.format import REFERRING, stored_type
 from workbench.traces.importing.files import read_any_trace
 
 SECONDS = float(os.environ.get("WORKBENCH_FUZZ_SECONDS", 0))
 ROUNDS = 20
 EXAMPLE = Path(__file__).parents[2] / "examples" / "trace.json"
 SCALARS = {
-    "string": ["", "x", "l1", "m2", "\ud800", "\x1b[2J", "[/b]", "{", "a@b.org", "loop", "retry"],
-    "integer": [0, 1, -1, 10**15, 10**400],
-    "number": [0, 0.5, -1, 10**15, 1e300],
-    "boolean": [True, False],
+    types.StrType: [
+        "",
+        "x",
+        "l1",
+        "m2",
+        "\ud800",
+        "\x1b[2J",
+        "[/b]",
+        "{",
+        "a@b.org",
+        "loop",
+        "retry",
+    ],
+    types.IntType: [0, 1, -1, 10**15, 10**400],
+    types.FloatType: [0, 0.5, -1, 10**15, 1e300],
+    types.BoolType: [True, False],
 }
-# What steps and notes hold beyond the keys that the format gives a shape.
-KINDS = ["prompt", "function", "memory", "http", "inference", *format.INPUTS, *format.OUTPUTS]
-NOTES = ["edited", "routed", "merged", "reranked", *format.NOTES]
+INPUTS = {kind: step.input_type for kind, step in STEP_KINDS.items()}
+OUTPUTS = {kind: type(step.no_output) for kind, step in STEP_KINDS.items()}
 KEYS = [
     "arguments",
     "result",
@@ -68,27 +82,37 @@ COMMANDS = [
 sound_imports = cache(samples)
 
 
-def fitting(shape, dice):
-    """Return a value that has this shape, however odd."""
-    match shape:
-        case shapes.Scalar(kind, bounds):
-            known = SCALARS[kind]
-            return dice.choice([v for v in known if not bounds or bounds[0] <= v <= bounds[1]])
-        case shapes.Nullable(inner):
-            return dice.choice([None, fitting(inner, dice)])
-        case shapes.ListOf(item):
+def fitting(kind, dice):
+    """Return a value that has this type, however odd."""
+    match kind:
+        case types.IntType(ge=least, le=most) | types.FloatType(ge=least, le=most) if most:
+            return dice.choice([v for v in SCALARS[type(kind)] if least <= v <= most])
+        case _ if type(kind) in SCALARS:
+            return dice.choice(SCALARS[type(kind)])
+        case types.NoneType():
+            return None
+        case types.LiteralType(values=values):
+            return dice.choice(values)
+        case types.UnionType(types=members):
+            return fitting(dice.choice(members), dice)
+        case types.CollectionType(item_type=item):
             return [fitting(item, dice) for _ in range(dice.randrange(3))]
-        case shapes.Fields(known, required, others):
-            keys = [key for key in known if key in required or dice.random() < 0.5]
+        case types.DictType(value_type=item):
+            return {key: fitting(item, dice) for key in dice.sample(KEYS, dice.randrange(4))}
+        case types.StructType(fields=fields) | types.DataclassType(fields=fields):
+            known = {field.name for field in fields}
             unknown = [key for key in dice.sample(KEYS, dice.randrange(4)) if key not in known]
-            more = {key: fitting(others, dice) for key in unknown}
-            return more | {key: fitting(known[key], dice) for key in dict.fromkeys(keys)}
+            return {key: fitting(None, dice) for key in unknown} | {
+                field.name: fitting(field.type, dice)
+                for field in fields
+                if field.required or (field.name not in REFERRING and dice.random() < 0.5)
+            }
     odd = dice.choice(ODD)
     return dice.choice([odd, odd, [odd], {dice.choice(KEYS): odd}, [{dice.choice(KEYS): odd}]])
 
 
 def payload(known, kind, dice):
-    filled = fitting(known.get(kind, shapes.OBJECT), dice)
+    filled = fitting(types.type_info(stored_type(known[kind]) if kind in known else dict), dice)
     return filled | ({"request": {"messages": "l1"}} if kind == "chat" else {})
 
 
@@ -98,17 +122,17 @@ def with_odd_steps(document, dice):
         at = dice.randrange(1, len(events))
         parent = dice.choice([None, *(e["step"] for e in events[:at] if e["event"] == "started")])
         own = {"step": f"odd{number}", "time": dice.choice([0, events[at]["time"], 10**11])}
-        kind, note = dice.choice(KINDS), dice.choice(NOTES)
-        started = {"parent": parent, "kind": kind, "name": fitting(shapes.TEXT, dice)}
+        kind, note = dice.choice(["later", *INPUTS]), dice.choice(["later", *NOTE_KINDS])
+        started = {"parent": parent, "kind": kind, "name": dice.choice(SCALARS[types.StrType])}
         status = dice.choice(["ok", "ok", "failed", "cancelled"])
         events[at:at] = [
-            {"event": "started", **own, **started, "input": payload(format.INPUTS, kind, dice)},
-            {"event": "noted", **own, "kind": note, "data": payload(format.NOTES, note, dice)},
+            {"event": "started", **own, **started, "input": payload(INPUTS, kind, dice)},
+            {"event": "noted", **own, "kind": note, "data": payload(NOTE_KINDS, note, dice)},
             {
                 "event": "ended",
                 **own,
                 "status": status,
-                "output": payload(format.OUTPUTS, kind, dice),
+                "output": payload(OUTPUTS, kind, dice),
             },
         ][: dice.choice([1, 3, 3, 3])]
     return document
@@ -163,13 +187,18 @@ def test_no_command_crashes_on_a_file_that_was_accepted(make, tmp_path):
     assert usable > seed / 4  # else the damage is too heavy to reach the commands
 
 
-@pytest.mark.parametrize(("input", "output"), [({"model": 1}, {}), ({}, {"text": []})])
-def test_an_outermost_step_of_any_kind_must_fit_an_invocation(tmp_path, input, output):
+def test_an_outermost_step_of_any_kind_is_shown_as_an_invocation(tmp_path):
     events = [
-        {"event": "started", "step": "a", "time": 0, "kind": "memory", "input": input},
-        {"event": "ended", "step": "a", "time": 0, "status": "ok", "output": output},
+        {"event": "started", "step": "a", "time": 0, "kind": "memory", "input": {"model": 1}},
+        {"event": "ended", "step": "a", "time": 0, "status": "ok", "output": {"text": []}},
     ]
     document = {"format": "workbench-trace", "version": 1, "events": events}
     (tmp_path / "t.json").write_text(json.dumps(document))
-    ran = run("replay", "t.json", "--plain", cwd=tmp_path)
-    assert ran.status == 2 and "must be a string" in ran.err
+    ran = run("replay", "t.json", "--json", cwd=tmp_path)
+    summary = json.loads(ran.out)
+    assert (ran.status, summary["status"], summary["model"], summary["text"]) == (
+        0,
+        "ok",
+        None,
+        None,
+    )

@@ -12,6 +12,7 @@ from workbench.core.errors import ModelError, ReplayError, ToolError
 from workbench.core.events import Ended, Failure
 from workbench.core.messages import AiMessage, ToolCall, ToolMessage, UserMessage
 from workbench.core.running import run_sync
+from workbench.core.steps import PromptStep, ToolStep
 from workbench.guardrails.verdicts import Verdict
 from workbench.memory.window import ChatMemory
 from workbench.models.calls import call_embedding, call_moderation
@@ -178,7 +179,7 @@ async def test_the_inside_of_a_reused_tool_is_reported_as_not_checked():
 
 async def test_a_step_whose_answer_was_cut_out_is_a_replay_error():
     trace = await record(plan(ScriptedModel("Hi.")))
-    emptied = Trace(tuple(replace(e, output={}) if type(e) is Ended else e for e in trace.events))
+    emptied = Trace(tuple(replace(e, output=type(e.output)()) if type(e) is Ended else e for e in trace.events))
     with replay(emptied), pytest.raises(ReplayError, match="has no answer"):
         await invoke(plan(Unreachable()))
 
@@ -227,7 +228,7 @@ class TestLive:
         assert model.requests[0].settings.temperature == 1
 
     async def test_starting_at_a_tool_runs_it_again_only_when_permitted(self, trace, email, sent):
-        (start,) = trace.turns[0].steps("tool")
+        (start,) = trace.turns[0].steps(ToolStep)
         await rerun(trace, plan(ScriptedModel("x"), tools=[email]), live=Live(start=start))
         assert sent == ["ann"]
         live = Live(start=start, permit=allow)
@@ -266,7 +267,7 @@ async def test_history_at_any_point(email):
     def texts(step):
         return [message.text for message in history_at(step)]
 
-    assert texts(turn.steps("prompt")[0]) == ["One", "First."]
-    assert texts(turn.steps("tool")[0]) == ["One", "First.", "Two", "", "Sent to ann, number 1"]
+    assert texts(turn.steps(PromptStep)[0]) == ["One", "First."]
+    assert texts(turn.steps(ToolStep)[0]) == ["One", "First.", "Two", "", "Sent to ann, number 1"]
     assert texts(turn.chat_calls[1])[-1] == "bad"
     assert history_at(turn.step) == history_at(turn.chat_calls[2]) == options["memory"].messages

@@ -12,6 +12,7 @@ import pytest
 from tests.support.recorded import plan, record
 from workbench.core import gate, secrets
 from workbench.core.errors import FileError, ModelError, UsageError
+from workbench.core.payloads import InvocationInput
 from workbench.core.running import run_sync
 from workbench.memory.window import ChatMemory
 from workbench.services.pipeline import invoke
@@ -37,7 +38,9 @@ async def turn(store, message, *replies, conversation=None, listener=None, **opt
     details = {"conversation": conversation, "assistant": "default"} if conversation else {}
     model = ScriptedModel(*replies)
     listeners = [listener or store.record]
-    return await record(plan(model, message, listeners=listeners, details=details, **options))
+    return await record(
+        plan(model, message, listeners=listeners, details=InvocationInput(**details), **options)
+    )
 
 
 def titles(found):

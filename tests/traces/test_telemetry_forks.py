@@ -11,9 +11,10 @@ PROGRAM = """
 import multiprocessing, os, sys
 from workbench import Telemetry
 from workbench.core import gate
+from workbench.core.payloads import AgentInput
 
 def work(name, closes=False):
-    with gate.span("agent", name):
+    with gate.span(AgentInput(), name):
         pass
     if closes:
         telemetry.close()
@@ -21,7 +22,7 @@ def work(name, closes=False):
 with Telemetry(sys.argv[1]) as telemetry:
     work("before")
     sys.stdin.readline()
-    with gate.span("agent", "around"):
+    with gate.span(AgentInput(), "around"):
         for arguments in (("left",), ("closed", True)):
             worker = multiprocessing.get_context("fork").Process(target=work, args=arguments)
             worker.start()

@@ -17,8 +17,8 @@ from workbench.agents.scope import Key, Scope, key_name, type_name
 from workbench.core import gate
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import DeclarationError, suggest
-from workbench.core.events import Listener, Payload
-from workbench.core.jsondata import to_json
+from workbench.core.events import Listener
+from workbench.core.payloads import InvocationInput, InvocationOutput
 from workbench.core.running import run_sync
 from workbench.services.result import Result
 
@@ -92,7 +92,7 @@ class Agent:
         arguments: Mapping[str, Any],
         *,
         memory_id: Hashable = DEFAULT_MEMORY_ID,
-        details: Payload | None = None,
+        details: InvocationInput | None = None,
         listeners: Iterable[Listener] = (),
     ) -> AgentResult:
         """Run it as one invocation."""
@@ -101,12 +101,12 @@ class Agent:
             self.name,
             arguments=arguments,
             memory_id=memory_id,
-            details={"returns": "structured", **(details or {})},
+            details=InvocationInput(returns="structured") | (details or InvocationInput()),
             listeners=listeners,
         ) as (step, view):
             value = await run_outermost(self, scope)
             step.value = value
-            step.output = {"text": value} if type(value) is str else {"value": to_json(value)}
+            step.output = InvocationOutput.of(value)
         return AgentResult(value, view, scope)
 
     @cached_property

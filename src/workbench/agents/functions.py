@@ -13,8 +13,8 @@ from workbench.agents.running import Call
 from workbench.core import gate
 from workbench.core.annotations import local_types, type_adapter
 from workbench.core.errors import DeclarationError
-from workbench.core.events import Payload
 from workbench.core.jsondata import to_json
+from workbench.core.payloads import FunctionInput, FunctionOutput
 from workbench.core.running import call_user
 from workbench.services.decisions.method import is_decision
 from workbench.services.pipeline import invoke
@@ -145,12 +145,11 @@ def _recorded(work: Callable[[Call], Any], name: str, parameters: Parameters) ->
     async def recorded(call: Call) -> Any:
         performed = []
 
-        async def perform(step: gate.OpenStep) -> Payload:
+        async def perform(step: gate.OpenStep) -> FunctionOutput:
             performed.append(await work(call))
-            return {"result": to_json(performed[0])}
+            return FunctionOutput(to_json(performed[0]))
 
-        input = {"arguments": to_json(call.arguments)}
-        output = await gate.perform("function", name, input, perform)
-        return performed[0] if performed else adapter.validate_python(output["result"])
+        output = await gate.perform(FunctionInput(to_json(call.arguments)), perform, name)
+        return performed[0] if performed else adapter.validate_python(output.result)
 
     return recorded

@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
+
+from msgspec import UNSET
 
 from workbench.core import forks
 from workbench.core.chat import Usage
 from workbench.core.events import Event, Failure, Started
 from workbench.core.jsondata import Json, JsonObject
+from workbench.core.payloads import AgentInput
 from workbench.core.spending import Spent
-from workbench.core.steps import Step, StepTree
+from workbench.core.steps import AgentStep, DecisionStep, Step, StepTree
 from workbench.models.decisions.protocol import DecisionResponse
 
 
@@ -19,12 +23,12 @@ from workbench.models.decisions.protocol import DecisionResponse
 class AgentRun:
     """One attempt of one agent, running or ended. Its values are JSON data."""
 
-    step: Step
+    step: AgentStep
 
     @classmethod
     def below(cls, step: Step) -> list[AgentRun]:
         """Return the nearest agents below `step`."""
-        return [cls(found) for found in _own_steps(step) if found.kind == "agent"]
+        return [cls(found) for found in _own_steps(step) if isinstance(found, AgentStep)]
 
     def __repr__(self) -> str:
         return f"<AgentRun {self.name} {self.status}>"
@@ -36,11 +40,11 @@ class AgentRun:
     @property
     def kind(self) -> str:
         """`service`, `decision`, `function`, `human`, or the workflow's kind, such as `loop`."""
-        return str(self.step.input.get("type", ""))
+        return self.step.input.type
 
     @property
     def description(self) -> str:
-        return str(self.step.input.get("description", ""))
+        return self.step.input.description
 
     @property
     def status(self) -> str:
@@ -50,7 +54,7 @@ class AgentRun:
     @property
     def skipped(self) -> str | None:
         """Why it was skipped, if it was."""
-        return self.step.output.get("skipped")
+        return self.step.output.skipped
 
     @property
     def error(self) -> Failure | None:
@@ -58,11 +62,11 @@ class AgentRun:
 
     @property
     def inputs(self) -> JsonObject:
-        return dict(self.step.input.get("arguments", {}))
+        return dict(self.step.input.arguments)
 
     @property
     def output(self) -> Json:
-        return self.step.output.get("value")
+        return None if self.step.output.value is UNSET else self.step.output.value
 
     @property
     def seconds(self) -> float | None:
@@ -80,8 +84,8 @@ class AgentRun:
     @property
     def decisions(self) -> list[DecisionResponse]:
         """What decision models answered to this agent itself."""
-        own = [s for s in _own_steps(self.step) if s.kind == "decision" and s.status == "ok"]
-        return [DecisionResponse.from_json(step.output) for step in own]
+        own = [s for s in _own_steps(self.step) if isinstance(s, DecisionStep) and s.status == "ok"]
+        return [DecisionResponse.of(step.output) for step in own]
 
     @property
     def children(self) -> list[AgentRun]:
@@ -90,13 +94,13 @@ class AgentRun:
     def walk(self) -> Iterator[AgentRun]:
         """Yield this run and all below it, depth first."""
         yield self
-        yield from (AgentRun(step) for step in self.step.walk() if step.kind == "agent")
+        yield from (AgentRun(step) for step in self.step.walk() if isinstance(step, AgentStep))
 
 
 def _own_steps(step: Step) -> Iterator[Step]:
     for child in step.children:
         yield child
-        if child.kind != "agent":
+        if not isinstance(child, AgentStep):
             yield from _own_steps(child)
 
 
@@ -113,7 +117,7 @@ class Monitor:
     def runs(self) -> list[AgentRun]:
         """The outermost runs, oldest first, also those that are still running."""
         with self._lock:
-            return [AgentRun(tree.roots[0]) for tree in self._trees]
+            return [AgentRun(cast(AgentStep, tree.roots[0])) for tree in self._trees]
 
     def __call__(self, event: Event) -> None:
         with self._lock:
@@ -127,6 +131,6 @@ class Monitor:
 
     def _tree_for(self, event: Started) -> StepTree | None:
         tree = self._by_step.get(event.parent or "")
-        if tree is None and event.kind == "agent":
+        if tree is None and isinstance(event.input, AgentInput):
             self._trees.append(tree := StepTree())
         return tree

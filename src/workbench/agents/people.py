@@ -11,7 +11,7 @@ from workbench.agents.inputs import Input
 from workbench.agents.running import Call
 from workbench.core import forks, gate
 from workbench.core.errors import DeclarationError, UsageError
-from workbench.core.events import Payload
+from workbench.core.payloads import HumanInput, HumanOutput
 from workbench.core.people import can_ask_at_terminal, current_person
 from workbench.core.running import call_user, in_thread
 from workbench.core.text import printable
@@ -39,12 +39,12 @@ def human(
     async def work(call: Call) -> str:
         text = await template.render_text(call.arguments)
 
-        async def put(step: gate.OpenStep) -> Payload:
+        async def put(step: gate.OpenStep) -> HumanOutput:
             person = current_person() or _at_terminal
             answer = await (call_user(ask, text) if ask else person(call.agent.name, text))
-            return {"answer": str(answer)}
+            return HumanOutput(str(answer))
 
-        return str((await gate.perform("human", "", {"question": text}, put))["answer"])
+        return str((await gate.perform(HumanInput(text), put)).answer)
 
     inputs = tuple(map(Input.named, sorted(template.variables, key=template.first_use)))
     made = Agent("human", name, work, inputs, returns=str, description=f"Asks a person: {question}")

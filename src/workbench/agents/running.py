@@ -12,7 +12,9 @@ from workbench.agents.recovery import MAX_ATTEMPTS, AgentFailure, ErrorHandler, 
 from workbench.agents.scope import ABSENT, Promise, Scope
 from workbench.core import gate
 from workbench.core.errors import ArgumentError, DeclarationError, ReplayError
-from workbench.core.jsondata import JsonObject, to_json, without_blanks
+from workbench.core.jsondata import JsonObject, to_json
+from workbench.core.notes import RecoveredNote, WarningNote
+from workbench.core.payloads import AgentInput, AgentOutput
 from workbench.core.running import call_user
 
 if TYPE_CHECKING:
@@ -155,7 +157,7 @@ class _Run:
             fault = error
         with self._step(arguments, attempt) as step:
             if skipped:
-                step.output = {"skipped": skipped}
+                step.output = AgentOutput(skipped=skipped)
                 return ABSENT
             try:
                 if fault:
@@ -168,7 +170,7 @@ class _Run:
                     raise
                 value = recovery.value
             if value is not ABSENT:
-                step.output = {"value": to_json(value)}
+                step.output = AgentOutput(to_json(value))
                 self._write(value)
             return value
 
@@ -212,16 +214,16 @@ class _Run:
 
     def _step(self, arguments: dict[str, Any], attempt: int) -> gate.OpenStep:
         agent = self._agent
-        input = without_blanks(
+        input = AgentInput(
             type=agent.kind,
-            description=agent.description or None,
+            description=agent.description or "",
             arguments=to_json(arguments),
             output_key=agent.output_key,
-            background=agent.background or None,
+            background=agent.background,
             attempt=attempt if attempt > 1 else None,
             **self._place,
         )
-        return gate.OpenStep("agent", agent.name, input, listeners=agent.listeners)
+        return gate.OpenStep(input, agent.name, listeners=agent.listeners)
 
     def _write(self, value: Any) -> None:
         if (output := self._agent.output) is None:
@@ -250,10 +252,10 @@ class _Run:
                 given_up.append(raised)
                 raise
             if recovery.action == "retry" and attempt >= MAX_ATTEMPTS:
-                step.note("warning", message=f"{failure.agent} failed {attempt} times, the limit.")
+                step.note(WarningNote(f"{failure.agent} failed {attempt} times, the limit."))
             elif recovery.action != "raise":
                 reason = gate.describe_failure(error).message
-                step.note("recovered", action=recovery.action, reason=reason)
+                step.note(RecoveredNote(action=recovery.action, reason=reason))
                 self._again = recovery.action == "retry"
                 return recovery
         given_up.append(error)

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar, get_origin, overload
 from workbench.core import gate
 from workbench.core.errors import ArgumentError, DeclarationError, UsageError, suggest
 from workbench.core.jsondata import to_json
+from workbench.core.notes import ScopeNote
 
 T = TypeVar("T")
 
@@ -111,7 +112,7 @@ class Scope:
         self._values[name] = value
         self._written[name] = None
         if self._shared:
-            gate.note("scope", key=name, value=to_json(value))
+            gate.note(ScopeNote(key=name, value=to_json(value)))
 
     def __contains__(self, key: str | Key[Any]) -> bool:
         return self.get(key_name(key), ABSENT) is not ABSENT

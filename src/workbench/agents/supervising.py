@@ -13,6 +13,7 @@ from workbench.agents.scope import ABSENT, Key, key_name
 from workbench.agents.workflows import WorkflowOptions, check_limit, members_of, workflow
 from workbench.core import gate
 from workbench.core.errors import ArgumentError, DeclarationError, WorkbenchError
+from workbench.core.notes import ExitNote
 from workbench.models.decisions import (
     DecisionModel,
     DecisionRequest,
@@ -72,7 +73,9 @@ def supervisor(
                 )
             member = available.get(await _pick(decider, "\n".join(story), available))
             if member is None:
-                gate.note("exit", reason="the task is done" if available else "no agent is active")
+                gate.note(
+                    ExitNote(reason="the task is done" if available else "no agent is active")
+                )
                 return answers
             if number > max_calls:
                 break

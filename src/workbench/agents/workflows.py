@@ -21,6 +21,7 @@ from workbench.agents.running import Call, Outcome, is_active
 from workbench.agents.scope import ABSENT, Key, key_name, type_name
 from workbench.core import gate
 from workbench.core.errors import ArgumentError, DeclarationError, WorkbenchError
+from workbench.core.notes import ExitNote
 from workbench.core.running import all_of
 
 Body: TypeAlias = Callable[[Call], Coroutine[Any, Any, list[Outcome]]]
@@ -142,7 +143,7 @@ def loop(
                 if done is None or not (check_after_each or place == len(members)):
                     continue
                 if await ask_scope(done.test, call.scope, f"The exit condition of {name}"):
-                    gate.note("exit", reason=done.description)
+                    gate.note(ExitNote(reason=done.description))
                     return answers
         if done:
             raise WorkbenchError(

@@ -12,6 +12,7 @@ import typer
 
 from workbench.cli import options
 from workbench.core.errors import FileError, UsageError
+from workbench.core.steps import ChatStep, EmbeddingStep
 from workbench.core.text import printable
 
 if TYPE_CHECKING:
@@ -149,7 +150,7 @@ def _save(trace: Trace, file: Path, *, has_failed: bool) -> bool:
 
 def _answers(trace: Trace) -> int:
     steps = trace.tree.steps.values()
-    return sum(step.kind in ("chat", "embedding") and step.status == "ok" for step in steps)
+    return sum(isinstance(step, ChatStep | EmbeddingStep) and step.status == "ok" for step in steps)
 
 
 def _summary(

@@ -10,6 +10,7 @@ import typer
 from workbench.cli import options
 from workbench.cli.output import print_json
 from workbench.cli.variables import VariablesOption, read_variables
+from workbench.core.payloads import PromptInput
 from workbench.core.text import diverted_prints
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def render(
     with closing(Project.open(config)) as project, closing(LiveDisplay(sys.stderr)) as display:
         opened = open_prompt(project, prompt, options.overrides_from(model=model))
         # The step is there to carry warnings and hooks' changes to the display.
-        with diverted_prints(), gate.listening(display), gate.span("prompt"):
+        with diverted_prints(), gate.listening(display), gate.span(PromptInput()):
             messages = run_sync(opened.render(given, terminal_approver(display)))
     settings = opened.settings.as_json()
     if as_json:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -14,12 +14,13 @@ from workbench.cli import options
 from workbench.cli.index import index_of, json_on_error
 from workbench.cli.output import print_json
 from workbench.core.errors import UsageError
+from workbench.core.payloads import RetrievalInput, RetrievalOutput
+from workbench.core.steps import RetrievalStep
 from workbench.core.text import printable
 from workbench.rag.limits import MOST_SOURCES
 
 if TYPE_CHECKING:
     from workbench.core.sources import Augmentor
-    from workbench.core.steps import Step
 
 
 class Method(StrEnum):
@@ -91,19 +92,19 @@ def _waiting() -> Iterator[None]:
         yield
 
 
-async def _retrieve(augmentor: Augmentor, question: str) -> Step:
+async def _retrieve(augmentor: Augmentor, question: str) -> RetrievalStep:
     """Run retrieval as a turn does, and return its step."""
     from workbench.core import gate
     from workbench.core.messages import UserMessage
     from workbench.core.steps import StepTree
 
     tree = StepTree()
-    with gate.listening(tree.add), gate.span("retrieval", input={"query": question}) as step:
-        step.output = {"sources": (await augmentor.augment(UserMessage(question), ())).sources}
-    return tree.roots[0]
+    with gate.listening(tree.add), gate.span(RetrievalInput(question)) as step:
+        step.output = RetrievalOutput((await augmentor.augment(UserMessage(question), ())).sources)
+    return cast(RetrievalStep, tree.roots[0])
 
 
-def _show(step: Step, explain: bool, as_json: bool) -> None:
+def _show(step: RetrievalStep, explain: bool, as_json: bool) -> None:
     from workbench.rag.explanation import Explanation
 
     explanation = Explanation.of(step)

@@ -15,6 +15,7 @@ from workbench.cli.output import print_json
 from workbench.core import gate
 from workbench.core.errors import UsageError
 from workbench.core.events import Event, Progressed
+from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
 from workbench.core.people import can_ask_at_terminal
 from workbench.core.running import run_sync
@@ -131,7 +132,7 @@ def add_cases(
         where = shown_path(cases[0].suite)
         Printer(sys.stdout).say(f"Added {plural(len(cases), 'case')} to {where}.\n")
     recorded = filter(None, (read_recording(case.recording) for case in cases))
-    if any(one.turn.input.get("redacted") for one in recorded):
+    if any(Invocation(one.turn).input.redacted for one in recorded):
         notes.append("Placeholders stand for the credentials, since these files get committed.")
     if any(not case.expectations for case in cases):
         notes.append('To say what an answer must hold, add a line: expect.contains = "words"')

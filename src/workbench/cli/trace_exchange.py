@@ -13,6 +13,7 @@ import typer
 from workbench.cli import options
 from workbench.cli.output import print_json
 from workbench.core.errors import UsageError
+from workbench.core.invocation import Invocation
 from workbench.core.text import one_line, printable
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def import_traces(
         roots = found.tree.roots
         known = len(roots) - len(added[file])
         said = plural(len(roots), "turn") + (f", {known:,} stored before" if known else "")
-        shown = roots[-1].input.get("conversation") if len(roots) > 1 else None
+        shown = Invocation(roots[-1]).input.conversation if len(roots) > 1 else None
         hint = one_line((shown or roots[-1].id)[:8])
         print(f"{one_line(str(file), 200)}: {said}. To see it: workbench replay {hint}")
 

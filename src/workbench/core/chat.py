@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from workbench.core.jsondata import JsonObject, without_blanks
+from workbench.core.jsondata import Count, JsonObject, Number, without_blanks
 from workbench.core.messages import AiMessage, Message
 
 
@@ -18,6 +19,10 @@ class ToolSpec:
     parameters: JsonObject = field(
         default_factory=lambda: {"type": "object", "properties": {}}, hash=False
     )
+
+    @cached_property
+    def stored(self) -> JsonObject:
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
 
 
 @dataclass(frozen=True)
@@ -32,11 +37,11 @@ class ResponseFormat:
 class ChatSettings:
     """Sampling settings. None leaves a setting to the model's defaults."""
 
-    temperature: float | None = None
-    top_p: float | None = None
+    temperature: Number | None = None
+    top_p: Number | None = None
     max_tokens: int | None = None
-    presence_penalty: float | None = None
-    frequency_penalty: float | None = None
+    presence_penalty: Number | None = None
+    frequency_penalty: Number | None = None
     stop_sequences: tuple[str, ...] | None = None
     seed: int | None = None
     user: str | None = None
@@ -77,10 +82,10 @@ class ChatRequest:
 class Usage:
     """Tokens as the server reported them. Input includes cached; output includes reasoning."""
 
-    input_tokens: int
-    output_tokens: int
-    cached_tokens: int | None = None
-    reasoning_tokens: int | None = None
+    input_tokens: Count
+    output_tokens: Count
+    cached_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
 
     @property
     def total_tokens(self) -> int:

@@ -1,20 +1,15 @@
-"""The events that an invocation consists of. Everything that shows or checks one reads these.
-
-A payload is JSON data, but for four top-level keys that hold typed values until they are stored:
-`request` (ChatRequest), `response` (ChatResponse), `messages` (a tuple of Message) and `sources`
-(a tuple of Source). Users' data always sits under some other key. docs/trace-format.md lists the
-payload of each kind of step and note.
-"""
+"""The events that an invocation consists of. Everything that shows or checks one reads these."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from workbench.core.jsondata import JsonObject
+from workbench.core.notes import Note
+from workbench.core.payloads import StepInput, StepOutput
 
-Payload: TypeAlias = Mapping[str, Any]
 Outcome: TypeAlias = Literal["ok", "failed", "cancelled"]
 Channel: TypeAlias = Literal["text", "reasoning"]
 
@@ -38,12 +33,15 @@ class Started:
     step: str
     time: float
     parent: str | None
-    kind: str
     name: str
-    input: Payload
+    input: StepInput
     gated: bool = False
     stored: JsonObject | None = field(default=None, compare=False, repr=False)
     """The event as it was read from a trace, so that writing it again keeps unknown keys."""
+
+    @property
+    def kind(self) -> str:
+        return self.input.kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +51,7 @@ class Ended:
     step: str
     time: float
     status: Outcome
-    output: Payload
+    output: StepOutput
     error: Failure | None = None
     reused: bool = False
     stored: JsonObject | None = field(default=None, compare=False, repr=False)
@@ -75,8 +73,7 @@ class Noted:
 
     step: str
     time: float
-    kind: str
-    data: Payload
+    note: Note
     stored: JsonObject | None = field(default=None, compare=False, repr=False)
 
 

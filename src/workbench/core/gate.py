@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import datetime
 from types import TracebackType
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar, cast, final
 
 from workbench.core.context import DEFAULT_MEMORY_ID, InvocationContext
 from workbench.core.errors import ReplayError, WorkbenchError
@@ -24,14 +24,25 @@ from workbench.core.events import (
     Listener,
     Noted,
     Outcome,
-    Payload,
     Progressed,
     Started,
     Streamed,
 )
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import to_json
+from workbench.core.notes import Note, WarningNote
+from workbench.core.payloads import (
+    ClockInput,
+    ClockOutput,
+    FunctionInput,
+    InvocationInput,
+    MemoryInput,
+    StepInput,
+    StepOutput,
+    ToolInput,
+)
 from workbench.core.secrets import StreamRedactor, redact_error
+from workbench.core.steps import step_class
 
 _log = logging.getLogger("workbench")
 _EPOCH = time.time() - time.perf_counter()  # so that durations survive a change of the clock
@@ -46,7 +57,7 @@ class Recording(Protocol):
 
     def observe(self, event: Event) -> None: ...
 
-    async def answer(self, step: OpenStep) -> Payload | None:
+    async def answer(self, step: OpenStep) -> StepOutput | None:
         """Return the step's output, or raise its error; None has the step performed for real.
 
         A recording that answers sets `step.reused`, and may stream through `step`.
@@ -66,9 +77,10 @@ class _Frame:
 _frame: ContextVar[_Frame] = ContextVar("workbench", default=_Frame())  # noqa: B039 (frozen)
 _global_listeners: list[Listener] = []
 _seals: list[bool] = []
-_CHANGING_KINDS = ("tool", "function", "memory")
+Output = TypeVar("Output", bound=StepOutput)
 
 
+@final
 class OpenStep:
     """A running step. As a context manager it is the parent of the steps that start inside it."""
 
@@ -78,9 +90,8 @@ class OpenStep:
 
     def __init__(
         self,
-        kind: str,
+        input: StepInput,
         name: str = "",
-        input: Payload | None = None,
         *,
         gated: bool = False,
         listeners: tuple[Listener, ...] = (),
@@ -88,10 +99,9 @@ class OpenStep:
         self._outer = outer = _frame.get()
         self.id = os.urandom(8).hex()  # a generator would repeat itself in each forked worker
         self.parent = outer.step
-        self.kind = kind
         self.name = name
-        self.input: Payload = input or {}
-        self.output: Payload = {}
+        self.input = input
+        self.output = step_class(input).no_output
         self.gated = gated
         self.reused = False
         self.ended = False
@@ -108,9 +118,7 @@ class OpenStep:
             _Frame(self, self.context, self._listeners, outer.recording, outer.accounted_for)
         )
         parent_id = self.parent.id if self.parent else None
-        self._emit(
-            Started(self.id, _now(), parent_id, self.kind, self.name, self.input, self.gated)
-        )
+        self._emit(Started(self.id, _now(), parent_id, self.name, self.input, self.gated))
         return self
 
     def __exit__(
@@ -129,22 +137,24 @@ class OpenStep:
             status, failure = "failed", describe_failure(error)
         self._emit(Ended(self.id, _now(), status, self.output, failure, self.reused))
 
-    async def perform(self, action: Callable[[OpenStep], Awaitable[Payload]]) -> Payload:
+    async def perform(self, action: Callable[[OpenStep], Awaitable[Output]]) -> Output:
         """Run this gated step from start to end."""
         recording = self._outer.recording
         with self:
             if _seals and recording is None and not self._outer.accounted_for:
-                _refuse_stray(self.kind)
+                _refuse_stray(self.input)
             recorded = await recording.answer(self) if recording else None
-            self.output = await action(self) if recorded is None else recorded
-            return self.output
+            self.output = output = (
+                await action(self) if recorded is None else cast(Output, recorded)
+            )
+            return output
 
     def fail(self, error: Exception) -> None:
         """Record this step as refused before it could do anything."""
         self.__enter__().__exit__(type(error), error, None)
 
-    def note(self, kind: str, /, **data: Any) -> None:
-        self._emit(Noted(self.id, _now(), kind, data))
+    def note(self, note: Note) -> None:
+        self._emit(Noted(self.id, _now(), note))
 
     def text(self, piece: str) -> None:
         """Stream a piece of the answer."""
@@ -170,21 +180,20 @@ class OpenStep:
         _deliver(self._listeners, event)
 
 
-def span(kind: str, name: str = "", input: Payload | None = None) -> OpenStep:
+def span(input: StepInput, name: str = "") -> OpenStep:
     """Return a step for work that always runs, also in a rerun. Set its `output` inside `with`."""
-    return OpenStep(kind, name, input)
+    return OpenStep(input, name)
 
 
 async def perform(
-    kind: str,
-    name: str,
-    input: Payload,
-    action: Callable[[OpenStep], Awaitable[Payload]],
+    input: StepInput,
+    action: Callable[[OpenStep], Awaitable[Output]],
+    name: str = "",
     *,
     listeners: tuple[Listener, ...] = (),
-) -> Payload:
+) -> Output:
     """Do something that touches the world, or take its output from the recording."""
-    return await OpenStep(kind, name, input, gated=True, listeners=listeners).perform(action)
+    return await OpenStep(input, name, gated=True, listeners=listeners).perform(action)
 
 
 @contextmanager
@@ -194,21 +203,16 @@ def invocation(
     arguments: Mapping[str, Any] | None = None,
     *,
     memory_id: Hashable = DEFAULT_MEMORY_ID,
-    details: Payload | None = None,
+    details: InvocationInput | None = None,
     listeners: Iterable[Listener] = (),
 ) -> Iterator[tuple[OpenStep, Invocation]]:
     """Open an invocation's step, with a live view of it. Our errors leave carrying that view."""
     arguments = arguments or {}
-    input = {
-        "service": service,
-        "method": method,
-        "arguments": to_json(dict(arguments)),
-        "memory_id": to_json(memory_id),
-        **(details or {}),
-    }
+    input = InvocationInput(service, method, to_json(dict(arguments)), to_json(memory_id))
+    input = input | details if details else input
     events: list[Event] = []
     name = f"{service}.{method}" if method else service
-    step = OpenStep("invocation", name, input, listeners=(events.append, *listeners))
+    step = OpenStep(input, name, listeners=(events.append, *listeners))
     parent_id = step.context.id if step.context else None
     step.context = InvocationContext(step.id, parent_id, service, method, arguments, memory_id)
     view = Invocation.following(events)
@@ -256,11 +260,12 @@ def sealed(*, offline: bool) -> Iterator[None]:
         _seals.remove(offline)
 
 
-def _refuse_stray(kind: str) -> None:
-    if kind in _CHANGING_KINDS or (kind != "clock" and any(_seals)):
+def _refuse_stray(input: StepInput) -> None:
+    changes_things = isinstance(input, ToolInput | FunctionInput | MemoryInput)
+    if changes_things or (not isinstance(input, ClockInput) and any(_seals)):
         raise ReplayError(
-            f"A {kind} step began on a thread that is no part of the recorded turn, so it was not "
-            "performed. Start that thread's work with asyncio.to_thread or "
+            f"A {input.kind} step began on a thread that is no part of the recorded turn, so it "
+            "was not performed. Start that thread's work with asyncio.to_thread or "
             "contextvars.copy_context().run, and record the turn again.",
             code="stray_thread",
         )
@@ -292,10 +297,14 @@ def is_offline() -> bool:
     return recording is not None and recording.offline
 
 
-def note(kind: str, /, **data: Any) -> None:
+def note(note: Note) -> None:
     """Add a note to the current step, if there is one."""
     if step := _frame.get().step:
-        step.note(kind, **data)
+        step.note(note)
+
+
+def warn(message: str) -> None:
+    note(WarningNote(message))
 
 
 def report_progress(label: str, done: float, total: float | None, unit: str = "") -> None:
@@ -308,10 +317,10 @@ def report_progress(label: str, done: float, total: float | None, unit: str = ""
 async def read_clock() -> datetime:
     """Return the local time. A rerun gets the recorded one, so its prompts come out the same."""
 
-    async def read(step: OpenStep) -> Payload:
-        return {"now": datetime.now().astimezone().isoformat()}
+    async def read(step: OpenStep) -> ClockOutput:
+        return ClockOutput(datetime.now().astimezone().isoformat())
 
-    return datetime.fromisoformat((await perform("clock", "", {}, read))["now"])
+    return datetime.fromisoformat((await perform(ClockInput(), read)).now)
 
 
 def describe_failure(error: BaseException) -> Failure:

@@ -10,8 +10,9 @@ from typing import Any, TypeAlias, TypeVar, get_args
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.errors import DeclarationError, suggest
-from workbench.core.jsondata import JsonObject, to_json
+from workbench.core.jsondata import to_json
 from workbench.core.messages import Message
+from workbench.core.notes import HookChange, HookNote
 from workbench.core.running import call_user
 
 
@@ -137,8 +138,8 @@ class Hooks:
                     f"The hook {hook.name!r} returned a {type(returned).__name__}. "
                     f"Return a {point.__name__}, or None to change nothing."
                 )
-            if changes := list(_changes("", given, returned)):
-                gate.note("hook", hook=hook.name, point=point.__name__, changes=changes)
+            if changes := tuple(_changes("", given, returned)):
+                gate.note(HookNote(hook=hook.name, point=point.__name__, changes=changes))
             given = returned
         return given
 
@@ -148,7 +149,7 @@ class Hooks:
         return next(name for name in candidates if name not in taken)
 
 
-def _changes(path: str, before: Any, after: Any) -> Iterator[JsonObject]:
+def _changes(path: str, before: Any, after: Any) -> Iterator[HookChange]:
     if before is after:
         return
     if is_dataclass(before) and type(before) is type(after):
@@ -165,4 +166,4 @@ def _changes(path: str, before: Any, after: Any) -> Iterator[JsonObject]:
         for index, pair in enumerate(zip_longest(old, new)):
             yield from _changes(f"{path}[{index}]", *pair)
     elif (old_json := to_json(before)) != (new_json := to_json(after)):
-        yield {"path": path.removeprefix("."), "before": old_json, "after": new_json}
+        yield HookChange(path.removeprefix("."), old_json, new_json)

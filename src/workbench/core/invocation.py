@@ -5,15 +5,35 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
+
+from msgspec import UNSET
 
 from workbench.core.chat import ChatResponse, Usage
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Ended, Event, Failure, Started
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import UserMessage
+from workbench.core.notes import ResultNote
+from workbench.core.payloads import InvocationInput, InvocationOutput, RecordedOverrides
 from workbench.core.sources import Source
 from workbench.core.spending import Spent
-from workbench.core.steps import MODEL_CALL_KINDS, Status, Step, StepTree
+from workbench.core.steps import (
+    AgentStep,
+    ChatStep,
+    DecisionStep,
+    GuardrailStep,
+    InvocationStep,
+    ModelStep,
+    PromptStep,
+    RetrievalStep,
+    Status,
+    Step,
+    StepTree,
+    ToolStep,
+)
+
+S = TypeVar("S", bound=Step)
 
 CANCELLED_RESULT = (
     "The call was cancelled before it answered. It may have taken effect, or may still do so."
@@ -31,16 +51,16 @@ class ToolExecution:
     seconds: float | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, step: Step) -> ToolExecution:
-        result = step.output.get("result")
-        if replaced := step.noted("result"):
-            result = replaced[-1].get("text")
+    def of(cls, step: ToolStep) -> ToolExecution:
+        result = step.output.result
+        if replaced := step.noted(ResultNote):
+            result = replaced[-1].text
         elif step.error:
             result = step.error.message
         elif step.status == "cancelled":
             result = CANCELLED_RESULT
         failed = step.status in ("failed", "cancelled")
-        return cls(step.name, step.input.get("arguments"), result, failed, step.seconds)
+        return cls(step.name, step.input.arguments, result, failed, step.seconds)
 
 
 @dataclass(frozen=True)
@@ -59,14 +79,14 @@ class GuardrailVerdict:
         return self.outcome in ("pass", "rewrite")
 
     @classmethod
-    def of(cls, step: Step) -> GuardrailVerdict:
-        checked = step.input.get("messages", ())
+    def of(cls, step: GuardrailStep) -> GuardrailVerdict:
+        checked = step.input.messages
         return cls(
             step.name,
-            step.input.get("stage", "output"),
-            step.input.get("attempt", 1),
-            step.output.get("outcome", "fatal"),
-            step.error.message if step.error else step.output.get("message"),
+            step.input.stage,
+            step.input.attempt,
+            step.output.outcome or "fatal",
+            step.error.message if step.error else step.output.message,
             checked[0].text if checked else "",
         )
 
@@ -97,7 +117,10 @@ class Invocation:
         """Return an empty invocation that failed with `error` before it could start."""
         failure = Failure(error.code, str(error), type(error).__name__)
         return cls.following(
-            [Started("", 0, None, "invocation", "", {}), Ended("", 0, "failed", {}, failure)]
+            [
+                Started("", 0, None, "", InvocationInput()),
+                Ended("", 0, "failed", InvocationOutput(), failure),
+            ]
         )
 
     def __repr__(self) -> str:
@@ -106,6 +129,16 @@ class Invocation:
     @property
     def step(self) -> Step:
         return self._step if isinstance(self._step, Step) else self._step()
+
+    @property
+    def input(self) -> InvocationInput:
+        """What it was called and set up with. A listener of one agent has that as its root."""
+        step = self.step
+        return step.input if isinstance(step, InvocationStep) else InvocationInput()
+
+    @property
+    def overrides(self) -> RecordedOverrides:
+        return self.input.overrides or RecordedOverrides()
 
     @property
     def id(self) -> str:
@@ -130,38 +163,40 @@ class Invocation:
     @property
     def output(self) -> Json:
         """The returned value, as JSON data."""
-        return self.step.output.get("value", self.text)
+        match self.step:
+            case InvocationStep() | AgentStep() as step if step.output.value is not UNSET:
+                return step.output.value
+        return self.text
 
     @property
     def text(self) -> str | None:
         """The accepted answer."""
-        output = self.step.output
-        if answers := output.get("messages"):
-            return str(answers[0].text)
-        return output.get("text")
+        if not isinstance(output := self.step.output, InvocationOutput):
+            return None
+        return output.messages[0].text if output.messages else output.text
 
     @property
     def user_message(self) -> UserMessage | None:
         """The rendered user message, before guardrails and retrieval."""
-        for prompt in self.steps("prompt"):
-            for message in reversed(prompt.output.get("messages", ())):
+        for prompt in self.steps(PromptStep):
+            for message in reversed(prompt.output.messages):
                 if isinstance(message, UserMessage):
                     return message
         return None
 
-    def steps(self, kind: str) -> list[Step]:
+    def steps(self, kind: type[S]) -> list[S]:
         """Its own steps of one kind in start order, without those of nested invocations."""
-        return _in_start_order([s for s in self.step.walk(nested=False) if s.kind == kind])
+        own = (step for step in self.step.walk(nested=False) if isinstance(step, kind))
+        return sorted(own, key=lambda step: step.start.time)
 
     @property
-    def chat_calls(self) -> list[Step]:
+    def chat_calls(self) -> list[ChatStep]:
         """The service's own chat calls. Those of components, such as a judge, have a name."""
-        return [step for step in self.step.children if step.kind == "chat" and not step.name]
+        return [step for step in self.step.children_of(ChatStep) if not step.name]
 
     @property
-    def model_calls(self) -> list[Step]:
-        own = self.step.walk(nested=False)
-        return _in_start_order([step for step in own if step.kind in MODEL_CALL_KINDS])
+    def model_calls(self) -> list[ModelStep]:
+        return self.steps(ModelStep)
 
     @property
     def last_response(self) -> ChatResponse | None:
@@ -174,26 +209,27 @@ class Invocation:
 
     @property
     def model(self) -> str | None:
-        calls = self.chat_calls or [s for s in self.step.walk() if s.kind in ("chat", "decision")]
-        return calls[-1].input.get("model") if calls else self.step.input.get("model")
+        below = (s for s in self.step.walk() if isinstance(s, ChatStep | DecisionStep))
+        calls: Sequence[ModelStep] = self.chat_calls or list(below)
+        return calls[-1].input.model if calls else self.input.model
 
     @property
     def tool_executions(self) -> list[ToolExecution]:
-        return [ToolExecution.of(step) for step in self.steps("tool")]
+        return [ToolExecution.of(step) for step in self.steps(ToolStep)]
 
     @property
     def sources(self) -> tuple[Source, ...]:
-        return tuple(s for step in self.steps("retrieval") for s in step.output.get("sources", ()))
+        return tuple(s for step in self.steps(RetrievalStep) for s in step.output.sources)
 
     @property
     def verdicts(self) -> list[GuardrailVerdict]:
-        judged = [step for step in self.steps("guardrail") if step.status in ("ok", "failed")]
+        judged = [step for step in self.steps(GuardrailStep) if step.status in ("ok", "failed")]
         return [GuardrailVerdict.of(step) for step in judged]
 
     @property
     def nested(self) -> list[Invocation]:
         """The invocations that its tools, guardrails and retrievers started."""
-        return [Invocation(step) for step in self.steps("invocation")]
+        return [Invocation(step) for step in self.steps(InvocationStep)]
 
     @property
     def usage(self) -> Usage | None:
@@ -245,7 +281,3 @@ class Invocation:
 
 def _fields(value: object, *names: str) -> JsonObject:
     return {name: getattr(value, name) for name in names}
-
-
-def _in_start_order(steps: list[Step]) -> list[Step]:
-    return sorted(steps, key=lambda step: step.start.time)

@@ -3,11 +3,33 @@
 import hashlib
 import json
 import re
-from typing import Any, NoReturn, TypeAlias, cast
+from typing import Annotated, Any, NoReturn, TypeAlias, cast
+
+from msgspec import Meta
 
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
+# What a file may hold in a field. Beyond these bounds, sums and formats would overflow.
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=10**15)]
+Amount: TypeAlias = Annotated[float, Meta(ge=0, le=1e15)]
+Number: TypeAlias = Annotated[float, Meta(ge=-1e300, le=1e300)]
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
+
+
+class DataError(ValueError):
+    """JSON data is not what its place needs. The way to it is added as the error rises."""
+
+    def __init__(self, problem: str, *path: str | int) -> None:
+        super().__init__(problem)
+        self.path = path
+
+    def within(self, *keys: str | int) -> "DataError":
+        self.path = (*keys, *self.path)
+        return self
+
+    def __str__(self) -> str:
+        place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.path)
+        return f"{place.lstrip('.') or 'it'} {self.args[0]}"
 
 
 def to_json(value: object) -> Json:

@@ -15,11 +15,10 @@ from weakref import WeakKeyDictionary
 from workbench.core import forks, gate
 from workbench.core.jsondata import digest
 from workbench.core.messages import AiMessage, Message, ToolMessage
+from workbench.core.notes import LiteralNote
 from workbench.core.secrets import ENCODED_PLACEHOLDER, PLACEHOLDER, redact, shared_length
 from workbench.core.sources import Augmented
 
-NOTE = "literal"
-"""The kind of the note in which a trace keeps `marks`."""
 HELD_A_KEY = "masked"
 """True in the metadata of a document in which the index hid a key."""
 _MASK = re.compile(f"{re.escape(PLACEHOLDER)}|{ENCODED_PLACEHOLDER}")
@@ -52,7 +51,7 @@ def literal_marks(message: Message) -> list[str]:
 def remember(marks: object) -> None:
     """Take up marks that were stored."""
     with _lock:
-        for mark in marks if isinstance(marks, list) else ():
+        for mark in marks if isinstance(marks, list | tuple) else ():
             _marks.pop(str(mark), None)
             _marks[str(mark)] = None
         while len(_marks) > _MOST_MARKS:
@@ -123,7 +122,7 @@ def holds_mask(arguments: object) -> bool:
 def _vouch(marks: list[str]) -> None:
     if marks:
         remember(marks)
-        gate.note(NOTE, marks=marks)
+        gate.note(LiteralNote(tuple(marks)))
 
 
 def _steps() -> list[gate.OpenStep]:

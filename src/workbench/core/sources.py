@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
-from workbench.core.jsondata import JsonObject, without_blanks
+from workbench.core.jsondata import Count, JsonObject, Number, without_blanks
 from workbench.core.messages import Message, UserMessage
 
 _CITATION = re.compile(r"\[(\d{1,4}(?:\s*,\s*\d{1,4})*)\]")
@@ -19,9 +19,9 @@ class Source:
 
     text: str
     source: str = ""
-    score: float | None = None
-    line: int | None = None
-    page: int | None = None
+    score: Number | None = None
+    line: Count | None = None
+    page: Count | None = None
     heading: str | None = None
     metadata: JsonObject = field(default_factory=dict, hash=False)
 

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 
 from workbench.core.chat import Usage, total_usage
 from workbench.core.jsondata import JsonObject
-from workbench.core.steps import MODEL_CALL_KINDS, Step
+from workbench.core.steps import (
+    EmbeddingStep,
+    ModelStep,
+    ModerationStep,
+    ScoringStep,
+    Step,
+)
 
 
 @dataclass(frozen=True)
@@ -21,7 +27,7 @@ class Spent:
     @classmethod
     def by(cls, step: Step) -> Spent:
         """Return what this step took, without the steps below it."""
-        if step.kind not in MODEL_CALL_KINDS:
+        if not isinstance(step, ModelStep):
             return cls()
         usage, cost = step.usage, step.cost
         if usage is None and not _is_metered(step):
@@ -32,7 +38,7 @@ class Spent:
     def on(cls, *tops: Step) -> Spent:
         """Return what these steps took, with all that lies below them."""
         steps = (step for top in tops for step in (top, *top.walk()))
-        return sum((cls.by(step) for step in steps if step.kind in MODEL_CALL_KINDS), cls())
+        return sum((cls.by(step) for step in steps if isinstance(step, ModelStep)), cls())
 
     def __add__(self, other: Spent) -> Spent:
         costs = [cost for cost in (self.known_cost, other.known_cost) if cost is not None]
@@ -61,10 +67,10 @@ class Spent:
         return {"usage": self.usage and self.usage.as_json(), "cost": self.cost}
 
 
-def _is_metered(call: Step) -> bool:
+def _is_metered(call: ModelStep) -> bool:
     """Whether a call that reported no tokens has used some that no other step accounts for."""
-    if call.kind == "moderation" or any(step.kind in MODEL_CALL_KINDS for step in call.walk()):
+    if isinstance(call, ModerationStep) or any(isinstance(step, ModelStep) for step in call.walk()):
         return False
-    if call.kind in ("embedding", "scoring") and call.is_embedded:
+    if isinstance(call, EmbeddingStep | ScoringStep) and call.is_embedded:
         return False
     return call.status != "failed" or bool(call.pieces)  # a refused request is not billed

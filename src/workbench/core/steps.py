@@ -1,32 +1,57 @@
-"""The tree of steps that a list of events folds into."""
-
-from __future__ import annotations
+"""The tree of steps that a list of events folds into. Each kind of step is a class to match on."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias, TypeVar
 
+from workbench.core import payloads
 from workbench.core.chat import ChatRequest, ChatResponse, Usage
-from workbench.core.events import Channel, Ended, Event, Failure, Noted, Payload, Started, Streamed
+from workbench.core.events import Channel, Ended, Event, Failure, Noted, Started, Streamed
+from workbench.core.notes import Note
+from workbench.core.payloads import StepInput, StepOutput
 
 Status: TypeAlias = Literal["running", "ok", "failed", "cancelled"]
-MODEL_CALL_KINDS = frozenset({"chat", "embedding", "scoring", "moderation", "decision"})
+N = TypeVar("N", bound=Note)
+S = TypeVar("S", bound="Step")
+
+STEP_KINDS: dict[str, type["Step"]] = {}
 _BUILT_IN_MODELS = ("local", "all-MiniLM-L6-v2", "ms-marco-MiniLM-L6-v2")
 
 
-@dataclass(eq=False)
 class Step:
-    """One step, as far as its events have told."""
+    """One step, as far as its events have told. One from a later version has no other class."""
 
-    start: Started
-    parent: Step | None = field(repr=False)
-    place: str
-    """Its part of the address: `turn2` for a root, else as in `tool:add#1`."""
-    end: Ended | None = None
-    children: list[Step] = field(default_factory=list, repr=False)
-    notes: list[Noted] = field(default_factory=list, repr=False)
-    pieces: list[Streamed] = field(default_factory=list, repr=False)
+    input_type: ClassVar[type[StepInput]] = payloads.UnknownInput
+    no_output: ClassVar[StepOutput] = payloads.UnknownOutput()
+    input: StepInput
+    output: StepOutput
+
+    def __init_subclass__(cls) -> None:
+        if "output" in cls.__annotations__:
+            cls.input_type = cls.__annotations__["input"]
+            cls.no_output = cls.__annotations__["output"]()
+            STEP_KINDS[vars(cls.input_type)["kind"]] = cls
+
+    def __init__(self, start: Started, parent: "Step | None", place: str) -> None:
+        self.start = start
+        self.parent = parent
+        self.place = place
+        """Its part of the address: `turn2` for a root, else as in `tool:add#1`."""
+        self.input, self.output = start.input, self.no_output
+        self.end: Ended | None = None
+        self.children: list[Step] = []
+        self.notes: list[Noted] = []
+        self.pieces: list[Streamed] = []
+
+    @staticmethod
+    def of(start: Started, parent: "Step | None" = None, place: str = "") -> "Step":
+        return step_class(start.input)(start, parent, place)
+
+    def finish(self, end: Ended) -> None:
+        self.end, self.output = end, end.output
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.address} {self.status}>"
 
     @property
     def id(self) -> str:
@@ -34,19 +59,12 @@ class Step:
 
     @property
     def kind(self) -> str:
-        return self.start.kind
+        """Its kind as addresses and files spell it. To tell kinds apart, match on the class."""
+        return self.input.kind
 
     @property
     def name(self) -> str:
         return self.start.name
-
-    @property
-    def input(self) -> Payload:
-        return self.start.input
-
-    @property
-    def output(self) -> Payload:
-        return self.end.output if self.end else {}
 
     @property
     def status(self) -> Status:
@@ -70,40 +88,18 @@ class Step:
         return f"{self.parent.address}/{self.place}" if self.parent else self.place
 
     @property
-    def root(self) -> Step:
+    def root(self) -> "Step":
         return self.parent.root if self.parent else self
-
-    @property
-    def request(self) -> ChatRequest | None:
-        return self.input.get("request")
-
-    @property
-    def response(self) -> ChatResponse | None:
-        return self.output.get("response")
 
     @property
     def usage(self) -> Usage | None:
         """The tokens of this step alone, if it is a model call that reported them."""
-        if response := self.response:
-            return response.usage
-        reported = self.output.get("usage") if self.kind in MODEL_CALL_KINDS else None
-        return Usage.from_json(reported) if reported else None
+        return None
 
     @property
     def cost(self) -> float | None:
         """In US dollars, if it is a model call whose price is known."""
-        if self.kind not in MODEL_CALL_KINDS:
-            return None
-        cost = self.response.cost if self.response else self.output.get("cost")
-        return 0.0 if cost is None and self.is_embedded else cost
-
-    @property
-    def is_embedded(self) -> bool:
-        """Whether its model ran in the process. Traces tell that by the name and the address."""
-        name = str(self.input.get("model"))
-        if not (name in _BUILT_IN_MODELS or name.startswith("hf:") or name.endswith(".gguf")):
-            return False
-        return not any(str(step.input.get("url")).startswith("https:") for step in self.children)
+        return None
 
     @property
     def seconds_to_first_token(self) -> float | None:
@@ -112,10 +108,13 @@ class Step:
     def streamed(self, channel: Channel = "text") -> str:
         return "".join(piece.text for piece in self.pieces if piece.channel == channel)
 
-    def noted(self, kind: str) -> list[Payload]:
-        return [note.data for note in self.notes if note.kind == kind]
+    def noted(self, kind: type[N]) -> list[N]:
+        return [event.note for event in self.notes if isinstance(event.note, kind)]
 
-    def walk(self, *, nested: bool = True) -> Iterator[Step]:
+    def children_of(self, kind: type[S]) -> list[S]:
+        return [child for child in self.children if isinstance(child, kind)]
+
+    def walk(self, *, nested: bool = True) -> Iterator["Step"]:
         """Yield the steps below this one, depth first.
 
         With `nested=False`, a nested invocation is yielded but not entered.
@@ -124,8 +123,162 @@ class Step:
         while waiting:
             step = waiting.pop()
             yield step
-            if nested or step.kind != "invocation":
+            if nested or not isinstance(step, InvocationStep):
                 waiting.extend(reversed(step.children))
+
+
+def step_class(input: StepInput) -> type[Step]:
+    return STEP_KINDS.get(input.kind, Step)
+
+
+class ModelStep(Step):
+    """A call to a model of any kind."""
+
+    input: payloads.ModelInput
+
+    @property
+    def usage(self) -> Usage | None:
+        return self._priced.usage if self._priced else None
+
+    @property
+    def cost(self) -> float | None:
+        cost = self._priced.cost if self._priced else None
+        return 0.0 if cost is None and self.is_embedded else cost
+
+    @property
+    def is_embedded(self) -> bool:
+        """Whether its model ran in the process. Traces tell that by the name and the address."""
+        name = self.input.model
+        if not (name in _BUILT_IN_MODELS or name.startswith("hf:") or name.endswith(".gguf")):
+            return False
+        return not any(sent.input.url.startswith("https:") for sent in self.children_of(HttpStep))
+
+    @property
+    def _priced(self) -> payloads.PricedOutput | ChatResponse | None:
+        return self.output if isinstance(self.output, payloads.PricedOutput) else None
+
+
+class CallStep(Step):
+    """A call of the user's own code, which may have side effects."""
+
+    input: payloads.CallInput
+
+
+class TransportStep(Step):
+    """How a model call was carried out. Reruns do not compare these."""
+
+
+class InvocationStep(Step):
+    input: payloads.InvocationInput
+    output: payloads.InvocationOutput
+
+
+class PromptStep(Step):
+    input: payloads.PromptInput
+    output: payloads.PromptOutput
+
+
+class ClockStep(Step):
+    input: payloads.ClockInput
+    output: payloads.ClockOutput
+
+
+class MemoryStep(Step):
+    """Named `read` or `write`."""
+
+    input: payloads.MemoryInput
+    output: payloads.MemoryOutput
+
+
+class GuardrailStep(Step):
+    input: payloads.GuardrailInput
+    output: payloads.GuardrailOutput
+
+
+class RetrievalStep(Step):
+    input: payloads.RetrievalInput
+    output: payloads.RetrievalOutput
+
+
+class RetrieverStep(Step):
+    input: payloads.RetrieverInput
+    output: payloads.RetrieverOutput
+
+
+class ChatStep(ModelStep):
+    """A service's own call has no name. That of a component is named for its purpose."""
+
+    input: payloads.ChatInput
+    output: payloads.ChatOutput
+
+    @property
+    def request(self) -> ChatRequest:
+        return self.input.request
+
+    @property
+    def response(self) -> ChatResponse | None:
+        return self.output.response
+
+    @property
+    def _priced(self) -> ChatResponse | None:
+        return self.response
+
+
+class EmbeddingStep(ModelStep):
+    input: payloads.EmbeddingInput
+    output: payloads.EmbeddingOutput
+
+
+class ScoringStep(ModelStep):
+    input: payloads.ScoringInput
+    output: payloads.ScoringOutput
+
+
+class ModerationStep(ModelStep):
+    input: payloads.ModerationInput
+    output: payloads.ModerationOutput
+
+
+class DecisionStep(ModelStep):
+    input: payloads.DecisionInput
+    output: payloads.DecisionOutput
+
+
+class ToolStep(CallStep):
+    input: payloads.ToolInput
+    output: payloads.ToolOutput
+
+
+class FunctionStep(CallStep):
+    """A function that a template or a kernel calls, or an agent with side effects."""
+
+    input: payloads.FunctionInput
+    output: payloads.FunctionOutput
+
+
+class ApprovalStep(Step):
+    input: payloads.ApprovalInput
+    output: payloads.ApprovalOutput
+
+
+class AgentStep(Step):
+    input: payloads.AgentInput
+    output: payloads.AgentOutput
+
+
+class HumanStep(Step):
+    input: payloads.HumanInput
+    output: payloads.HumanOutput
+
+
+class HttpStep(TransportStep):
+    input: payloads.HttpInput
+    output: payloads.HttpOutput
+
+
+class InferenceStep(TransportStep):
+    input: payloads.InferenceInput
+    output: payloads.InferenceOutput
 
 
 class StepTree:
@@ -148,7 +301,7 @@ class StepTree:
                 case Streamed():
                     step.pieces.append(event)
                 case Ended():
-                    step.end = event
+                    step.finish(event)
                 case Noted():
                     step.notes.append(event)
         return step
@@ -156,11 +309,11 @@ class StepTree:
     def _start(self, event: Started) -> Step:
         parent = self.steps.get(event.parent) if event.parent else None
         if parent is None:
-            step = Step(event, None, f"turn{len(self.roots) + 1}")
+            step = Step.of(event, None, f"turn{len(self.roots) + 1}")
             self.roots.append(step)
         else:
             label = f"{event.kind}:{event.name}" if event.name else event.kind
-            step = Step(event, parent, f"{label}#{self._occurrences[parent.id, label]}")
+            step = Step.of(event, parent, f"{label}#{self._occurrences[parent.id, label]}")
             self._occurrences[parent.id, label] += 1
             parent.children.append(step)
         self.steps[step.id] = step

@@ -2,64 +2,66 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from workbench.core.events import Noted
+from msgspec import UNSET
+
 from workbench.core.jsondata import Json
+from workbench.core.notes import ScopeNote
 from workbench.core.spending import Spent
-from workbench.core.steps import Step
+from workbench.core.steps import AgentStep, DecisionStep, InvocationStep, Step
 from workbench.core.text import one_line
 from workbench.display.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.display.lines import Line
+from workbench.display.steps import value_text
 
 WORKFLOWS = frozenset({"sequence", "parallel", "map", "loop", "conditional", "supervisor"})
-SKIPPED = ("○ ", "dim")
 _BAR_CELLS = 20
 _MOST_OPTIONS = 6
 _WIDEST_LABEL = 18
 
 
 def is_workflow(step: Step) -> bool:
-    return step.kind == "agent" and step.input.get("type") in WORKFLOWS
+    return isinstance(step, AgentStep) and step.input.type in WORKFLOWS
 
 
 def is_agent_itself(step: Step) -> bool:
     """Whether this is the one invocation that a service or decision agent consists of."""
     above = step.parent
-    if step.kind != "invocation" or above is None or above.kind != "agent":
+    if not (isinstance(step, InvocationStep) and isinstance(above, AgentStep)):
         return False
-    return above.input.get("type") in ("service", "decision")
+    return above.input.type in ("service", "decision")
 
 
-def title(step: Step) -> Line:
+def title(step: AgentStep) -> Line:
     """The agent's name, and what sets this run of it apart."""
     given = step.input
-    kind = given.get("type") if is_workflow(step) and given.get("type") != step.name else None
-    places = [f"{word} {given[word]}" for word in ("round", "item", "attempt") if word in given]
-    tags = ", ".join(filter(None, [kind, *places, given.get("background") and "background"]))
-    name = (one_line(step.name, 60), "dim" if "skipped" in step.output else "bold")
+    kind = given.type if is_workflow(step) and given.type != step.name else None
+    numbers = {"round": given.round, "item": given.item, "attempt": given.attempt}
+    places = [f"{word} {number}" for word, number in numbers.items() if number is not None]
+    tags = ", ".join(filter(None, [kind, *places, "background" * given.background]))
+    name = (one_line(step.name, 60), "dim" if step.output.skipped else "bold")
     return [name, (f" {tags}", "dim")] if tags else [name]
 
 
-def outcome(step: Step, width: int = 240) -> Line:
+def outcome(step: AgentStep, width: int = 240) -> Line:
     """What came of the agent. A workflow's answer and error show at the member that gave them."""
-    if reason := step.output.get("skipped"):
+    if reason := step.output.skipped:
         return [(f"  skipped: {one_line(reason, width)}", "dim")]
     if step.error:
         inherited = any(child.error == step.error for child in step.children if is_workflow(step))
         return [] if inherited else [(" → ", "dim"), (one_line(step.error.message, width), "red")]
-    key = step.input.get("output_key")
-    if "value" not in step.output or (is_workflow(step) and not key):
+    key = step.input.output_key
+    if step.output.value is UNSET or (is_workflow(step) and not key):
         return []
     named = [(one_line(key, 40), "cyan"), (" = ", "dim")] if key else []
-    return [(" → ", "dim"), *named, (value_text(step.output["value"], width), "")]
+    return [(" → ", "dim"), *named, (value_text(step.output.value, width), "")]
 
 
-def figures(step: Step) -> str:
+def figures(step: AgentStep) -> str:
     """Its tokens, cost and time, with those of its members."""
-    if "skipped" in step.output:
+    if step.output.skipped:
         return ""
     spent = Spent.on(step)
     parts = [
@@ -70,51 +72,21 @@ def figures(step: Step) -> str:
     return " · ".join(filter(None, parts))
 
 
-def value_text(value: Json, width: int = 240) -> str:
-    """A value on one line. Of a decision's answer, only the pick and its probability."""
-    if isinstance(value, dict) and value.keys() == {"value", "response"}:
-        value = value["value"]
-    if isinstance(value, dict) and len(value) == 2 and "distribution" in value:
-        pick = next(item for key, item in value.items() if key != "distribution")
-        pick = ("yes" if pick else "no") if isinstance(pick, bool) else str(pick)
-        shares = value["distribution"]
-        share = shares.get(pick) if isinstance(shares, dict) else None
-        return one_line(f"{pick} ({share:.2f})" if isinstance(share, float) else pick, width)
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return one_line(text, width) or '""'
-
-
-def note_line(step: Step, note: Noted) -> Line | None:
-    data = note.data
-    match note.kind:
-        case "scope" if data["key"] != step.input.get("output_key"):
-            key, value = one_line(data["key"], 40), value_text(data.get("value"), 100)
-            return [("≔ ", "dim"), (key, "cyan"), (" = ", "dim"), (value, "")]
-        case "exit":
-            return [(f"↳ ended: {one_line(str(data.get('reason')), 200)}", "dim")]
-        case "recovered" if data.get("action") == "retry":
-            return [(f"↻ a handler retries {one_line(step.name, 60)}", "yellow")]
-        case "recovered":
-            reason = one_line(str(data.get("reason")), 200)
-            return [(f"↻ a handler answers for {one_line(step.name, 60)}: {reason}", "yellow")]
-    return None
-
-
-def decision_lines(step: Step) -> Iterator[Line]:
+def decision_lines(step: DecisionStep) -> Iterator[Line]:
     """Each question, with a bar an option. A threshold is a mark on the bar for yes."""
-    answers = step.output.get("answers", {})
-    for question in step.input.get("questions", ()):
-        if (answer := answers.get(question["name"])) is None:
+    answers = step.output.answers or {}
+    for question in step.input.questions:
+        if (answer := answers.get(question.name)) is None:
             continue
-        yield [("? ", "blue"), (one_line(question.get("text", question["name"]), 200), "dim")]
-        shares = answer.get("probabilities")
+        yield [("? ", "blue"), (one_line(question.text, 200), "dim")]
+        shares = answer.probabilities
         if not shares:
-            yield [(f"  {one_line(answer['label'])}", ""), ("  no probabilities", "dim")]
-        elif question.get("kind") == "yes_no" and "yes" in shares:
-            yield _yes_bar(shares["yes"], step.input.get("thresholds", {}).get(question["name"]))
+            yield [(f"  {one_line(answer.label)}", ""), ("  no probabilities", "dim")]
+        elif question.kind == "yes_no" and "yes" in shares:
+            yield _yes_bar(shares["yes"], (step.input.thresholds or {}).get(question.name))
         else:
-            in_order = {o: shares[o] for o in question.get("options", ()) if o in shares}
-            yield from _option_bars(in_order | shares, answer["label"])
+            in_order = {o: shares[o] for o in question.options if o in shares}
+            yield from _option_bars({**in_order, **shares}, answer.label)
 
 
 def _yes_bar(share: float, threshold: float | None) -> Line:
@@ -172,15 +144,15 @@ def scope_entries(turn: Step) -> list[ScopeEntry]:
     """The scope of each system in the turn, as far as its events have told."""
     entries: list[ScopeEntry] = []
     for system in (turn, *turn.walk()):
-        if system.kind != "invocation" or all(c.kind != "agent" for c in system.children):
+        if not (isinstance(system, InvocationStep) and system.children_of(AgentStep)):
             continue
-        given = system.input.get("arguments", {})
+        given = system.input.arguments
         by_key = {key: ScopeEntry(key, value, system) for key, value in given.items()}
         own = system.walk(nested=False)
-        writes = [(note, step) for step in own for note in step.notes if note.kind == "scope"]
-        for note, step in sorted(writes, key=lambda write: write[0].time):
-            key = note.data["key"]
-            number = by_key[key].writes + 1 if key in by_key else 1
-            by_key[key] = ScopeEntry(key, note.data.get("value"), step, number, note.time)
+        noted = sorted(((e, step) for step in own for e in step.notes), key=lambda n: n[0].time)
+        for event, step in noted:
+            if isinstance(write := event.note, ScopeNote):
+                number = by_key[write.key].writes + 1 if write.key in by_key else 1
+                by_key[write.key] = ScopeEntry(write.key, write.value, step, number, event.time)
         entries += by_key.values()
     return entries

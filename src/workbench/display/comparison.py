@@ -13,7 +13,8 @@ from workbench.core.steps import Step
 from workbench.core.text import one_line
 from workbench.display import figures
 from workbench.display.diff import render_side
-from workbench.display.plain import answer_text, call_text
+from workbench.display.plain import answer_text
+from workbench.display.steps import call_text, step_view
 from workbench.traces.changes import Change
 from workbench.traces.diff import StepDiff, Totals
 
@@ -45,7 +46,7 @@ def _facts(step: Step) -> Iterator[tuple[str, str | None]]:
     request = turn.chat_calls[-1].request if turn.chat_calls else None
     messages = request.messages if request else ()
     asked = turn.user_message
-    yield "message", asked.text if asked else call_text(turn.name, step.input.get("arguments"))
+    yield "message", asked.text if asked else step_view(step, 100).call
     yield "system", "\n".join(m.text for m in messages if isinstance(m, SystemMessage))
     yield "model", turn.model
     settings = request.settings.as_json() if request else {}

@@ -9,10 +9,11 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from workbench.core.notes import WarningNote
 from workbench.core.steps import Step
 from workbench.core.text import one_line, printable
 from workbench.display import figures
-from workbench.display.outline import gist
+from workbench.display.steps import step_view
 from workbench.traces.changes import Change, Mark
 from workbench.traces.diff import StepDiff, Totals, TraceDiff
 
@@ -55,7 +56,9 @@ def render_step(
     sign, style = _SIGNS[step.state]
     heading = Text.assemble((f"{sign} ", style), (one_line(step.address, 200), "bold"))
     if step.state in ("added", "removed"):
-        heading.append(f"  {step.state}", style).append(f"  {gist(step.step, 100)}".rstrip())
+        heading.append(f"  {step.state}", style).append(
+            f"  {step_view(step.step, 100).summary}".rstrip()
+        )
     lines: list[Text] = []
     carried = []
     for change in step.changes:
@@ -119,9 +122,7 @@ def render_check(diff: TraceDiff) -> RenderableType:
     if first := diff.first:
         heading = Text.assemble(("✗ ", "red"), f"Differs at {one_line(first.address, 200)}\n")
         steps = [first.after, *first.after.walk()] if first.after else []
-        warnings = [
-            one_line(w.get("message", ""), 300) for step in steps for w in step.noted("warning")
-        ]
+        warnings = [one_line(w.message, 300) for step in steps for w in step.noted(WarningNote)]
         return Group(heading, render_step(first), *(Text(f"! {w}", "yellow") for w in warnings))
     counts = f"{figures.plural(len(diff.turns), 'turn')}, {figures.plural(len(diff.steps), 'step')}"
     lines = [Text.assemble(("✓ ", "green"), f"Same as recorded: {counts}.")]

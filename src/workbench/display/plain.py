@@ -6,20 +6,24 @@ import json
 from collections.abc import Iterable, Iterator
 
 from workbench.core.events import Event, Noted
-from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecution
-from workbench.core.jsondata import Json
-from workbench.core.steps import Step, StepTree
+from workbench.core.invocation import GuardrailVerdict, Invocation
+from workbench.core.steps import (
+    AgentStep,
+    DecisionStep,
+    GuardrailStep,
+    InvocationStep,
+    RetrievalStep,
+    Step,
+    StepTree,
+    ToolStep,
+)
 from workbench.core.text import one_line
 from workbench.display import agents
 from workbench.display.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.display.lines import Line, Printer
+from workbench.display.steps import note_line, step_view
 
-_MARKS = {
-    "ok": ("✓ ", "green"),
-    "failed": ("✗ ", "red"),
-    "cancelled": ("■ ", "yellow"),
-    "running": ("■ ", "yellow"),
-}
+_SHOWN = (ToolStep, RetrievalStep, GuardrailStep, AgentStep, InvocationStep, DecisionStep)
 
 
 def print_trace(events: Iterable[Event], printer: Printer) -> None:
@@ -34,8 +38,8 @@ def turn_lines(invocation: Invocation) -> Iterator[Line]:
         for attachment in asked.attachments:
             yield [(f"  + {one_line(attachment.name or attachment.media_type)}", "dim")]
     else:
-        call = call_text(invocation.name, invocation.step.input.get("arguments", {}))
-        yield [("run  ", "bold cyan"), (call, "")]
+        view = step_view(invocation.step, 100)
+        yield [("run  ", "bold cyan"), (view.call or view.label, "")]
     yield from _history(invocation.step)
     if (answer := answer_text(invocation)) is not None:
         yield [("assistant  ", "bold magenta"), (answer, "")]
@@ -67,72 +71,55 @@ def closing_lines(invocation: Invocation) -> Iterator[Line]:
     yield [("  " + " · ".join(filter(None, figures)), "dim")]
 
 
-def call_text(name: str, arguments: Json, width: int = 100) -> str:
-    if isinstance(arguments, dict):
-        pairs = (f"{key}={json.dumps(item, ensure_ascii=False)}" for key, item in arguments.items())
-        arguments = ", ".join(pairs)
-    return f"{one_line(name)}({one_line(str(arguments or ''), width)})"
-
-
 def step_lines(step: Step) -> list[Line]:
     """What is worth a line of a step that has ended: nothing, for most."""
-    indent = _indent(step)
-    mark = _MARKS[step.status]
+    if not isinstance(step, _SHOWN) or agents.is_agent_itself(step):
+        return []
+    indent, view = _indent(step), step_view(step, 200)
     took = (f"  {duration(step.seconds)}" + " (recorded)" * step.reused, "dim")
-    match step.kind:
-        case "tool":
-            ran = ToolExecution.of(step)
-            result = one_line(ran.result or "did not finish", 200)
-            return [
-                [indent, mark, (call_text(ran.name, ran.arguments), ""), (f" → {result}", ""), took]
-            ]
-        case "retrieval" if step.status == "ok":
-            sources = step.output.get("sources", ())
+    gave = (f" → {view.outcome}" if view.outcome else "", "")
+    match step:
+        case ToolStep():
+            gave = gave if step.end else (" → did not finish", "")
+            return [[indent, view.sign, (view.call, ""), gave, took]]
+        case RetrievalStep(status="ok"):
+            sources = step.output.sources
             places = [f"[{n}] {one_line(item.location)}" for n, item in enumerate(sources, 1)]
             found = f"▸ {plural(len(sources), 'source')}" if sources else "▸ no sources"
             return [[indent, (found, "blue"), ("".join(f"  {place}" for place in places), "dim")]]
-        case "guardrail" if step.status in ("ok", "failed"):
-            return [[indent, *_verdict(GuardrailVerdict.of(step))]]
-        case "agent":
-            return _agent_lines(step)
-        case "invocation" if step.parent and not agents.is_agent_itself(step):
-            return [[indent, mark, (one_line(step.name), "bold"), (_outcome(step), ""), took]]
-        case "decision" if not (step.parent and agents.is_agent_itself(step.parent)):
+        case GuardrailStep(status="ok" | "failed"):
+            return [[indent, view.sign, *_verdict(GuardrailVerdict.of(step))]]
+        case AgentStep():
+            return [[indent, view.sign, *_agent_line(step)], *_own_decisions(step)]
+        case InvocationStep() if step.parent:
+            return [[indent, view.sign, (view.name, "bold"), gave, took]]
+        case DecisionStep() if not (step.parent and agents.is_agent_itself(step.parent)):
             return [[indent, *line] for line in agents.decision_lines(step)]
     return []
 
 
 def opening_lines(step: Step) -> list[Line]:
     """What is worth a line of a step that has only started."""
-    return [[_indent(step), ("▸ ", "blue"), *agents.title(step)]] * agents.is_workflow(step)
+    if isinstance(step, AgentStep) and agents.is_workflow(step):
+        return [[_indent(step), ("▸ ", "blue"), *agents.title(step)]]
+    return []
 
 
-def _agent_lines(step: Step) -> list[Line]:
-    mark = agents.SKIPPED if "skipped" in step.output else _MARKS[step.status]
+def _agent_line(step: AgentStep) -> Line:
     took = [(f"  {figures}", "dim")] if (figures := agents.figures(step)) else []
-    lines = [[_indent(step), mark, *agents.title(step), *agents.outcome(step, 100), *took]]
-    for own in filter(agents.is_agent_itself, step.children):
-        for decision in own.children:
-            lines += [[_indent(own), *line] for line in agents.decision_lines(decision)]
-    return lines
+    return [*agents.title(step), *agents.outcome(step, 100), *took]
 
 
-def note_lines(step: Step, note: Noted) -> list[Line]:
-    data = note.data
-    match note.kind:
-        case "warning":
-            text = f"! {data.get('message')}"
-        case "adapted":
-            text = f"! the server refused {data.get('parameter')}: {data.get('change')}"
-        case "retry":
-            text = f"↻ asking again: {data.get('reason')}"
-        case "hook":
-            paths = ", ".join(str(change.get("path")) for change in data.get("changes", ()))
-            text = f"⚑ the hook {data.get('hook')} changed {paths}"
-        case _:
-            line = agents.note_line(step, note)
-            return [[_indent(step), ("  ", ""), *line]] if line else []
-    return [[_indent(step), (one_line(text, 300), "yellow")]]
+def _own_decisions(agent: AgentStep) -> Iterator[Line]:
+    for own in filter(agents.is_agent_itself, agent.children):
+        for decision in own.children_of(DecisionStep):
+            yield from ([_indent(own), *line] for line in agents.decision_lines(decision))
+
+
+def note_lines(step: Step, event: Noted) -> list[Line]:
+    line = note_line(step, event.note)
+    below = "  " * isinstance(step, AgentStep)
+    return [[_indent(step), (below, ""), *line]] if line else []
 
 
 def _history(root: Step) -> Iterator[Line]:
@@ -148,26 +135,22 @@ def _history(root: Step) -> Iterator[Line]:
 def _verdict(verdict: GuardrailVerdict) -> Line:
     name = one_line(verdict.name)
     if verdict.outcome == "pass":
-        return [_MARKS["ok"], (f"{name} passed", "dim")]
+        return [(f"{name} passed", "dim")]
     reason = f": {one_line(verdict.message, 200)}" if verdict.message else ""
     if verdict.outcome == "rewrite":
-        return [_MARKS["ok"], (f"{name} rewrote the {verdict.stage}{reason}", "")]
+        return [(f"{name} rewrote the {verdict.stage}{reason}", "")]
     return [
-        _MARKS["failed"],
         (f"{name} rejected ", ""),
         (f"“{one_line(verdict.text, 60)}”", "dim"),
         (reason, ""),
     ]
 
 
-def _outcome(step: Step) -> str:
-    text = step.error.message if step.error else answer_text(Invocation(step))
-    return f" → {one_line(text, 100)}" if text else ""
-
-
 def _indent(step: Step) -> tuple[str, str]:
     depth, above = 1, step.parent
     while above and above.parent:
-        depth += above.kind in ("invocation", "agent", "tool") and not agents.is_agent_itself(above)
+        depth += isinstance(
+            above, InvocationStep | AgentStep | ToolStep
+        ) and not agents.is_agent_itself(above)
         above = above.parent
     return "  " * depth, ""

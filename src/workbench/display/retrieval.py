@@ -13,8 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from workbench.core.errors import FileError
+from workbench.core.payloads import IndexSearch
 from workbench.core.sources import Source
-from workbench.core.steps import Step
+from workbench.core.steps import RetrievalStep
 from workbench.core.text import one_line, printable
 from workbench.display.figures import UNKNOWN, bar, plural
 from workbench.rag.documents.listing import Folders
@@ -49,7 +50,7 @@ def list_sources(sources: Sequence[Source]) -> RenderableType:
     return Group(*blocks)
 
 
-def explain(retrieval: Step, answer: str = "") -> RenderableType:
+def explain(retrieval: RetrievalStep, answer: str = "") -> RenderableType:
     """Show the queries, every candidate's places, and which sources `answer` cites."""
     return Group(*_parts(Explanation.of(retrieval, answer), bool(answer)))
 
@@ -86,25 +87,23 @@ def _parts(explanation: Explanation, answered: bool) -> Iterator[RenderableType]
 
 
 def _facts(search: Search) -> Iterator[RenderableType]:
-    facts = search.facts
-    passages, documents, waiting, skipped = (
-        value if isinstance(value := facts.get(key), int) else 0
-        for key in ("passages", "documents", "unembedded", "skipped")
-    )
+    facts = search.facts or IndexSearch()
+    passages, documents = facts.passages or 0, facts.documents or 0
+    waiting, skipped = facts.unembedded, facts.skipped or 0
     searched = one_line(search.retriever)
-    if method := _METHODS.get(str(facts.get("method"))):
+    if method := _METHODS.get(facts.method):
         sizes = f"{plural(documents, 'file')}, {plural(passages, 'passage')}"
-        if facts.get("filter"):
+        if facts.filter:
             sizes = f"{plural(documents, 'file')} that the filter admits"
         searched += f" ({sizes}) by {method}"
     if waiting:
         searched += f"; {waiting:,} still to embed"
     yield _fact("Searched", searched)
-    if isinstance(words := facts.get("words"), list):
-        yield _fact("Words", one_line(" ".join(map(str, words)), 400))
-    if isinstance(filter := facts.get("filter"), dict):
+    if facts.words:
+        yield _fact("Words", one_line(" ".join(facts.words), 400))
+    if filter := facts.filter:
         yield _fact("Filter", one_line(", ".join(f"{k} = {v}" for k, v in filter.items()), 400))
-    if isinstance(first := facts.get("first_skipped"), dict):
+    if first := facts.first_skipped:
         lines = [one_line(f"{name}: {reason}", 200) for name, reason in first.items()]
         if skipped > len(lines):
             lines.append(f"and {skipped - len(lines):,} more, which `workbench index` lists")
@@ -127,7 +126,7 @@ class _Candidates:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         candidates = self.search.candidates
-        method = self.search.facts.get("method")
+        method = self.search.facts and self.search.facts.method
         stages = {
             "keyword": method in ("fused", "keyword"),
             "vector": method in ("fused", "vector"),

@@ -10,8 +10,8 @@ from typing import ClassVar, TypeVar, cast
 from workbench.core import gate
 from workbench.core.errors import DeclarationError, GuardrailError, ReplayError
 from workbench.core.invocation import GuardrailVerdict
-from workbench.core.jsondata import without_blanks
 from workbench.core.messages import UserMessage
+from workbench.core.payloads import GuardrailInput, GuardrailOutput
 from workbench.core.running import call_user
 from workbench.guardrails.parts import Rendered
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
@@ -165,8 +165,8 @@ class GuardrailChain:
 
 
 async def _ask(guardrail: Guardrail, name: str, request: GuardrailRequest) -> Verdict:
-    input = {"stage": request.stage, "attempt": request.attempt, "messages": (request.message,)}
-    with gate.span("guardrail", name, input | without_blanks(part=request.part)) as step:
+    input = GuardrailInput(request.stage, request.attempt, (request.message,), request.part)
+    with gate.span(input, name) as step:
         answer = await call_user(guardrail, request)
         verdict = Verdict.ok() if answer is None else answer
         if not isinstance(verdict, Verdict):
@@ -175,5 +175,5 @@ async def _ask(guardrail: Guardrail, name: str, request: GuardrailRequest) -> Ve
             )
         if request.stage == "input" and verdict.outcome in ("retry", "reprompt"):
             verdict = Verdict("fatal", verdict.message)  # there is no answer to ask for again
-        step.output = without_blanks(**vars(verdict))
+        step.output = GuardrailOutput(**vars(verdict))
         return verdict

@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from workbench.core import gate
 from workbench.core.errors import ArgumentError, DeclarationError
-from workbench.core.events import Payload
 from workbench.core.messages import Message, UserMessage
+from workbench.core.payloads import MemoryInput, MemoryOutput
 from workbench.core.running import in_thread
 from workbench.core.tokens import estimate_message_tokens
 from workbench.memory.queue import turn_on
@@ -156,10 +156,10 @@ class TurnMemory:
         def before(stored: Sequence[Message]) -> tuple[Message, ...]:
             return self._memory._fitting((*stored, message))[:-1]
 
-        async def read(step: gate.OpenStep) -> Payload:
-            return {"messages": before(await self._off_loop(lambda: self._memory.messages))}
+        async def read(step: gate.OpenStep) -> MemoryOutput:
+            return MemoryOutput(before(await self._off_loop(lambda: self._memory.messages)))
 
-        return before((await gate.perform("memory", "read", {}, read))["messages"])
+        return before((await gate.perform(MemoryInput(), read, "read")).messages or ())
 
     async def checkpoint(self, turn: Sequence[Message]) -> None:
         """Save what the next turn is to be told, should this one never reach `commit`."""
@@ -175,11 +175,11 @@ class TurnMemory:
             else:
                 self._memory.add(*turn)
 
-        async def write(step: gate.OpenStep) -> Payload:
+        async def write(step: gate.OpenStep) -> MemoryOutput:
             await self._off_loop(add)
-            return {}
+            return MemoryOutput()
 
-        await gate.perform("memory", "write", {"messages": tuple(turn)}, write)
+        await gate.perform(MemoryInput(tuple(turn)), write, "write")
 
     async def _off_loop(self, work: Callable[[], T]) -> T:
         if isinstance(self._memory._store, InMemoryStore):

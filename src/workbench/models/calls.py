@@ -8,9 +8,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from workbench.core import gate
-from workbench.core.chat import ChatRequest, ChatResponse, Usage
-from workbench.core.events import Event, Listener, Payload, Streamed
-from workbench.core.jsondata import JsonObject, without_blanks
+from workbench.core.chat import ChatRequest, ChatResponse
+from workbench.core.events import Event, Listener, Streamed
+from workbench.core.payloads import (
+    ChatInput,
+    ChatOutput,
+    EmbeddingInput,
+    EmbeddingOutput,
+    ModerationInput,
+    ModerationOutput,
+    ScoringInput,
+    ScoringOutput,
+)
 from workbench.models.enforcement import check_tool_choice, enforce_tool_choice
 from workbench.models.protocols import (
     ChatModel,
@@ -35,55 +44,50 @@ async def call_chat(
         check_tool_choice(defaults.tool_choice, has_tools=True)  # it is for the calls with tools
         request = replace(request, settings=defaults | request.settings)
 
-    async def ask(step: gate.OpenStep) -> Payload:
+    async def ask(step: gate.OpenStep) -> ChatOutput:
         response = await model.chat(request, step)
         if not step.has_streamed("text"):  # a model need not stream
             step.text(response.message.text)
         enforce_tool_choice(model.name, request, response)
-        return {"response": response}
+        return ChatOutput(response)
 
-    input = {"model": model.name, "attempt": attempt, "request": request}
+    input = ChatInput(model.name, attempt, request)
     listeners = (_own_text_to(on_text),) if on_text else ()
-    output = await gate.perform("chat", purpose, input, ask, listeners=listeners)
-    response: ChatResponse = output["response"]
-    return response
+    output = await gate.perform(input, ask, purpose, listeners=listeners)
+    assert output.response
+    return output.response
 
 
 async def call_embedding(model: EmbeddingModel, texts: Sequence[str]) -> list[list[float]]:
     """Embed `texts`. The vectors are recorded as base64 of little-endian 32-bit floats."""
 
-    async def embed(step: gate.OpenStep) -> Payload:
+    async def embed(step: gate.OpenStep) -> EmbeddingOutput:
         made = await model.embed(texts)
         packed = [struct.pack(f"<{len(vector)}f", *vector) for vector in made.vectors]
         vectors = [base64.b64encode(data).decode() for data in packed]
-        return {"vectors": vectors, **_spent(made.usage, made.cost)}
+        return EmbeddingOutput(made.usage, made.cost, tuple(vectors))
 
-    output = await gate.perform("embedding", "", {"model": model.name, "texts": list(texts)}, embed)
-    unpacked = map(base64.b64decode, output["vectors"])
+    output = await gate.perform(EmbeddingInput(model.name, tuple(texts)), embed)
+    unpacked = map(base64.b64decode, output.vectors or ())
     return [list(struct.unpack(f"<{len(data) // 4}f", data)) for data in unpacked]
 
 
 async def call_scoring(model: ScoringModel, query: str, texts: Sequence[str]) -> list[float]:
-    async def score(step: gate.OpenStep) -> Payload:
+    async def score(step: gate.OpenStep) -> ScoringOutput:
         made = await model.score(query, texts)
-        return {"scores": [float(score) for score in made.scores], **_spent(made.usage, made.cost)}
+        return ScoringOutput(made.usage, made.cost, tuple(map(float, made.scores)))
 
-    input = {"model": model.name, "query": query, "texts": list(texts)}
-    return list((await gate.perform("scoring", "", input, score))["scores"])
+    input = ScoringInput(model.name, query, tuple(texts))
+    return list((await gate.perform(input, score)).scores or ())
 
 
 async def call_moderation(model: ModerationModel, texts: Sequence[str]) -> Moderation:
-    async def moderate(step: gate.OpenStep) -> Payload:
+    async def moderate(step: gate.OpenStep) -> ModerationOutput:
         made = await model.moderate(texts)
-        return {"flagged": made.flagged, "categories": list(made.categories)}
+        return ModerationOutput(flagged=made.flagged, categories=tuple(made.categories))
 
-    input = {"model": model.name, "texts": list(texts)}
-    output = await gate.perform("moderation", "", input, moderate)
-    return Moderation(output["flagged"], tuple(output["categories"]))
-
-
-def _spent(usage: Usage | None, cost: float | None) -> JsonObject:
-    return without_blanks(usage=usage and usage.as_json(), cost=cost)
+    output = await gate.perform(ModerationInput(model.name, tuple(texts)), moderate)
+    return Moderation(bool(output.flagged), output.categories)
 
 
 def _own_text_to(on_text: Callable[[str], None]) -> Listener:

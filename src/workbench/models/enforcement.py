@@ -5,6 +5,7 @@ from __future__ import annotations
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.errors import ArgumentError, ModelError, suggest
+from workbench.core.payloads import ChatInput, ChatOutput
 
 _TOOL_CHOICES = ("auto", "none", "required")
 _UNCOUNTED_TOKENS = 2  # servers differ on whether the tokens that end an answer count
@@ -61,8 +62,8 @@ def _least_tokens(response: ChatResponse) -> int:
 
 
 def _ignored(model: str, response: ChatResponse, problem: str, fix: str) -> ModelError:
-    if (step := gate.current_step()) and step.kind == "chat":
-        step.output = {"response": response}  # the trace shows what was refused, and its cost
+    if (step := gate.current_step()) and isinstance(step.input, ChatInput):
+        step.output = ChatOutput(response)  # the trace shows what was refused, and its cost
     return ModelError(
         f"{model} {problem}. {fix}, or choose a model that honours it.", code="setting_ignored"
     )

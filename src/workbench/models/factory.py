@@ -9,6 +9,7 @@ from typing import TypeVar, Unpack
 
 from workbench.core.chat import ChatSettings
 from workbench.core.errors import ConfigError, suggest
+from workbench.core.payloads import HttpInput
 from workbench.models.presets import PRESETS
 from workbench.models.protocols import ChatModel, EmbeddingModel, ModerationModel, ScoringModel
 from workbench.models.wire.apis import APIS
@@ -124,7 +125,9 @@ async def list_models(model: ChatModel) -> list[str]:
     if not isinstance(model, ServerChatModel):
         return [model.name]
     endpoint = model.endpoint
-    reply = await persist(endpoint, lambda: attempt(endpoint, "models", None, JsonReply(), {}))
+    reply = await persist(
+        endpoint, lambda: attempt(endpoint, "models", None, JsonReply(), HttpInput())
+    )
     listed = as_objects(reply.get("data") or reply.get("models"))
     return sorted({as_text(item.get("id") or item.get("name")) for item in listed} - {""})
 

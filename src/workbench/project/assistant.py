@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from workbench.core import gate
 from workbench.core.chat import ChatSettings
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import ConfigError, ToolError, UsageError, suggest
-from workbench.core.events import Listener, Payload
+from workbench.core.events import Listener
 from workbench.core.hooks import Hooks
-from workbench.core.jsondata import without_blanks
 from workbench.core.messages import Message, SystemMessage, UserMessage
+from workbench.core.payloads import InvocationInput
 from workbench.core.sources import Augmentor
 from workbench.core.tokens import estimate_message_tokens
 from workbench.guardrails.verdicts import Guardrail, Stage
@@ -50,7 +50,7 @@ class TurnRequest:
     approver: Approver | None = None
     listeners: Sequence[Listener] = ()
     on_text: Callable[[str], None] | None = None
-    details: Payload = field(default_factory=dict)
+    details: InvocationInput = InvocationInput()
     model: ChatModel | None = None
     """Answers in place of the assistant's own model."""
 
@@ -214,16 +214,16 @@ class Assistant:
         )
         return prompt.applied_to(plan) if prompt else plan
 
-    def details(self, request: TurnRequest) -> Payload:
+    def details(self, request: TurnRequest) -> InvocationInput:
         servers = self.project.mcp
         served = [tool.name for tool in servers.known_tools()] if servers else []
-        return {
-            **without_blanks(mcp_tools=served),
-            "assistant": self.name,
-            "overrides": self.overrides.as_json(),
-            "tools": {tool.name: self.overrides.allows(tool.name) for tool in self.tools()},
-            **request.details,
-        }
+        own = InvocationInput(
+            assistant=self.name,
+            overrides=self.overrides.recorded(),
+            tools={tool.name: self.overrides.allows(tool.name) for tool in self.tools()},
+            mcp_tools=tuple(served),
+        )
+        return own | request.details
 
     def _prompt(self) -> SystemPrompt | None:
         name = self.overrides.prompt or self.config.prompt

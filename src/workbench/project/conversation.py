@@ -13,6 +13,7 @@ from workbench.core.errors import FileError, UsageError, suggest
 from workbench.core.events import Event, Listener, Progressed
 from workbench.core.invocation import Invocation
 from workbench.core.messages import Attachment, Message, UserMessage
+from workbench.core.payloads import InvocationInput
 from workbench.core.running import in_thread
 from workbench.core.text import one_line
 from workbench.memory.window import ChatMemory
@@ -197,7 +198,7 @@ class Conversation:
             approver=approver_asking(ask_consent, self._always_approved),
             listeners=[keep, *self.project.listeners, *([listener] if listener else [])],
             on_text=on_text,
-            details={"conversation": self.id},
+            details=InvocationInput(conversation=self.id),
         )
         try:
             await assistant.answer(request)

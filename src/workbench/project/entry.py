@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 from workbench.core import gate
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import ConfigError
-from workbench.core.events import Listener, Payload
-from workbench.core.jsondata import to_json
+from workbench.core.events import Listener
+from workbench.core.payloads import InvocationInput, InvocationOutput
 from workbench.core.running import call_user, in_thread
 from workbench.services.result import Result
 from workbench.services.service import service_methods
@@ -47,7 +47,7 @@ async def call_as_invocation(
     arguments: Mapping[str, Any],
     *,
     memory_id: Hashable = DEFAULT_MEMORY_ID,
-    details: Payload,
+    details: InvocationInput,
     listeners: Sequence[Listener],
 ) -> Result[Any]:
     """Run code that is no AI service inside an invocation. Those that it starts nest in that."""
@@ -56,12 +56,12 @@ async def call_as_invocation(
             arguments, memory_id=memory_id, details=details, listeners=listeners
         )
     owner, _, method = target.rpartition(":")[2].partition(".")
-    details = {"returns": "structured", **details}
+    details = InvocationInput(returns="structured") | details
     with gate.invocation(
         owner, method, arguments, memory_id=memory_id, details=details, listeners=listeners
     ) as (step, view):
         step.value = output = await _finished(await call_user(function, *call.args, **call.kwargs))
-        step.output = {"text": output} if isinstance(output, str) else {"value": to_json(output)}
+        step.output = InvocationOutput.of(output)
     return Result(output, view)
 
 

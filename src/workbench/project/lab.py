@@ -16,7 +16,10 @@ from workbench.core.events import Event, Listener, Noted, Progressed
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import Json
 from workbench.core.messages import Message
+from workbench.core.notes import WarningNote
+from workbench.core.payloads import InvocationInput, PromptInput, RecordedOverrides
 from workbench.core.running import in_thread
+from workbench.core.steps import FunctionStep
 from workbench.core.tokens import estimate_message_tokens
 from workbench.project.project import Project
 from workbench.project.prompting import ProjectPrompt, find_prompt
@@ -112,7 +115,7 @@ class Draft:
         """
         events: list[Event] = []
         try:
-            with gate.detached(events.append), gate.span("prompt"):
+            with gate.detached(events.append), gate.span(PromptInput()):
                 opened = self.opened()
                 prompt, values = opened.prompt, self._given()
                 values |= {
@@ -121,7 +124,7 @@ class Draft:
                     if item.name not in values and item.default in (None, "")
                 }
                 if opened.model_problem:
-                    gate.note("warning", message=str(opened.model_problem))
+                    gate.warn(str(opened.model_problem))
                 calls = prompt.template.calls_functions
                 functions = {
                     name: replace(function, call=partial(self._last_result, name))
@@ -132,7 +135,10 @@ class Draft:
                 )
         except WorkbenchError as error:
             return Preview(problem=str(error))
-        return Preview(messages, tuple(e.data["message"] for e in events if isinstance(e, Noted)))
+        notes = (event.note for event in events if isinstance(event, Noted))
+        return Preview(
+            messages, tuple(note.message for note in notes if isinstance(note, WarningNote))
+        )
 
     async def run(
         self, listeners: Sequence[Listener] = (), approver: Approver | None = None
@@ -152,10 +158,10 @@ class Draft:
 
         # A rerun forces a recorded model on inner prompts too, so the usual one is not recorded.
         usual = self._project.assistant()[1].model
-        overrides = (
-            {} if opened.own_model or self._model in (None, usual) else {"model": self._model}
+        forced = None if opened.own_model or self._model == usual else self._model
+        details = plan.details | InvocationInput(
+            target=self.name, overrides=RecordedOverrides(model=forced)
         )
-        details = {**plan.details, "target": self.name, "overrides": overrides}
         heard_by = (keep, *self._project.listeners, *listeners)
         try:
             await invoke(replace(plan, listeners=heard_by, details=details))
@@ -192,10 +198,10 @@ class Draft:
         return {name: typed(self.values[name]) for name in names if self.values.get(name)}
 
     async def _last_result(self, name: str, arguments: dict[str, Any]) -> object:
-        steps = self.runs[-1].steps("function") if self.runs else []
+        steps = self.runs[-1].steps(FunctionStep) if self.runs else []
         for step in steps:
-            if (step.name, step.input.get("arguments"), step.status) == (name, arguments, "ok"):
-                return step.output.get("result")
+            if (step.name, step.input.arguments, step.status) == (name, arguments, "ok"):
+                return step.output.result
         return f"‹{name}›"
 
 

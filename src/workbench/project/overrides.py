@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from workbench.core.chat import ChatSettings
-from workbench.core.jsondata import JsonObject
+from workbench.core.payloads import RecordedOverrides
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,11 +25,9 @@ class Overrides:
     def allows(self, tool: str) -> bool:
         return self.tools and tool not in self.tools_off
 
-    def as_json(self) -> JsonObject:
+    def recorded(self) -> RecordedOverrides:
         """Return what differs from the config, for the trace."""
         changed = {k: v for k, v in vars(self).items() if v != getattr(Overrides, k)}
         if self.tools_off:
-            changed["tools_off"] = sorted(self.tools_off)
-        if "settings" in changed:
-            changed["settings"] = self.settings.as_json()
-        return changed
+            changed["tools_off"] = tuple(sorted(self.tools_off))
+        return RecordedOverrides(**changed)

@@ -144,7 +144,7 @@ class ProjectPrompt:
     ) -> tuple[Message, ...]:
         """Return the messages, with no model call. Native functions and hooks run."""
         if self.model_problem:
-            gate.note("warning", message=str(self.model_problem))
+            gate.warn(str(self.model_problem))
         return await self._kernel(approver).preview(
             self._function, self.settings, _typed(variables), checked=variables
         )

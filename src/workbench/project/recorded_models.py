@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from workbench.core.invocation import Invocation
-from workbench.core.steps import Step
+from workbench.core.steps import HttpStep, InferenceStep, Step
 from workbench.core.text import one_line
 from workbench.models.protocols import ChatModel
 from workbench.project.project import LOCAL_MODEL, Project
@@ -14,15 +14,13 @@ HOW_TO_NAME = (
 
 
 def recorded_assistant(turn: Step) -> str | None:
-    name: str | None = turn.input.get("assistant") or turn.input.get("overrides", {}).get(
-        "assistant"
-    )
+    name: str | None = Invocation(turn).input.assistant or Invocation(turn).overrides.assistant
     return name
 
 
 def lost_model(project: Project, turn: Step) -> str | None:
     """Say why the project lacks the model, or the assistant, that a turn names."""
-    if model := turn.input.get("overrides", {}).get("model"):
+    if model := Invocation(turn).overrides.model:
         if model in project.model_names():
             return None
         lost = f"The recorded model {one_line(model)!r} is not under [models]"
@@ -40,11 +38,11 @@ def lost_model(project: Project, turn: Step) -> str | None:
 
 def resumed_model(project: Project, turn: Step) -> tuple[str | None, str | None]:
     """Return the model that a flag chose for a turn, or why the conversation cannot go on."""
-    stored = turn.input.get("overrides", {})
+    stored = Invocation(turn).overrides
     if lost := lost_model(project, turn):
         return None, lost
-    if stored.get("model") or not stored.get("prompt"):
-        return stored.get("model"), None
+    if stored.model or not stored.prompt:
+        return stored.model, None
     # `--prompt` holds for one run, but its file may have named the model.
     name = same_model(project, turn)
     usual = project.assistant(recorded_assistant(turn))[1].model or LOCAL_MODEL
@@ -70,7 +68,7 @@ def same_model(project: Project, turn: Step) -> str | None:
         for key, model in models.items()
         if model.name == name and server in (None, server_of(model))
     }
-    flagged = turn.input.get("overrides", {}).get("model")
+    flagged = Invocation(turn).overrides.model
     if flagged in found:
         return str(flagged)
     return next(iter(found)) if len(set(found.values())) == 1 else None
@@ -95,9 +93,9 @@ def server_of(model: ChatModel) -> str:
 def server_called(call: Step) -> str | None:
     """Return the address that a model call went to, as `server_of` does, if the trace has it."""
     for step in call.walk():
-        if step.kind == "inference":
+        if isinstance(step, InferenceStep):
             return ""
-        if step.kind == "http" and isinstance(origin := step.input.get("origin"), str):
+        if isinstance(step, HttpStep) and (origin := step.input.origin):
             return _address(origin)
     return None
 
@@ -105,8 +103,8 @@ def server_called(call: Step) -> str | None:
 def recorded_server(turn: Step) -> str | None:
     """A rerun that reused every answer called no server, and notes that of its original."""
     called = (server_called(call) for call in reversed(Invocation(turn).chat_calls))
-    noted = turn.input.get("server")
-    return next((s for s in called if s is not None), noted if isinstance(noted, str) else None)
+    noted = Invocation(turn).input.server
+    return next((s for s in called if s is not None), noted)
 
 
 def _address(origin: str) -> str:

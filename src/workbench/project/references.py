@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from workbench.core.errors import FileError, UsageError
+from workbench.core.invocation import Invocation
 from workbench.project.places import find_config, state_folder, traces_path
 from workbench.traces.file import Trace
 from workbench.traces.importing.files import read_any_trace
@@ -47,7 +48,7 @@ def open_trace(reference: str, config: Path | None = None) -> Trace:
 
 def open_conversation_of(trace: Trace, config: Path | None = None) -> Trace:
     """Return the stored conversation that the last turn of `trace` belongs to."""
-    id = trace.tree.roots[-1].input.get("conversation")
+    id = Invocation(trace.tree.roots[-1]).input.conversation
     with closing(open_store(config)) as store:
         if id is None or not (whole := store.conversation(id)).events:
             raise UsageError(

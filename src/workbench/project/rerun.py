@@ -15,7 +15,7 @@ from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
 from workbench.core.messages import SystemMessage
 from workbench.core.running import call_user
-from workbench.core.steps import Step
+from workbench.core.steps import FunctionStep, Step, ToolStep
 from workbench.core.text import one_line
 from workbench.project.consent import AskConsent, approver_asking
 from workbench.project.conversation import Conversation
@@ -161,11 +161,11 @@ def chat_from(project: Project, trace: Trace, step: str) -> Conversation:
     overrides = replace(recorded_overrides(project, found.root), memory=True)
     calls = Invocation(found.root).chat_calls
     turn, no_model = found.root, lost_model(project, found.root)
-    is_chat = "assistant" in turn.input
+    is_chat = Invocation(turn).input.assistant is not None
     if not (no_model or is_chat or overrides.model):
         overrides = replace(overrides, model=same_model(project, turn))
         no_model = None if overrides.model else no_same_model(project, turn)
-    lost_prompt = turn.input.get("overrides", {}).get("prompt") and not overrides.prompt
+    lost_prompt = Invocation(turn).overrides.prompt and not overrides.prompt
     has_own_prompt = is_chat and overrides.assistant and not lost_prompt
     if not has_own_prompt and overrides.system is None and calls and calls[0].request:
         system = [m.text for m in calls[0].request.messages if isinstance(m, SystemMessage)]
@@ -215,7 +215,7 @@ def _find(turns: Sequence[Step], turn: Step, reference: str) -> Step:
 
 def _tool_call(turns: Sequence[Step], turn: Step, reference: str) -> Step:
     step = _find(turns, turn, reference)
-    if step.kind not in ("tool", "function") or not step.start.gated:
+    if not isinstance(step, ToolStep | FunctionStep) or not step.start.gated:
         raise UsageError(f"{one_line(step.address)} is no tool call that ran, so it has no result.")
     return step
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from workbench.core.chat import ChatSettings
 from workbench.core.errors import UsageError
+from workbench.core.invocation import Invocation
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.steps import Step
 from workbench.core.text import one_line
@@ -75,22 +76,22 @@ def recorded_overrides(project: Project, turn: Step) -> Overrides:
     A trace may be a stranger's. So its assistant, model and prompt count only as names of what this
     project has, and never as an address, a preset or a path.
     """
-    stored = turn.input.get("overrides", {})
+    stored = Invocation(turn).overrides
     assistant, model, prompt = (
         recorded_assistant(turn),
-        stored.get("model"),
-        stored.get("prompt"),
+        stored.model,
+        stored.prompt,
     )
     return Overrides(
         assistant=assistant if assistant in project.config.assistants else None,
         model=model if model in project.model_names() else None,
-        system=stored.get("system"),
+        system=stored.system,
         prompt=prompt if prompt and has_prompt(project, prompt) else None,
-        tools=stored.get("tools", True),
-        memory=stored.get("memory", True),
-        retrieval=stored.get("retrieval", True),
-        tools_off=frozenset(stored.get("tools_off", ())),
-        settings=ChatSettings.from_json(stored.get("settings", {})),
+        tools=stored.tools is not False,
+        memory=stored.memory is not False,
+        retrieval=stored.retrieval is not False,
+        tools_off=frozenset(stored.tools_off),
+        settings=stored.settings or ChatSettings(),
     )
 
 
@@ -108,5 +109,5 @@ def has_prompt(project: Project, name: str) -> bool:
 
 def edited_arguments(turn: Step, old: str | None, new: str | None) -> JsonObject:
     """Return the turn's arguments, with the new message in place of the one that was the old."""
-    arguments: dict[str, Json] = turn.input.get("arguments", {})
+    arguments: dict[str, Json] = Invocation(turn).input.arguments
     return {k: new if new is not None and v == old else v for k, v in arguments.items()}

@@ -15,7 +15,7 @@ from workbench.core.chat import ChatRequest, ToolSpec
 from workbench.core.hooks import Hooks, PreChatCompletion
 from workbench.core.jsondata import Json
 from workbench.core.messages import AiMessage, Message, ToolMessage
-from workbench.core.steps import Step
+from workbench.core.steps import ChatStep, Step, ToolStep
 from workbench.traces.fingerprints import comparable_messages
 from workbench.traces.importing.steps import tool_input
 
@@ -31,7 +31,7 @@ class _Recorded:
     is_rewritten: bool
 
 
-def offered_tools(calls: Sequence[Step]) -> list[ToolSpec]:
+def offered_tools(calls: Sequence[ChatStep]) -> list[ToolSpec]:
     requests = (call.request for call in calls if call.request)
     return list({spec.name: spec for request in requests for spec in request.tools}.values())
 
@@ -41,8 +41,8 @@ def guessed_tools(turn: Step, offered: Iterable[ToolSpec]) -> list[ToolSpec]:
     known = {spec.name for spec in offered}
     properties: dict[str, dict[str, Json]] = {}
     for step in turn.children:
-        if step.kind == "tool" and step.start.gated and step.name not in known:
-            arguments = step.input.get("arguments")
+        if isinstance(step, ToolStep) and step.start.gated and step.name not in known:
+            arguments = step.input.arguments
             given = arguments.items() if isinstance(arguments, dict) else ()
             properties.setdefault(step.name, {}).update((k, _schema_of(v)) for k, v in given)
     return [
@@ -52,7 +52,7 @@ def guessed_tools(turn: Step, offered: Iterable[ToolSpec]) -> list[ToolSpec]:
 
 
 def following_hooks(
-    calls: Sequence[Step], edited: Callable[[ChatRequest], ChatRequest], opening: int
+    calls: Sequence[ChatStep], edited: Callable[[ChatRequest], ChatRequest], opening: int
 ) -> Hooks:
     """Return a hook that sets each request up like the recorded one after the same tool rounds.
 
@@ -79,7 +79,7 @@ def following_hooks(
     return hooks
 
 
-def _by_rounds(calls: Sequence[Step]) -> dict[_Rounds, _Recorded]:
+def _by_rounds(calls: Sequence[ChatStep]) -> dict[_Rounds, _Recorded]:
     answered = [(call.request, call.response.message) for call in calls if call.response]
     found: dict[_Rounds, _Recorded] = {
         (): _Recorded(calls[0].request or ChatRequest(()), (), False)
@@ -109,7 +109,7 @@ def _went_as(recorded: _Recorded, answers: Sequence[AiMessage], added: Sequence[
 
 
 def _arguments(answers: Iterable[AiMessage]) -> list[Json]:
-    return [tool_input(call)["arguments"] for answer in answers for call in answer.tool_calls]
+    return [tool_input(call).arguments for answer in answers for call in answer.tool_calls]
 
 
 def _schema_of(value: Json) -> Json:

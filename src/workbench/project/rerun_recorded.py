@@ -11,7 +11,7 @@ from workbench.core.chat import ChatRequest, ChatSettings, ToolSpec
 from workbench.core.errors import ReplayError, ToolError, UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.messages import Message, SystemMessage, UserMessage
-from workbench.core.steps import Step
+from workbench.core.steps import ChatStep, Step, ToolStep
 from workbench.core.text import one_line
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
 from workbench.models.protocols import ChatModel
@@ -23,7 +23,7 @@ from workbench.services.plan import OutputFormat, Plan
 from workbench.tools.execution import ToolPolicy
 from workbench.tools.tool import Tool
 
-COMPARED_KINDS = ("chat", "tool")
+COMPARED_KINDS = (ChatStep, ToolStep)
 """The steps that such a rerun repeats. Templates, retrieval and guardrails are in the messages."""
 
 
@@ -72,10 +72,10 @@ def recorded_plan(project: Project, turn: Step, edit: Edit, model: ChatModel) ->
 
     rejections = _rejections(calls)
     return Plan(
-        service=turn.input.get("service", turn.name),
-        method=turn.input.get("method", ""),
+        service=Invocation(turn).input.service or turn.name,
+        method=Invocation(turn).input.method,
         arguments=edited_arguments(turn, question, edit.message),
-        memory_id=str(turn.input.get("memory_id")),
+        memory_id=str(Invocation(turn).input.memory_id),
         render=render,
         model=model,
         settings=request.settings | prompt_settings | edit.settings,
@@ -85,7 +85,7 @@ def recorded_plan(project: Project, turn: Step, edit: Edit, model: ChatModel) ->
         hooks=following_hooks(calls, edited, len(messages)),
         tool_policy=ToolPolicy(max_rounds=max(ToolPolicy.max_rounds, len(calls))),
         output_guardrails=[_as_recorded(rejections)] if rejections else [],
-        max_output_retries=calls[-1].input.get("attempt", 1) - 1 if rejections else 0,
+        max_output_retries=calls[-1].input.attempt - 1 if rejections else 0,
     )
 
 
@@ -94,12 +94,14 @@ def recorded_tool(spec: ToolSpec, turn: Step, *, approval: bool = False) -> Tool
 
     With `approval`, a call that a person refused is left for the approval step to refuse.
     """
-    refused = [s for s in turn.children if (s.kind, s.name) == ("tool", spec.name) and s.error]
+    refused = [
+        s for s in turn.children if isinstance(s, ToolStep) and s.name == spec.name and s.error
+    ]
     refused = [s for s in refused if not (approval and s.error and s.error.code == "denied")]
 
     def convert(arguments: Mapping[str, Any]) -> dict[str, Any]:
         for step in refused:
-            if step.error and not step.start.gated and step.input.get("arguments") == arguments:
+            if step.error and not step.start.gated and step.input.arguments == arguments:
                 raise ToolError(step.error.message, code=step.error.code)
         return dict(arguments)
 
@@ -132,12 +134,12 @@ def _edited_messages(messages: Sequence[Message], edit: Edit) -> tuple[list[Mess
     return edited, question
 
 
-def _rejections(calls: Sequence[Step]) -> dict[tuple[int, str], Verdict]:
+def _rejections(calls: Sequence[ChatStep]) -> dict[tuple[int, str], Verdict]:
     """Return what followed each answer that was not accepted, by its attempt and text."""
     rejections = {}
     for call, following in pairwise(calls):
-        attempt = call.input.get("attempt", 1)
-        if call.response and following.input.get("attempt", 1) > attempt:
+        attempt = call.input.attempt
+        if call.response and following.input.attempt > attempt:
             last = (following.request or ChatRequest(())).messages[-1:]
             reason = "This answer was rejected in the recording."
             reprompted = last and isinstance(last[0], UserMessage) and last[0].question == ""

@@ -8,12 +8,19 @@ from typing import NoReturn
 
 from workbench.core.chat import ChatRequest, ChatSettings
 from workbench.core.errors import ReplayError, UsageError
-from workbench.core.events import Payload
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import without_blanks
 from workbench.core.messages import SystemMessage, UserMessage
+from workbench.core.payloads import InvocationInput, RecordedOverrides
 from workbench.core.running import in_thread
-from workbench.core.steps import Step
+from workbench.core.steps import (
+    ApprovalStep,
+    GuardrailStep,
+    InvocationStep,
+    PromptStep,
+    RetrievalStep,
+    Step,
+)
 from workbench.core.text import one_line
 from workbench.models.protocols import ChatSink
 from workbench.project.assistant import Assistant, TurnRequest, open_assistant
@@ -43,7 +50,7 @@ class Setup:
     """The edit names another model, so no recorded answer of the old one may stand in."""
     no_model: str | None = None
     """Why the recorded model is not at hand. Its answers stand, and no other model is asked."""
-    compared_kinds: Collection[str] | None = None
+    compared_kinds: tuple[type[Step], ...] = ()
     codeless_tools: Collection[str] = ()
     guarded_tools: Collection[str] = ()
     """They need approval, and the rerun has no step that would ask for it."""
@@ -59,7 +66,7 @@ def set_up(
     start: Step | None = None,
     approver: Approver | None = None,
 ) -> Setup:
-    details = {"rerun_of": turn.id}
+    details = InvocationInput(rerun_of=turn.id)
     if not edit.as_recorded:
         if target := edit.target or allowed_target(project, turn):
             if _takes_message(turn, edit):
@@ -73,30 +80,29 @@ def set_up(
             return _by_assistant(project, turn, edit, details, approver, offline)
     if offline:
         raise UsageError(_why_no_check(project, turn), code="not_rerunnable")
-    while start and start.kind != "invocation":
+    while start and not isinstance(start, InvocationStep):
         start = start.parent
     return _from_messages(project, start or turn, edit, details)
 
 
 def has_assistant(project: Project, turn: Step) -> bool:
-    name = turn.input.get("assistant")
+    name = Invocation(turn).input.assistant
     if project.config.assistants or name != "default":
         return name in project.config.assistants
     # The assistant of an empty config has no prompt, documents or guardrails of its own.
     invocation = Invocation(turn)
-    rendered = [m for step in invocation.steps("prompt") for m in step.output.get("messages", ())]
+    rendered = [m for step in invocation.steps(PromptStep) for m in step.output.messages]
     has_prompt = any(isinstance(message, SystemMessage) for message in rendered)
     return not (
-        (has_prompt and not turn.input.get("overrides", {}).keys() & {"system", "prompt"})
-        or (turn.input.get("tools") and not project.config_path)
-        or invocation.steps("retrieval")
-        or invocation.steps("guardrail")
+        (has_prompt and not Invocation(turn).overrides.fields().keys() & {"system", "prompt"})
+        or (Invocation(turn).input.tools and not project.config_path)
+        or any(invocation.steps(kind) for kind in (RetrievalStep, GuardrailStep))
     )
 
 
 def allowed_target(project: Project, turn: Step) -> str | None:
     """A trace never causes an import: its target counts only if the project names it too."""
-    target: str | None = turn.input.get("target")
+    target: str | None = Invocation(turn).input.target
     if target is None or (":" not in target and has_prompt(project, target)):
         return target
     services = [config.service for config in project.config.assistants.values()]
@@ -111,48 +117,47 @@ def allowed_target(project: Project, turn: Step) -> str | None:
 def _takes_message(turn: Step, edit: Edit) -> bool:
     """A message that a template made is no argument, so only the recorded messages can take it."""
     asked = Invocation(turn).user_message
-    arguments = turn.input.get("arguments", {})
+    arguments = Invocation(turn).input.arguments
     return edit.message is None or (asked is not None and asked.text in arguments.values())
 
 
 def _recorded(
-    project: Project, turn: Step, edit: Edit, details: Payload
-) -> tuple[Overrides, str | None, Payload]:
+    project: Project, turn: Step, edit: Edit, details: InvocationInput
+) -> tuple[Overrides, str | None, InvocationInput]:
     """Return the turn's overrides, why no model may be asked, and the details of its rerun."""
-    recorded, stored = recorded_overrides(project, turn), turn.input.get("overrides", {})
+    recorded, stored = recorded_overrides(project, turn), Invocation(turn).overrides
     edited = edit.over(recorded)
-    if stored.get("prompt") and edited.prompt is None and edited.system is None:
+    if stored.prompt and edited.prompt is None and edited.system is None:
         raise UsageError(
-            f"The turn ran with the prompt {one_line(stored['prompt'])!r}, which is not in "
+            f"The turn ran with the prompt {one_line(stored.prompt)!r}, which is not in "
             "prompts/. Name a prompt with --prompt, or rerun with --live --as-recorded.",
             code="no_prompt",
         )
     lost = None if edit.model or edit.assistant else lost_model(project, turn)
     if lost:  # a rerun of the rerun must know it too
-        named = without_blanks(model=stored.get("model"), assistant=stored.get("assistant"))
+        named = without_blanks(model=stored.model, assistant=stored.assistant)
         named = named or {"model": Invocation(turn).model}
-        details = {**details, "overrides": edited.as_json() | named, **_server(turn)}
+        details = details | InvocationInput(
+            overrides=RecordedOverrides(**edited.recorded().fields() | named),
+            server=recorded_server(turn),
+        )
     return recorded, lost, details
-
-
-def _server(turn: Step) -> Payload:
-    return {} if (server := recorded_server(turn)) is None else {"server": server}
 
 
 def _other_model(turn: Step, edit: Edit) -> bool:
     """Whether the edit names a model in place of one that a flag chose."""
-    flagged = turn.input.get("overrides", {}).get("model")
+    flagged = Invocation(turn).overrides.model
     return bool(flagged) and edit.model not in (None, flagged)
 
 
 def _why_no_check(project: Project, turn: Step) -> str:
-    if target := turn.input.get("target"):
+    if target := Invocation(turn).input.target:
         shown = one_line(target, 200)
         return (
             f"This trace is of {shown!r}, and a trace never causes an import. "
             "If that is your code, name it with --target."
         )
-    if name := turn.input.get("assistant"):
+    if name := Invocation(turn).input.assistant:
         where = f"{project.config_path} has no" if project.config_path else "no config names the"
         return (
             f"A check runs today's assistant, and {where} assistant {one_line(name)!r}. "
@@ -168,7 +173,7 @@ def _by_assistant(
     project: Project,
     turn: Step,
     edit: Edit,
-    details: Payload,
+    details: InvocationInput,
     approver: Approver | None,
     offline: bool,
 ) -> Setup:
@@ -177,7 +182,7 @@ def _by_assistant(
     request = TurnRequest(
         message=recorded_message(turn, edit),
         memory=assistant.new_memory(),
-        memory_id=str(turn.input.get("memory_id")),
+        memory_id=str(Invocation(turn).input.memory_id),
         approver=approver,
         details=details,
         model=AbsentModel(turn) if lost else None,
@@ -199,9 +204,10 @@ def _by_assistant(
 
 def recorded_message(turn: Step, edit: Edit) -> UserMessage:
     asked = Invocation(turn).user_message or UserMessage("")
-    texts = [value for value in turn.input.get("arguments", {}).values() if isinstance(value, str)]
-    given = turn.input.get("arguments", {}).get("message", texts[0] if len(texts) == 1 else None)
-    given = turn.input.get("message", given)  # a service has its own name for that argument
+    texts = [value for value in Invocation(turn).input.arguments.values() if isinstance(value, str)]
+    given = Invocation(turn).input.arguments.get("message", texts[0] if len(texts) == 1 else None)
+    if (typed := Invocation(turn).input.message) is not None:
+        given = typed
     recorded = given if isinstance(given, str) else asked.question or asked.text
     return UserMessage(recorded if edit.message is None else edit.message, asked.attachments)
 
@@ -210,12 +216,12 @@ async def answer_without_servers(assistant: Assistant, request: TurnRequest, tur
     """A check starts no MCP server, so their tools come from the recording."""
     plan, calls = assistant.plan(request), Invocation(turn).chat_calls
     known = {tool.name for tool in plan.tools}
-    approved = {step.name for step in turn.children if step.kind == "approval"}
+    approved = {step.name for step in turn.children if isinstance(step, ApprovalStep)}
     specs = calls[0].request.tools if calls and calls[0].request else ()
     missing = [
         recorded_tool(spec, turn, approval=spec.name in approved)
         for spec in specs
-        if spec.name in turn.input.get("mcp_tools", ())
+        if spec.name in Invocation(turn).input.mcp_tools
         and spec.name not in known
         and assistant.overrides.allows(spec.name)
     ]
@@ -227,7 +233,7 @@ def _by_target(
     turn: Step,
     edit: Edit,
     target: str,
-    details: Payload,
+    details: InvocationInput,
     approver: Approver | None,
 ) -> Setup:
     from workbench.project.targets import names_code, refuse_paths, run_target
@@ -239,7 +245,7 @@ def _by_target(
     arguments = edited_arguments(turn, asked.text if asked else None, edit.message)
 
     async def run() -> object:
-        await in_thread(refuse_paths, project, target, turn.input.get("arguments", {}))
+        await in_thread(refuse_paths, project, target, Invocation(turn).input.arguments)
         return await run_target(
             project,
             target,
@@ -255,11 +261,13 @@ def _by_target(
     )
 
 
-def _from_messages(project: Project, turn: Step, edit: Edit, details: Payload) -> Setup:
+def _from_messages(project: Project, turn: Step, edit: Edit, details: InvocationInput) -> Setup:
     name = edit.model or _prompts_model(project, edit) or same_model(project, turn)
     model = project.chat_model(name) if name else AbsentModel(turn, with_settings=False)
     other_server = bool(name) and recorded_server(turn) not in (None, server_of(model))
-    details = {**details, **({"server": server_of(model)} if other_server else _server(turn))}
+    details = details | InvocationInput(
+        server=server_of(model) if other_server else recorded_server(turn)
+    )
     plan = recorded_plan(
         project, turn, replace(edit, model=edit.model or (name if edit.prompt else None)), model
     )

@@ -10,10 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.core.errors import ArgumentError, ConfigError, UsageError, suggest
-from workbench.core.events import Payload
 from workbench.core.jsondata import digest
 from workbench.core.messages import Message, UserMessage
 from workbench.core.parsing.kinds import alternatives, item_type, unwrapped
+from workbench.core.payloads import InvocationInput
 from workbench.core.running import in_thread
 from workbench.memory.window import ChatMemory
 from workbench.models.protocols import ChatModel
@@ -66,8 +66,8 @@ class ServiceAssistant(Assistant):
         self._other_model()
         self._bound(TurnRequest(message=UserMessage("")), checking=True)
 
-    def details(self, request: TurnRequest) -> Payload:
-        return {**super().details(request), "message": request.message.text}
+    def details(self, request: TurnRequest) -> InvocationInput:
+        return super().details(request) | InvocationInput(message=request.message.text)
 
     async def answer(self, request: TurnRequest) -> object:
         self.project.require_config()

@@ -8,6 +8,7 @@ from typing import Any
 
 from workbench.core import gate
 from workbench.core.messages import Message, SystemMessage
+from workbench.core.payloads import FunctionInput, GuardrailInput, RetrievalInput, ToolInput
 from workbench.core.running import call_user
 from workbench.models.protocols import ChatModel
 from workbench.project.overrides import Overrides
@@ -18,7 +19,7 @@ from workbench.tools.execution import Approver
 from workbench.tools.functions import collect_tools
 from workbench.tools.tool import Tool, ToolProvider, ToolRequest
 
-_SERVING_ANOTHER = ("tool", "function", "guardrail", "retrieval")
+_SERVING_ANOTHER = (ToolInput, FunctionInput, GuardrailInput, RetrievalInput)
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,6 @@ class Steering:
 
 def _answers() -> bool:
     step = gate.current_step()
-    while step and step.kind not in _SERVING_ANOTHER:
+    while step and not isinstance(step.input, _SERVING_ANOTHER):
         step = step.parent
     return step is None

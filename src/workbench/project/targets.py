@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.core.errors import UsageError
-from workbench.core.events import Listener, Payload
+from workbench.core.events import Listener
+from workbench.core.payloads import InvocationInput
 from workbench.core.running import in_thread
 from workbench.core.text import one_line
 from workbench.models.protocols import ChatModel
@@ -42,7 +43,7 @@ async def run_target(
     listeners: Sequence[Listener] = (),
     approver: Approver | None = None,
     on_text: Callable[[str], None] | None = None,
-    details: Payload | None = None,
+    details: InvocationInput | None = None,
     model: ChatModel | None = None,
 ) -> Result[Any]:
     """Run `target` as one invocation that records it, so that a rerun can find it again.
@@ -51,7 +52,9 @@ async def run_target(
     `model` answers in place of the target's own.
     """
     overrides = overrides or Overrides()
-    details = {"target": target, "overrides": overrides.as_json(), **(details or {})}
+    details = InvocationInput(target=target, overrides=overrides.recorded()) | (
+        details or InvocationInput()
+    )
     # The project's code is imported on a thread, where it may make sync calls of its own.
     found = await in_thread(_prepared, project, target, variables, overrides, approver)
     model = project.chat_model(overrides.model) if overrides.model else model
@@ -61,7 +64,7 @@ async def run_target(
             return await call_as_invocation(
                 found, target, call, arguments, details=details, listeners=listeners
             )
-        listeners, details = (*found.listeners, *listeners), {**found.details, **details}
+        listeners, details = (*found.listeners, *listeners), found.details | details
         return await invoke(replace(found, listeners=listeners, on_text=on_text, details=details))
 
 

@@ -154,7 +154,7 @@ class Prompt:
         for fault, code in faults.items():
             if not preview:
                 raise TemplateError(fault, code=code)
-            gate.note("warning", message=fault)
+            gate.warn(fault)
         values = respelled(arguments, self.template.variables)
         given = {name.casefold() for name, value in values.items() if value is not None}
         used = {name.casefold(): name for name in self.template.variables}

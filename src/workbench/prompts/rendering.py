@@ -8,8 +8,8 @@ from typing import Any, Protocol, TypeAlias
 
 from workbench.core import gate
 from workbench.core.errors import ArgumentError, TemplateError, ToolError, WorkbenchError, suggest
-from workbench.core.events import Payload
 from workbench.core.jsondata import Json, to_json
+from workbench.core.payloads import FunctionInput, FunctionOutput
 from workbench.core.secrets import redact_error
 from workbench.prompts.source import TemplateSource
 from workbench.prompts.values import Piece, is_structure, text_of
@@ -63,7 +63,7 @@ class Rendering:
         """Report a variable that has no value: an error when strict, else a warning."""
         problem = f"The variable {name!r} has no value"
         if not self.strict:
-            gate.note("warning", message=f"{source.place(offset)}: {problem}, and is left empty.")
+            gate.warn(f"{source.place(offset)}: {problem}, and is left empty.")
             return
         given = set(self.values) - PREDEFINED - {name.partition(".")[0]}
         hint = suggest(name, given) if given else "Give it one, or declare it optional."
@@ -88,14 +88,12 @@ class Rendering:
             raise source.error(offset, problem, code="unknown_function")
         function = self.functions[found[0]]
 
-        async def run(step: gate.OpenStep) -> Payload:
-            return {"result": _recordable(await function.call(arguments))}
+        async def run(step: gate.OpenStep) -> FunctionOutput:
+            return FunctionOutput(_recordable(await function.call(arguments)))
 
         try:
             arguments = self._bind(found[0], positional, named)
-            output = await gate.perform(
-                "function", found[0], {"arguments": to_json(arguments)}, run
-            )
+            output = await gate.perform(FunctionInput(to_json(arguments)), run, found[0])
         except ArgumentError as error:
             raise TemplateError(f"{source.place(offset)}: {error}", code=error.code) from error
         except WorkbenchError:
@@ -104,7 +102,7 @@ class Rendering:
             raised = f"{type(error).__name__}: {redact_error(str(error))}"
             message = f"{source.place(offset)}: {found[0]} raised {raised}"
             raise ToolError(message, code="function_failed") from error
-        return output.get("result")
+        return output.result
 
     def _bind(
         self, name: str, positional: Sequence[object], named: Mapping[str, object]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from workbench.core import gate
 from workbench.core.errors import ModelError
+from workbench.core.notes import MergedNote, RerankedNote
 from workbench.core.sources import Source
 from workbench.models.calls import call_scoring
 from workbench.models.protocols import ScoringModel
@@ -30,7 +31,7 @@ class RankFusion:
     async def __call__(self, query: Query, rankings: Sequence[Sequence[Source]]) -> list[Source]:
         merged = _fuse(rankings)
         if len(rankings) > 1:
-            gate.note("merged", order=[passage_id(source) for source in merged], top_k=self.top_k)
+            gate.note(MergedNote(order=tuple(map(passage_id, merged)), top_k=self.top_k))
         return merged[: self.top_k]
 
 
@@ -66,12 +67,13 @@ class Reranker:
         ranked = sorted(zip(scores, merged, strict=True), key=lambda pair: -pair[0])
         sources = [replace(source, score=round(score, 4)) for score, source in ranked]
         gate.note(
-            "reranked",
-            model=self.model.name,
-            order=[passage_id(source) for source in sources],
-            scores=[source.score for source in sources],
-            top_k=self.top_k,
-            min_score=self.min_score,
+            RerankedNote(
+                model=self.model.name,
+                order=tuple(map(passage_id, sources)),
+                scores=tuple(source.score for source in sources),
+                top_k=self.top_k,
+                min_score=self.min_score,
+            )
         )
         return [source for source in sources if (source.score or 0) >= self.min_score][: self.top_k]
 

@@ -9,9 +9,10 @@ from dataclasses import replace
 from workbench.core import gate
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import DeclarationError
-from workbench.core.events import Payload
 from workbench.core.jsondata import to_json
 from workbench.core.messages import Message, UserMessage
+from workbench.core.notes import RoutedNote
+from workbench.core.payloads import RetrieverInput, RetrieverOutput
 from workbench.core.running import all_of, call_user
 from workbench.core.sources import Augmented, Augmentor, Source
 from workbench.rag.aggregation import RankFusion
@@ -88,10 +89,11 @@ class RetrievalAugmentor:
             return self.retrievers
         chosen = tuple(await call_user(self._router, query, self.retrievers))
         gate.note(
-            "routed",
-            query=query.text,
-            chosen=[retriever_name(retriever) for retriever in chosen],
-            passed_over=[retriever_name(r) for r in self.retrievers if r not in chosen],
+            RoutedNote(
+                query.text,
+                tuple(map(retriever_name, chosen)),
+                tuple(retriever_name(r) for r in self.retrievers if r not in chosen),
+            )
         )
         return chosen
 
@@ -133,17 +135,15 @@ async def _fingerprint(query: Query, retriever: Retriever) -> object:
 async def _retrieve(query: Query, retriever: Retriever, fingerprint: object) -> Sequence[Source]:
     name = retriever_name(retriever)
 
-    async def search(step: gate.OpenStep) -> Payload:
+    async def search(step: gate.OpenStep) -> RetrieverOutput:
         found = await call_user(retriever.retrieve, query)
-        details = found.details if isinstance(found, ExplainedSources) else {}
         items = [found] if isinstance(found, str | Source) else found or ()
-        return {"sources": tuple(_as_source(item, name) for item in items), **details}
+        sources = tuple(_as_source(item, name) for item in items)
+        if isinstance(found, ExplainedSources):
+            return RetrieverOutput(sources, found.search, found.candidates)
+        return RetrieverOutput(sources)
 
-    input = {"query": query.text, "fingerprint": fingerprint}
-    sources: Sequence[Source] = (await gate.perform("retriever", name, input, search)).get(
-        "sources", ()
-    )
-    return sources
+    return (await gate.perform(RetrieverInput(query.text, fingerprint), search, name)).sources or ()
 
 
 def _as_source(item: object, retriever: str) -> Source:

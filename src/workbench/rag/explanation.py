@@ -1,20 +1,19 @@
-"""Why a retrieval gave what it gave, read back from its steps. It needs no index.
-
-A trace may be a stranger's, so whatever has the wrong shape is passed over.
-"""
+"""Why a retrieval gave what it gave, read back from its steps. It needs no index."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
+from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
+from workbench.core.notes import MergedNote, RerankedNote, RoutedNote, WarningNote
+from workbench.core.payloads import IndexSearch
 from workbench.core.sources import Source, cited_numbers
-from workbench.core.steps import Step
+from workbench.core.steps import RetrievalStep, RetrieverStep
 from workbench.rag.stages import passage_id
 
-T = TypeVar("T")
 Fate = Literal["cited", "injected", "below_min_score", "past_top_k", "dropped"]
 
 
@@ -46,14 +45,14 @@ class Search:
     retriever: str
     query: str
     candidates: list[Candidate]
-    facts: JsonObject = field(default_factory=dict)
+    facts: IndexSearch | None = None
     error: str | None = None
 
     def as_json(self) -> JsonObject:
         return {
             "retriever": self.retriever,
             "query": self.query,
-            **self.facts,
+            **(self.facts.data() if self.facts else {}),
             "candidates": [candidate.as_json() for candidate in self.candidates],
         }
 
@@ -73,37 +72,34 @@ class Explanation:
     warnings: list[str]
 
     @classmethod
-    def of(cls, retrieval: Step, answer: str = "") -> Explanation:
-        sources = tuple(retrieval.output.get("sources", ()))
+    def of(cls, retrieval: RetrievalStep, answer: str = "") -> Explanation:
+        sources = retrieval.output.sources
         cited = cited_numbers(answer, len(sources))
         later = _LaterStages(retrieval, sources, cited)
-        steps = [step for step in retrieval.walk(nested=False) if step.kind == "retriever"]
+        steps = Invocation(retrieval).steps(RetrieverStep)
         searches = [_search(step, later) for step in steps]
-        limits = later.reranking or (searches[0].facts if searches else {})
+        limits = later.reranking or (searches[0].facts if searches else None)
         return cls(
-            question=str(retrieval.input.get("query", "")),
+            question=retrieval.input.query,
             searches=searches,
             sources=sources,
             cited=cited,
             passed_over={
-                str(note.get("query")): _each(note.get("passed_over"), str)
-                for note in retrieval.noted("routed")
+                note.query: list(note.passed_over) for note in retrieval.noted(RoutedNote)
             },
-            reranker=_typed(later.reranking.get("model"), str),
-            top_k=_typed(limits.get("top_k"), int),
-            min_score=_score(limits.get("min_score")),
+            reranker=later.reranking.model if later.reranking else None,
+            top_k=limits.top_k if limits else None,
+            min_score=limits.min_score if limits else None,
             warnings=[
-                str(note.get("message"))
-                for step in (retrieval, *steps)
-                for note in step.noted("warning")
+                note.message for step in (retrieval, *steps) for note in step.noted(WarningNote)
             ],
         )
 
     @property
     def left_out(self) -> dict[str, str]:
         """The documents that could not be searched, each with the reason."""
-        tables = (_typed(search.facts.get("left_out"), dict) or {} for search in self.searches)
-        return {str(name): str(reason) for table in tables for name, reason in table.items()}
+        tables = (search.facts.left_out or {} for search in self.searches if search.facts)
+        return {name: reason for table in tables for name, reason in table.items()}
 
     def all_warnings(self) -> list[str]:
         """Return the warnings, and a reason for each document that they only name."""
@@ -126,13 +122,14 @@ def left_out_warning(name: str, reason: str) -> str:
 class _LaterStages:
     """What the aggregator did with the passages that retrievers returned."""
 
-    def __init__(self, retrieval: Step, sources: tuple[Source, ...], cited: set[int]) -> None:
-        self.reranking: Mapping[str, Any] = next(iter(retrieval.noted("reranked")), {})
-        merging: Mapping[str, Any] = next(iter(retrieval.noted("merged")), {})
-        self._merged = _places(_each(merging.get("order"), str))
-        self._reranked = _places(_each(self.reranking.get("order"), str))
-        scores = map(_score, _each(self.reranking.get("scores"), object))
-        self._scores = dict(zip(self._reranked, scores, strict=False))
+    def __init__(
+        self, retrieval: RetrievalStep, sources: tuple[Source, ...], cited: set[int]
+    ) -> None:
+        self.reranking = next(iter(retrieval.noted(RerankedNote)), None)
+        reranked = self.reranking or RerankedNote()
+        self._merged = _places(next(iter(retrieval.noted(MergedNote)), MergedNote()).order)
+        self._reranked = _places(reranked.order)
+        self._scores = dict(zip(reranked.order, reranked.scores, strict=False))
         self._numbers = _places([passage_id(source) for source in sources])
         self._cited = cited
 
@@ -153,59 +150,31 @@ class _LaterStages:
         )
 
 
-def _search(step: Step, later: _LaterStages) -> Search:
-    facts = _typed(step.output.get("search"), dict) or {}
-    candidates = sorted(_candidates(step, facts, later), key=lambda c: c.reranked or float("inf"))
+def _search(step: RetrieverStep, later: _LaterStages) -> Search:
+    candidates = sorted(_candidates(step, later), key=lambda c: c.reranked or float("inf"))
     error = step.error.message if step.error else None
-    return Search(step.name, str(step.input.get("query", "")), candidates, facts, error)
+    return Search(step.name, step.input.query, candidates, step.output.search, error)
 
 
-def _candidates(step: Step, facts: JsonObject, later: _LaterStages) -> Iterator[Candidate]:
-    returned = iter(step.output.get("sources", ()))
-    for row in _each(step.output.get("candidates"), dict):
-        places: dict[str, Any] = {
-            "keyword": _typed(row.get("keyword"), int),
-            "vector": _typed(row.get("vector"), int),
-            "fused": _typed(row.get("place"), int),
-        }
-        if missed := _typed(row.get("missed"), dict):
-            source = _near_miss(missed)
+def _candidates(step: RetrieverStep, later: _LaterStages) -> Iterator[Candidate]:
+    returned = iter(step.output.sources or ())
+    for row in step.output.candidates:
+        places: dict[str, Any] = {"keyword": row.keyword, "vector": row.vector, "fused": row.place}
+        if source := row.missed:
             # A fused score is not on the scale of the re-ranker's, which stand beside it.
             score = None if later.reranking else source.score
-            yield Candidate(source, _missed(source.score, facts), **places, score=score)
+            fate = _missed(source.score, step.output.search)
+            yield Candidate(source, fate, **places, score=score)
         elif kept := next(returned, None):
             yield later.follow(kept, places)
     for place, source in enumerate(returned, 1):  # those of a retriever that explains nothing
         yield later.follow(source, {"fused": place})
 
 
-def _near_miss(data: JsonObject) -> Source:
-    return Source(
-        str(data.get("text", "")),
-        str(data.get("source", "")),
-        _score(data.get("score")),
-        _typed(data.get("line"), int),
-        _typed(data.get("page"), int),
-        _typed(data.get("heading"), str),
-    )
-
-
-def _missed(score: float | None, limits: Mapping[str, Any]) -> Fate:
-    too_low = (score or 0) < (_score(limits.get("min_score")) or 0)
+def _missed(score: float | None, limits: IndexSearch | RerankedNote | None) -> Fate:
+    too_low = limits is not None and (score or 0) < (limits.min_score or 0)
     return "below_min_score" if too_low else "past_top_k"
 
 
-def _places(ids: list[str]) -> dict[str, int]:
+def _places(ids: Sequence[str]) -> dict[str, int]:
     return {id: place for place, id in enumerate(ids, 1)}
-
-
-def _typed(value: object, kind: type[T]) -> T | None:
-    return value if isinstance(value, kind) else None
-
-
-def _score(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) and 0 <= value <= 1 else None
-
-
-def _each(values: object, kind: type[T]) -> list[T]:
-    return [value for value in _typed(values, list) or () if isinstance(value, kind)]

@@ -9,9 +9,13 @@ from dataclasses import replace
 from itertools import islice
 from typing import Literal, TypeAlias, get_args
 
+import msgspec
+
 from workbench.core import gate
 from workbench.core.errors import ConfigError, FileError, ModelError, suggest
-from workbench.core.jsondata import JsonObject, digest, without_blanks
+from workbench.core.jsondata import JsonObject, digest
+from workbench.core.notes import WarningNote
+from workbench.core.payloads import IndexSearch, Ranking, RetrieverInput
 from workbench.core.running import call_user, in_thread
 from workbench.core.sources import Source
 from workbench.core.text import one_line
@@ -109,7 +113,8 @@ class IndexRetriever:
     def _listing_of_this_step(self, filter: JsonObject) -> Listing | None:
         """Return the files as the current step's fingerprint saw them, to save a second scan."""
         step, listing = gate.current_step(), self._corpus.last_listing
-        if step and listing and step.input.get("fingerprint") == self._fingerprint(listing, filter):
+        seen = step.input.fingerprint if step and isinstance(step.input, RetrieverInput) else None
+        if listing and seen == self._fingerprint(listing, filter):
             return listing
         return None
 
@@ -156,7 +161,8 @@ class IndexRetriever:
             ):
                 return None
             if left_out:
-                found.details["search"]["left_out"] = dict(islice(left_out.items(), _MOST_LEFT_OUT))
+                named = dict(islice(left_out.items(), _MOST_LEFT_OUT))
+                found.search = msgspec.structs.replace(found.search, left_out=named)
                 _warn_of_left_out(left_out)
         return found
 
@@ -185,27 +191,25 @@ class IndexRetriever:
             if (passage := passages.get(candidate.id)) is None:
                 continue  # another process replaced its file, and the search is repeated
             source = replace(passage, score=round(candidate.relevance, 4))
-            row = without_blanks(
-                place=place, keyword=candidate.keyword_place, vector=candidate.vector_place
-            )
+            missed = None
             if place <= self._top_k and (source.score or 0) >= self._min_score:
                 sources.append(source)
             else:
-                row["missed"] = replace(source, text=one_line(source.text), metadata={}).as_json()
-            rows.append(row)
-        search = without_blanks(
+                missed = replace(source, text=one_line(source.text), metadata={})
+            rows.append(Ranking(place, candidate.keyword_place, candidate.vector_place, missed))
+        search = IndexSearch(
             method="keyword" if vector is None else self._search,
-            words=words,
+            words=tuple(words or ()),
             top_k=self._top_k,
             min_score=self._min_score,
-            filter=filter,
+            filter=filter or None,
             documents=report.documents if within is None else len(within),
             passages=contents.passages,
             unembedded=contents.unembedded if self._embedding else None,
             skipped=len(report.skipped) or None,
-            first_skipped=dict(islice(report.skipped.items(), _SKIPPED_SHOWN)),
+            first_skipped=dict(islice(report.skipped.items(), _SKIPPED_SHOWN)) or None,
         )
-        return ExplainedSources(sources, {"search": search, "candidates": rows}), ids
+        return ExplainedSources(sources, search, rows), ids
 
 
 async def _embed_passages(embedding: Embedding) -> bool:
@@ -233,11 +237,11 @@ def _warn_of_left_out(reasons: dict[str, str]) -> None:
 def _warn(message: str) -> None:
     """Say it once, however many queries and retrievers a retrieval has."""
     if step := gate.current_step():
-        retrieval = step.parent if step.kind == "retriever" and step.parent else step
+        retrieval = step.parent if isinstance(step.input, RetrieverInput) and step.parent else step
         said = _warned.setdefault(retrieval, set())
         if message not in said:
             said.add(message)
-            step.note("warning", message=message)
+            step.note(WarningNote(message))
 
 
 def _leads(candidate: Candidate) -> bool:

@@ -51,7 +51,7 @@ class ModelRouter:
         if self.fallback == "raise":
             fix = "Give it a more capable model (query_model), or do without routing."
             raise OutputError(f"{problem} {fix}", code="unroutable", text=answer)
-        gate.note("warning", message=f"{problem} Searching {self.fallback}.")
+        gate.warn(f"{problem} Searching {self.fallback}.")
         return list(retrievers) if self.fallback == "all" else []
 
 

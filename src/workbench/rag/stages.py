@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from workbench.core.context import DEFAULT_MEMORY_ID
-from workbench.core.jsondata import JsonObject, digest
+from workbench.core.jsondata import digest
 from workbench.core.messages import Message, UserMessage
+from workbench.core.payloads import IndexSearch, Ranking
 from workbench.core.sources import Source
 
 T = TypeVar("T")
@@ -44,11 +45,13 @@ Injector: TypeAlias = Callable[[UserMessage, Sequence[Source]], _Made[UserMessag
 
 
 class ExplainedSources(list[Source]):
-    """A retriever's sources, with `details` for its step's output that say how it chose them."""
+    """A retriever's sources, with what its step's output says of how it chose them."""
 
-    def __init__(self, sources: Iterable[Source], details: JsonObject) -> None:
+    def __init__(
+        self, sources: Iterable[Source], search: IndexSearch, candidates: Iterable[Ranking]
+    ) -> None:
         super().__init__(sources)
-        self.details = details
+        self.search, self.candidates = search, tuple(candidates)
 
 
 def retriever_name(retriever: Retriever) -> str:

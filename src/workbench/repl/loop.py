@@ -11,11 +11,12 @@ from datetime import datetime
 
 from workbench.core.errors import UsageError, WorkbenchError
 from workbench.core.invocation import Invocation
-from workbench.core.steps import StepTree
+from workbench.core.steps import ChatStep, HttpStep, StepTree
 from workbench.core.text import one_line
 from workbench.display.figures import plural
 from workbench.display.lines import Printer
-from workbench.display.plain import call_text, print_trace
+from workbench.display.plain import print_trace
+from workbench.display.steps import call_text
 from workbench.project.commands import COMMANDS, run_command, split_command
 from workbench.project.conversation import Conversation
 from workbench.project.project import LOCAL_MODEL
@@ -105,10 +106,10 @@ class _Repl:
     def _show_request(self) -> None:
         from workbench.models.wire.rebuild import wire_body
 
-        calls = [step for step in self._last_turn().step.walk() if step.kind == "chat"]
-        if not calls or calls[-1].request is None:
+        calls = [step for step in self._last_turn().step.walk() if isinstance(step, ChatStep)]
+        if not calls:
             raise UsageError("The last turn sent no request.")
-        if attempts := [step for step in calls[-1].children if step.kind == "http"]:
+        if attempts := [step for step in calls[-1].children if isinstance(step, HttpStep)]:
             body = wire_body(attempts[-1])
         else:
             request = calls[-1].request

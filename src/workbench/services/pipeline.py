@@ -16,6 +16,16 @@ from workbench.core.errors import OutputError, ReplayError
 from workbench.core.hooks import FunctionInvoked, FunctionInvoking, PromptRendered, PromptRendering
 from workbench.core.jsondata import to_json
 from workbench.core.messages import AiMessage, Message, UserMessage
+from workbench.core.notes import RetryNote
+from workbench.core.payloads import (
+    Features,
+    InvocationInput,
+    InvocationOutput,
+    PromptInput,
+    PromptOutput,
+    RetrievalInput,
+    RetrievalOutput,
+)
 from workbench.core.running import call_user
 from workbench.core.sources import Source
 from workbench.guardrails.chain import GuardrailChain
@@ -34,22 +44,18 @@ from workbench.tools.tool import Tool, ToolRequest
 async def invoke(plan: Plan) -> Result[Any]:
     """Run one invocation."""
     plan = adjusted(plan)
-    details = {
-        "model": plan.model.name,
-        "returns": plan.output.returns,
-        "features": {
-            "tools": bool(plan.tools or plan.tool_provider),
-            "memory": plan.memory is not None,
-            "retrieval": plan.augmentor is not None,
-        },
-        **plan.details,
-    }
+    features = Features(
+        tools=bool(plan.tools or plan.tool_provider),
+        memory=plan.memory is not None,
+        retrieval=plan.augmentor is not None,
+    )
+    details = InvocationInput(model=plan.model.name, returns=plan.output.returns, features=features)
     with gate.invocation(
         plan.service,
         plan.method,
         plan.arguments,
         memory_id=plan.memory_id,
-        details=details,
+        details=details | plan.details,
         listeners=plan.listeners,
     ) as (step, view):
         memory = TurnMemory(plan.memory) if plan.memory else None
@@ -109,9 +115,9 @@ class _Turn:
         output = invoked.result
         if plan.output.returns == "text" and isinstance(output, str) and output != answer.text:
             answer = replace(answer, text=output)
-        self._step.output = {"messages": (answer,)}
+        self._step.output = InvocationOutput((answer,))
         if plan.output.returns != "text" or not isinstance(output, str | AiMessage):
-            self._step.output = {"messages": (answer,), "value": to_json(output)}
+            self._step.output = InvocationOutput((answer,), value=to_json(output))
         # After the output is set, so that a full disk does not take the answer with it.
         await self._commit(remembered, *loop.traffic, answer)
         if plan.on_text and not loop.streams and answer.text:
@@ -121,7 +127,7 @@ class _Turn:
     async def _render(self) -> tuple[tuple[Message, ...], tuple[Message, ...]]:
         """Return the messages as they were rendered, and as the hooks left them."""
         plan = self._plan
-        with gate.span("prompt") as step:
+        with gate.span(PromptInput()) as step:
             arguments = (
                 await plan.hooks.fire(PromptRendering(plan.name, plan.arguments))
             ).arguments
@@ -129,17 +135,17 @@ class _Turn:
             rendered = PromptRendered(plan.name, tuple(await plan.render(arguments)))
             messages = tuple((await plan.hooks.fire(rendered)).messages)
             masks.written_now(messages)
-            step.output = {"messages": messages}
+            step.output = PromptOutput(messages)
         return tuple(rendered.messages), messages
 
     async def _retrieve(self, message: UserMessage) -> UserMessage:
         if self._plan.augmentor is None:
             return message
-        with gate.span("retrieval", input={"query": message.text}) as step:
+        with gate.span(RetrievalInput(message.text)) as step:
             augmented = await self._plan.augmentor.augment(message, self._history)
             masks.retrieved(message, augmented)
             self._sources = tuple(augmented.sources)
-            step.output = {"sources": self._sources}
+            step.output = RetrievalOutput(self._sources)
         return augmented.message
 
     def _asking_for_format(self, message: UserMessage | None) -> list[UserMessage]:
@@ -178,7 +184,7 @@ class _Turn:
                     if not may_retry:
                         raise
                     again = Verdict.reprompt(str(error), f"{error}\nAnswer again, in that format.")
-            self._step.note("retry", attempt=attempt, reason=again.message)
+            self._step.note(RetryNote(attempt=attempt, reason=again.message))
             if again.instruction:
                 loop.reprompt(answer, again.instruction)
             attempt += 1

@@ -9,10 +9,11 @@ from typing import Any, Literal
 from workbench.core.chat import ChatSettings, ResponseFormat
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import OutputError
-from workbench.core.events import Listener, Payload
+from workbench.core.events import Listener
 from workbench.core.hooks import Hooks
 from workbench.core.messages import AiMessage, Message
 from workbench.core.parsing.finding import fenced_blocks
+from workbench.core.payloads import InvocationInput
 from workbench.core.sources import Augmentor
 from workbench.guardrails.rules import json_checker
 from workbench.guardrails.verdicts import Guardrail
@@ -81,8 +82,8 @@ class Plan:
     listeners: Sequence[Listener] = ()
     on_text: Callable[[str], None] | None = None
     """Gets the text that may be released: as it streams, or once it has been accepted."""
-    details: Payload = field(default_factory=dict)
-    """JSON data that the invocation's step records beside the arguments."""
+    details: InvocationInput = InvocationInput()
+    """What the invocation's step records beside the arguments."""
 
     @property
     def name(self) -> str:

@@ -17,9 +17,10 @@ from workbench.core.errors import ConfigError, UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import Json, JsonObject, without_blanks
 from workbench.core.messages import Attachment, Message, UserMessage
+from workbench.core.notes import EditedNote
 from workbench.core.running import run_sync
 from workbench.core.secrets import redact
-from workbench.core.steps import Step
+from workbench.core.steps import FunctionStep, MemoryStep, Step, ToolStep
 from workbench.core.text import diverted_prints, one_line
 from workbench.project.project import Project
 from workbench.project.rerun_edit import Edit, recorded_overrides
@@ -131,7 +132,7 @@ def _subject(
 ) -> JsonObject:
     """A trace never causes an import, and never chooses a server: see `recorded_overrides`."""
     keys: JsonObject
-    arguments = turn.input.get("arguments", {})
+    arguments = Invocation(turn).input.arguments
     if target := target or allowed_target(project, turn):
         refuse_paths(project, target, arguments)
         given = {name: value for name, value in arguments.items() if value is not None}
@@ -140,7 +141,7 @@ def _subject(
         asked = recorded_message(turn, Edit())
         keys = {
             "input": asked.text,
-            "assistant": turn.input.get("assistant"),
+            "assistant": Invocation(turn).input.assistant,
             "attachments": [_attachment(item, suite, files) for item in asked.attachments],
         }
     elif any(call.request for call in Invocation(turn).chat_calls):
@@ -152,8 +153,8 @@ def _subject(
             code="no_case",
         )
     overrides = recorded_overrides(project, turn)
-    reads = [step for step in turn.walk() if (step.kind, step.name) == ("memory", "read")]
-    history = reads[0].output.get("messages", ()) if reads else ()
+    reads = [step for step in turn.walk() if isinstance(step, MemoryStep) and step.name == "read"]
+    history = (reads[0].output.messages or ()) if reads else ()
     return keys | {
         "model": overrides.model,
         "system": overrides.system,
@@ -180,8 +181,12 @@ def _against(project: Project, suite: SuiteTable, keys: JsonObject) -> JsonObjec
 def _edited_results(turn: Step) -> JsonObject:
     stubs: JsonObject = {}
     for step in turn.walk():
-        if step.noted("edited") and step.status == "ok":
-            stub = {"arguments": step.input.get("arguments"), "result": step.output.get("result")}
+        if (
+            isinstance(step, ToolStep | FunctionStep)
+            and step.noted(EditedNote)
+            and step.status == "ok"
+        ):
+            stub = {"arguments": step.input.arguments, "result": step.output.result}
             stubs.setdefault(step.name, []).append(stub)
     return stubs
 
@@ -194,12 +199,12 @@ def _expected(invocation: Invocation, contains: Sequence[str]) -> JsonObject:
     if error := invocation.error:
         return {"error": error.code}
     calls = [
-        without_blanks(name=step.name, arguments=_without_nulls(step.input.get("arguments")))
+        without_blanks(name=step.name, arguments=_without_nulls(step.input.arguments))
         for step in invocation.step.walk()
-        if step.kind == "tool" and step.start.gated
+        if isinstance(step, ToolStep) and step.start.gated
     ]
-    is_all = len(calls) == sum(step.kind == "tool" for step in invocation.step.walk())
-    value = invocation.step.output.get("value")
+    is_all = len(calls) == sum(isinstance(step, ToolStep) for step in invocation.step.walk())
+    value = invocation.step.output.fields().get("value")
     return expect | without_blanks(
         equals=None if contains or _has_null(value) else value,
         tool_called=_one_or_all(calls),

@@ -7,12 +7,28 @@ import threading
 from collections.abc import Mapping, Sequence
 
 from workbench.core.errors import ReplayError, ToolError
-from workbench.core.events import Event, Payload, Progressed
+from workbench.core.events import Event, Progressed
 from workbench.core.gate import OpenStep
 from workbench.core.jsondata import JsonObject
 from workbench.core.messages import Message
+from workbench.core.notes import StubbedNote
+from workbench.core.payloads import (
+    ApprovalOutput,
+    CallInput,
+    FunctionOutput,
+    StepOutput,
+    ToolOutput,
+)
 from workbench.core.running import call_user
-from workbench.core.steps import Step, StepTree
+from workbench.core.steps import (
+    ApprovalStep,
+    CallStep,
+    FunctionStep,
+    MemoryStep,
+    Step,
+    StepTree,
+    ToolStep,
+)
 from workbench.core.text import one_line
 from workbench.project.consent import AskConsent, approver_asking
 from workbench.suites.case import Case
@@ -25,8 +41,6 @@ from workbench.traces.fingerprints import canonical
 from workbench.traces.recording import Recording
 from workbench.traces.scratch import ScratchMemory
 
-_CALLS = ("tool", "function")
-
 
 class _Staged:
     """Answers the steps that a case sets itself. No memory is ever read or written."""
@@ -35,24 +49,25 @@ class _Staged:
         self._stubs = stubs
         self._memory = ScratchMemory(follows_writes=False, first_history=history)
 
-    def answer(self, step: OpenStep, live: Step) -> Payload | None:
-        if step.kind == "memory":
+    def answer(self, step: OpenStep, live: Step) -> StepOutput | None:
+        if isinstance(live, MemoryStep):
             step.reused = True
             return self._memory.answer(live, None)
-        if step.kind not in (*_CALLS, "approval"):
+        if not isinstance(live, CallStep | ApprovalStep):
             return None
-        arguments = step.input.get("arguments")
+        arguments = live.input.arguments
         stubs = self._stubs.get(step.name, ())
         stub = next((stub for stub in stubs if has_values(arguments, stub.arguments)), None)
         if stub is None:
             return None
         step.reused = True
-        if step.kind == "approval":
-            return {"approved": True, "reason": "A stub answers, so nothing runs."}
-        step.note("stubbed")
+        if isinstance(live, ApprovalStep):
+            return ApprovalOutput(True, "A stub answers, so nothing runs.")
+        step.note(StubbedNote())
         if stub.error is not None:
             raise ToolError(stub.error, code="stub")
-        return {"result": result_text(stub.result)}
+        text = result_text(stub.result)
+        return ToolOutput(text) if isinstance(live, ToolStep) else FunctionOutput(text)
 
 
 class OfflineAnswers(Recording):
@@ -67,7 +82,7 @@ class OfflineAnswers(Recording):
         """Today's invocation, once it has started."""
         return next(iter(self._tree.roots), None)
 
-    async def answer(self, step: OpenStep) -> Payload | None:
+    async def answer(self, step: OpenStep) -> StepOutput | None:
         staged = self._staged.answer(step, self._tree.steps[step.id])
         return await super().answer(step) if staged is None else staged
 
@@ -109,7 +124,7 @@ class LiveAnswers:
         self._approved: list[str] = []
         self._recorded: dict[tuple[str, str], list[Step]] = {}
         for step in recorded.walk() if recorded else ():
-            if step.kind in (*_CALLS, "approval") and _is_real_answer(step):
+            if isinstance(step, CallStep | ApprovalStep) and _is_real_answer(step):
                 key = step.kind, _call(step.name, step.input)
                 self._recorded.setdefault(key, []).append(step)
 
@@ -123,61 +138,62 @@ class LiveAnswers:
                 self.events.append(event)
                 self.tree.add(event)
 
-    async def answer(self, step: OpenStep) -> Payload | None:
+    async def answer(self, step: OpenStep) -> StepOutput | None:
         if self.refusal:  # some code caught it, and still the case must not go on
             raise self.refusal
-        if (staged := self._staged.answer(step, self.tree.steps[step.id])) is not None:
+        live = self.tree.steps[step.id]
+        if (staged := self._staged.answer(step, live)) is not None:
             return staged
-        if step.kind not in (*_CALLS, "approval"):
+        if not isinstance(live, CallStep | ApprovalStep):
             return None
-        call = _call(step.name, step.input)
+        call = _call(live.name, live.input)
         has_code = step.name not in self.codeless_tools
         is_guarded = step.name in self.guarded_tools
         allowed = has_code and not is_guarded and self._permit.allows(self._case, step.name)
-        if step.kind != "approval" and (allowed or call in self._approved):
+        if not isinstance(live, ApprovalStep) and (allowed or call in self._approved):
             if call in self._approved:  # a person has just said yes to this very call
                 self._approved.remove(call)
             return None
         # An old yes must not let a tool run again: it counts only if the result is reused too.
         will_run = allowed or (
-            step.parent is not None and step.parent.kind == "function" and step.kind == "approval"
+            isinstance(live.parent, FunctionStep) and isinstance(live, ApprovalStep)
         )
-        if not will_run and (recorded := self._recorded.get((step.kind, call))):
+        if not will_run and (recorded := self._recorded.get((live.kind, call))):
             earlier = recorded.pop(0) if len(recorded) > 1 else recorded[0]
             step.reused = True
             if earlier.error:
                 raise recorded_error(earlier.error)
             return earlier.output
         if not (has_code and self._permit.can_ask):
-            self.refusal = _refusal(step, call, has_code)
+            self.refusal = _refusal(live, call, has_code)
             raise self.refusal
-        answer = await self._permit.ask(step.name, step.input.get("arguments", {}))
-        if step.kind == "approval":
+        answer = await self._permit.ask(step.name, live.input.arguments)
+        if isinstance(live, ApprovalStep):
             self._approved += [call] * answer.approved
-            return {"approved": answer.approved, "reason": answer.reason}
+            return ApprovalOutput(answer.approved, answer.reason)
         if not answer.approved:
-            self.refusal = _refusal(step, call, has_code)
+            self.refusal = _refusal(live, call, has_code)
             raise self.refusal
         return None
 
 
 def _is_real_answer(step: Step) -> bool:
-    if not step.start.gated or step.noted("stubbed"):
+    if not step.start.gated or step.noted(StubbedNote):
         return False
     if step.error:
         return step.error.type != ReplayError.__name__
-    return step.output.get("approved" if step.kind == "approval" else "result") is not None
+    return step.output.is_answer
 
 
-def _call(name: str, input: Payload) -> str:
-    return f"{name}({canonical(input.get('arguments', {}))})"
+def _call(name: str, input: CallInput) -> str:
+    return f"{name}({canonical(input.arguments)})"
 
 
-def _refusal(step: OpenStep, call: str, has_code: bool) -> ReplayError:
+def _refusal(step: Step, call: str, has_code: bool) -> ReplayError:
     name = one_line(step.name)
     if not has_code:
         fix = f"tools/ has no {name} to run. Add a stub."
-    elif step.kind == "approval":
+    elif isinstance(step, ApprovalStep):
         fix = "it needs approval. Add a stub, or run at a terminal and answer yes."
     else:
         fix = f'no tool runs unasked. Add one, set run_tools = ["{name}"], or pass --run-tools.'

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from workbench.core.context import InvocationContext
 from workbench.core.gate import OpenStep
-from workbench.core.steps import Step
+from workbench.core.invocation import Invocation
+from workbench.core.steps import InvocationStep, Step
 from workbench.traces.failures import recorded_error
 
 if TYPE_CHECKING:
@@ -15,16 +16,16 @@ if TYPE_CHECKING:
 
 def context_of(invocation: Step) -> InvocationContext:
     above = invocation.parent
-    while above and above.kind != "invocation":
+    while above and not isinstance(above, InvocationStep):
         above = above.parent
-    input = invocation.input
+    input = Invocation(invocation).input
     return InvocationContext(
         invocation.id,
         above.id if above else None,
-        input.get("service", ""),
-        input.get("method", ""),
-        input.get("arguments", {}),
-        str(input.get("memory_id")),
+        input.service,
+        input.method,
+        input.arguments,
+        str(input.memory_id),
     )
 
 
@@ -34,8 +35,8 @@ def as_captured(turn: Step) -> CapturedInvocation:
 
     stand_ins = {}
     for step in (turn, *turn.walk()):
-        if step.kind == "invocation":
-            stand_in = stand_ins[step.id] = OpenStep(step.kind, step.name)
+        if isinstance(step, InvocationStep):
+            stand_in = stand_ins[step.id] = OpenStep(step.input, step.name)
             stand_in.context = context_of(step)
             stand_in.error = recorded_error(step.error) if step.error else None
     return CapturedInvocation(turn, stand_ins, set())

@@ -12,6 +12,7 @@ from workbench.core.errors import FileError, UsageError
 from workbench.core.jsondata import to_json
 from workbench.core.messages import Attachment
 from workbench.core.sensitive import KINDS
+from workbench.core.steps import GuardrailStep
 from workbench.core.text import one_line
 from workbench.suites.results import CaseResult
 from workbench.traces.file import Trace
@@ -23,8 +24,8 @@ _ALWAYS = ("secret", "card")
 
 def placeholders_for(trace: Trace, spared: str = "") -> Placeholders:
     """They stand for credentials, and for each kind that a `redact` guardrail replaced."""
-    verdicts = (step for step in trace.tree.steps.values() if step.kind == "guardrail")
-    said = " ".join(str(step.output.get("message")) for step in verdicts)
+    verdicts = (step for step in trace.tree.steps.values() if isinstance(step, GuardrailStep))
+    said = " ".join(str(step.output.message) for step in verdicts)
     replaced = ", ".join(re.findall(r"Replaced: (\w+(?:, \w+)*)", said)).split(", ")
     return Placeholders({*_ALWAYS, *replaced} & set(KINDS), spared=spared)
 

@@ -19,6 +19,7 @@ from workbench.core.running import call_user
 from workbench.core.secrets import redact_error
 from workbench.core.sources import cited_numbers
 from workbench.core.spending import Spent
+from workbench.core.steps import ModelStep, ToolStep
 from workbench.core.text import one_line
 from workbench.guardrails.chain import guardrail_name
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
@@ -124,7 +125,7 @@ def _as_data(value: Json) -> Json:
 
 def _executions(invocation: Invocation) -> list[ToolExecution]:
     """Those of nested invocations count too, as a workflow has none of its own."""
-    return [ToolExecution.of(step) for step in invocation.step.walk() if step.kind == "tool"]
+    return [ToolExecution.of(step) for step in invocation.step.walk() if isinstance(step, ToolStep)]
 
 
 def _paired(wanted: Sequence[ExpectedCall], made: Sequence[ToolExecution]) -> dict[int, int]:
@@ -193,8 +194,12 @@ def _within_tokens(most: int, invocation: Invocation) -> str | None:
 
 def _within_cost(most: float, invocation: Invocation) -> str | None:
     if (cost := invocation.cost) is None:
-        unpriced = (step for step in invocation.step.walk() if Spent.by(step).unpriced)
-        models = ", ".join(dict.fromkeys(one_line(str(s.input.get("model"))) for s in unpriced))
+        unpriced = (
+            step
+            for step in invocation.step.walk()
+            if isinstance(step, ModelStep) and Spent.by(step).unpriced
+        )
+        models = ", ".join(dict.fromkeys(one_line(s.input.model) for s in unpriced))
         return (
             "The cost is unknown, so it cannot be checked. "
             f"Give {models or 'the model'} prices in the config, and record the case again."
@@ -252,7 +257,7 @@ def _schema(project: Project, folder: Path, expect: Expect) -> Iterator[Expectat
 
 def _as_json(invocation: Invocation) -> str | None:
     """A parsed value is checked as it was returned, whatever prose the model put around it."""
-    output = invocation.step.output
+    output = invocation.step.output.fields()
     return json.dumps(output["value"]) if "value" in output else invocation.text
 
 

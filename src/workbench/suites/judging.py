@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from workbench.core import gate
 from workbench.core.errors import ModelError, ReplayError, UsageError
 from workbench.core.invocation import Invocation
+from workbench.core.payloads import InvocationInput, InvocationOutput
 from workbench.core.secrets import redact_error
 from workbench.suites.case import Case
 from workbench.suites.expectations import Expectation
-from workbench.suites.recordings import JUDGING, Recorded
+from workbench.suites.recordings import Recorded
 from workbench.suites.results import Outcome, Problem
 from workbench.traces.recording import Recording
 
@@ -53,11 +54,11 @@ async def judge(case: Case, invocation: Invocation) -> Findings:
         return findings
     await _apply([e for e in case.expectations if not e.may_ask], invocation, findings)
     if asking := [expectation for expectation in case.expectations if expectation.may_ask]:
-        details = {JUDGING: invocation.id}
+        details = InvocationInput(judging=invocation.id)
         with gate.invocation("judge", "", {"case": case.name}, details=details) as (step, _):
             await _apply(asking, invocation, findings)
             said = [f"{problem.about}: {problem.message}" for problem in findings.problems]
-            step.output = {"text": "\n".join(said) or "Passed."}
+            step.output = InvocationOutput(text="\n".join(said) or "Passed.")
     return findings
 
 

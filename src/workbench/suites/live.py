@@ -11,6 +11,7 @@ from workbench.core import gate
 from workbench.core.errors import FileError, ModelError, UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.running import all_of, in_thread
+from workbench.core.steps import ChatStep
 from workbench.models import factory
 from workbench.project.project import LOCAL_MODEL, Project
 from workbench.project.recorded_models import server_called, server_of
@@ -149,7 +150,7 @@ def _unchosen_judge(project: Project, case: Case, invocation: Invocation) -> Usa
     if table.judge_model or table.model or all(entry.model for entry in judges):
         return None
     name = project.assistant(table.assistant)[1].model or LOCAL_MODEL
-    calls = invocation.chat_calls or [s for s in invocation.step.walk() if s.kind == "chat"]
+    calls = invocation.chat_calls or [s for s in invocation.step.walk() if isinstance(s, ChatStep)]
     asked = set(map(server_called, calls)) - {None}
     server = server_of(project.chat_model(name))
     if not asked or not server or server in asked:

@@ -100,7 +100,7 @@ def broken(result: CaseResult, error: BaseException | None) -> CaseResult:
 
 def _staleness(case: Case, recorded: Recorded, turn: Step, left: ReplayError) -> Problem:
     """Name the first step that differs, which is the cause, rather than the one that it stopped."""
-    only = COMPARED_KINDS if case.table.as_recorded else None
+    only = COMPARED_KINDS if case.table.as_recorded else ()
     diff = TraceDiff((diff_turn(recorded.turn, turn, only=only),))
     for step in diff.steps[1:]:
         stopped = step.after is not None and step.after.error is not None and not step.after.reused

@@ -8,15 +8,13 @@ from pathlib import Path
 
 from workbench.core.errors import FileError
 from workbench.core.events import Event
+from workbench.core.invocation import Invocation
 from workbench.core.steps import Step
 from workbench.storage.files import read_text
 from workbench.suites.case import shown_path
 from workbench.traces.file import Trace, from_document, save_trace
 from workbench.traces.format import MAX_BYTES
 from workbench.traces.jsontext import read_json
-
-JUDGING = "judging"
-"""The key in an invocation's input that marks it as the judging of the invocation with that id."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Recorded:
 
 
 def own_turns(trace: Trace) -> list[Step]:
-    return [root for root in trace.tree.roots if JUDGING not in root.input]
+    return [root for root in trace.tree.roots if Invocation(root).input.judging is None]
 
 
 def read_recording(path: Path) -> Recorded | None:

@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from workbench.core.errors import FileError, UsageError
+from workbench.core.invocation import Invocation
 from workbench.core.messages import UserMessage
+from workbench.core.payloads import InvocationInput
 from workbench.core.steps import Step
 from workbench.core.text import one_line
 from workbench.project.assistant import TurnRequest, open_assistant
@@ -39,9 +41,9 @@ def subject_of(
     table = case.table
     if table.as_recorded:
         return _recorded_messages(project, case, overrides, recorded, offline)
-    details = {"case": case.name}
+    details = InvocationInput(case=case.name)
     # A model that a flag chose is the recording's own affair, as long as the case names none.
-    by_flag = recorded and not overrides.model and recorded.input.get("overrides", {}).get("model")
+    by_flag = recorded and not overrides.model and Invocation(recorded).overrides.model
     if recorded and by_flag and not offline and lost_model(project, recorded):
         raise UsageError(
             f"It was recorded with the model {one_line(by_flag)!r}, which is not under [models]. "
@@ -96,7 +98,9 @@ def _recorded_messages(
     if offline:
         absent = AbsentModel(recorded, with_settings=False)  # each request brings its own
         model = project.chat_model(edit.model) if edit.model else absent
-        plan = replace(recorded_plan(project, recorded, edit, model), details={"case": case.name})
+        plan = replace(
+            recorded_plan(project, recorded, edit, model), details=InvocationInput(case=case.name)
+        )
         return Subject(lambda: invoke(plan), knows_model=bool(edit.model))
     setup = set_up(project, recorded, edit, offline=False)
     if setup.no_model:

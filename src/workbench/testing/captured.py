@@ -12,7 +12,18 @@ from workbench.core.gate import OpenStep
 from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecution
 from workbench.core.jsondata import to_json
 from workbench.core.sources import Source
-from workbench.core.steps import Status, Step
+from workbench.core.steps import (
+    ChatStep,
+    DecisionStep,
+    EmbeddingStep,
+    InvocationStep,
+    ModelStep,
+    ModerationStep,
+    ScoringStep,
+    Status,
+    Step,
+    ToolStep,
+)
 from workbench.testing.tree import shown, tree_text
 
 _ANY: Any = object()
@@ -62,7 +73,7 @@ class CapturedInvocation:
         """The value that the caller got: that of a Result, or the final text of a stream."""
         __tracebackhide__ = True
         self._require_success("output")
-        if self._step.input.get("returns") == "none":
+        if self._view.input.returns == "none":
             self._fail("has no output: its method returns None")
         return getattr(self._live[self._step.id], "value", self._view.output)
 
@@ -71,7 +82,7 @@ class CapturedInvocation:
         """The output of a method that returns text."""
         __tracebackhide__ = True
         output = self.output
-        if self._step.input.get("returns") == "text":
+        if self._view.input.returns == "text":
             return self._view.text or ""
         if not isinstance(output, str):
             self._fail(f"returned a {type(output).__name__}, not text. Ask for its output")
@@ -111,7 +122,7 @@ class CapturedInvocation:
     @property
     def sources(self) -> tuple[Source, ...]:
         __tracebackhide__ = True
-        if not self._step.input.get("features", {}).get("retrieval"):
+        if not ((features := self._view.input.features) and features.retrieval):
             self._fail("has no sources: it was set up without a retriever or an augmentor")
         return self._view.sources
 
@@ -122,38 +133,38 @@ class CapturedInvocation:
     @property
     def nested(self) -> list[CapturedInvocation]:
         """The invocations that its tools, guardrails and retrievers started."""
-        steps = self._view.steps("invocation")
+        steps = self._view.steps(InvocationStep)
         return [CapturedInvocation(step, self._live, self._checked) for step in steps]
 
     @property
-    def model_calls(self) -> list[Step]:
+    def model_calls(self) -> list[ModelStep]:
         """Its calls to models of any kind in start order, failed ones too."""
         return self._view.model_calls
 
     @property
-    def own_chat_calls(self) -> list[Step]:
+    def own_chat_calls(self) -> list[ChatStep]:
         """The chat calls of the service itself, without those of a judge or a query rewriter."""
         return self._view.chat_calls
 
     @property
-    def chat_calls(self) -> list[Step]:
-        return self._view.steps("chat")
+    def chat_calls(self) -> list[ChatStep]:
+        return self._view.steps(ChatStep)
 
     @property
-    def embedding_calls(self) -> list[Step]:
-        return self._view.steps("embedding")
+    def embedding_calls(self) -> list[EmbeddingStep]:
+        return self._view.steps(EmbeddingStep)
 
     @property
-    def scoring_calls(self) -> list[Step]:
-        return self._view.steps("scoring")
+    def scoring_calls(self) -> list[ScoringStep]:
+        return self._view.steps(ScoringStep)
 
     @property
-    def moderation_calls(self) -> list[Step]:
-        return self._view.steps("moderation")
+    def moderation_calls(self) -> list[ModerationStep]:
+        return self._view.steps(ModerationStep)
 
     @property
-    def decision_calls(self) -> list[Step]:
-        return self._view.steps("decision")
+    def decision_calls(self) -> list[DecisionStep]:
+        return self._view.steps(DecisionStep)
 
     @property
     def usage(self) -> Usage | None:
@@ -242,7 +253,7 @@ class CapturedInvocation:
     def assert_tools_executed(self, *names: str) -> Self:
         """Exactly these tools were called, in this order. All are marked."""
         __tracebackhide__ = True
-        steps = self._view.steps("tool")
+        steps = self._view.steps(ToolStep)
         called = [step.name for step in steps]
         self._expect(called == list(names), f"called the tools {called}, not {list(names)}")
         self._checked.update(step.id for step in steps)
@@ -285,10 +296,12 @@ class CapturedInvocation:
         problem = f"used {usage.total_tokens:,} tokens, more than {limit:,}"
         return self._expect(usage.total_tokens <= limit, problem)
 
-    def _tools(self, *, checked: bool) -> list[Step]:
-        return [step for step in self._view.steps("tool") if (step.id in self._checked) == checked]
+    def _tools(self, *, checked: bool) -> list[ToolStep]:
+        return [
+            step for step in self._view.steps(ToolStep) if (step.id in self._checked) == checked
+        ]
 
-    def _unchecked(self) -> list[Step]:
+    def _unchecked(self) -> list[ToolStep]:
         __tracebackhide__ = True
         if self.status == "running":
             self._fail(f"may call more tools: {self._ending()}")
@@ -297,7 +310,7 @@ class CapturedInvocation:
     def _answered(self, what: str) -> list[tuple[ChatRequest, ChatResponse]]:
         __tracebackhide__ = True
         calls = self.own_chat_calls
-        answered = [(c.request, c.response) for c in calls if c.request and c.response]
+        answered = [(c.request, c.response) for c in calls if c.response]
         self._expect(
             bool(answered), f"has no {what}: the model answered none, and {self._ending()}"
         )

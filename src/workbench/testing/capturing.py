@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from workbench.core import forks, gate
 from workbench.core.events import Event, Started
+from workbench.core.payloads import InvocationInput
 from workbench.core.steps import StepTree
 from workbench.testing.captured import CapturedInvocation
 from workbench.testing.tree import tree_text
@@ -31,7 +32,7 @@ class Capture:
     def _hear(self, event: Event) -> None:
         with self._lock:
             if isinstance(event, Started):
-                if event.kind == "invocation" and (step := gate.current_step()):
+                if isinstance(event.input, InvocationInput) and (step := gate.current_step()):
                     self._live[event.step] = step
                 elif event.parent not in self._tree.steps:
                     return  # work outside any invocation, such as indexing

@@ -12,11 +12,12 @@ from typing import Any, TypeAlias
 from workbench.core import gate, masks
 from workbench.core.context import InvocationContext
 from workbench.core.errors import ReplayError, ToolError, WorkbenchError, suggest
-from workbench.core.events import Payload
 from workbench.core.hooks import FunctionInvoked, FunctionInvoking, Hooks
 from workbench.core.invocation import CANCELLED_RESULT
 from workbench.core.jsondata import Json, JsonObject, refuse_constant, to_json
 from workbench.core.messages import ToolCall, ToolMessage
+from workbench.core.notes import ResultNote
+from workbench.core.payloads import ApprovalInput, ApprovalOutput, ToolInput, ToolOutput
 from workbench.core.running import all_of, call_user
 from workbench.core.secrets import redact, redact_error
 from workbench.tools.running import OUTCOME_UNKNOWN, call_once, refuse_masks
@@ -103,16 +104,16 @@ async def time_limit(name: str, seconds: float | None) -> AsyncIterator[None]:
 async def require_approval(name: str, arguments: JsonObject, approver: Approver | None) -> None:
     """Ask whether a tool may run, and raise a ToolError with the code `denied` if not."""
 
-    async def ask(step: gate.OpenStep) -> Payload:
+    async def ask(step: gate.OpenStep) -> ApprovalOutput:
         if approver is None:
-            return {"approved": False, "reason": "Nobody is there to approve it."}
+            return ApprovalOutput(False, "Nobody is there to approve it.")
         answer = await call_user(approver, name, arguments)
         approval = answer if isinstance(answer, Approval) else Approval(answer is True)
-        return {"approved": approval.approved, "reason": approval.reason}
+        return ApprovalOutput(approval.approved, approval.reason)
 
-    answer = await gate.perform("approval", name, {"arguments": arguments}, ask)
-    if not answer["approved"]:
-        reason = answer.get("reason") or ""
+    answer = await gate.perform(ApprovalInput(arguments), ask, name)
+    if not answer.approved:
+        reason = answer.reason or ""
         raise ToolError(f"The user did not allow {name} to run. {reason}".rstrip(), code="denied")
 
 
@@ -164,7 +165,7 @@ class ToolRound:
     async def _answer(self, index: int) -> None:
         call = self._calls[index]
         arguments = _parse_arguments(call.arguments)
-        step = gate.span("tool", call.name, {"call_id": call.id, "arguments": arguments})
+        step = gate.span(ToolInput(arguments, call.id), call.name)
         try:
             tool, arguments, checked = await self._admit(call, arguments)
         except ToolError as refusal:
@@ -176,19 +177,17 @@ class ToolRound:
             await self._report(index, step, refusal, handlers.get(refusal.code))
             return
 
-        async def run(step: gate.OpenStep) -> Payload:
+        async def run(step: gate.OpenStep) -> ToolOutput:
             refuse_masks(call.name, arguments)  # as written: a parameter's type may conceal one
             result = await _timed(tool, checked, self._context)
-            return {"result": masks.masked_result(_as_text(result))}
+            return ToolOutput(masks.masked_result(_as_text(result)))
 
-        step = gate.OpenStep(
-            "tool", call.name, {"call_id": call.id, "arguments": to_json(arguments)}, gated=True
-        )
+        step = gate.OpenStep(ToolInput(to_json(arguments), call.id), call.name, gated=True)
         self.ran = True
         await self._save(index, ToolMessage(call.id, call.name, UNKNOWN_RESULT, failed=True))
         self.results[index] = ToolMessage(call.id, call.name, CANCELLED_RESULT, failed=True)
         try:
-            text = (await step.perform(run))["result"]
+            text = (await step.perform(run)).result or ""
         except ReplayError:
             raise
         except Exception as error:
@@ -236,7 +235,7 @@ class ToolRound:
     def _replace(self, index: int, step: gate.OpenStep, text: str, *, failed: bool) -> None:
         call = self._calls[index]
         self.results[index] = ToolMessage(call.id, call.name, text, failed)
-        step.note("result", text=text)
+        step.note(ResultNote(text=text))
 
 
 def _parse_arguments(text: str) -> Json:

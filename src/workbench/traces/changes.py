@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import Literal, TypeAlias
 
 from workbench.core.jsondata import Json, JsonObject
-from workbench.core.steps import Step
+from workbench.core.steps import ClockStep, InvocationStep, Step
 from workbench.core.text import one_line
 from workbench.traces.fingerprints import Mask, canonical, comparable_input, comparable_output
 from workbench.traces.jsontext import READABLE, write_json
@@ -63,14 +63,14 @@ def input_changes(before: Step, after: Step, mask: Mask | None = None) -> list[C
 
 
 def output_changes(before: Step, after: Step, mask: Mask | None = None) -> list[Change]:
-    if before.kind == "clock":  # a time that matters shows in the prompt
+    if isinstance(before, ClockStep):  # a time that matters shows in the prompt
         return []
     return list(_changes(_outcome(before), _outcome(after), mask))
 
 
 def _outcome(step: Step) -> JsonObject:
     output = comparable_output(step)
-    if step.kind == "invocation" and (answers := output.pop("messages", None)):
+    if isinstance(step, InvocationStep) and (answers := output.pop("messages", None)):
         output["answer"] = answers[0]["text"]
     status = step.status if step.end else "interrupted"
     return {"status": status, "error": step.error and step.error.message, **output}

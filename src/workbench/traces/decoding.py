@@ -7,59 +7,65 @@ from collections.abc import Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import count
 from operator import attrgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from workbench.core.chat import (
-    ChatRequest,
-    ChatResponse,
-    ChatSettings,
-    ResponseFormat,
-    TokenLogprobs,
-    ToolSpec,
-    Usage,
-)
-from workbench.core.events import Ended, Event, Failure, Noted, Payload, Started, Streamed, Unknown
-from workbench.core.jsondata import Json, JsonObject
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings, TokenLogprobs
+from workbench.core.events import Ended, Event, Noted, Started, Streamed, Unknown
+from workbench.core.jsondata import DataError, JsonObject
 from workbench.core.messages import AiMessage, Message, message_from_stored
-from workbench.core.sources import Source
-from workbench.traces.encoding import AS_READ
+from workbench.core.notes import NOTE_KINDS, UnknownNote
+from workbench.core.payloads import Payload, UnknownInput, UnknownOutput
+from workbench.core.steps import STEP_KINDS, InferenceStep, Step
 from workbench.traces.format import (
-    DOCUMENT,
     MAX_BYTES,
     MAX_REFERENCES,
     MAX_STEP_DEPTH,
-    OUTPUTS,
-    ROOT,
+    ListSlice,
+    StoredEnded,
+    StoredLogprobs,
+    StoredNoted,
+    StoredPayload,
+    StoredRequest,
+    StoredResponse,
+    StoredStarted,
+    StoredStreamed,
+    StoredTrace,
+    checked,
+    stored_type,
 )
-from workbench.traces.shapes import ShapeError
 
 T = TypeVar("T")
+P = TypeVar("P", bound=Payload)
 
 _NO_SETTINGS = ChatSettings()
 _text_of = attrgetter("text")
 
 
 class Decoder:
-    """Reads one document. Whatever is wrong with it raises ShapeError."""
+    """Reads one document. Whatever is wrong with it raises DataError."""
 
     def __init__(self, document: JsonObject) -> None:
-        DOCUMENT.check(document)
+        whole = checked(document, StoredTrace)
         self._stored_events: list[JsonObject] = document["events"]
         self.messages = {
             name: _message(name, stored) for name, stored in document.get("messages", {}).items()
         }
-        self._tools = {
-            name: tuple(map(_tool, specs)) for name, specs in document.get("tools", {}).items()
-        }
+        self._tools = {name: tuple(specs) for name, specs in whole.tools.items()}
+        for name, specs in self._tools.items():
+            for spec, stored in zip(specs, document["tools"][name], strict=True):
+                vars(spec)["stored"] = stored  # keeps the keys that a later version added
         self.lists: dict[str, tuple[Message, ...]] = {}
         self._references = 0
-        lists = document.get("lists", {})
+        lists = whole.lists
         for name in _in_order_of_use(lists):
             try:
                 self.lists[name] = self._expand(lists[name])
-            except ShapeError as error:
+            except DataError as error:
                 raise error.within("lists", name) from None
-        self._steps: dict[str, tuple[str, int]] = {}
+        self._steps: dict[str, tuple[type[Step], int]] = {}
         self._time = 0.0
 
     def events(self) -> list[Event]:
@@ -71,12 +77,12 @@ class Decoder:
         for index, stored in enumerate(self._stored_events):
             try:
                 if stored["event"] == "streamed":
-                    for piece in self._pieces(stored):
+                    for piece in self._pieces(checked(stored, StoredStreamed)):
                         heapq.heappush(waiting, (piece.time, next(order), piece))
                         last_pieces[piece.step] = max(piece.time, last_pieces.get(piece.step, 0))
                     continue
                 event = self._event(stored)
-            except ShapeError as error:
+            except DataError as error:
                 raise error.within("events", index) from None
             self._time = until = event.time
             if type(event) is Ended:
@@ -88,146 +94,147 @@ class Decoder:
         return events
 
     def _event(self, stored: JsonObject) -> Event:
-        step, time = stored.get("step", ""), stored.get("time", 0)
         match stored["event"]:
             case "started":
-                parent, kind = stored.get("parent"), stored["kind"]
-                self._begin(step, parent, kind)
-                self._check_if_root(step, stored)
-                name, gated = stored.get("name", ""), stored.get("gated", False)
-                input = self._payload(stored, "input")
-                return Started(step, time, parent, kind, name, input, gated, stored)
-            case "ended":
-                if shape := OUTPUTS.get(self._kind(step)):
-                    try:
-                        shape.check(stored.get("output", {}))
-                    except ShapeError as error:
-                        raise error.within("output") from None
-                self._check_if_root(step, stored)
-                failed = stored.get("error")
-                failure = failed and Failure(
-                    failed["code"], failed["message"], failed.get("type", "")
+                start = checked(stored, StoredStarted)
+                kind = self._begin(start)
+                input = (
+                    UnknownInput(start.kind, self._unknown(start.input, "input"))
+                    if kind is Step
+                    else self._payload(kind.input_type, _upgraded(kind, start.input), "input")
                 )
-                output, reused = self._payload(stored, "output"), stored.get("reused", False)
-                return Ended(step, time, stored["status"], output, failure, reused, stored)
+                return Started(
+                    start.step, start.time, start.parent, start.name, input, start.gated, stored
+                )
+            case "ended":
+                end = checked(stored, StoredEnded)
+                kind = self._kind(end.step)
+                output = (
+                    UnknownOutput(self._unknown(end.output, "output"))
+                    if kind is Step
+                    else self._payload(type(kind.no_output), end.output, "output")
+                )
+                return Ended(end.step, end.time, end.status, output, end.error, end.reused, stored)
             case "noted":
-                self._kind(step)
-                return Noted(step, time, stored["kind"], self._payload(stored, "data"), stored)
+                noted = checked(stored, StoredNoted)
+                self._kind(noted.step)
+                note = (
+                    self._payload(NOTE_KINDS[noted.kind], noted.data, "data")
+                    if noted.kind in NOTE_KINDS
+                    else UnknownNote(noted.kind, self._unknown(noted.data, "data"))
+                )
+                return Noted(noted.step, noted.time, note, stored)
             case _:
+                step = stored.get("step")
                 return Unknown(step if isinstance(step, str) else "", self._time, stored)
 
-    def _begin(self, step: str, parent: str | None, kind: str) -> None:
-        if step in self._steps:
-            raise ShapeError("has started before", "step")
-        depth = self._steps[parent][1] + 1 if parent in self._steps else 1
+    def _begin(self, start: StoredStarted) -> type[Step]:
+        if start.step in self._steps:
+            raise DataError("has started before", "step")
+        depth = self._steps[start.parent][1] + 1 if start.parent in self._steps else 1
         if depth > MAX_STEP_DEPTH:
-            raise ShapeError(f"lies more than the limit of {MAX_STEP_DEPTH} steps deep")
-        self._steps[step] = kind, depth
+            raise DataError(f"lies more than the limit of {MAX_STEP_DEPTH} steps deep")
+        kind = STEP_KINDS.get(start.kind, Step)
+        self._steps[start.step] = kind, depth
+        return kind
 
-    def _check_if_root(self, step: str, stored: JsonObject) -> None:
-        if self._steps[step][1] == 1:
-            ROOT.check(stored)
-
-    def _kind(self, step: str) -> str:
+    def _kind(self, step: str) -> type[Step]:
         return _named(self._steps, step, "step")[0]
 
-    def _pieces(self, stored: JsonObject) -> Iterator[Streamed]:
-        step, channel, offsets = stored["step"], stored["channel"], stored["offsets"]
-        self._kind(step)
-        text = stored.get("text", "")
-        if "message" in stored:
-            text = getattr(self._answer(stored["message"]), channel) or ""
+    def _pieces(self, stored: StoredStreamed) -> Iterator[Streamed]:
+        text, offsets, delays = stored.text, stored.offsets, stored.microseconds
+        self._kind(stored.step)
+        if stored.message is not None:
+            answer = self._answer(stored.message)
+            text = answer.text if stored.channel == "text" else answer.reasoning or ""
             self._count(len(text) // 16)  # many streams could each copy one huge message
-        delays = stored["microseconds"]
         if len(offsets) != len(delays) or offsets != sorted(offsets):
-            raise ShapeError("must rise, and be as many as its microseconds", "offsets")
+            raise DataError("must rise, and be as many as its microseconds", "offsets")
         delay = 0
         for start, stop, stated in zip(offsets, [*offsets[1:], None], delays, strict=False):
             delay = max(delay, stated)  # so that no piece overtakes an earlier one
-            yield Streamed(step, stored["time"] + delay / 1e6, channel, text[start:stop])
+            yield Streamed(stored.step, stored.time + delay / 1e6, stored.channel, text[start:stop])
 
-    def _payload(self, event: JsonObject, key: str) -> Payload:
-        payload = dict(event.get(key, ()))
+    def _payload(self, kind: type[P], data: JsonObject, key: str) -> P:
+        return kind(**self._fields(stored_type(kind), data, key))
+
+    def _unknown(self, data: JsonObject, key: str) -> JsonObject:
+        known = self._fields(StoredPayload, data, key)
+        return data | {name: value for name, value in known.items() if value is not None}
+
+    def _fields(self, kind: type[Struct], data: JsonObject, key: str) -> dict[str, Any]:
+        """Check `data`, and put messages in the place of their names."""
         try:
-            if "request" in payload:
-                payload["request"] = self._request(payload["request"])
-            if "response" in payload:
-                payload["response"] = self._response(payload["response"])
-            if "messages" in payload:
-                payload["messages"] = _named(self.lists, payload["messages"], "messages")
-            if "sources" in payload:
-                payload["sources"] = tuple(
-                    _as_read(Source.from_json(source), source) for source in payload["sources"]
-                )
-        except ShapeError as error:
+            fields = asdict(checked(data, kind))
+            if (messages := fields.pop("messages", None)) is not None:
+                fields["messages"] = _named(self.lists, messages, "messages")
+            if request := fields.pop("request", None):
+                fields["request"] = self._request(request)
+            if response := fields.pop("response", None):
+                fields["response"] = self._response(response)
+        except DataError as error:
             raise error.within(key) from None
-        return payload
+        return fields
 
-    def _request(self, stored: JsonObject) -> ChatRequest:
-        wanted, settings = stored.get("response_format"), stored.get("settings")
-        request = ChatRequest(
-            _named(self.lists, stored["messages"], "request", "messages"),
-            _named(self._tools, stored["tools"], "request", "tools") if "tools" in stored else (),
-            ChatSettings.from_json(settings) if settings else _NO_SETTINGS,
-            None
-            if wanted is None
-            else ResponseFormat(wanted.get("schema"), wanted.get("name", "answer")),
+    def _request(self, stored: StoredRequest) -> ChatRequest:
+        return ChatRequest(
+            _named(self.lists, stored.messages, "request", "messages"),
+            () if stored.tools is None else _named(self._tools, stored.tools, "request", "tools"),
+            stored.settings or _NO_SETTINGS,
+            stored.response_format,
         )
-        return _as_read(request, stored)
 
-    def _response(self, stored: JsonObject) -> ChatResponse:
-        usage = stored.get("usage")
-        response = ChatResponse(
-            self._answer(stored["message"]),
-            stored.get("finish_reason"),
-            Usage.from_json(usage) if usage else None,
-            stored.get("model"),
-            stored.get("cost"),
-            stored.get("context_window"),
-            tuple(map(_logprobs, stored.get("logprobs", ()))),
+    def _response(self, stored: StoredResponse) -> ChatResponse:
+        return ChatResponse(
+            self._answer(stored.message),
+            stored.finish_reason,
+            stored.usage,
+            stored.model,
+            stored.cost,
+            stored.context_window,
+            tuple(map(_logprobs, stored.logprobs)),
         )
-        return _as_read(response, stored)
 
     def _answer(self, name: str) -> AiMessage:
         message = _named(self.messages, name, "message")
         if not isinstance(message, AiMessage):
-            raise ShapeError("must name a message of the assistant", "message")
+            raise DataError("must name a message of the assistant", "message")
         return message
 
-    def _expand(self, parts: list[Json]) -> tuple[Message, ...]:
+    def _expand(self, parts: list[str | ListSlice]) -> tuple[Message, ...]:
         members: list[Message] = []
         for index, part in enumerate(parts):
             if isinstance(part, str):
                 members.append(_named(self.messages, part, index))
                 continue
-            earlier = _named(self.lists, part["list"], index, "list")
-            if not part["start"] <= part["stop"] <= len(earlier):
-                raise ShapeError("reaches outside the list that it names", index)
-            self._count(part["stop"] - part["start"])
-            members += earlier[part["start"] : part["stop"]]
+            earlier = _named(self.lists, part.list, index, "list")
+            if not part.start <= part.stop <= len(earlier):
+                raise DataError("reaches outside the list that it names", index)
+            self._count(part.stop - part.start)
+            members += earlier[part.start : part.stop]
         if sum(map(len, map(_text_of, members))) > MAX_BYTES:
-            raise ShapeError("repeats messages to more text than a trace may hold")
+            raise DataError("repeats messages to more text than a trace may hold")
         return tuple(members)
 
     def _count(self, references: int) -> None:
         self._references += references
         if self._references > MAX_REFERENCES:
-            raise ShapeError(f"passes the limit of {MAX_REFERENCES:,} references to messages")
+            raise DataError(f"passes the limit of {MAX_REFERENCES:,} references to messages")
 
 
-def _in_order_of_use(lists: dict[str, list[Json]]) -> Iterable[str]:
+def _in_order_of_use(lists: dict[str, list[str | ListSlice]]) -> Iterable[str]:
     """A tool that sorts keys may have put a list before the one that it takes a slice of."""
     uses = {
         name: used
         for name, parts in lists.items()
-        if (used := [part["list"] for part in parts if not isinstance(part, str)])
+        if (used := [part.list for part in parts if not isinstance(part, str)])
     }
     if not uses:
         return lists
     try:
         ordered = [*TopologicalSorter(uses).static_order(), *lists]
     except CycleError:
-        raise ShapeError("take slices of each other in a circle", "lists") from None
+        raise DataError("take slices of each other in a circle", "lists") from None
     return [name for name in dict.fromkeys(ordered) if name in lists]
 
 
@@ -235,26 +242,24 @@ def _named(entries: Mapping[str, T], name: str, *path: str | int) -> T:
     try:
         return entries[name]
     except KeyError:
-        raise ShapeError(f"names {name[:40]!r}, which is not defined", *path) from None
+        raise DataError(f"names {name[:40]!r}, which is not defined", *path) from None
 
 
 def _message(name: str, stored: JsonObject) -> Message:
     try:
         return message_from_stored(stored)
     except ValueError:
-        raise ShapeError("has an attachment whose data is not base64", "messages", name) from None
+        raise DataError("has an attachment whose data is not base64", "messages", name) from None
 
 
-def _tool(stored: JsonObject) -> ToolSpec:
-    known = {key: stored[key] for key in ("name", "description", "parameters") if key in stored}
-    return _as_read(ToolSpec(**known), stored)
+def _logprobs(stored: StoredLogprobs) -> TokenLogprobs:
+    top = tuple((item.token, item.logprob) for item in stored.top)
+    return TokenLogprobs(stored.token, stored.logprob, top)
 
 
-def _logprobs(stored: JsonObject) -> TokenLogprobs:
-    top = tuple((item["token"], item["logprob"]) for item in stored.get("top", ()))
-    return TokenLogprobs(stored["token"], stored["logprob"], top)
-
-
-def _as_read(value: T, stored: JsonObject) -> T:
-    vars(value)[AS_READ] = stored
-    return value
+def _upgraded(kind: type[Step], input: JsonObject) -> JsonObject:
+    """The first release wrote the options of an inference beside its prompt."""
+    if kind is InferenceStep and "prompt" in input and "options" not in input:
+        options = {key: value for key, value in input.items() if key != "prompt"}
+        return {"prompt": input["prompt"], "options": options}
+    return input

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -11,11 +11,20 @@ from typing import Literal, TypeAlias
 
 from workbench.core.errors import ReplayError
 from workbench.core.jsondata import JsonObject
+from workbench.core.payloads import GuardrailInput
 from workbench.core.spending import Spent
-from workbench.core.steps import MODEL_CALL_KINDS, Step
+from workbench.core.steps import (
+    CallStep,
+    GuardrailStep,
+    ModelStep,
+    RetrieverStep,
+    Step,
+    ToolStep,
+    TransportStep,
+)
 from workbench.traces.changes import Change, input_changes, output_changes
 from workbench.traces.file import Trace
-from workbench.traces.fingerprints import TRANSPORT_KINDS, Mask, fingerprint
+from workbench.traces.fingerprints import Mask, fingerprint
 from workbench.traces.pacing import was_cut
 from workbench.traces.redaction import mask_for
 
@@ -41,7 +50,7 @@ class Totals:
         spent = Spent.on(*tops)
         usage = spent.usage
         times = [top.seconds for top in tops if top.seconds is not None]
-        calls = [step for step in steps if step.kind in MODEL_CALL_KINDS]
+        calls = [step for step in steps if isinstance(step, ModelStep)]
         return cls(
             usage.input_tokens if usage else None,
             usage.output_tokens if usage else None,
@@ -49,7 +58,7 @@ class Totals:
             round(sum(times), 6) if times else None,
             len(calls),
             sum(call.reused for call in calls),
-            sum(step.kind == "tool" for step in steps),
+            sum(isinstance(step, ToolStep) for step in steps),
         )
 
 
@@ -140,7 +149,7 @@ class TraceDiff:
             step.before
             for step in self.steps
             if step.before and step.after and step.after.reused
-            if step.before.kind in ("tool", "function")
+            if isinstance(step.before, CallStep)
         ]
 
     def as_json(self) -> JsonObject:
@@ -162,7 +171,7 @@ def diff_traces(before: Trace, after: Trace) -> TraceDiff:
     return TraceDiff(tuple(_compare(*pair, "", mask) for pair in _aligned(old, new, keys)))
 
 
-def diff_turn(before: Step, after: Step, *, only: Collection[str] | None = None) -> StepDiff:
+def diff_turn(before: Step, after: Step, *, only: tuple[type[Step], ...] = ()) -> StepDiff:
     """Compare a turn with its rerun; with `only`, just the answer and steps of those kinds."""
     return _compare(before, after, "", mask_for([before.root]), only)
 
@@ -172,18 +181,18 @@ def _compare(
     after: Step | None,
     above: str,
     mask: Mask | None,
-    only: Collection[str] | None = None,
+    only: tuple[type[Step], ...] = (),
 ) -> StepDiff:
     address = before.address if before else f"{above}{after.place if after else ''}"
     if before is None or after is None:
         return StepDiff(address, before, after)
     old, new = (
-        [s for s in side.children if _is_compared(s) and (not only or s.kind in only)]
+        [s for s in side.children if _is_compared(s) and isinstance(s, only or Step)]
         for side in (before, after)
     )
     pairs: list[Pair] = []
     # Whether a retriever embeds its query depends on how far its index has come.
-    if not before.reused and not after.reused and before.kind != "retriever":
+    if not before.reused and not after.reused and not isinstance(before, RetrieverStep):
         by_input = [lambda step: fingerprint(step, ignoring=["model"], mask=mask)]
         pairs = _aligned(old, new, [*by_input, _label] if _repeats(old, new) else [_label])
     inputs, outputs = input_changes(before, after, mask), output_changes(before, after, mask)
@@ -200,9 +209,10 @@ def _compare(
 
 def _is_compared(step: Step) -> bool:
     """A screened part that passed decided nothing, and older traces have no step for it."""
-    has_passed = step.status == "ok" and step.output.get("outcome") == "pass"
-    is_idle = step.kind == "guardrail" and "part" in step.input and has_passed
-    return step.kind not in TRANSPORT_KINDS and not (is_idle and not step.children)
+    match step:
+        case GuardrailStep(input=GuardrailInput(part=str()), children=[]):
+            return step.output.outcome != "pass"
+    return not isinstance(step, TransportStep)
 
 
 def _label(step: Step) -> Hashable:

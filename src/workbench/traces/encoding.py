@@ -6,17 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, count, pairwise, repeat
 
 from workbench.core.chat import ChatRequest, ChatResponse, ToolSpec
-from workbench.core.events import Ended, Event, Noted, Payload, Started, Streamed, Unknown
+from workbench.core.events import Ended, Event, Noted, Started, Streamed, Unknown
 from workbench.core.jsondata import Json, JsonObject, digest, without_blanks
 from workbench.core.messages import Message
+from workbench.core.payloads import ChatOutput, Payload
 from workbench.core.secrets import redact
-from workbench.core.sources import Source
-from workbench.traces.format import EVENT, MESSAGE, OUTPUTS, TOOL_LIST
-from workbench.traces.mending import mended
-from workbench.traces.shapes import ANY
-
-AS_READ = "_as_read"
-"""The attribute in which a value from a trace carries its stored form, with any unknown keys."""
+from workbench.traces.coercion import readable
+from workbench.traces.format import StoredMessage, stored_type
 
 _LOWEST_LOGPROB = -9999.0  # stands for minus infinity, which JSON lacks
 
@@ -34,11 +30,10 @@ class Encoder:
         self.lists: dict[str, list[Json]] = {}
         self._by_digest = by_digest
         self._numbers = {prefix: count(1) for prefix in "mtl"}
-        self._kinds: dict[str, str] = {}
         self._names: dict[str, str] = {}
         self._list_names: dict[tuple[str, ...], str] = {}
         self._pairs: dict[tuple[str, str], tuple[tuple[str, tuple[str, ...]], int]] = {}
-        self._last_tools: tuple[Sequence[ToolSpec], str] = ((), "")
+        self._last_tools: tuple[Sequence[ToolSpec] | None, str] = (None, "")
 
     def adopt(
         self,
@@ -68,14 +63,13 @@ class Encoder:
                         encoded.append(stream[0])
                     stream[1].append(event)
                 case Started():
-                    self._kinds[event.step] = event.kind
-                    encoded.append(mended(EVENT, self._started(event)))
+                    encoded.append(self._started(event))
                 case Ended():
-                    encoded.append(mended(EVENT, self._ended(event)))
-                    if response := event.output.get("response"):
-                        answers[event.step] = response
+                    encoded.append(self._ended(event))
+                    if isinstance(event.output, ChatOutput) and event.output.response:
+                        answers[event.step] = event.output.response
                 case Noted():
-                    encoded.append(mended(EVENT, self._noted(event)))
+                    encoded.append(self._noted(event))
                 case Unknown():
                     encoded.append(event.stored)
         for (step, _), (stored, pieces) in streams.items():
@@ -84,9 +78,9 @@ class Encoder:
 
     def _started(self, event: Started) -> JsonObject:
         stored = _event("started", event)
-        stored.update(parent=event.parent, kind=event.kind, name=event.name)
+        stored.update(parent=event.parent, kind=event.kind, name=str(event.name))
         _set(stored, "gated", event.gated)
-        stored["input"] = self._payload(event.input)
+        stored["input"] = self._payload(event.input, stored.get("input"))
         return stored
 
     def _ended(self, event: Ended) -> JsonObject:
@@ -96,12 +90,13 @@ class Encoder:
         error = event.error
         known = error and {"code": error.code, "message": error.message, "type": error.type}
         _set(stored, "error", known and {**(stored.get("error") or {}), **known})
-        shape = OUTPUTS.get(self._kinds.pop(event.step, ""), ANY)
-        stored["output"] = mended(shape, self._payload(event.output))
+        stored["output"] = self._payload(event.output, stored.get("output"))
         return stored
 
     def _noted(self, event: Noted) -> JsonObject:
-        return _event("noted", event) | {"kind": event.kind, "data": self._payload(event.data)}
+        stored = _event("noted", event)
+        stored.update(kind=event.note.kind, data=self._payload(event.note, stored.get("data")))
+        return stored
 
     def _stream(self, pieces: list[Streamed], answer: ChatResponse | None) -> JsonObject:
         first = pieces[0]
@@ -122,31 +117,36 @@ class Encoder:
             "microseconds": [max(0, round((piece.time - first.time) * 1e6)) for piece in pieces],
         }
 
-    def _payload(self, payload: Payload) -> JsonObject:
-        stored = dict(payload)
-        if "request" in stored:
-            stored["request"] = self._request(stored["request"])
-        if "response" in stored:
-            stored["response"] = self._response(stored["response"])
-        if "messages" in stored:
-            stored["messages"] = self._list(stored["messages"])
+    def _payload(self, payload: Payload, read: JsonObject | None) -> JsonObject:
+        """What was `read` from a file is written as it was, with any keys that we do not know."""
+        data = payload.data()
+        stored = dict(data if read is None else read)
+        if "request" in data and "request" in stored:
+            stored["request"] = self._request(data["request"], read and read["request"])
+        if data.get("response"):
+            stored["response"] = self._response(data["response"], read and read["response"])
+        if stored.get("messages") is not None:
+            stored["messages"] = self._list(data.get("messages", ()))
+        if read is not None:
+            return stored
         if "sources" in stored:
-            stored["sources"] = [_source(source) for source in stored["sources"]]
-        return stored
+            stored["sources"] = [source.as_json() for source in stored["sources"]]
+        fitted: JsonObject = readable(stored, stored_type(type(payload)))
+        return fitted
 
-    def _request(self, request: ChatRequest) -> JsonObject:
+    def _request(self, request: ChatRequest, read: JsonObject | None) -> JsonObject:
         wanted = request.response_format
-        rest = getattr(request, AS_READ, None) or without_blanks(
+        rest = read or without_blanks(
             settings=request.settings.as_json(),
             response_format=wanted and {"name": wanted.name, "schema": wanted.schema},
         )
         names = {"messages": self._list(request.messages)}
-        if request.tools:
+        if request.tools or "tools" in rest:
             names["tools"] = self._tools(request.tools)
         return names | rest | names
 
-    def _response(self, response: ChatResponse) -> JsonObject:
-        rest = getattr(response, AS_READ, None) or without_blanks(
+    def _response(self, response: ChatResponse, read: JsonObject | None) -> JsonObject:
+        rest = read or without_blanks(
             finish_reason=response.finish_reason,
             usage=response.usage and response.usage.as_json(),
             model=response.model,
@@ -170,7 +170,7 @@ class Encoder:
 
     def _tools(self, tools: Sequence[ToolSpec]) -> str:
         if tools != self._last_tools[0]:
-            specs = mended(TOOL_LIST, [_tool(tool) for tool in tools])
+            specs = readable([tool.stored for tool in tools], list[ToolSpec])
             key = digest(specs)
             if key not in self._names:
                 self._names[key] = key if self._by_digest else self._unused("t", self.tools)
@@ -209,7 +209,7 @@ class Encoder:
 
 
 def stored_message(message: Message) -> JsonObject:
-    stored: JsonObject = mended(MESSAGE, message.stored)
+    stored: JsonObject = readable(message.stored, StoredMessage)
     return stored
 
 
@@ -222,15 +222,6 @@ def _set(stored: JsonObject, key: str, value: Json) -> None:
         stored[key] = value
     else:
         stored.pop(key, None)
-
-
-def _source(source: Source) -> JsonObject:
-    return getattr(source, AS_READ, None) or source.as_json()
-
-
-def _tool(tool: ToolSpec) -> JsonObject:
-    fields = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return getattr(tool, AS_READ, fields)
 
 
 def _logprob(token: str, logprob: float) -> JsonObject:

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
-from workbench.core.events import Ended, Event, Payload, Started
+import msgspec
+
+from workbench.core.events import Ended, Event, Started
 from workbench.core.messages import AiMessage, Message, ToolCall, ToolMessage, UserMessage
-from workbench.core.steps import Step
+from workbench.core.payloads import ModerationInput, Payload
+from workbench.core.steps import MemoryStep, Step
 
 PRUNED = "[pruned]"
+P = TypeVar("P", bound=Payload)
 _QUOTED_CHARACTERS = 1000  # of each message, in the prompt that rewrites a query
 
 
 def remembered_turns(root: Step) -> list[tuple[Message, ...]]:
     """Return what an invocation, with those nested in it, gave a memory to keep."""
-    writes = (step for step in root.walk() if (step.kind, step.name) == ("memory", "write"))
-    return [turn for step in writes if (turn := tuple(step.input.get("messages", ())))]
+    writes = (step for step in root.walk() if isinstance(step, MemoryStep) and step.name == "write")
+    return [turn for step in writes if (turn := step.input.messages)]
 
 
 class Eraser:
@@ -33,14 +38,18 @@ class Eraser:
         changed: list[Event] = []
         for event in events:
             if isinstance(event, Started):
-                event = replace(event, input=self._payload(event.input, found))
+                if (input := self._payload(event.input, found)) != event.input:
+                    event = replace(event, input=input, stored=None)
             elif isinstance(event, Ended):
-                event = replace(event, output=self._payload(event.output, found))
+                output = self._payload(event.output, found)
+                if output != event.output:
+                    event = replace(event, output=output, stored=None)
             changed.append(event)
         return changed if found else None
 
-    def _payload(self, payload: Payload, found: dict[Message, None]) -> Payload:
-        changed = dict(payload)
+    def _payload(self, given: P, found: dict[Message, None]) -> P:
+        payload = given.fields()
+        changed: dict[str, object] = {}
         if "messages" in payload:
             changed["messages"] = self._history(payload["messages"], found)
         if request := payload.get("request"):
@@ -49,10 +58,10 @@ class Eraser:
                 history = (_without_quotes(history[0], found),)
             if history != request.messages:
                 changed["request"] = replace(request, messages=history)
-        if "texts" in payload:  # what moderation read
+        if isinstance(given, ModerationInput) and given.texts:  # what moderation read
             erased = {message.text for message in found}
-            changed["texts"] = [PRUNED if text in erased else text for text in payload["texts"]]
-        return changed
+            changed["texts"] = tuple(PRUNED if t in erased else t for t in payload["texts"])
+        return msgspec.structs.replace(given, **changed)
 
     def _history(
         self, messages: Sequence[Message], found: dict[Message, None]

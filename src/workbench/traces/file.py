@@ -13,7 +13,7 @@ from pathlib import Path
 from workbench.core.errors import FileError
 from workbench.core.events import Event, Progressed
 from workbench.core.invocation import Invocation
-from workbench.core.jsondata import Json, JsonObject
+from workbench.core.jsondata import DataError, Json, JsonObject
 from workbench.core.steps import Step, StepTree
 from workbench.core.text import one_line
 from workbench.storage.files import MEGABYTE, read_text, write_atomically
@@ -21,7 +21,6 @@ from workbench.traces.decoding import Decoder
 from workbench.traces.encoding import Encoder, stored_message
 from workbench.traces.format import FORMAT, MAX_BYTES, VERSION
 from workbench.traces.jsontext import READABLE, read_json, write_json
-from workbench.traces.shapes import ShapeError
 
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 _SECTIONS = ("messages", "tools", "lists", "events")
@@ -109,7 +108,7 @@ def from_document(document: Json, name: str) -> Trace:
         )
     try:
         return Trace(tuple(Decoder(document).events()), document)
-    except ShapeError as error:
+    except DataError as error:
         problem = one_line(str(error), 300)
         raise FileError(f"{name} is a damaged trace: {problem}.", code="bad_trace") from None
 

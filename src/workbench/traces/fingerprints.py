@@ -10,28 +10,25 @@ from typing import TypeAlias
 
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.credentials import find_credentials
-from workbench.core.events import Payload
 from workbench.core.jsondata import Json, JsonObject, digest, without_blanks
 from workbench.core.messages import AiMessage, Attachment, Message, ToolMessage, UserMessage
-from workbench.core.steps import Step
+from workbench.core.notes import ResultNote
+from workbench.core.payloads import Payload
+from workbench.core.steps import AgentStep, ChatStep, DecisionStep, InvocationStep, Step, ToolStep
 from workbench.traces.jsontext import SORTED, map_strings, write_json
 
 FINGERPRINT_VERSION = 1
 
-TRANSPORT_KINDS = frozenset({"http", "inference"})
-"""Steps that tell how a model call was carried out. They are not compared."""
-
 Mask: TypeAlias = Callable[[str], str]
 """Makes a text equal to its redacted form."""
 
-_IGNORED_INPUT = {
-    "chat": {"attempt"},
-    "tool": {"call_id"},
-    "agent": {"description"},  # where a model reads it, it is in that request
-    "decision": {"thresholds"},  # applied to the answer, and never sent
+_IGNORED_INPUT: dict[type[Step], set[str]] = {
+    ChatStep: {"attempt"},
+    ToolStep: {"call_id"},
+    AgentStep: {"description"},  # where a model reads it, it is in that request
+    DecisionStep: {"thresholds"},  # applied to the answer, and never sent
 }
 _IGNORED_OUTPUT = {"usage", "cost", "model", "vectors", "search", "candidates"}
-_INVOCATION_INPUT = ("arguments", "memory_id")
 
 
 def fingerprint(step: Step, *, ignoring: Collection[str] = (), mask: Mask | None = None) -> str:
@@ -49,21 +46,22 @@ def canonical(value: Json, mask: Mask | None = None) -> str:
 
 
 def comparable_input(step: Step) -> JsonObject:
-    if step.kind == "invocation":  # the rest describes its set-up, whose effects the steps show
-        return {key: step.input.get(key) for key in _INVOCATION_INPUT}
-    return _comparable(step.input, _IGNORED_INPUT.get(step.kind, ()))
+    if isinstance(step, InvocationStep):
+        # The rest describes its set-up, whose effects the steps show.
+        return {"arguments": step.input.arguments, "memory_id": step.input.memory_id}
+    return _comparable(step.input, _IGNORED_INPUT.get(type(step), ()))
 
 
 def comparable_output(step: Step) -> JsonObject:
     output = _comparable(step.output, _IGNORED_OUTPUT)
-    if replaced := step.noted("result"):
-        output["result"] = replaced[-1].get("text")
+    if replaced := step.noted(ResultNote):
+        output["result"] = replaced[-1].text
     return output
 
 
 def _comparable(payload: Payload, ignored: Collection[str]) -> JsonObject:
     plain: JsonObject = {}
-    for key, value in payload.items():
+    for key, value in payload.data().items():
         if key == "request":
             plain |= _request(value)
         elif key == "response":

@@ -1,30 +1,25 @@
-"""Version 1 of the trace format: its limits, and the shape of each part.
+"""Version 1 of the trace format: its limits, and the stored form of each part.
 
 trace.schema.json is `json_schema()` written out. docs/trace-format.md explains the parts.
 """
 
-from __future__ import annotations
+import re
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
 
-from workbench.core.jsondata import JsonObject
+import msgspec
+from msgspec import Meta, Struct
+
+from workbench.core.chat import ChatSettings, ResponseFormat, ToolSpec, Usage
+from workbench.core.events import Channel, Failure, Outcome
+from workbench.core.jsondata import Amount, Count, DataError, Json, JsonObject, Number
+from workbench.core.notes import NOTE_KINDS
+from workbench.core.payloads import Payload
+from workbench.core.sources import Source
+from workbench.core.steps import STEP_KINDS
 from workbench.storage.files import MEGABYTE
-from workbench.traces.shapes import (
-    AMOUNT,
-    ANY,
-    COUNT,
-    FLAG,
-    INTEGER,
-    NUMBER,
-    OBJECT,
-    TEXT,
-    Fields,
-    ListOf,
-    Nullable,
-    Scalar,
-    Shape,
-    Tagged,
-    TextOr,
-    Word,
-)
+
+T = TypeVar("T")
 
 FORMAT = "workbench-trace"
 VERSION = 1
@@ -36,250 +31,228 @@ MAX_STEP_DEPTH = 100
 MAX_REFERENCES = 20_000_000
 """In all lists together, once their slices are expanded."""
 
-_TIME = Scalar("number", (0, 10**11))
-_MAYBE_TEXT = Nullable(TEXT)
-_MAYBE_COUNT = Nullable(COUNT)
-_TEXTS = ListOf(TEXT)
+Time = Annotated[float, Meta(ge=0, le=1e11)]
 
 
-def _needing(*required: str, **known: Shape) -> Fields:
-    return Fields(known, required)
+class StoredAttachment(Struct):
+    media_type: str
+    name: str = ""
+    url: str = ""
+    data: str = ""
 
 
-MESSAGE = Tagged(
-    _needing("role", role=Word(("system", "user", "assistant", "tool")), text=TEXT),
-    "role",
-    {
-        "user": _needing(
-            question=TEXT,
-            attachments=ListOf(
-                _needing("media_type", media_type=TEXT, name=TEXT, url=TEXT, data=TEXT)
-            ),
-        ),
-        "assistant": _needing(
-            tool_calls=ListOf(
-                _needing(
-                    "id", "name", "arguments", id=TEXT, name=TEXT, arguments=TEXT, opaque=OBJECT
-                )
-            ),
-            reasoning=TEXT,
-            origin=TEXT,
-            opaque=OBJECT,
-        ),
-        "tool": _needing("call_id", "name", call_id=TEXT, name=TEXT, failed=FLAG),
-    },
-)
-TOOL_LIST = ListOf(_needing("name", name=TEXT, description=TEXT, parameters=OBJECT))
-MESSAGE_LIST = ListOf(TextOr(_needing("list", "start", "stop", list=TEXT, start=COUNT, stop=COUNT)))
+class StoredToolCall(Struct):
+    id: str
+    name: str
+    arguments: str
+    opaque: JsonObject = {}
 
-_USAGE = _needing(
-    "input_tokens",
-    "output_tokens",
-    input_tokens=COUNT,
-    output_tokens=COUNT,
-    cached_tokens=_MAYBE_COUNT,
-    reasoning_tokens=_MAYBE_COUNT,
-)
-_SETTINGS = _needing(
-    temperature=NUMBER,
-    top_p=NUMBER,
-    max_tokens=INTEGER,
-    presence_penalty=NUMBER,
-    frequency_penalty=NUMBER,
-    stop_sequences=_TEXTS,
-    seed=INTEGER,
-    user=TEXT,
-    reasoning_effort=TEXT,
-    tool_choice=TEXT,
-    top_logprobs=INTEGER,
-)
-_REQUEST = _needing(
-    "messages",
-    messages=TEXT,
-    tools=TEXT,
-    settings=_SETTINGS,
-    response_format=_needing(name=TEXT, schema=Nullable(OBJECT)),
-)
-_LOGPROB = _needing("token", "logprob", token=TEXT, logprob=NUMBER)
-_RESPONSE = _needing(
-    "message",
-    message=TEXT,
-    finish_reason=_MAYBE_TEXT,
-    usage=Nullable(_USAGE),
-    model=_MAYBE_TEXT,
-    cost=Nullable(AMOUNT),
-    context_window=_MAYBE_COUNT,
-    logprobs=ListOf(_LOGPROB.plus(top=ListOf(_LOGPROB))),
-)
-_SOURCE = _needing(
-    "text",
-    text=TEXT,
-    source=TEXT,
-    score=Nullable(NUMBER),
-    line=_MAYBE_COUNT,
-    page=_MAYBE_COUNT,
-    heading=_MAYBE_TEXT,
-    metadata=OBJECT,
-)
-_PAYLOAD = _needing(request=_REQUEST, response=_RESPONSE, messages=TEXT, sources=ListOf(_SOURCE))
-_SPENT = _needing(usage=Nullable(_USAGE), cost=Nullable(AMOUNT))
-_SWITCHES = Fields(others=FLAG)
 
-INPUTS: dict[str, Fields] = {
-    "invocation": _needing(
-        service=TEXT,
-        method=TEXT,
-        arguments=OBJECT,
-        memory_id=ANY,
-        model=_MAYBE_TEXT,
-        returns=TEXT,
-        features=_SWITCHES,
-        assistant=TEXT,
-        conversation=TEXT,
-        overrides=_needing(
-            model=_MAYBE_TEXT,
-            system=_MAYBE_TEXT,
-            prompt=_MAYBE_TEXT,
-            tools=FLAG,
-            memory=FLAG,
-            retrieval=FLAG,
-            tools_off=_TEXTS,
-            settings=_SETTINGS,
-        ),
-        tools=_SWITCHES,
-        target=TEXT,
-    ),
-    "guardrail": _needing(stage=TEXT, attempt=COUNT),
-    "retrieval": _needing(query=TEXT),
-    "retriever": _needing(query=TEXT),
-    "chat": _needing("request", model=TEXT, attempt=COUNT),
-    "tool": _needing(call_id=TEXT, arguments=ANY),
-    "embedding": _needing(model=TEXT, texts=_TEXTS),
-    "scoring": _needing(model=TEXT, query=TEXT, texts=_TEXTS),
-    "moderation": _needing(model=TEXT, texts=_TEXTS),
-    "decision": _needing(
-        model=TEXT,
-        input=TEXT,
-        questions=ListOf(_needing("name", name=TEXT, text=TEXT, kind=TEXT, options=_TEXTS)),
-        thresholds=Fields(others=NUMBER),
-    ),
-    "agent": _needing(
-        type=TEXT,
-        description=TEXT,
-        arguments=OBJECT,
-        output_key=TEXT,
-        background=FLAG,
-        attempt=COUNT,
-        round=COUNT,
-        item=COUNT,
-    ),
-    "human": _needing(question=TEXT),
-}
-OUTPUTS: dict[str, Fields] = {
-    "invocation": _needing(text=_MAYBE_TEXT, value=ANY),
-    "clock": _needing(now=TEXT),
-    "guardrail": _needing(
-        outcome=TEXT, message=_MAYBE_TEXT, text=_MAYBE_TEXT, instruction=_MAYBE_TEXT
-    ),
-    "chat": _SPENT,
-    "agent": _needing(value=ANY, skipped=TEXT),
-    "human": _needing(answer=TEXT),
-    "approval": _needing(approved=FLAG, reason=_MAYBE_TEXT),
-    "tool": _needing(result=_MAYBE_TEXT),
-    "embedding": _SPENT.plus(vectors=_TEXTS),
-    "scoring": _SPENT.plus(scores=ListOf(NUMBER)),
-    "moderation": _SPENT.plus(flagged=FLAG, categories=_TEXTS),
-    "decision": _SPENT.plus(
-        answers=Fields(others=_needing("label", label=TEXT, probabilities=Fields(others=NUMBER)))
-    ),
-}
-"""By the kind of the step, which only its `started` event tells, so the schema cannot hold them."""
-ROOT = _needing(input=_needing(model=_MAYBE_TEXT), output=_needing(text=_MAYBE_TEXT))
-"""For the events of an outermost step, which is shown as an invocation whatever its kind."""
-NOTES: dict[str, Fields] = {
-    "warning": _needing(message=TEXT),
-    "result": _needing(text=TEXT),
-    "retry": _needing(attempt=COUNT, reason=_MAYBE_TEXT),
-    "scope": _needing("key", key=TEXT, value=ANY),
-    "recovered": _needing(action=TEXT, reason=TEXT),
-    "exit": _needing(reason=TEXT),
-    "adapted": _needing(parameter=TEXT, change=TEXT),
-    "hook": _needing(hook=TEXT, point=TEXT, changes=ListOf(_needing("path", path=TEXT))),
+class StoredSystemMessage(Struct, tag_field="role", tag="system"):
+    text: str = ""
+
+
+class StoredUserMessage(Struct, tag_field="role", tag="user"):
+    text: str = ""
+    question: str = ""
+    attachments: list[StoredAttachment] = []
+
+
+class StoredAiMessage(Struct, tag_field="role", tag="assistant"):
+    text: str = ""
+    tool_calls: list[StoredToolCall] = []
+    reasoning: str = ""
+    origin: str = ""
+    opaque: JsonObject = {}
+
+
+class StoredToolMessage(Struct, tag_field="role", tag="tool"):
+    call_id: str
+    name: str
+    text: str = ""
+    failed: bool = False
+
+
+StoredMessage = StoredSystemMessage | StoredUserMessage | StoredAiMessage | StoredToolMessage
+
+
+class ListSlice(Struct):
+    list: str
+    start: Count
+    stop: Count
+
+
+class StoredRequest(Struct):
+    messages: str
+    tools: str | None = None
+    settings: ChatSettings | None = None
+    response_format: ResponseFormat | None = None
+
+
+class StoredLogprob(Struct):
+    token: str
+    logprob: Number
+
+
+class StoredLogprobs(StoredLogprob):
+    top: list[StoredLogprob] = []
+
+
+class StoredResponse(Struct):
+    message: str
+    finish_reason: str | None = None
+    usage: Usage | None = None
+    model: str | None = None
+    cost: Amount | None = None
+    context_window: Count | None = None
+    logprobs: list[StoredLogprobs] = []
+
+
+class StoredPayload(Struct):
+    """The keys that mean the same in any input, output or note."""
+
+    messages: str | None = None
+    request: StoredRequest | None = None
+    response: StoredResponse | None = None
+    sources: tuple[Source, ...] | None = None
+
+
+class StoredStarted(Struct):
+    step: str
+    time: Time
+    kind: str
+    parent: str | None = None
+    name: str = ""
+    gated: bool = False
+    input: JsonObject = {}
+
+
+class StoredEnded(Struct):
+    step: str
+    time: Time
+    status: Outcome
+    output: JsonObject = {}
+    error: Failure | None = None
+    reused: bool = False
+
+
+class StoredStreamed(Struct):
+    step: str
+    time: Time
+    channel: Channel
+    offsets: list[Count]
+    microseconds: list[Count]
+    text: str = ""
+    message: str | None = None
+
+
+class StoredNoted(Struct):
+    step: str
+    time: Time
+    kind: str
+    data: JsonObject
+
+
+class StoredEvent(Struct):
+    event: str
+
+
+class StoredTrace(Struct):
+    format: Literal["workbench-trace"]
+    version: Annotated[int, Meta(ge=1, le=VERSION)]
+    events: list[StoredEvent]
+    messages: dict[str, StoredMessage] = {}
+    tools: dict[str, list[ToolSpec]] = {}
+    lists: dict[str, list[str | ListSlice]] = {}
+
+
+REFERRING = {"messages": str, "request": StoredRequest, "response": StoredResponse}
+"""The fields that name messages in a file, and hold the messages themselves in a payload."""
+
+
+@cache
+def stored_type(payload: type[Payload]) -> type[Struct]:
+    """Return the type of a payload as a file has it."""
+    fields: list[Any] = []
+    for field in msgspec.structs.fields(payload):
+        kind = REFERRING[field.name] | None if field.name in REFERRING else field.type
+        if field.required:
+            fields.append((field.name, field.type))
+        else:
+            default = None if field.name in REFERRING else field.default
+            made = msgspec.field(default=default, default_factory=field.default_factory)  # type: ignore[call-overload]
+            fields.append((field.name, kind, made))
+    return msgspec.defstruct(payload.__name__, fields)
+
+
+_FAULT = re.compile(r"(?P<said>.*?)(?: - at `(?:key` in `)?\$(?P<path>.*)`)?", re.DOTALL)
+_TYPE_NAMES = {
+    "str": "a string",
+    "int": "an integer",
+    "float": "a number",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "an object",
 }
 
-EVENT = Tagged(
-    _needing("event", event=TEXT),
-    "event",
-    {
-        "started": Tagged(
-            _needing(
-                "step",
-                "time",
-                "kind",
-                step=TEXT,
-                time=_TIME,
-                parent=_MAYBE_TEXT,
-                kind=TEXT,
-                name=TEXT,
-                gated=FLAG,
-                input=_PAYLOAD,
-            ),
-            "kind",
-            {
-                kind: Fields({"input": shape}, ("input",) if shape.required else ())
-                for kind, shape in INPUTS.items()
-            },
-        ),
-        "ended": _needing(
-            "step",
-            "time",
-            "status",
-            step=TEXT,
-            time=_TIME,
-            status=Word(("ok", "failed", "cancelled")),
-            output=_PAYLOAD,
-            error=Nullable(_needing("code", "message", code=TEXT, message=TEXT, type=TEXT)),
-            reused=FLAG,
-        ),
-        "streamed": _needing(
-            "step",
-            "time",
-            "channel",
-            "offsets",
-            "microseconds",
-            step=TEXT,
-            time=_TIME,
-            channel=Word(("text", "reasoning")),
-            text=TEXT,
-            message=TEXT,
-            offsets=ListOf(COUNT),
-            microseconds=ListOf(COUNT),
-        ),
-        "noted": Tagged(
-            _needing(
-                "step", "time", "kind", "data", step=TEXT, time=_TIME, kind=TEXT, data=_PAYLOAD
-            ),
-            "kind",
-            {kind: _needing(data=shape) for kind, shape in NOTES.items()},
-        ),
-    },
-)
-DOCUMENT = _needing(
-    "format",
-    "version",
-    "events",
-    format=Word((FORMAT,)),
-    version=Scalar("integer", (1, VERSION)),
-    messages=Fields(others=MESSAGE),
-    tools=Fields(others=TOOL_LIST),
-    lists=Fields(others=MESSAGE_LIST),
-    events=ListOf(EVENT),
-)
+
+class MistypedError(DataError):
+    """A value is of another type than `wanted`, which is msgspec's name for it."""
+
+    def __init__(self, wanted: str, *path: str | int) -> None:
+        super().__init__(f"must be {_TYPE_NAMES.get(wanted, wanted)}", *path)
+        self.wanted = wanted
+
+
+def checked(data: Json, kind: type[T]) -> T:
+    """Return `data` as `kind`, or raise DataError with the way to what is wrong."""
+    try:
+        return msgspec.convert(data, kind)
+    except msgspec.ValidationError as error:
+        fault = _FAULT.fullmatch(str(error))
+    except UnicodeError:  # msgspec looks keys and tags up as UTF-8
+        raise DataError("holds a name that is not valid text") from None
+    assert fault
+    parts = re.findall(r"\.(\w+)|\[(\d+)\]|\[(\.\.\.)\]", fault["path"] or "")
+    path: list[str | int] = [key or (int(index) if index else "*") for key, index, _ in parts]
+    if missing := re.fullmatch(r"Object missing required field `(.*)`", fault["said"]):
+        raise DataError("is missing", *path, missing[1])
+    if mistyped := re.fullmatch(r"Expected `(\w+)[^`]*`, got .*", fault["said"]):
+        raise MistypedError(mistyped[1], *path)
+    raise DataError(f"is not allowed ({fault['said']})", *path)
 
 
 def json_schema() -> JsonObject:
+    """An output's type depends on the `started` event of its step, which a schema cannot say."""
+    events = {
+        "started": StoredStarted,
+        "ended": StoredEnded,
+        "streamed": StoredStreamed,
+        "noted": StoredNoted,
+    }
+    inputs = {kind: stored_type(step.input_type) for kind, step in STEP_KINDS.items()}
+    notes = {kind: stored_type(note) for kind, note in NOTE_KINDS.items()}
+    kinds = [StoredTrace, StoredPayload, *events.values(), *inputs.values(), *notes.values()]
+    _, definitions = msgspec.json.schema_components(kinds)
+
+    def reference(kind: type) -> JsonObject:
+        return {"$ref": f"#/$defs/{kind.__name__}"}
+
+    def where(key: str, word: str, then: JsonObject) -> JsonObject:
+        return {"if": {"properties": {key: {"const": word}}}, "then": then}
+
+    definitions["StoredEvent"]["allOf"] = [
+        where("event", word, reference(kind)) for word, kind in events.items()
+    ]
+    for event, key, by_kind in (("Started", "input", inputs), ("Noted", "data", notes)):
+        definitions[f"Stored{event}"]["allOf"] = [
+            where("kind", word, {"properties": {key: reference(kind)}})
+            for word, kind in by_kind.items()
+        ]
+    definitions["StoredEnded"]["properties"]["output"] = reference(StoredPayload)
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **definitions.pop("StoredTrace"),
         "title": f"{FORMAT}, version {VERSION}",
-        **DOCUMENT.schema(),
+        "$defs": definitions,
     }

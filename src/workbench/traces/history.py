@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from workbench.core.invocation import Invocation
 from workbench.core.messages import AiMessage, Message, SystemMessage, UserMessage
-from workbench.core.steps import Step
+from workbench.core.steps import ChatStep, InvocationStep, MemoryStep, Step
 
 
 def history_at(step: Step) -> tuple[Message, ...]:
@@ -17,18 +17,19 @@ def history_at(step: Step) -> tuple[Message, ...]:
     while step.parent and step.parent.parent:
         step = step.parent
     turn = Invocation(step.root)
-    calls = [call for call in turn.chat_calls if call.request]
-    if step.parent and step.response and not step.response.message.tool_calls and step.request:
+    calls = turn.chat_calls
+    if isinstance(step, ChatStep) and step.response and not step.response.message.tool_calls:
         return _spoken((*step.request.messages, step.response.message))
     later = [call for call in calls if call is not step and call.start.time >= step.start.time]
-    if step.parent and later and later[0].request:
+    if step.parent and later:
         return _spoken(later[0].request.messages)
-    memory = {child.name: child for child in step.root.children if child.kind == "memory"}
+    memory = {child.name: child for child in step.root.children_of(MemoryStep)}
     if "read" in memory:
-        written = memory["write"].input.get("messages", ()) if "write" in memory else ()
-        return (*memory["read"].output.get("messages", ()), *written)
-    asked = calls[-1].request.messages if calls and calls[-1].request else ()
-    return _spoken((*asked, *turn.step.output.get("messages", ())))
+        written = memory["write"].input.messages if "write" in memory else ()
+        return (*(memory["read"].output.messages or ()), *written)
+    asked = calls[-1].request.messages if calls else ()
+    answer = step.root.output.messages if isinstance(step.root, InvocationStep) else ()
+    return _spoken((*asked, *answer))
 
 
 def _spoken(messages: Iterable[Message]) -> tuple[Message, ...]:

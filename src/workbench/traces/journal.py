@@ -10,11 +10,25 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from msgspec import UNSET
+
 from workbench.core import forks
+from workbench.core.chat import ChatResponse
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Ended, Event, Noted, Progressed, Started, Streamed
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import UserMessage
+from workbench.core.payloads import (
+    ChatOutput,
+    ClockInput,
+    InvocationInput,
+    InvocationOutput,
+    MemoryInput,
+    PromptInput,
+    PromptOutput,
+    ToolInput,
+    ToolOutput,
+)
 from workbench.core.secrets import redact
 from workbench.core.text import one_line
 from workbench.storage.sqlite import WAIT_SECONDS, Database, statements
@@ -45,7 +59,7 @@ _log = logging.getLogger("workbench.traces")
 _DELAY_SECONDS = 0.25
 _STEP_WAIT_SECONDS = 2  # for another process's lock; only the end of a turn waits longer
 _MOST_WAITING = 100  # invocations, so that a store that stays broken does not fill the memory
-_BRIEF_KINDS = frozenset({"prompt", "memory", "clock"})
+_BRIEF = (PromptInput, MemoryInput, ClockInput)
 _TITLE_WIDTH = 120
 
 
@@ -77,10 +91,10 @@ class Entry:
         self.events.append(event)
         if type(event) is Started:
             self.open_steps[event.step] = event
-            if event.kind == "tool":
+            if isinstance(event.input, ToolInput):
                 self.tools.append(event.name)
-            if event.kind in ("tool", "invocation"):
-                self.words += [event.name, *_strings(event.input.get("arguments"))]
+            if isinstance(event.input, ToolInput | InvocationInput):
+                self.words += [event.name, *_strings(event.input.arguments)]
         elif type(event) is Ended and (start := self.open_steps.pop(event.step, None)):
             self._ended(start, event)
 
@@ -90,16 +104,19 @@ class Entry:
             self.end = end
         if end.error:
             self.words.append(end.error.message)
-        if response := end.output.get("response"):
-            self.words.append(response.message.text)
-        elif start.kind in ("tool", "invocation"):
-            self.words += _strings([end.output.get(key) for key in ("result", "value", "text")])
-            self.words += [message.text for message in end.output.get("messages", ())]
-        elif start.kind == "prompt":
-            asked = [m.text for m in end.output.get("messages", ()) if isinstance(m, UserMessage)]
-            self.words += asked[-1:]
-            if asked and start.parent == self.start.step:
-                self.title = asked[-1]
+        match end.output:
+            case ChatOutput(ChatResponse(message)):
+                self.words.append(message.text)
+            case ToolOutput(str(result)):
+                self.words.append(result)
+            case InvocationOutput(messages, text, value):
+                self.words += _strings([None if value is UNSET else value, text])
+                self.words += [message.text for message in messages]
+            case PromptOutput(messages):
+                asked = [message.text for message in messages if isinstance(message, UserMessage)]
+                self.words += asked[-1:]
+                if asked and start.parent == self.start.step:
+                    self.title = asked[-1]
 
     def write(self, connection: sqlite3.Connection) -> int:
         """Write what waits, and return the invocation's number. `written` follows the commit."""
@@ -147,8 +164,9 @@ class Entry:
 
     def _insert(self, connection: sqlite3.Connection) -> int:
         start = self.start
-        title = one_line(" ".join(_strings(start.input.get("arguments"))), _TITLE_WIDTH)
-        details = [start.input.get(key) for key in ("conversation", "assistant", "model")]
+        given = start.input.fields()  # a listener of one agent has that as its root
+        title = one_line(" ".join(_strings(given.get("arguments"))), _TITLE_WIDTH)
+        details = [given.get(key) for key in ("conversation", "assistant", "model")]
         texts = (start.step, start.name, title, *details, self.origin, self.label)
         cursor = connection.execute(
             "INSERT INTO invocations (id, name, title, conversation, assistant, model, origin,"
@@ -196,7 +214,7 @@ class Journal:
                 return  # a service and one nested in it may both name this store as a listener
             entry.add(event)
             self._waiting[entry] = None
-            brief = isinstance(event, Started) and event.kind in _BRIEF_KINDS
+            brief = isinstance(event, Started) and isinstance(event.input, _BRIEF)
             if kind is Ended and entry.end:
                 # Only now, since a note may follow its step's end, as a replaced result does.
                 while entry.ended_steps:

@@ -10,10 +10,27 @@ from itertools import chain
 
 from workbench.core import forks, masks
 from workbench.core.errors import ModelError, ReplayError, ToolError
-from workbench.core.events import Ended, Event, Noted, Payload, Progressed, Started
+from workbench.core.events import Ended, Event, Noted, Progressed, Started
 from workbench.core.gate import OpenStep
 from workbench.core.jsondata import JsonObject
-from workbench.core.steps import MODEL_CALL_KINDS, Step, StepTree
+from workbench.core.notes import EditedNote, LiteralNote
+from workbench.core.payloads import ClockOutput, FunctionOutput, StepOutput, ToolOutput
+from workbench.core.steps import (
+    ApprovalStep,
+    CallStep,
+    ChatStep,
+    ClockStep,
+    DecisionStep,
+    EmbeddingStep,
+    FunctionStep,
+    HumanStep,
+    MemoryStep,
+    ModelStep,
+    RetrieverStep,
+    Step,
+    StepTree,
+    ToolStep,
+)
 from workbench.core.text import one_line
 from workbench.traces.changes import input_changes
 from workbench.traces.failures import recorded_error
@@ -24,19 +41,7 @@ from workbench.traces.pacing import Pacer, cut_with_turn, was_cut
 from workbench.traces.redaction import mask_for
 from workbench.traces.scratch import ScratchMemory
 
-_HARMLESS_KINDS = MODEL_CALL_KINDS | {"retriever", "approval", "human"}
-_ANSWER_KEYS = {
-    "chat": "response",
-    "tool": "result",
-    "function": "result",
-    "approval": "approved",
-    "embedding": "vectors",
-    "scoring": "scores",
-    "moderation": "flagged",
-    "decision": "answers",
-    "human": "answer",
-    "retriever": "sources",
-}
+_HARMLESS = (ModelStep, RetrieverStep, ApprovalStep, HumanStep)
 
 
 async def refuse_to_run(name: str, arguments: JsonObject) -> None:
@@ -97,8 +102,8 @@ class Recording:
         self._approved: set[str] = set()
         self._approved_before: set[str] = set()
         for event in trace.events:
-            if isinstance(event, Noted) and event.kind == masks.NOTE:
-                masks.remember(event.data.get("marks"))
+            if isinstance(event, Noted) and isinstance(event.note, LiteralNote):
+                masks.remember(event.note.marks)
 
     @property
     def rerun(self) -> Trace:
@@ -119,15 +124,15 @@ class Recording:
             if step is not None and isinstance(event, Started | Ended):
                 if isinstance(event, Started):
                     self._matcher.pair(step)
-                elif step.kind == "approval" and step.output.get("approved"):
+                elif isinstance(step, ApprovalStep) and step.output.approved:
                     (self._approved_before if step.reused else self._approved).add(_call_key(step))
                 self._pacer.observe(event, self._matcher.counterpart(step))
 
-    async def answer(self, step: OpenStep) -> Payload | None:
+    async def answer(self, step: OpenStep) -> StepOutput | None:
         live = self._tree.steps[step.id]
         if live.root in self._errors:  # some code caught it, and still the turn must not go on
             raise ReplayError(str(self._errors[live.root]), code=self._errors[live.root].code)
-        if step.kind in ("clock", "memory"):
+        if isinstance(live, ClockStep | MemoryStep):
             return await self._answer_always(step, live)
         if self._live:
             return await self._answer_live(step, live, self._live)
@@ -139,28 +144,28 @@ class Recording:
             recorded = self._matcher.take(live, self._ignored, again=False)
         if recorded is not None and _is_repeatable(recorded):
             return await self._repeat(step, live, recorded)
-        if live.kind == "retriever" and _repeats_query(live, self._matcher.counterpart(live)):
+        if _repeats_query(live, self._matcher.counterpart(live)):
             return None
         raise await self._unanswered(live)
 
-    async def _answer_always(self, step: OpenStep, live: Step) -> Payload:
+    async def _answer_always(self, step: OpenStep, live: Step) -> StepOutput:
         step.reused = True
         recorded = self._matcher.counterpart(live)
         if recorded is not None and not self._live:
             await self._repeat(step, live, recorded)
-        if step.kind == "memory":
+        if isinstance(live, MemoryStep):
             with self._lock:
                 return self._memory.answer(live, recorded)
-        return {"now": self._recorded_time(live, recorded)}
+        return ClockOutput(self._recorded_time(live, recorded))
 
     def _recorded_time(self, live: Step, recorded: Step | None) -> str:
         turn = self._matcher.counterpart(live.root) or live.root
         for step in chain([recorded] if recorded else (), turn.walk()):
-            if step.kind == "clock" and "now" in step.output:
-                return str(step.output["now"])
+            if isinstance(step, ClockStep) and step.output.now:
+                return step.output.now
         return datetime.fromtimestamp(turn.start.time, UTC).astimezone().isoformat()
 
-    async def _repeat(self, step: OpenStep, live: Step, recorded: Step) -> Payload:
+    async def _repeat(self, step: OpenStep, live: Step, recorded: Step) -> StepOutput:
         """Do again what the recorded step did, be it to fail or to be cancelled."""
         step.reused = True
         _stream(step, recorded)
@@ -178,7 +183,7 @@ class Recording:
         await self._pacer.wait_to_be_cancelled(recorded)
 
     async def _unanswered(self, live: Step) -> BaseException:
-        if live.kind == "embedding" and live.parent and live.parent.kind == "retriever":
+        if isinstance(live, EmbeddingStep) and isinstance(live.parent, RetrieverStep):
             return ModelError("The recording has no vector for the query.", code="not_recorded")
         if recorded := self._matcher.counterpart(live):
             changes = input_changes(recorded, live, self._mask)
@@ -191,30 +196,31 @@ class Recording:
             await self._pacer.wait_to_be_cancelled(around)  # in the recording it never got this far
         return self._leave(live, "is not in the recording")
 
-    async def _answer_live(self, step: OpenStep, live: Step, rules: Live) -> Payload | None:
-        asks_model = live.kind in MODEL_CALL_KINDS
+    async def _answer_live(self, step: OpenStep, live: Step, rules: Live) -> StepOutput | None:
+        asks_model = isinstance(live, ModelStep)
         with self._lock:
             ignored = rules.ignored if asks_model else frozenset()
-            recorded = self._matcher.take(live, ignored, again=live.kind in ("tool", "function"))
+            recorded = self._matcher.take(live, ignored, again=isinstance(live, CallStep))
         if recorded and recorded.id in rules.results:
             step.reused = True
-            step.note("edited", field="result")
-            return {"result": rules.results[recorded.id]}
+            step.note(EditedNote("result"))
+            result = rules.results[recorded.id]
+            return ToolOutput(result) if isinstance(live, ToolStep) else FunctionOutput(result)
         start = rules.start
         # A failure of a tool is its answer, whereas that of a model is the lack of one.
-        answered = ("ok",) if live.kind in _HARMLESS_KINDS else ("ok", "failed")
+        answered = ("ok",) if isinstance(live, _HARMLESS) else ("ok", "failed")
         if recorded and (recorded.status not in answered or not _is_repeatable(recorded)):
             recorded = None
-        if live.kind == "approval" and live.parent and live.parent.kind == "function":
+        if isinstance(live, ApprovalStep) and isinstance(live.parent, FunctionStep):
             recorded = None  # that function is really running, so an old yes does not count
         if recorded and asks_model and start and recorded.start.time >= start.start.time:
             recorded = None
         wanted_again = recorded and start and (start is recorded or start in recorded.walk())
         if recorded is None or wanted_again:
-            if rules.no_model and live.kind in ("chat", "decision"):
+            if rules.no_model and isinstance(live, ChatStep | DecisionStep):
                 error = ReplayError(rules.no_model, code="no_model")
                 raise self._errors.setdefault(live.root, error)
-            if live.kind in _HARMLESS_KINDS:
+            if not isinstance(live, CallStep):
                 return None
             try:
                 await self._ask_to_run(live, rules)
@@ -230,12 +236,12 @@ class Recording:
             raise recorded_error(recorded.error)
         return recorded.output
 
-    async def _ask_to_run(self, live: Step, rules: Live) -> None:
+    async def _ask_to_run(self, live: CallStep, rules: Live) -> None:
         if _call_key(live) in self._approved:  # a person has just said yes to this very call
             self._approved.remove(_call_key(live))
         else:
             ask = rules.approve if _call_key(live) in self._approved_before else rules.permit
-            await ask(live.name, live.input.get("arguments", {}))
+            await ask(live.name, live.input.arguments)
 
     def _leave(self, live: Step, problem: str) -> ReplayError:
         error = ReplayError(f"{one_line(self._address(live), 200)} {problem}.")
@@ -251,8 +257,7 @@ class Recording:
 def _is_repeatable(recorded: Step) -> bool:
     if recorded.error is not None:
         return recorded.error.type != ReplayError.__name__
-    key = _ANSWER_KEYS.get(recorded.kind)
-    return recorded.status != "ok" or key is None or recorded.output.get(key) is not None
+    return recorded.status != "ok" or recorded.output.is_answer
 
 
 def _has_company(live: Step) -> bool:
@@ -265,15 +270,18 @@ def _has_company(live: Step) -> bool:
 
 
 def _repeats_query(live: Step, recorded: Step | None) -> bool:
-    return recorded is not None and live.input.get("query") == recorded.input.get("query")
+    match live, recorded:
+        case RetrieverStep(input=asked), RetrieverStep(input=before):
+            return asked.query == before.query
+    return False
 
 
 def _stream(step: OpenStep, recorded: Step) -> None:
     for piece in recorded.pieces:
         (step.text if piece.channel == "text" else step.reasoning)(piece.text)
-    if recorded.response and not step.has_streamed("text"):
+    if isinstance(recorded, ChatStep) and recorded.response and not step.has_streamed("text"):
         step.text(recorded.response.message.text)
 
 
-def _call_key(step: Step) -> str:
-    return canonical([step.name, step.input.get("arguments")])
+def _call_key(step: CallStep | ApprovalStep) -> str:
+    return canonical([step.name, step.input.arguments])

@@ -14,7 +14,7 @@ from workbench.core import secrets
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import Attachment
 from workbench.core.sensitive import KINDS, find_sensitive
-from workbench.core.steps import Step
+from workbench.core.steps import InvocationStep, Step
 from workbench.traces.file import Trace, from_document, to_document
 from workbench.traces.fingerprints import Mask
 from workbench.traces.jsontext import write_json
@@ -82,8 +82,8 @@ def _learnt(trace: Trace, placeholders: Placeholders) -> JsonObject:
 
 def mask_for(turns: Iterable[Step]) -> Mask | None:
     """Return the mask under which today's prompts and documents equal those of redacted turns."""
-    steps = [step for turn in turns for step in (turn, *turn.children)]
-    kinds = {kind for step in steps for kind in _masked_kinds(step.input)}
+    steps = [s for turn in turns for s in (turn, *turn.children) if isinstance(s, InvocationStep)]
+    kinds = {kind for step in steps for kind in _masked_kinds(step.input.data())}
     return partial(_mask, kinds) if kinds else None
 
 

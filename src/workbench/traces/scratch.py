@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from workbench.core.events import Payload
+from workbench.core.invocation import Invocation
 from workbench.core.messages import Message
-from workbench.core.steps import Step
+from workbench.core.payloads import MemoryOutput
+from workbench.core.steps import MemoryStep, Step
 from workbench.traces.fingerprints import canonical
 
 _Messages = tuple[Message, ...]
@@ -23,23 +24,24 @@ class ScratchMemory:
         self._histories: dict[str, _Messages] = {}
         self._rewritten: dict[Step, list[tuple[_Messages, _Messages]]] = {}
 
-    def answer(self, live: Step, recorded: Step | None) -> Payload:
-        owner = live.parent or live
-        key = canonical([owner.input.get("service"), owner.input.get("memory_id")])
+    def answer(self, live: MemoryStep, recorded: Step | None) -> MemoryOutput:
+        owner = Invocation(live.parent or live).input
+        recorded = recorded if isinstance(recorded, MemoryStep) else None
+        key = canonical([owner.service, owner.memory_id])
         history = self._histories.setdefault(key, () if self._histories else self._first_history)
         if live.name == "write":
-            written = tuple(live.input["messages"])
+            written = live.input.messages
             self._histories[key] = history + written
-            if self._follows_writes and recorded and recorded.input.get("messages"):
+            if self._follows_writes and recorded and recorded.input.messages:
                 rewritten = self._rewritten.setdefault(live.root, [])
-                rewritten.append((recorded.input["messages"], written))
-            return {}
-        if recorded is not None and "messages" in recorded.output:
-            history = recorded.output["messages"]
+                rewritten.append((recorded.input.messages, written))
+            return MemoryOutput()
+        if recorded is not None and recorded.output.messages is not None:
+            history = recorded.output.messages
             for old, new in self._rewritten.get(live.root, ()):
                 history = _replaced(history, old, new)
             self._histories[key] = history
-        return {"messages": history}
+        return MemoryOutput(history)
 
 
 def _replaced(history: _Messages, old: _Messages, new: _Messages) -> _Messages:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from workbench.core.sources import Source
-from workbench.core.steps import Step
+from workbench.core.steps import RetrievalStep
 from workbench.display.retrieval import explain, in_context
 from workbench.tui.dialogs.viewer import FOCUS, Page
 from workbench.tui.panes.sources import answer_to
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from workbench.project.conversation import Conversation
 
 
-def explanation_page(retrieval: Step) -> Page:
+def explanation_page(retrieval: RetrievalStep) -> Page:
     return Page("Why these", lambda: [Item(explain(retrieval, answer_to(retrieval)))])
 
 

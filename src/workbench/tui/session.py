@@ -71,7 +71,7 @@ class Session:
 
         A rerun takes no such name from a trace, since a trace may be a stranger's.
         """
-        name = (turn.root.input.get("overrides") or {}).get("model")
+        name = turn.invocation.overrides.model
         configured = self.opened.project.model_names() if self.opened else ()
         return name if name in self.named_models and name not in configured else None
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 from workbench.core.events import Ended, Event, Progressed, Started
 from workbench.core.invocation import Invocation
 from workbench.core.spending import Spent as Spent
-from workbench.core.steps import MODEL_CALL_KINDS, Step, StepTree
+from workbench.core.steps import ModelStep, Step, StepTree
+
+S = TypeVar("S", bound=Step)
 
 
 class Turn:
@@ -31,7 +34,7 @@ class Turn:
         if not self.events:
             self.root.place = f"turn{self.number}"
         self.events.append(event)
-        if step and type(event) is Ended and step.kind in MODEL_CALL_KINDS:
+        if type(event) is Ended and isinstance(step, ModelStep):
             spent = Spent.by(step)
             self.spent += spent
             return spent
@@ -52,12 +55,9 @@ class Turn:
     def step(self, step_id: str) -> Step | None:
         return self._tree.steps.get(step_id)
 
-    def steps(self, *kinds: str) -> list[Step]:
+    def steps(self, *kinds: type[S]) -> list[S]:
         """Its steps of these kinds in start order, those of nested invocations too."""
-        return [step for step in self._tree.steps.values() if step.kind in kinds]
-
-    def status(self, step: Step) -> str:
-        return "interrupted" if step.end is None and not self.running else step.status
+        return [step for step in self._tree.steps.values() if isinstance(step, kinds)]
 
 
 class Turns:

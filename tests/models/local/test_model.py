@@ -15,6 +15,7 @@ from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatSettings, ResponseFormat, ToolSpec
 from workbench.core.messages import Attachment, SystemMessage, ToolCall, ToolMessage
 from workbench.core.running import run_sync
+from workbench.core.steps import HttpStep, InferenceStep
 from workbench.models.calls import call_chat
 from workbench.models.local.weights import gguf_path
 
@@ -78,7 +79,7 @@ def test_a_required_call_fits_the_schema_and_shows_its_steps(model):
     response, invocation = ask(model, "Do it", tools=(PAINT,), tool_choice="required")
     (call,) = response.message.tool_calls
     assert (call.name, list(json.loads(call.arguments))) == ("paint", ["colour"])
-    assert [step.name for step in invocation.steps("inference")][-2:] == ["choose", "arguments"]
+    assert [step.name for step in invocation.steps(InferenceStep)][-2:] == ["choose", "arguments"]
 
 
 def test_a_reprompt_keeps_the_result_and_calls_nothing_again(model):
@@ -87,15 +88,15 @@ def test_a_reprompt_keeps_the_result_and_calls_nothing_again(model):
     reprompt = UserMessage("Try again.", question="")
     response, invocation = ask(model, *turn, reprompt, tools=(PAINT,))
     assert not response.message.tool_calls
-    (step,) = invocation.steps("inference")
-    sent = [message.text for message in step.input["request"].messages]
+    (step,) = invocation.steps(InferenceStep)
+    sent = [message.text for message in step.input.request.messages]
     assert sent == ["Paint it\nResult from paint: dry", "Wet.", "Try again."]
 
 
 def test_only_the_latest_question_keeps_its_sources_and_it_comes_last(model):
     old, new = (UserMessage(q).with_text(f"{q}\n\n[1] About {q}") for q in ("Old?", "New?"))
-    (step,) = ask(model, old, AiMessage("Yes."), new)[1].steps("inference")
-    sent = [message.text for message in step.input["request"].messages]
+    (step,) = ask(model, old, AiMessage("Yes."), new)[1].steps(InferenceStep)
+    sent = [message.text for message in step.input.request.messages]
     assert sent == ["Old?", "Yes.", "[1] About New?\n\nQuestion: New?"]
 
 
@@ -111,7 +112,7 @@ def test_a_template_with_a_place_for_tools_gets_them_itself(files):
     without, _ = ask(model, "hi")
     offered, invocation = ask(model, "hi", tools=(PAINT,))
     assert offered.usage.input_tokens > without.usage.input_tokens + len(json.dumps(COLOUR))
-    assert not invocation.steps("inference")
+    assert not invocation.steps(InferenceStep)
 
 
 @pytest.mark.parametrize("tools", [(), (PAINT,)])
@@ -144,9 +145,9 @@ def test_a_cancelled_answer_frees_the_model(files):
 
 
 def test_the_server_is_on_loopback_and_wants_its_key(model):
-    (attempt,) = ask(model, "hi")[1].steps("http")
-    assert attempt.input["url"].startswith("http://127.0.0.1:")
-    assert httpx2.post(attempt.input["url"], json={}, trust_env=False).status_code == 401
+    (attempt,) = ask(model, "hi")[1].steps(HttpStep)
+    assert attempt.input.url.startswith("http://127.0.0.1:")
+    assert httpx2.post(attempt.input.url, json={}, trust_env=False).status_code == 401
 
 
 def test_a_process_prints_nothing_and_exits_in_the_middle_of_an_answer(files, tmp_path):
@@ -207,4 +208,4 @@ def test_the_result_of_a_tool_is_stated_under_the_system_message(model):
     )
     _, invocation = ask(model, *history, tools=(PAINT,))
     [answer] = [step for step in invocation.step.walk() if step.name == "answer"]
-    assert "In French." in answer.input["request"].messages[0].text
+    assert "In French." in answer.input.request.messages[0].text

@@ -60,7 +60,7 @@ async def test_several_refusals_in_a_row_are_each_met():
 
     step = await answered(says("hi"), refuse=refuse, temperature=0)
     assert changes(step) == [("temperature", "left out"), ("stream_options", "left out")]
-    assert [attempt.output["status"] for attempt in step.children] == [400, 422, 200]
+    assert [attempt.output.status for attempt in step.children] == [400, 422, 200]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ async def test_a_change_is_remembered_by_the_model_and_by_the_next_process(tmp_p
         other = chat_model("other", base_url=server.url, **options)
         steps = [await exchange(each) for each in (model, model, again, other)]
     assert [len(step.children) for step in steps] == [2, 1, 1, 2]
-    assert steps[2].children[0].input["quirks"] == ["without_temperature"]
+    assert steps[2].children[0].input.quirks == ("without_temperature",)
 
 
 async def test_a_change_that_did_not_help_is_forgotten():

@@ -24,6 +24,7 @@ from workbench import chat_model
 from workbench.core import gate
 from workbench.core.chat import ChatRequest
 from workbench.core.messages import UserMessage
+from workbench.core.notes import WarningNote
 from workbench.models.calls import call_chat
 from workbench.models.wire import stream, tool_calls
 
@@ -51,7 +52,7 @@ async def test_a_passing_failure_is_retried_visibly(failure):
         ("http", "failed"),
         ("http", "ok"),
     ]
-    assert "Trying again" in step.noted("warning")[0]["message"]
+    assert "Trying again" in step.noted(WarningNote)[0].message
 
 
 async def test_a_stall_before_any_text_is_retried():

@@ -19,6 +19,7 @@ from workbench.core.messages import (
     ToolMessage,
     UserMessage,
 )
+from workbench.core.steps import HttpStep
 from workbench.models.wire import body
 from workbench.models.wire.rebuild import wire_body
 from workbench.traces.file import Trace, load_trace, save_trace
@@ -192,6 +193,6 @@ async def test_every_attempts_body_is_rebuilt_exactly_from_a_saved_trace(tmp_pat
         await exchange(model, *history, response_format=ResponseFormat(schema))
     save_trace(Trace(tuple(events)), tmp_path / "trace.json")
     steps = load_trace(tmp_path / "trace.json").turns[0].step.walk()
-    rebuilt = [json.dumps(wire_body(step)) for step in steps if step.kind == "http"]
+    rebuilt = [json.dumps(wire_body(step)) for step in steps if isinstance(step, HttpStep)]
     assert rebuilt == list(map(json.dumps, server.requests))
     assert len(set(rebuilt)) == 4

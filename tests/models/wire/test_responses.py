@@ -27,6 +27,7 @@ from tests.support.server import DONE, DROP, HANG, Whole, error, says, serve
 from workbench import chat_model
 from workbench.core.chat import ResponseFormat, Usage
 from workbench.core.messages import AiMessage, Attachment, SystemMessage, ToolCall, UserMessage
+from workbench.core.notes import WarningNote
 
 THOUGHT = reasoning("Plan.", "Add.", encrypted_content="c2VjcmV0")
 OUTPUT = (
@@ -196,7 +197,7 @@ async def test_a_failure_after_text_is_reported_and_not_retried(ending, words):
 
 async def test_a_failure_before_text_is_retried():
     step = await answered(FAILED, HI[:2], HI, api="responses")
-    assert (step.streamed(), len(step.noted("warning"))) == ("hi", 2)
+    assert (step.streamed(), len(step.noted(WarningNote))) == ("hi", 2)
 
 
 REFUSALS = [

@@ -16,6 +16,7 @@ from workbench.core.hooks import (
     PromptRendering,
 )
 from workbench.core.messages import AiMessage, SystemMessage
+from workbench.core.notes import HookNote
 from workbench.testing.scripted import ScriptedModel, tool_call
 from workbench.tools.functions import tool
 
@@ -48,8 +49,8 @@ def hooked(point, function):
 
 def changed_paths(result):
     steps = [result.invocation.step, *result.invocation.step.walk()]
-    notes = [note for step in steps for note in step.noted("hook")]
-    return [change["path"] for note in notes for change in note["changes"]]
+    notes = [note for step in steps for note in step.noted(HookNote)]
+    return [change.path for note in notes for change in note.changes]
 
 
 def test_order_and_count_across_a_tool_round(ask):

@@ -22,6 +22,8 @@ from workbench.core.errors import (
     ToolError,
 )
 from workbench.core.messages import SystemMessage, UserMessage
+from workbench.core.payloads import ClockInput, ClockOutput
+from workbench.core.steps import FunctionStep
 from workbench.testing.scripted import ScriptedModel, tool_call
 from workbench.tools.functions import tool
 
@@ -85,14 +87,14 @@ async def test_a_template_calls_the_time_plugin():
             pass
 
         async def answer(self, step):
-            return {"now": "2031-01-12T12:30:00+02:00"} if step.kind == "clock" else None
+            return ClockOutput("2031-01-12T12:30:00+02:00") if step.input == ClockInput() else None
 
     kernel = Kernel(echoing())
     kernel.add_plugin(time_plugin(), "time")
     with gate.answering_from(Noon()):
         result = await kernel.invoke(Prompt.of("{{time.Date}}; {{time.DayOfWeek}}; {{utcNow}}"))
     assert result.output == "<Sunday, 12 January, 2031; Sunday; Sunday, January 12, 2031 10:30 AM>"
-    names = [step.name for step in result.invocation.steps("function")]
+    names = [step.name for step in result.invocation.steps(FunctionStep)]
     assert names == ["time.date", "time.day_of_week", "time.utc_now"]
 
 

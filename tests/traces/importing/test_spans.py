@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from workbench.core.errors import FileError
+from workbench.core.notes import WarningNote
 from workbench.traces.importing.files import read_any_trace, trace_from_text
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -37,7 +38,7 @@ def test_spans_of_real_instrumentations(name, count):
 def test_spans_without_content_keep_their_figures_and_say_what_is_missing():
     turns = read_any_trace(FIXTURES / "genai_without_content.json").turns
     assert [turn.usage.input_tokens for turn in turns] == [155, 92, 120]
-    assert "did not capture content" in turns[0].chat_calls[0].noted("warning")[0]["message"]
+    assert "did not capture content" in turns[0].chat_calls[0].noted(WarningNote)[0].message
 
 
 def span(id, parent, attributes, **more):
@@ -88,7 +89,7 @@ def test_messages_are_ordered_by_number_and_a_cut_attribute_is_a_warning():
         span(2, "", {"gen_ai.operation.name": "chat", "gen_ai.input.messages": '[{"role": "us'}),
     )
     assert [m.text for m in ordered.chat_calls[0].request.messages] == ["1", "2", "10"]
-    assert "not a whole JSON list" in cut.chat_calls[0].noted("warning")[0]["message"]
+    assert "not a whole JSON list" in cut.chat_calls[0].noted(WarningNote)[0].message
 
 
 @pytest.mark.parametrize(

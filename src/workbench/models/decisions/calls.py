@@ -7,17 +7,12 @@ from collections.abc import Mapping
 from typing import cast
 
 from workbench.core import gate
+from workbench.core.chat import ChatSettings
+from workbench.core.decisions import Answer, Question
 from workbench.core.errors import DeclarationError, ModelError
-from workbench.core.events import Payload
-from workbench.core.jsondata import without_blanks
+from workbench.core.payloads import DecisionInput, DecisionOutput
 from workbench.models.decisions.logprobs import LogprobDecisions
-from workbench.models.decisions.protocol import (
-    Answer,
-    DecisionModel,
-    DecisionRequest,
-    DecisionResponse,
-    Question,
-)
+from workbench.models.decisions.protocol import DecisionModel, DecisionRequest, DecisionResponse
 from workbench.models.protocols import ChatModel
 
 _ROUNDING = 0.02
@@ -44,22 +39,22 @@ async def call_decision(
     """Ask `model`. The `thresholds`, by question, are only recorded, for whoever shows the step."""
     decider = as_decision_model(model)
 
-    async def ask(step: gate.OpenStep) -> Payload:
+    async def ask(step: gate.OpenStep) -> DecisionOutput:
         response = await decider.decide(request)
         for question in request.questions:
             if fault := _fault(question, response.answers.get(question.name)):
                 message = f"{decider.name} gave {fault} to the question {question.name!r}."
                 raise ModelError(message, code="bad_decision")
-        return response.as_json()
+        return DecisionOutput(response.usage, response.cost, dict(response.answers), response.model)
 
-    input = without_blanks(
+    input = DecisionInput(
         model=decider.name,
         input=request.input,
-        questions=[question.as_json() for question in request.questions],
-        settings=request.settings.as_json(),
-        thresholds=dict(thresholds or {}),
+        questions=tuple(request.questions),
+        settings=None if request.settings == ChatSettings() else request.settings,
+        thresholds=dict(thresholds) if thresholds else None,
     )
-    return DecisionResponse.from_json(await gate.perform("decision", "", input, ask))
+    return DecisionResponse.of(await gate.perform(input, ask))
 
 
 def _fault(question: Question, answer: Answer | None) -> str | None:

@@ -16,11 +16,13 @@ from typing import TypeAlias
 
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings, total_cost, total_usage
+from workbench.core.decisions import Answer, Question
 from workbench.core.errors import OutputError
 from workbench.core.messages import SystemMessage, UserMessage
+from workbench.core.payloads import InferenceInput, InferenceOutput
 from workbench.core.running import all_of
 from workbench.core.text import one_line
-from workbench.models.decisions.protocol import Answer, DecisionRequest, DecisionResponse, Question
+from workbench.models.decisions.protocol import DecisionRequest, DecisionResponse
 from workbench.models.protocols import ChatModel
 
 Group: TypeAlias = tuple[str, ...]
@@ -134,10 +136,10 @@ class _Inquiry:
         return response
 
     async def _send(self, request: ChatRequest) -> ChatResponse:
-        input = {"model": self._model.name, "request": request}
-        with gate.span("inference", self._question.name, input) as step:
+        input = InferenceInput(self._model.name, request)
+        with gate.span(input, self._question.name) as step:
             response = await self._model.chat(request, Unheard())
-            step.output = {"text": response.message.text}
+            step.output = InferenceOutput(response.message.text)
         self.responses.append(response)
         return response
 

@@ -21,6 +21,7 @@ from workbench.core.messages import (
     ToolMessage,
     UserMessage,
 )
+from workbench.core.payloads import InferenceInput, InferenceOutput
 from workbench.models.local.grounding import own_words, read, turn_start
 from workbench.models.local.inference import few_shot, inert, prepare
 from workbench.models.local.runtime import Runtime
@@ -90,9 +91,9 @@ class Coach:
     ) -> ChatResponse:
         harmless = tuple(replace(message, text=inert(message.text)) for message in messages)
         plain = replace(request, messages=harmless, tools=())
-        with gate.span("inference", "answer", {"model": self.name, "request": plain}) as step:
+        with gate.span(InferenceInput(self.name, plain), "answer") as step:
             response = await self._model.chat(plain, sink)
-            step.output = {"text": response.message.text}
+            step.output = InferenceOutput(response.message.text)
         return response
 
 

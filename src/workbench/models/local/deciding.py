@@ -12,9 +12,9 @@ from collections.abc import Mapping, Sequence
 from statistics import mean
 
 from workbench.core.chat import Usage, total_usage
+from workbench.core.decisions import NO
 from workbench.core.messages import UserMessage
 from workbench.models.decisions import Answer, DecisionRequest, DecisionResponse, Question
-from workbench.models.decisions.protocol import NO
 from workbench.models.local.inference import next_token, prepare
 from workbench.models.local.runtime import Runtime
 

@@ -11,6 +11,7 @@ from workbench.core import gate
 from workbench.core.chat import Usage
 from workbench.core.jsondata import Json
 from workbench.core.messages import AiMessage, Message, SystemMessage, UserMessage
+from workbench.core.payloads import InferenceInput, InferenceOutput
 from workbench.models.local.runtime import Runtime
 
 _LISTED_TOKENS = 200
@@ -29,13 +30,13 @@ async def continuation(
     runtime: Runtime, purpose: str, messages: Sequence[Message], begun: str = "", **options: Json
 ) -> Continuation:
     """Have the model go on with an answer to `messages` that starts with `begun`."""
-    body = {"prompt": await _prompt(runtime, messages, begun), "temperature": 0, **options}
-    with gate.span("inference", purpose, body) as step:
-        reply = await runtime.ask("completion", body)
+    prompt, options = await _prompt(runtime, messages, begun), {"temperature": 0, **options}
+    with gate.span(InferenceInput(prompt=prompt, options=options), purpose) as step:
+        reply = await runtime.ask("completion", {"prompt": prompt, **options})
         usage = Usage(
             reply["tokens_evaluated"], reply["tokens_predicted"], reply["timings"].get("cache_n")
         )
-        step.output = {"text": reply["content"], "usage": usage.as_json()}
+        step.output = InferenceOutput(reply["content"], usage)
     first = (reply.get("completion_probabilities") or [{}])[0]
     top = {item["token"]: item["logprob"] for item in reversed(first.get("top_logprobs", ()))}
     return Continuation(reply["content"], usage, top)

@@ -9,11 +9,13 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Protocol, TypeVar
 
+from msgspec.structs import replace
+
 from workbench.core import gate
 from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ModelError
-from workbench.core.events import Payload
 from workbench.core.jsondata import JsonObject
+from workbench.core.payloads import HttpInput, HttpOutput
 from workbench.core.running import in_thread
 from workbench.core.secrets import redact
 from workbench.models.wire.endpoint import Endpoint
@@ -61,7 +63,7 @@ def load_http() -> None:
 
 
 async def attempt(
-    endpoint: Endpoint, path: str, body: bytes | None, reply: Reply[T], recorded: Payload
+    endpoint: Endpoint, path: str, body: bytes | None, reply: Reply[T], recorded: HttpInput
 ) -> T:
     """Send one request. `recorded` is what `wire_body` needs to rebuild `body`."""
     await endpoint.key.read()  # without its key, nothing is attempted
@@ -70,18 +72,16 @@ async def attempt(
     from workbench.models.wire.connection import open_reply
 
     method = "GET" if body is None else "POST"
-    input = {"method": method, "url": f"{endpoint.address.url}/{path}", **recorded}
-    if "parameters" in input:
-        input["parameters"] = hide_credentials(input["parameters"])
-    with gate.span("http", "", input) as step:
+    url, parameters = f"{endpoint.address.url}/{path}", hide_credentials(recorded.parameters)
+    with gate.span(replace(recorded, method=method, url=url, parameters=parameters)) as step:
         reader = EventReader()
         try:
             async with open_reply(endpoint, path, body) as (status, pieces):
-                step.output = {"status": status}
+                step.output = HttpOutput(status)
                 await _read(pieces, reader, reply, endpoint.timeout)
         except AttemptError as error:
-            if not step.output and error.status:
-                step.output = {"status": error.status}
+            if step.output == HttpOutput() and error.status:
+                step.output = HttpOutput(error.status)
             if reply.patience is None or error.code not in ("cut_short", "timeout"):
                 raise
         return reply.result(reader.head)
@@ -135,7 +135,7 @@ async def persist(
             exhausted = retries >= endpoint.max_retries or pause > _LONGEST_PAUSE_SECONDS
             if exhausted or not error.transient:
                 raise _final(endpoint, error, first, retries) from None
-            gate.note("warning", message=f"{_sentence(error)} Trying again in {pause:.1f} s.")
+            gate.warn(f"{_sentence(error)} Trying again in {pause:.1f} s.")
         retries += 1
         await asyncio.sleep(pause)
 

@@ -10,6 +10,8 @@ from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings, TokenLogprobs
 from workbench.core.errors import ConfigError
 from workbench.core.jsondata import Json, JsonObject, to_json
+from workbench.core.notes import AdaptedNote
+from workbench.core.payloads import ChatInput, HttpInput, InferenceInput
 from workbench.core.secrets import redact
 from workbench.models import enforcement
 from workbench.models.prices import PriceList
@@ -67,7 +69,7 @@ class ServerChatModel:
         for parameter, change in quirks.losses(
             request, exchange.quirks - self._harmless, exchange.parameters
         ):
-            gate.note("adapted", parameter=parameter, change=change)
+            gate.note(AdaptedNote(parameter=parameter, change=change))
         response = await persist(
             self.endpoint, exchange.send, adapt=exchange.adapt, may_repeat=exchange.may_repeat
         )
@@ -83,7 +85,8 @@ class ServerChatModel:
         )
         enforcement.enforce_tool_choice(self.name, request, priced)
         step = gate.current_step()
-        if step is None or step.kind != "inference":  # a decision can do without these two
+        # A decision can do without these two.
+        if step is None or not isinstance(step.input, InferenceInput):
             enforcement.enforce_max_tokens(self.name, request, priced)
             enforcement.enforce_logprobs(self.name, request, priced)
         return priced
@@ -118,22 +121,23 @@ class _Exchange:
         dialect = Dialect(model.api, model.origin, self.quirks)
         self._parameters = model.parameters(request, dialect)
         self._answer = Answer(self._sink, request.settings.stop_sequences or ())
-        recorded: JsonObject = {
-            "api": model.api,
-            "origin": model.origin,
-            "quirks": sorted(self.quirks),
-            "parameters": self._parameters,
-        }
         outer = gate.current_step()
-        if outer is None or outer.input.get("request") is not request:
-            recorded["request"] = request  # a model that wraps this one asks in its own way
+        asked = outer.input if outer else None
+        is_outer = isinstance(asked, ChatInput | InferenceInput) and asked.request is request
+        recorded = HttpInput(
+            api=model.api,
+            origin=model.origin,
+            quirks=tuple(sorted(self.quirks)),
+            parameters=self._parameters,
+            request=None if is_outer else request,  # a model that wraps this one has its own way
+        )
         body = encode_body(request, dialect, self._parameters)
         reply = api.reply(request, self._answer, model.origin)
         response = await attempt(model.endpoint, api.path, body, reply, recorded)
         if not self._answer.was_cut:
             return response
         if "stop" in self._parameters:
-            gate.note("adapted", parameter="stop", change="ignored, so the answer is cut here")
+            gate.note(AdaptedNote(parameter="stop", change="ignored, so the answer is cut here"))
         return _stopped(response)
 
     def parameters(self, known: quirks.Quirks) -> JsonObject:
@@ -152,7 +156,7 @@ class _Exchange:
                 self.quirks = changed
                 if change.lasting:
                     self.learnt |= {change.quirk}
-                gate.note("adapted", parameter=change.parameter, change=change.change)
+                gate.note(AdaptedNote(parameter=change.parameter, change=change.change))
                 return True
         return False
 

@@ -12,6 +12,8 @@ from workbench.core import gate
 from workbench.core.chat import Usage, total_usage
 from workbench.core.errors import ArgumentError, ModelError
 from workbench.core.jsondata import Json, JsonObject, to_json
+from workbench.core.notes import AdaptedNote
+from workbench.core.payloads import HttpInput, TextsSlice
 from workbench.core.tokens import estimate_tokens
 from workbench.models.prices import PriceList
 from workbench.models.protocols import Embeddings, Moderation, Scores
@@ -64,13 +66,15 @@ class ServerTextModel:
     ) -> tuple[JsonObject, int]:
         count = first_count = sum(1 for _ in _fitting(texts[start : start + self._batch_texts]))
         outer = gate.current_step()
-        is_recorded = outer is not None and outer.input.get("texts") == texts
+        is_recorded = outer is not None and outer.input.fields().get("texts") == tuple(texts)
 
         async def send() -> JsonObject:
             body = {**parameters, self.texts_key: texts[start : start + count]}
-            place = {"key": self.texts_key, "start": start, "end": start + count}
+            place = TextsSlice(self.texts_key, start, start + count)
             recorded = (
-                {"parameters": parameters, "texts": place} if is_recorded else {"parameters": body}
+                HttpInput(parameters=parameters, texts=place)
+                if is_recorded
+                else HttpInput(parameters=body)
             )
             return await attempt(self.endpoint, self.path, encode_json(body), JsonReply(), recorded)
 
@@ -80,7 +84,7 @@ class ServerTextModel:
             if count == 1 or error.status == 429 or not is_too_much:
                 return False
             count = (count + 1) // 2
-            gate.note("adapted", parameter=self.texts_key, change=f"sent {count} texts at a time")
+            gate.note(AdaptedNote(parameter=self.texts_key, change=f"sent {count} texts at a time"))
             return True
 
         reply = await persist(self.endpoint, send, adapt=halve)

@@ -233,7 +233,7 @@ class _Run:
                 return self._values.get(name)
             case "log", _:
                 logged = " ".join(map(text_of, given))
-                gate.note("warning", message=f"{site.source.place(site.offset)}: {logged}")
+                gate.warn(f"{site.source.place(site.offset)}: {logged}")
                 return None
             case _, [value] if messages_in(value):
                 return value

@@ -10,8 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from workbench.core.decisions import YES
 from workbench.core.errors import ArgumentError, ModelError
-from workbench.models.decisions.protocol import YES, DecisionResponse
+from workbench.models.decisions.protocol import DecisionResponse
 
 E = TypeVar("E")
 T = TypeVar("T")

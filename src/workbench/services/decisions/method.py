@@ -14,6 +14,7 @@ from workbench.core.chat import ChatSettings
 from workbench.core.errors import DeclarationError
 from workbench.core.events import Listener
 from workbench.core.jsondata import to_json
+from workbench.core.payloads import Features, InvocationInput, InvocationOutput
 from workbench.models.decisions import DecisionModel, DecisionRequest, call_decision
 from workbench.models.protocols import ChatModel
 from workbench.services.decisions.answers import DEFAULT_THRESHOLD
@@ -115,18 +116,16 @@ class DecisionMethod:
     ) -> Any:
         """Run one invocation, which makes one call to the decision model."""
         threshold = DEFAULT_THRESHOLD if threshold is None else threshold
-        details = {
-            "model": model.name,
-            "returns": "structured",
-            "features": {"tools": False, "memory": False, "retrieval": False},
-        }
+        details = InvocationInput(
+            model=model.name, returns="structured", features=Features(False, False, False)
+        )
         names = (self.service, self.name) if self.service else (self.name, "")
         with gate.invocation(*names, arguments, details=details, listeners=listeners) as (step, _):
             request = DecisionRequest(_input(arguments), self.returns.questions, settings)
             thresholds = dict.fromkeys(self.returns.bool_questions, threshold)
             response = await call_decision(model, request, thresholds=thresholds)
             value = self.returns.value(response, threshold)
-            step.output = {"value": to_json(value)}
+            step.output = InvocationOutput(value=to_json(value))
             step.value = self.returns.wrap(value, response)
         return step.value
 

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
 from workbench.core.annotations import LocalTypes, split_annotated, type_hints
+from workbench.core.decisions import NO, YES, Answer, Kind, Question
 from workbench.core.errors import DeclarationError
-from workbench.models.decisions.protocol import NO, YES, Answer, DecisionResponse, Kind, Question
+from workbench.models.decisions.protocol import DecisionResponse
 from workbench.services.decisions.answers import (
     DEFAULT_THRESHOLD,
     Choice,

@@ -18,7 +18,6 @@ from workbench.core.errors import (
     TemplateError,
     ToolError,
 )
-from workbench.core.events import Payload
 from workbench.core.hooks import (
     FunctionInvoked,
     FunctionInvoking,
@@ -28,6 +27,7 @@ from workbench.core.hooks import (
 )
 from workbench.core.jsondata import JsonObject, to_json, without_blanks
 from workbench.core.messages import Message, SystemMessage, ToolCall
+from workbench.core.payloads import FunctionInput, FunctionOutput, InvocationInput, InvocationOutput
 from workbench.core.running import call_user
 from workbench.models.protocols import ChatModel
 from workbench.prompts.prompt import ExecutionSettings, Prompt, default_of
@@ -108,7 +108,7 @@ class KernelCall:
             tools=tools,
             tool_policy=policy,
             hooks=self.hooks,
-            details={"prompt": prompt.name},
+            details=InvocationInput(prompt=prompt.name),
         )
 
     def select(
@@ -202,7 +202,7 @@ class KernelCall:
         if isinstance(function.body, Tool):
             return await self._run_native(function, function.body, arguments)
         if not self.asks_models:
-            gate.note("warning", message=f"{function.full_name} is a prompt, and was not run.")
+            gate.warn(f"{function.full_name} is a prompt, and was not run.")
             return f"‹the answer of {function.full_name}›"
         return (await self.invoke(function, arguments)).output
 
@@ -215,15 +215,18 @@ class KernelCall:
             arguments |= {name: arguments.pop("input") for name in unset}
         results: list[object] = []
 
-        async def run(step: gate.OpenStep) -> Payload:
+        async def run(step: gate.OpenStep) -> FunctionOutput:
             results.append(await self._run_native(function, tool, arguments))
-            return {"result": to_json(results[0])}
+            return FunctionOutput(to_json(results[0]))
 
         names = (function.plugin, function.name) if function.plugin else (function.name, "")
-        with gate.invocation(*names, arguments, details={"returns": "structured"}) as (step, view):
-            given = {"arguments": to_json(arguments)}
-            recorded = (await gate.perform("function", function.full_name, given, run))["result"]
-            step.output = {"value": recorded, "text": text_of(recorded)}
+        with gate.invocation(*names, arguments, details=InvocationInput(returns="structured")) as (
+            step,
+            view,
+        ):
+            given = FunctionInput(to_json(arguments))
+            recorded = (await gate.perform(given, run, function.full_name)).result
+            step.output = InvocationOutput(text=text_of(recorded), value=recorded)
         return Result(results[0] if results else recorded, view)
 
     async def _run_native(
@@ -289,7 +292,7 @@ def _schema(prompt: Prompt) -> JsonObject:
 def _refuse_runaway(function: KernelFunction) -> None:
     callers, step = [], gate.current_step()
     while step is not None:
-        if step.kind == "invocation" and "prompt" in step.input:
+        if isinstance(step.input, InvocationInput) and step.input.prompt is not None:
             callers.append(step.name)
         step = step.parent
     if len(callers) >= MAX_DEPTH:

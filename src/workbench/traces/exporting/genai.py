@@ -7,10 +7,22 @@ from urllib.parse import urlsplit
 
 from workbench.core.chat import ChatRequest, Usage
 from workbench.core.events import Started
-from workbench.core.invocation import ToolExecution
+from workbench.core.invocation import Invocation, ToolExecution
 from workbench.core.jsondata import Json, JsonObject, without_blanks
 from workbench.core.messages import AiMessage, Attachment, Message, ToolMessage, UserMessage
-from workbench.core.steps import Step
+from workbench.core.payloads import ChatInput, EmbeddingInput
+from workbench.core.steps import (
+    ChatStep,
+    EmbeddingStep,
+    GuardrailStep,
+    HttpStep,
+    InvocationStep,
+    ModelStep,
+    PromptStep,
+    RetrievalStep,
+    Step,
+    ToolStep,
+)
 from workbench.models.presets import PRESETS
 from workbench.traces.importing.messages import parse_embedded
 from workbench.traces.jsontext import READABLE, write_json
@@ -35,24 +47,19 @@ _PROVIDERS = {"azure": "azure.ai.openai", "gemini": "gcp.gemini", "mistral": "mi
 
 
 def span_name(start: Started) -> str:
-    subject = start.input.get("model") if start.kind in ("chat", "embedding") else start.name
+    given = start.input
+    subject = given.model if isinstance(given, ChatInput | EmbeddingInput) else start.name
     return f"{OPERATIONS.get(start.kind, start.kind)} {subject or ''}".strip()
 
 
 def attributes(step: Step) -> JsonObject:
     """Return what says nothing of what was asked or answered."""
-    named = {"invocation": "gen_ai.agent.name", "tool": "gen_ai.tool.name"}
-    response, usage = step.response, step.usage or Usage(0, 0)
-    reason = response and response.finish_reason
-    found = {
+    usage = step.usage or Usage(0, 0)
+    common = {
         "gen_ai.operation.name": OPERATIONS.get(step.kind),
-        "gen_ai.conversation.id": step.root.input.get("conversation"),
-        "gen_ai.request.model": step.input.get("model"),
-        "gen_ai.response.model": response and response.model,
-        "gen_ai.response.finish_reasons": [reason] if reason else None,
+        "gen_ai.conversation.id": Invocation(step.root).input.conversation,
+        "gen_ai.request.model": step.input.model if isinstance(step, ModelStep) else None,
         "gen_ai.response.time_to_first_chunk": step.seconds_to_first_token,
-        "gen_ai.tool.call.id": step.input.get("call_id"),
-        "gen_ai.tool.type": "function" if step.kind == "tool" else None,
         "gen_ai.usage.input_tokens": step.usage and usage.input_tokens,
         "gen_ai.usage.output_tokens": step.usage and usage.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
@@ -62,50 +69,70 @@ def attributes(step: Step) -> JsonObject:
         "workbench.status": step.status if step.end else "interrupted",
         "workbench.cost": step.cost,
         "workbench.reused": step.reused or None,
-        "workbench.purpose": step.name or None if step.kind == "chat" else None,
     }
-    if step.kind in named:
-        found[named[step.kind]] = step.name
-    if step.kind == "guardrail":
-        found["workbench.guardrail.stage"] = step.input.get("stage")
-        found["workbench.guardrail.outcome"] = step.output.get("outcome")
-    if step.kind == "http":
-        found["http.request.method"] = step.input.get("method")
-        found["http.response.status_code"] = step.output.get("status")
-        found["url.full"] = step.input.get("url")
-    if step.kind in ("chat", "embedding"):
-        found |= _server(step)
-    if step.kind == "chat" and (request := step.request):
-        settings = request.settings.as_json()
-        found |= {f"gen_ai.request.{name}": settings.get(name) for name in _SETTINGS}
-        found["gen_ai.output.type"] = "json" if request.response_format else None
-    return without_blanks(**found)
+    return without_blanks(**(common | _own_attributes(step)))
+
+
+def _own_attributes(step: Step) -> JsonObject:
+    match step:
+        case InvocationStep():
+            return {"gen_ai.agent.name": step.name, "gen_ai.request.model": step.input.model}
+        case ToolStep():
+            return {
+                "gen_ai.tool.name": step.name,
+                "gen_ai.tool.call.id": step.input.call_id,
+                "gen_ai.tool.type": "function",
+            }
+        case GuardrailStep():
+            return {
+                "workbench.guardrail.stage": step.input.stage,
+                "workbench.guardrail.outcome": step.output.outcome or None,
+            }
+        case HttpStep():
+            return {
+                "http.request.method": step.input.method,
+                "http.response.status_code": step.output.status,
+                "url.full": step.input.url,
+            }
+        case EmbeddingStep():
+            return _server(step)
+        case ChatStep(request=request, response=response):
+            settings, reason = request.settings.as_json(), response and response.finish_reason
+            return {
+                **_server(step),
+                **{f"gen_ai.request.{name}": settings.get(name) for name in _SETTINGS},
+                "gen_ai.output.type": "json" if request.response_format else None,
+                "gen_ai.response.model": response and response.model,
+                "gen_ai.response.finish_reasons": [reason] if reason else None,
+                "workbench.purpose": step.name or None,
+            }
+    return {}
 
 
 def content_attributes(step: Step) -> JsonObject:
     """Return the messages, arguments, results and sources, as JSON text."""
     found: JsonObject = {}
-    if step.kind == "chat" and (request := step.request):
-        found["gen_ai.input.messages"] = _messages(request.messages)
-        found["gen_ai.tool.definitions"] = _tools(request)
-        if response := step.response:
-            found["gen_ai.output.messages"] = _answer(response.message, response.finish_reason)
-    elif step.kind == "invocation":
-        prompts = [child for child in step.children if child.kind == "prompt"][:1]
-        asked = (message for prompt in prompts for message in prompt.output.get("messages", ()))
-        found["gen_ai.input.messages"] = _messages(asked)
-        for answer in step.output.get("messages", ())[:1]:
-            found["gen_ai.output.messages"] = _answer(answer, None)
-    elif step.kind == "tool":
-        execution = ToolExecution.of(step)
-        found["gen_ai.tool.call.arguments"] = execution.arguments
-        found["gen_ai.tool.call.result"] = None if step.error else execution.result
-    elif step.kind == "retrieval":
-        found["gen_ai.retrieval.query.text"] = step.input.get("query")
-        found["gen_ai.retrieval.documents"] = [
-            without_blanks(id=source.location, score=source.score, content=source.text)
-            for source in step.output.get("sources", ())
-        ]
+    match step:
+        case ChatStep(request=request, response=response):
+            found["gen_ai.input.messages"] = _messages(request.messages)
+            found["gen_ai.tool.definitions"] = _tools(request)
+            if response:
+                found["gen_ai.output.messages"] = _answer(response.message, response.finish_reason)
+        case InvocationStep():
+            for prompt in step.children_of(PromptStep)[:1]:
+                found["gen_ai.input.messages"] = _messages(prompt.output.messages)
+            for answer in step.output.messages[:1]:
+                found["gen_ai.output.messages"] = _answer(answer, None)
+        case ToolStep():
+            execution = ToolExecution.of(step)
+            found["gen_ai.tool.call.arguments"] = execution.arguments
+            found["gen_ai.tool.call.result"] = None if step.error else execution.result
+        case RetrievalStep():
+            found["gen_ai.retrieval.query.text"] = step.input.query
+            found["gen_ai.retrieval.documents"] = [
+                without_blanks(id=source.location, score=source.score, content=source.text)
+                for source in step.output.sources
+            ]
     return {key: as_attribute_text(value) for key, value in without_blanks(**found).items()}
 
 
@@ -115,9 +142,9 @@ def as_attribute_text(value: Json) -> str:
 
 def _server(step: Step) -> JsonObject:
     """The conventions call any server `openai` that is known only to speak OpenAI's API."""
-    urls = [child.input.get("url") for child in step.children if child.kind == "http"]
+    urls = [attempt.input.url for attempt in step.children_of(HttpStep)]
     try:
-        address = urlsplit(str(urls[-1] if urls else ""))
+        address = urlsplit(urls[-1] if urls else "")
         host, port = address.hostname, address.port
     except ValueError:
         host = port = None

@@ -9,7 +9,14 @@ from datetime import UTC, datetime
 from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecution
 from workbench.core.jsondata import Json
 from workbench.core.messages import SystemMessage
-from workbench.core.steps import Step
+from workbench.core.steps import (
+    ChatStep,
+    GuardrailStep,
+    InvocationStep,
+    RetrievalStep,
+    Step,
+    ToolStep,
+)
 from workbench.core.text import one_line, printable, verbatim
 from workbench.traces.file import Trace
 from workbench.traces.jsontext import READABLE, write_json
@@ -44,7 +51,7 @@ def _figures(turn: Invocation) -> str:
 
 
 def _instructions(turn: Invocation) -> str:
-    requests = [call.request for call in turn.chat_calls[:1] if call.request]
+    requests = [call.request for call in turn.chat_calls[:1]]
     messages = (message for request in requests for message in request.messages)
     return "\n\n".join(message.text for message in messages if isinstance(message, SystemMessage))
 
@@ -54,11 +61,11 @@ def _turn(turn: Invocation) -> Iterator[str]:
         yield from ("**User**", _block(asked.text))
         for attachment in asked.attachments:
             yield f"Attached: {_code(attachment.name or attachment.url or attachment.media_type)}"
-    elif arguments := turn.step.input.get("arguments"):
+    elif arguments := turn.input.arguments:
         yield from ("**Arguments**", _block(arguments))
     for step in turn.step.walk(nested=False):
         yield from _step(step, turn)
-    if turn.text or "value" in turn.step.output:
+    if turn.text or turn.output is not None:
         yield from ("**Assistant**", _block(turn.text or turn.output))
     if turn.error:
         yield from (f"**Failed** ({_code(turn.error.code)})", _block(turn.error.message))
@@ -69,7 +76,7 @@ def _turn(turn: Invocation) -> Iterator[str]:
 
 
 def _step(step: Step, turn: Invocation) -> Iterator[str]:
-    if step.kind == "chat" and not step.name and step.response:
+    if isinstance(step, ChatStep) and not step.name and step.response:
         said = step.response.message
         if said.reasoning:
             yield from ("**Reasoning**", _block(said.reasoning))
@@ -78,24 +85,24 @@ def _step(step: Step, turn: Invocation) -> Iterator[str]:
         if said.tool_calls and turn.step.children[-1] is step:
             for call in said.tool_calls:
                 yield from (f"**Tool** {_code(call.name)}, with no result", _block(call.arguments))
-    elif step.kind == "tool":
+    elif isinstance(step, ToolStep):
         ran = ToolExecution.of(step)
         yield from (f"**Tool** {_code(ran.name)}", _block(ran.arguments))
         if ran.result is not None:
             yield from ("It failed:" if ran.failed else "Its result:", _block(ran.result))
-    elif step.kind == "retrieval" and (sources := step.output.get("sources")):
+    elif isinstance(step, RetrievalStep) and (sources := step.output.sources):
         yield "**Sources**"
         yield "\n".join(
             f"{number}. {_code(source.location or source.text)}"
             + ("" if source.score is None else f" ({source.score:.2f})")
             for number, source in enumerate(sources, 1)
         )
-    elif step.kind == "guardrail" and step.end and step.output.get("outcome") != "pass":
+    elif isinstance(step, GuardrailStep) and step.end and step.output.outcome != "pass":
         verdict = GuardrailVerdict.of(step)
         yield f"**Guardrail** {_code(verdict.name)}: {_code(verdict.outcome)}"
         if verdict.message:
             yield _block(verdict.message)
-    elif step.kind == "invocation":
+    elif isinstance(step, InvocationStep):
         inner = Invocation(step)
         yield f"**Invocation** {_code(inner.name)}"
         yield _block(inner.error.message if inner.error else inner.output)

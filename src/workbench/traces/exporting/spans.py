@@ -10,7 +10,7 @@ from workbench.core import forks
 from workbench.core.events import Ended, Event, Noted, Started, Streamed
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.secrets import redact
-from workbench.core.steps import MODEL_CALL_KINDS, Step
+from workbench.core.steps import HttpStep, ModelStep, Step
 from workbench.traces.exporting import genai
 
 _LARGEST_INTEGER = 2**63 - 1
@@ -55,10 +55,10 @@ class SpanWriter:
 
     def _start(self, event: Started) -> None:
         parent = self._open.get(event.parent or "") or self._inherited.get(event.parent or "")
-        step = Step(event, parent.step if parent else None, "")
+        step = Step.of(event, parent.step if parent else None)
         if parent:
             parent.step.children.append(step)
-        is_call = event.kind in MODEL_CALL_KINDS or event.kind == "http"
+        is_call = isinstance(step, ModelStep | HttpStep)
         span = self._tracer.start_span(
             _clean(genai.span_name(event)),
             set_span_in_context(parent.span) if parent else None,  # else the program's own span
@@ -71,12 +71,12 @@ class SpanWriter:
         if isinstance(event, Streamed) and not current.step.pieces:
             current.step.pieces.append(event)
         elif isinstance(event, Noted):
-            told = event.data.items() if self._content else ()
+            told = event.note.data().items() if self._content else ()
             data = {f"workbench.{key}": genai.as_attribute_text(value) for key, value in told}
-            name = _clean(f"workbench.{event.kind}")
+            name = _clean(f"workbench.{event.note.kind}")
             current.span.add_event(name, _values(data), _nanoseconds(event.time))
         elif isinstance(event, Ended):
-            current.step.end = event
+            current.step.finish(event)
             self._end(self._open.pop(event.step), event.time)
 
     def _end(self, current: _Open, time: float) -> None:

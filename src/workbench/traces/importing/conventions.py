@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from workbench.core.chat import ChatRequest, ChatResponse, Usage
-from workbench.core.jsondata import Json, JsonObject, without_blanks
+from workbench.core.jsondata import DataError, Json, JsonObject
 from workbench.core.messages import AiMessage, Message, SystemMessage, ToolCall
+from workbench.core.payloads import EmbeddingInput, EmbeddingOutput
 from workbench.core.sources import Source
 from workbench.models.wire.shapes import as_count, as_number, as_object, as_objects, as_text
 from workbench.traces.importing.messages import parse_embedded, read_messages, text_of
 from workbench.traces.importing.otlp import Span, numbered
 from workbench.traces.importing.replies import packed_vector
 from workbench.traces.importing.requests import UNKNOWN_MODEL, request_of
-from workbench.traces.shapes import ShapeError
 
 _KINDS = {
     "llm": "chat",
@@ -75,7 +75,7 @@ def read_call(span: Span) -> SpanCall:
     try:
         messages, answer = read_input(span), read_output(span)
         warning = None if messages else _NO_CONTENT
-    except ShapeError as error:  # most often an attribute that was cut at a length limit
+    except DataError as error:  # most often an attribute that was cut at a length limit
         messages, answer, warning = (), None, f"The span's messages cannot be read: {error}."
     answer = answer or AiMessage()
     cost = as_number(span.first("llm.cost.total", "gen_ai.usage.cost", "workbench.cost"))
@@ -137,17 +137,16 @@ def read_retrieval(span: Span) -> tuple[str, tuple[Source, ...]]:
     return span.text("gen_ai.retrieval.query.text", "input.value"), tuple(map(_source, documents))
 
 
-def read_embedding(span: Span) -> tuple[JsonObject, JsonObject]:
+def read_embedding(span: Span) -> tuple[EmbeddingInput, EmbeddingOutput]:
     """Return the input and the output of an embedding step."""
     items = [as_object(i.get("embedding")) for i in numbered(span.nested("embedding.embeddings"))]
     model = span.text("gen_ai.request.model", "embedding.model_name", "llm.model_name")
     texts = [as_text(item["text"]) for item in items if "text" in item]
     vectors = [packed_vector(item.get("vector")) for item in items]
-    usage = _usage(span)
-    output = without_blanks(
-        vectors=vectors if all(vectors) else None, usage=usage and usage.as_json()
+    output = EmbeddingOutput(
+        _usage(span), vectors=tuple(vectors) if all(vectors) and vectors else None
     )
-    return {"model": model or UNKNOWN_MODEL, "texts": texts}, output
+    return EmbeddingInput(model or UNKNOWN_MODEL, tuple(texts)), output
 
 
 def _source(document: JsonObject) -> Source:
@@ -160,7 +159,7 @@ def _source(document: JsonObject) -> Source:
 def _listed(span: Span, key: str) -> list[Json]:
     items = parse_embedded(span.first(key)) or []
     if type(items) is not list:
-        raise ShapeError("is not a whole JSON list", key)
+        raise DataError("is not a whole JSON list", key)
     return items
 
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from workbench.core.errors import FileError
 from workbench.core.events import Event
-from workbench.core.jsondata import Json
+from workbench.core.jsondata import DataError, Json
+from workbench.core.payloads import InvocationInput
 from workbench.core.steps import StepTree
 from workbench.core.text import one_line
 from workbench.storage.files import read_text
 from workbench.traces.file import Trace, from_document
 from workbench.traces.format import FORMAT, MAX_BYTES
 from workbench.traces.jsontext import json_lines, read_json
-from workbench.traces.shapes import ShapeError
 
 MAX_RECORDS = 100_000
 
@@ -41,7 +41,7 @@ def trace_from_text(text: str, name: str, *, service: str) -> Trace:
         records = [(f"item {number}", item) for number, item in enumerate(first, 1)]
     try:
         return _converted(records, service, _identity(text))
-    except ShapeError as error:
+    except DataError as error:
         problem = error.args[0] if error.path == ("",) else str(error)
         raise FileError(
             f"Cannot read {name}: {one_line(problem, 300)}.", code="bad_trace"
@@ -77,14 +77,14 @@ def _converted(records: list[tuple[str, Json]], service: str, identity: str) -> 
     from workbench.traces.importing import logs, otlp, spans, turns  # our own traces need none
 
     if not records:
-        raise ShapeError("is an empty list")
+        raise DataError("is an empty list")
     if len(records) > MAX_RECORDS:
-        raise ShapeError(f"holds more than the limit of {MAX_RECORDS:,} items")
+        raise DataError(f"holds more than the limit of {MAX_RECORDS:,} items")
     events: list[Event] = []
-    details = {"conversation": identity, "recorded_by": "import"}
+    details = InvocationInput(conversation=identity, recorded_by="import")
     if otlp.is_otlp(records[0][1]):
         if stray := next((place for place, record in records if not otlp.is_otlp(record)), None):
-            raise ShapeError("is not OTLP JSON, as the start of the file is", stray)
+            raise DataError("is not OTLP JSON, as the start of the file is", stray)
         found = otlp.read_spans(record for _, record in records)
         spans.tell_spans(found, events.append, service, details)
     else:

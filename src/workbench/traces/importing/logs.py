@@ -10,8 +10,9 @@ from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ModelError
 from workbench.core.gate import describe_failure
-from workbench.core.jsondata import Json, JsonObject
+from workbench.core.jsondata import DataError, Json, JsonObject
 from workbench.core.messages import AiMessage, UserMessage
+from workbench.core.notes import WarningNote
 from workbench.models.wire.failures import AttemptError
 from workbench.models.wire.shapes import as_number, as_object, as_objects
 from workbench.models.wire.stream import DONE, EventReader
@@ -20,7 +21,6 @@ from workbench.traces.importing.replies import ChatReply, embedding_output
 from workbench.traces.importing.requests import RequestReader, embedding_input, model_of
 from workbench.traces.importing.turns import Turns
 from workbench.traces.jsontext import write_json
-from workbench.traces.shapes import ShapeError
 
 MAX_LISTED_MESSAGES = 5000
 MAX_SENT_MESSAGES = 10_000_000
@@ -47,8 +47,8 @@ def tell_logs(records: Sequence[tuple[str, Json]], turns: Turns, seed: str, time
         for entry in _entries(records):
             try:
                 log.add(entry)
-            except ShapeError as error:
-                raise ShapeError(
+            except DataError as error:
+                raise DataError(
                     f"{entry.place}: {error}" if entry.place else str(error), ""
                 ) from None
     turns.close()
@@ -85,7 +85,7 @@ def _entry(place: str, record: Json) -> _Entry:
         return _Entry(place, request, fields if "choices" in fields else response)
     if _is_response(as_object(response)):
         return _Entry(place, response=response)
-    raise ShapeError(
+    raise DataError(
         f"{place or 'it'} is no workbench trace, OpenAI request or response, list of messages, "
         "or OTLP JSON",
         "",
@@ -128,7 +128,7 @@ class _Log:
         if entry.response is not None:
             self._add_call(body, request, entry.response)
         elif not request.messages:
-            raise ShapeError("is empty", "messages")
+            raise DataError("is empty", "messages")
         elif "model" in body and request.messages[-1].role != "assistant":
             self._add_unanswered(model_of(body), request)
         else:
@@ -145,13 +145,13 @@ class _Log:
         self._count(len(request.messages))
         call = self._turns.begin(next(self._seeds), time, model_of({**first, **body}), request)
         if not body:
-            call.step.note("warning", message="The file holds this answer without its request.")
+            call.step.note(WarningNote("The file holds this answer without its request."))
         try:
             reply.read(events)
             response = reply.result(head)
         except AttemptError as error:
             if error.code == "bad_reply":
-                raise ShapeError(
+                raise DataError(
                     "is no reply of Chat Completions or Responses", "response"
                 ) from None
             self._turns.failed(call, time, describe_failure(error), may_repeat=error.transient)
@@ -161,14 +161,14 @@ class _Log:
 
     def _add_unanswered(self, model: str, request: ChatRequest) -> None:
         call = self._turns.begin(next(self._seeds), self._time, model, request)
-        call.step.note("warning", message="The file holds no answer to this request.")
+        call.step.note(WarningNote("The file holds no answer to this request."))
         self._turns.abandoned(call, self._time)
 
     def _add_transcript(self, model: str, whole: ChatRequest) -> None:
         """Take each of the assistant's messages as the answer to all that precedes it."""
         messages = whole.messages
         if len(messages) > MAX_LISTED_MESSAGES:
-            raise ShapeError(f"holds more than the limit of {MAX_LISTED_MESSAGES:,}", "messages")
+            raise DataError(f"holds more than the limit of {MAX_LISTED_MESSAGES:,}", "messages")
         answers = [(at, item) for at, item in enumerate(messages) if isinstance(item, AiMessage)]
         self._count(sum(at for at, _ in answers))
         for at, answer in answers:
@@ -188,7 +188,7 @@ class _Log:
         try:
             output = embedding_output(reply, b"{}")
         except ModelError:
-            raise ShapeError("holds something other than vectors", "response", "data") from None
+            raise DataError("holds something other than vectors", "response", "data") from None
         invocation, step = self._turns.begin_embedding(next(self._seeds), self._time, input)
         step.end(output=output)
         invocation.end()
@@ -196,7 +196,7 @@ class _Log:
     def _count(self, messages: int) -> None:
         self._sent += messages
         if self._sent > MAX_SENT_MESSAGES:
-            raise ShapeError(
+            raise DataError(
                 f"pass the limit of {MAX_SENT_MESSAGES:,} messages in all", "the requests"
             )
 
@@ -214,4 +214,4 @@ def _events(logged: Json) -> tuple[list[JsonObject], bytes]:
                 return events, reader.head
         except AttemptError:
             pass
-    raise ShapeError("must be a reply, a list of its chunks or its event stream", "response")
+    raise DataError("must be a reply, a list of its chunks or its event stream", "response")

@@ -1,7 +1,7 @@
 """Messages as other programs write them, made neutral.
 
 One reader serves Chat Completions, the items of Responses, and the parts of the GenAI conventions,
-because programs mix them. What cannot be a message raises ShapeError.
+because programs mix them. What cannot be a message raises DataError.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import mimetypes
 from dataclasses import replace
 
 from workbench.core.credentials import hide_credentials
-from workbench.core.jsondata import Json, JsonObject
+from workbench.core.jsondata import DataError, Json, JsonObject
 from workbench.core.messages import (
     AiMessage,
     Attachment,
@@ -25,7 +25,6 @@ from workbench.core.messages import (
 from workbench.core.text import one_line
 from workbench.models.wire.shapes import as_object, as_objects, as_text
 from workbench.traces.jsontext import read_json
-from workbench.traces.shapes import ShapeError
 
 _ROLES = {
     "system": "system",
@@ -59,12 +58,12 @@ def read_messages(
 ) -> tuple[Message, ...]:
     """Return `after`, followed by the messages in `items`."""
     if type(items) is not list:
-        raise ShapeError("must be a list")
+        raise DataError("must be a list")
     history = _History(after, origin)
     for index, item in enumerate(items):
         try:
             history.add(item)
-        except ShapeError as error:
+        except DataError as error:
             raise error.within(index) from None
     return tuple(history.messages)
 
@@ -99,7 +98,7 @@ class _History:
 
     def add(self, item: Json) -> None:
         if type(item) is not dict:
-            raise ShapeError("must be an object with a role and a content")
+            raise DataError("must be an object with a role and a content")
         kind = as_text(item.get("type"))
         if "role" in item or kind in _ROLES:
             self._add_message(item, as_text(item.get("role", kind)))
@@ -109,14 +108,14 @@ class _History:
             self._add_answer({}, [item], joins=True)
             self._is_piecemeal = True
         elif kind in ("", "message"):
-            raise ShapeError("is missing", "role")
+            raise DataError("is missing", "role")
         # What is left is the work of a server's own tools, which has no neutral form.
 
     def _add_message(self, item: JsonObject, named: str) -> None:
         role = _ROLES.get(named.strip().lower())
         if role is None:
             problem = f"is {one_line(named, 40)!r}, not one of system, user, assistant and tool"
-            raise ShapeError(problem, "role")
+            raise DataError(problem, "role")
         content = item.get("content", item.get("parts", item.get("text")))
         parts = _parts(content)
         results = [part for part in parts if part.get("type") in _RESULTS]

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from workbench.core.events import Failure
-from workbench.core.jsondata import Json, JsonObject
+from workbench.core.jsondata import DataError, Json, JsonObject
 from workbench.models.wire.shapes import as_number, as_object, as_objects, as_text
-from workbench.traces.shapes import ShapeError
 
 MAX_SPANS = 200_000
 _SECTIONS = ("resourceSpans", "resourceLogs", "resourceMetrics")
@@ -71,7 +70,7 @@ def read_spans(documents: Iterable[JsonObject]) -> list[Span]:
             span = _span(fields, service, len(spans))
             spans[span.key] = span
             if len(spans) > MAX_SPANS:
-                raise ShapeError(f"holds more than the limit of {MAX_SPANS:,} spans")
+                raise DataError(f"holds more than the limit of {MAX_SPANS:,} spans")
         records += (r for _, r in _members(document, "resourceLogs", "scopeLogs", "logRecords"))
     for record in records:
         if owner := spans.get((_id(record, "traceId"), _id(record, "spanId"))):

@@ -7,7 +7,8 @@ import struct
 from dataclasses import replace
 
 from workbench.core.chat import ChatRequest, ChatResponse
-from workbench.core.jsondata import Json, JsonObject, without_blanks
+from workbench.core.jsondata import Json, JsonObject
+from workbench.core.payloads import EmbeddingOutput
 from workbench.models.protocols import ChatSink
 from workbench.models.wire.answer import Answer
 from workbench.models.wire.apis import APIS
@@ -57,7 +58,7 @@ def _first_choice(event: JsonObject) -> JsonObject:
     return event if len(first) == len(choices) else {**event, "choices": first}
 
 
-def embedding_output(reply: JsonObject, head: bytes) -> JsonObject:
+def embedding_output(reply: JsonObject, head: bytes) -> EmbeddingOutput:
     """Return the output of an embedding step, or raise ModelError."""
     if error := reply.get("error"):
         raise reported(error)
@@ -67,8 +68,7 @@ def embedding_output(reply: JsonObject, head: bytes) -> JsonObject:
         raise unexpected(head)
     tally = UsageTally()
     tally.add(reply.get("usage"))
-    usage = tally.total()
-    return without_blanks(vectors=vectors, usage=usage and usage.as_json(), cost=tally.cost)
+    return EmbeddingOutput(tally.total(), tally.cost, tuple(vectors))
 
 
 def packed_vector(value: Json) -> str:

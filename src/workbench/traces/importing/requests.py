@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 
 from workbench.core.chat import ChatRequest, ChatSettings, ResponseFormat, ToolSpec
-from workbench.core.jsondata import Json, JsonObject, without_blanks
+from workbench.core.jsondata import DataError, Json, JsonObject
 from workbench.core.messages import AiMessage, Message, SystemMessage
+from workbench.core.payloads import EmbeddingInput
 from workbench.models.wire.shapes import as_count, as_number, as_object, as_objects, as_text
 from workbench.traces.importing.messages import parse_embedded, read_messages, text_of
-from workbench.traces.shapes import ShapeError
 
 UNKNOWN_MODEL = "unknown"
 _REMEMBERED = 10_000
@@ -30,7 +30,7 @@ class RequestReader:
         earlier = earlier or self._histories.get(_conversation(body), ())
         try:
             messages = read_messages(items, after=earlier, origin=origin)
-        except ShapeError as error:
+        except DataError as error:
             raise error.within(key) from None
         return request_of((*_instructions(body), *messages), body)
 
@@ -60,7 +60,7 @@ def is_function(tool: JsonObject) -> bool:
     return _tool(tool) is not None
 
 
-def embedding_input(body: JsonObject) -> JsonObject:
+def embedding_input(body: JsonObject) -> EmbeddingInput:
     """Return the input of an embedding step. Texts that come as token numbers become JSON."""
     given = body.get("input")
     is_one = type(given) is not list or (given and type(given[0]) is int)
@@ -68,8 +68,7 @@ def embedding_input(body: JsonObject) -> JsonObject:
         text if type(text) is str else json.dumps(text)
         for text in ([given] if is_one else given or ())
     ]
-    dimensions = without_blanks(dimensions=as_count(body.get("dimensions")))
-    return {"model": model_of(body), "texts": texts, **dimensions}
+    return EmbeddingInput(model_of(body), tuple(texts), as_count(body.get("dimensions")))
 
 
 def _instructions(body: JsonObject) -> tuple[Message, ...]:

@@ -10,9 +10,19 @@ from functools import cached_property
 
 from workbench.core.chat import ChatRequest
 from workbench.core.credentials import hide_credentials
-from workbench.core.events import Listener, Payload
-from workbench.core.jsondata import digest
+from workbench.core.events import Listener
+from workbench.core.jsondata import DataError, digest
 from workbench.core.messages import AiMessage, Message, ToolCall, ToolMessage
+from workbench.core.notes import WarningNote
+from workbench.core.payloads import (
+    ChatInput,
+    ChatOutput,
+    InvocationInput,
+    InvocationOutput,
+    RetrievalInput,
+    RetrievalOutput,
+    ToolOutput,
+)
 from workbench.core.secrets import redact_error
 from workbench.traces.importing import conventions
 from workbench.traces.importing.otlp import Span
@@ -26,7 +36,6 @@ from workbench.traces.importing.steps import (
     tool_input,
 )
 from workbench.traces.importing.turns import Turns
-from workbench.traces.shapes import ShapeError
 
 MAX_SPAN_DEPTH = 90
 
@@ -47,7 +56,9 @@ class _Node:
             yield from child.walk()
 
 
-def tell_spans(spans: Sequence[Span], listener: Listener, service: str, details: Payload) -> None:
+def tell_spans(
+    spans: Sequence[Span], listener: Listener, service: str, details: InvocationInput
+) -> None:
     for span in spans:
         if conventions.kind_of(span) not in ("tool", "retrieval"):  # theirs is the model's text
             span.attributes = hide_credentials(span.attributes)
@@ -55,14 +66,14 @@ def tell_spans(spans: Sequence[Span], listener: Listener, service: str, details:
         span.error = span.error and replace(span.error, message=redact_error(span.error.message))
     roots = _roots(spans)
     if not roots:
-        raise ShapeError("has no span with GenAI or OpenInference attributes")
+        raise DataError("has no span with GenAI or OpenInference attributes")
     lone: dict[tuple[str, str], Turns] = {}
     for root in roots:
         span = root.span
         name = span.service if span.service and "unknown_service" not in span.service else service
         session = next(filter(None, (conventions.conversation_of(n.span) for n in root.walk())), "")
         # Under an id of its own, so that importing an export adds nothing to its conversation.
-        own = {**details, "conversation": digest(session)[:16]} if session else details
+        own = details | InvocationInput(conversation=digest(session)[:16]) if session else details
         if root.kind == "chat":
             turns = lone.setdefault((name, session), Turns(listener, name, own))
             _tell_lone_call(root, turns)
@@ -84,7 +95,7 @@ def _roots(spans: Sequence[Span]) -> list[_Node]:
 
     def nodes(span: Span, depth: int, is_inside: bool) -> list[_Node]:
         if depth > MAX_SPAN_DEPTH:
-            raise ShapeError(f"has spans nested more than {MAX_SPAN_DEPTH} deep")
+            raise DataError(f"has spans nested more than {MAX_SPAN_DEPTH} deep")
         keys.remove(span.key)
         kind = conventions.kind_of(span)
         if kind == "chain":
@@ -102,7 +113,7 @@ def _roots(spans: Sequence[Span]) -> list[_Node]:
 
     found = [node for span in below[None] for node in nodes(span, 0, False)]
     if keys:
-        raise ShapeError("has spans whose parents form a circle")
+        raise DataError("has spans whose parents form a circle")
     return sorted(found, key=lambda node: node.span.start)
 
 
@@ -110,7 +121,7 @@ def _tell_lone_call(node: _Node, turns: Turns) -> None:
     span, read = node.span, node.call
     call = turns.begin(span.key, span.start, read.model, read.request)
     if read.warning:
-        call.step.note("warning", message=read.warning)
+        call.step.note(WarningNote(read.warning))
     if span.error:
         turns.failed(call, span.end, span.error, may_repeat=bool(read.request.messages))
     else:
@@ -118,33 +129,32 @@ def _tell_lone_call(node: _Node, turns: Turns) -> None:
 
 
 def _tell_invocation(
-    node: _Node, listener: Listener, details: Payload, parent: ToldStep | None = None
+    node: _Node, listener: Listener, details: InvocationInput, parent: ToldStep | None = None
 ) -> None:
     span = node.span
     calls = [child.call for child in node.children if child.kind == "chat"]
     name = span.text("gen_ai.agent.name", "agent.name", "gen_ai.workflow.name") or span.name
     asked: tuple[Message, ...] = ()
     answer: AiMessage | None = None
-    with suppress(ShapeError):
+    with suppress(DataError):
         asked, answer = conventions.read_input(span), conventions.read_output(span)
     request = calls[0].request if calls else ChatRequest(asked) if asked else None
     model = calls[0].model if calls else span.text("gen_ai.request.model") or None
-    input = dict(invocation_input(name, model, request))
     kinds = {child.kind for child in node.children}
-    input["features"]["tools"] |= "tool" in kinds
-    input["features"]["retrieval"] = "retrieval" in kinds
+    input = invocation_input(
+        name, model, request, ran_tools="tool" in kinds, retrieved="retrieval" in kinds
+    )
     if parent:
-        step = parent.child(span.start, "invocation", name, input)
+        step = parent.child(span.start, input, name)
     else:
-        step = ToldStep(listener, span.key, span.start, "invocation", name, {**input, **details})
+        step = ToldStep(listener, span.key, span.start, input | details, name)
     if request:
         tell_prompt(step, request.messages)
     _tell_children(node, step, listener)
     answer = answer or (calls[-1].response.message if calls else None)
-    output: Payload = (
-        {"messages": (answer,)} if answer else {"text": span.text("output.value") or None}
-    )
-    step.end(span.end, {} if span.error else output, span.error)
+    text = None if answer else span.text("output.value") or None
+    output = InvocationOutput((answer,) if answer else (), text)
+    step.end(span.end, None if span.error else output, span.error)
 
 
 def _tell_children(node: _Node, parent: ToldStep, listener: Listener) -> None:
@@ -153,7 +163,7 @@ def _tell_children(node: _Node, parent: ToldStep, listener: Listener) -> None:
     for child in node.children:
         span = child.span
         if child.kind == "invocation":
-            _tell_invocation(child, listener, {}, parent)
+            _tell_invocation(child, listener, InvocationInput(), parent)
         elif child.kind == "chat":
             for call in waiting:  # no span shows these run, but the next request may
                 if result := results.get((call.id, call.name)):
@@ -162,27 +172,29 @@ def _tell_children(node: _Node, parent: ToldStep, listener: Listener) -> None:
             _tell_chat(child, parent, "" if node.kind == "invocation" else node.kind)
         elif child.kind == "tool":
             call, text = _requested(*conventions.read_tool(span), waiting, results)
-            step = parent.child(span.start, "tool", call.name, tool_input(call))
+            step = parent.child(span.start, tool_input(call), call.name)
             _tell_children(child, step, listener)
-            step.end(span.end, {} if span.error else {"result": text}, span.error)
+            step.end(span.end, None if span.error else ToolOutput(text), span.error)
         elif child.kind == "retrieval":
             query, sources = conventions.read_retrieval(span)
-            step = parent.child(span.start, "retrieval", "", {"query": query})
+            step = parent.child(span.start, RetrievalInput(query))
             _tell_children(child, step, listener)
             # A retriever that wraps others already lists what it kept of theirs.
-            step.end(span.end, {} if node.kind == "retrieval" else {"sources": sources}, span.error)
+            step.end(
+                span.end, RetrievalOutput(() if node.kind == "retrieval" else sources), span.error
+            )
         else:
             input, output = conventions.read_embedding(span)
-            parent.child(span.start, "embedding", "", input).end(span.end, output, span.error)
+            parent.child(span.start, input).end(span.end, output, span.error)
 
 
 def _tell_chat(node: _Node, parent: ToldStep, purpose: str) -> None:
     span, call = node.span, node.call
-    input = {"model": call.model, "attempt": 1, "request": call.request}
-    step = parent.child(span.start, "chat", span.text("workbench.purpose") or purpose, input)
+    input = ChatInput(call.model, 1, call.request)
+    step = parent.child(span.start, input, span.text("workbench.purpose") or purpose)
     if call.warning:
-        step.note("warning", message=call.warning)
-    step.end(span.end, {} if span.error else {"response": call.response}, span.error)
+        step.note(WarningNote(call.warning))
+    step.end(span.end, None if span.error else ChatOutput(call.response), span.error)
 
 
 def _results_sent(node: _Node) -> dict[tuple[str, str], ToolMessage]:
@@ -202,9 +214,9 @@ def _requested(
 ) -> tuple[ToolCall, str | None]:
     """Take from `waiting` the model's call that a tool's span ran, which tells more exactly."""
     named = [call for call in waiting if call.name == ran.name]
-    arguments = tool_input(ran)["arguments"]
+    arguments = tool_input(ran).arguments
     by_id = [call for call in named if call.id == ran.id]
-    alike = by_id or [call for call in named if tool_input(call)["arguments"] == arguments]
+    alike = by_id or [call for call in named if tool_input(call).arguments == arguments]
     call = next(iter(alike or named), None)
     if call is None:
         return ran, result

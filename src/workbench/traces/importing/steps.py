@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import count, takewhile
-from typing import Any
 
 from workbench.core.chat import ChatRequest
 from workbench.core.context import DEFAULT_MEMORY_ID
@@ -15,15 +14,29 @@ from workbench.core.events import (
     Listener,
     Noted,
     Outcome,
-    Payload,
     Started,
     Streamed,
 )
 from workbench.core.jsondata import Json, digest
 from workbench.core.messages import AiMessage, Message, ToolCall, ToolMessage, UserMessage
+from workbench.core.notes import Note
+from workbench.core.payloads import (
+    ChatInput,
+    EmbeddingInput,
+    Features,
+    InvocationInput,
+    PromptInput,
+    PromptOutput,
+    RetrieverInput,
+    StepInput,
+    StepOutput,
+    ToolInput,
+    ToolOutput,
+)
+from workbench.core.steps import step_class
 from workbench.traces.importing.messages import parse_embedded
 
-_GATED = frozenset({"chat", "tool", "embedding", "retriever"})
+_GATED = (ChatInput, ToolInput, EmbeddingInput, RetrieverInput)
 
 
 class ToldStep:
@@ -34,9 +47,8 @@ class ToldStep:
         listener: Listener,
         seed: Json,
         time: float,
-        kind: str,
-        name: str,
-        input: Payload,
+        input: StepInput,
+        name: str = "",
         parent: ToldStep | None = None,
     ) -> None:
         self.id = digest(seed)[:16]
@@ -45,33 +57,36 @@ class ToldStep:
         self._listener = listener
         self._parent = parent
         self._children = count()
+        self._no_output = step_class(input).no_output
         parent_id = parent.id if parent else None
-        listener(Started(self.id, self._at(time), parent_id, kind, name, input, kind in _GATED))
+        listener(
+            Started(self.id, self._at(time), parent_id, name, input, isinstance(input, _GATED))
+        )
 
-    def child(
-        self, time: float, kind: str, name: str = "", input: Payload | None = None
-    ) -> ToldStep:
+    def child(self, time: float, input: StepInput, name: str = "") -> ToldStep:
         seed = [self.id, next(self._children)]
-        return ToldStep(self._listener, seed, time, kind, name, input or {}, self)
+        return ToldStep(self._listener, seed, time, input, name, self)
 
     def stream(self, time: float, channel: Channel, text: str) -> None:
         if text:
             self._listener(Streamed(self.id, self._at(time), channel, text))
 
-    def note(self, kind: str, /, **data: Any) -> None:
-        self._listener(Noted(self.id, self.time, kind, data))
+    def note(self, note: Note) -> None:
+        self._listener(Noted(self.id, self.time, note))
 
     def end(
         self,
         time: float = 0,
-        output: Payload | None = None,
+        output: StepOutput | None = None,
         error: Failure | None = None,
         *,
         cancelled: bool = False,
         reused: bool = False,
     ) -> None:
         status: Outcome = "cancelled" if cancelled else "failed" if error else "ok"
-        self._listener(Ended(self.id, self._at(time), status, output or {}, error, reused))
+        self._listener(
+            Ended(self.id, self._at(time), status, output or self._no_output, error, reused)
+        )
 
     def _at(self, time: float) -> float:
         self.time = max(self.time, time)
@@ -80,22 +95,28 @@ class ToldStep:
         return self.time
 
 
-def invocation_input(service: str, model: str | None, request: ChatRequest | None) -> Payload:
+def invocation_input(
+    service: str,
+    model: str | None,
+    request: ChatRequest | None,
+    *,
+    ran_tools: bool = False,
+    retrieved: bool = False,
+) -> InvocationInput:
     messages = request.messages if request else ()
     asked = last_question(messages)
-    return {
-        "service": service,
-        "method": "",
-        "arguments": {} if asked < 0 else {"message": messages[asked].text},
-        "memory_id": DEFAULT_MEMORY_ID,
-        "model": model,
-        "returns": "text" if request else "none",
-        "features": {
-            "tools": bool(request and request.tools),
-            "memory": any(isinstance(message, AiMessage) for message in messages[: max(0, asked)]),
-            "retrieval": False,
-        },
-    }
+    return InvocationInput(
+        service,
+        arguments={} if asked < 0 else {"message": messages[asked].text},
+        memory_id=DEFAULT_MEMORY_ID,
+        model=model,
+        returns="text" if request else "none",
+        features=Features(
+            tools=ran_tools or bool(request and request.tools),
+            memory=any(isinstance(message, AiMessage) for message in messages[: max(0, asked)]),
+            retrieval=retrieved,
+        ),
+    )
 
 
 def tell_prompt(invocation: ToldStep, messages: Sequence[Message]) -> None:
@@ -103,22 +124,22 @@ def tell_prompt(invocation: ToldStep, messages: Sequence[Message]) -> None:
     instructions = takewhile(lambda message: message.role == "system", messages)
     asked = last_question(messages)
     rendered = (*instructions, *([] if asked < 0 else [messages[asked]]))
-    invocation.child(invocation.time, "prompt").end(output={"messages": rendered})
+    invocation.child(invocation.time, PromptInput()).end(output=PromptOutput(rendered))
 
 
 def tell_tool(
     invocation: ToldStep, call: ToolCall, result: ToolMessage, start: float, end: float
 ) -> None:
-    step = invocation.child(start, "tool", call.name, tool_input(call))
+    step = invocation.child(start, tool_input(call), call.name)
     if result.failed:
         step.end(end, error=Failure("exception", result.text))
     else:
-        step.end(end, {"result": result.text})
+        step.end(end, ToolOutput(result.text))
 
 
-def tool_input(call: ToolCall) -> Payload:
+def tool_input(call: ToolCall) -> ToolInput:
     parsed = parse_embedded(call.arguments) if call.arguments.strip() else {}
-    return {"call_id": call.id, "arguments": parsed if type(parsed) is dict else call.arguments}
+    return ToolInput(parsed if type(parsed) is dict else call.arguments, call.id)
 
 
 def last_question(messages: Sequence[Message], before: int | None = None) -> int:

@@ -7,9 +7,16 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from workbench.core.chat import ChatRequest, ChatResponse
-from workbench.core.events import Failure, Listener, Payload
+from workbench.core.events import Failure, Listener
 from workbench.core.jsondata import Json
 from workbench.core.messages import AiMessage, Message, ToolCall
+from workbench.core.payloads import (
+    ChatInput,
+    ChatOutput,
+    EmbeddingInput,
+    InvocationInput,
+    InvocationOutput,
+)
 from workbench.traces.importing.steps import (
     ToldStep,
     executions,
@@ -45,7 +52,7 @@ class OpenCall:
 class Turns:
     """Tells `listener` the events of the turns. `details` go into each invocation's input."""
 
-    def __init__(self, listener: Listener, service: str, details: Payload) -> None:
+    def __init__(self, listener: Listener, service: str, details: InvocationInput) -> None:
         self.count = 0
         self._listener = listener
         self._service = service
@@ -61,14 +68,13 @@ class Turns:
             tell_prompt(turn.step, messages)
             for call, result in executions(messages[last_question(messages) + 1 :]):
                 tell_tool(turn.step, call, result, time, time)
-        input = {"model": model, "attempt": 1, "request": request}
-        step = turn.step.child(max(time, turn.step.time), "chat", "", input)
+        step = turn.step.child(max(time, turn.step.time), ChatInput(model, 1, request))
         return OpenCall(step, model, request, turn)
 
     def answered(
         self, call: OpenCall, time: float, response: ChatResponse, *, reused: bool = False
     ) -> None:
-        call.step.end(time, {"response": response}, reused=reused)
+        call.step.end(time, ChatOutput(response), reused=reused)
         call.turn.answer, call.turn.error = response.message, None
         question = _question(call.request.messages)
         keys = [key for asked in response.message.tool_calls for key in _keys(question, asked)]
@@ -83,12 +89,15 @@ class Turns:
         call.step.end(time, cancelled=True)
         call.turn.step.end(time, cancelled=True)
 
-    def begin_embedding(self, seed: Json, time: float, input: Payload) -> tuple[ToldStep, ToldStep]:
+    def begin_embedding(
+        self, seed: Json, time: float, input: EmbeddingInput
+    ) -> tuple[ToldStep, ToldStep]:
         """Return an invocation of its own and its one step, both for the caller to end."""
-        details = {**invocation_input(self._service, input["model"], None), "method": "embed"}
-        details["arguments"] = {"text": "".join(input["texts"][:1])[:200]}
-        invocation = self._open(seed, time, details)
-        return invocation, invocation.child(time, "embedding", "", input)
+        asked = InvocationInput(method="embed", arguments={"text": "".join(input.texts[:1])[:200]})
+        invocation = self._open(
+            seed, time, invocation_input(self._service, input.model, None) | asked
+        )
+        return invocation, invocation.child(time, input)
 
     def add_results(self, messages: Sequence[Message], time: float) -> None:
         """Take tool results that were never sent to the model, as at the end of a message list."""
@@ -100,10 +109,10 @@ class Turns:
             self._forget(turn)
             self._end(turn)
 
-    def _open(self, seed: Json, time: float, input: Payload) -> ToldStep:
+    def _open(self, seed: Json, time: float, input: InvocationInput) -> ToldStep:
         self.count += 1
-        name = ".".join(filter(None, (self._service, input["method"])))
-        return ToldStep(self._listener, seed, time, "invocation", name, {**input, **self._details})
+        name = ".".join(filter(None, (self._service, input.method)))
+        return ToldStep(self._listener, seed, time, input | self._details, name)
 
     def _continued(self, messages: Sequence[Message], time: float) -> _Turn | None:
         """Give the latest tool results to the turn that called for them, and say if it goes on."""
@@ -149,7 +158,9 @@ class Turns:
                 del self._by_key[key]
 
     def _end(self, turn: _Turn) -> None:
-        turn.step.end(output={"messages": (turn.answer,)} if turn.answer else {}, error=turn.error)
+        turn.step.end(
+            output=InvocationOutput((turn.answer,) if turn.answer else ()), error=turn.error
+        )
 
 
 def _question(messages: Sequence[Message], before: int | None = None) -> str:
@@ -159,7 +170,7 @@ def _question(messages: Sequence[Message], before: int | None = None) -> str:
 
 def _keys(question: str, call: ToolCall) -> list[Hashable]:
     """The surest first: servers repeat ids, and programs rewrite ids, arguments and questions."""
-    asked = call.name, json.dumps(tool_input(call)["arguments"], sort_keys=True)
+    asked = call.name, json.dumps(tool_input(call).arguments, sort_keys=True)
     by_id = [(question, call.id, asked), (question, call.id), (call.id, asked)] if call.id else []
     return [*by_id, (question, asked)]
 

@@ -6,13 +6,15 @@ import json
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import cast
 
 from workbench.core.errors import ModelError, UsageError
 from workbench.core.events import Started
 from workbench.core.jsondata import JsonObject
-from workbench.core.steps import Step
+from workbench.core.payloads import ChatInput, EmbeddingInput, HttpOutput
+from workbench.core.steps import ChatStep, EmbeddingStep, HttpStep, Step
 from workbench.core.text import one_line
-from workbench.models.wire.shapes import as_count, as_object, as_text
+from workbench.models.wire.shapes import as_object, as_text
 from workbench.traces.changes import input_changes
 from workbench.traces.file import Trace
 from workbench.traces.fingerprints import fingerprint
@@ -24,6 +26,7 @@ from workbench.traces.proxy.exchange import Headers, Reply, Request, error_body
 NOT_RECORDED = "not_recorded"
 _JSON = "application/json"
 _SHOWN_CHANGES = 3
+_Call = ChatStep | EmbeddingStep
 
 
 class Playback:
@@ -35,13 +38,14 @@ class Playback:
     def __init__(self, trace: Trace, name: str, report: Callable[[str], None]) -> None:
         self.answers = self.misses = 0
         self._report = report
-        self._steps = [step for step in trace.tree.steps.values() if _can_answer(step)]
+        calls = (s for s in trace.tree.steps.values() if isinstance(s, ChatStep | EmbeddingStep))
+        self._steps = list(filter(_can_answer, calls))
         if not self._steps:
             raise UsageError(f"{name} holds no answered model call, so it cannot answer any.")
         self._used: set[Step] = set()
-        self._alike: dict[str, deque[Step]] = defaultdict(deque)
+        self._alike: dict[str, deque[_Call]] = defaultdict(deque)
         for step in self._steps:
-            self._alike[fingerprint(_unnamed(step.kind, dict(step.input)))].append(step)
+            self._alike[fingerprint(_unnamed(step.input))].append(step)
 
     async def prepare(self) -> None:
         pass
@@ -53,7 +57,7 @@ class Playback:
     async def answer(self, request: Request) -> AsyncIterator[Reply]:
         if request.call is None or request.body is None:
             raise self._miss(request, "A trace holds only chat, Responses and embedding calls.")
-        asked = _unnamed(request.call.kind, dict(request.call.input))
+        asked = _unnamed(request.call.input)
         alike = self._alike.get(fingerprint(asked))
         if not alike:
             raise self._miss(request, self._difference(asked), _subject(asked))
@@ -73,8 +77,8 @@ class Playback:
         self._report(message)
         return ModelError(message, code=NOT_RECORDED, status=404)  # which no SDK tries again
 
-    def _difference(self, asked: Step) -> str:
-        candidates = [step for step in self._steps if step.kind == asked.kind]
+    def _difference(self, asked: _Call) -> str:
+        candidates = [step for step in self._steps if type(step) is type(asked)]
         if not candidates:
             return f"The trace holds no {asked.kind} call."
         subject, length = _subject(asked), _length(asked)
@@ -88,52 +92,46 @@ class Playback:
         return f"The nearest is {one_line(nearest.address)}, where {shown}{more}."
 
 
-def _can_answer(step: Step) -> bool:
-    if step.kind not in ("chat", "embedding"):
-        return False
+def _can_answer(step: _Call) -> bool:
     if step.error:
         return step.error.code != NOT_RECORDED
-    vectors = step.output.get("vectors")
-    return bool(step.response or (vectors and all(map(packed_vector, vectors))))
+    if isinstance(step, ChatStep):
+        return step.response is not None
+    return bool(step.output.vectors and all(map(packed_vector, step.output.vectors)))
 
 
-def _unnamed(kind: str, input: JsonObject) -> Step:
+def _unnamed(input: ChatInput | EmbeddingInput) -> _Call:
     """A request does not tell which component made it."""
-    return Step(Started("", 0, None, kind, "", input), None, "")
+    return cast(_Call, Step.of(Started("", 0, None, "", input)))
 
 
-def _subject(step: Step) -> str:
-    if step.request is None:
-        return "".join(step.input.get("texts", ())[:1])
+def _subject(step: _Call) -> str:
+    if isinstance(step, EmbeddingStep):
+        return "".join(step.input.texts[:1])
     asked = last_question(step.request.messages)
     return "" if asked < 0 else step.request.messages[asked].text
 
 
-def _length(step: Step) -> int:
-    return len(step.request.messages if step.request else step.input.get("texts", ()))
-
-
-def _last_http(step: Step) -> JsonObject:
-    sent = [child for child in step.children if child.kind == "http"]
-    return {"api": sent[-1].input.get("api"), **sent[-1].output} if sent else {}
+def _length(step: _Call) -> int:
+    return len(step.request.messages if isinstance(step, ChatStep) else step.input.texts)
 
 
 def _refusal(step: Step) -> Reply:
     assert step.error
-    http = _last_http(step)
-    status = as_count(http.get("status")) or 0
-    body = as_text(http.get("body")).encode(errors="replace")
+    http = next((sent.output for sent in reversed(step.children_of(HttpStep))), HttpOutput())
+    status, body = http.status or 0, (http.body or "").encode(errors="replace")
     body = body or error_body(step.error.message, step.error.code)
     return Reply.of(status if 400 <= status < 600 else 502, _JSON, [body], retry_after_ms="1")
 
 
-def _reply(step: Step, api: str | None, body: JsonObject) -> Reply:
-    if step.response is None:
+def _reply(step: _Call, api: str | None, body: JsonObject) -> Reply:
+    if isinstance(step, EmbeddingStep):
         as_base64 = body.get("encoding_format") == "base64"
-        whole = answers.embeddings_of(as_text(body.get("model")), dict(step.output), as_base64)
+        whole = answers.embeddings_of(as_text(body.get("model")), step.output.data(), as_base64)
         return Reply.of(200, _JSON, [json.dumps(whole).encode()])
-    http = _last_http(step)
-    whole = as_object(http.get("reply")) if http.get("api") == api else {}
+    assert step.response
+    sent = step.children_of(HttpStep)
+    whole = (sent[-1].output.reply if sent and sent[-1].input.api == api else None) or {}
     pieces = [piece.text for piece in step.pieces if piece.channel == "text"]
     if api == "responses":
         whole = {"tools": body.get("tools") or [], **(whole or answers.response_of(step.response))}

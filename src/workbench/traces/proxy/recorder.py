@@ -9,12 +9,21 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from workbench.core.chat import ChatRequest, Usage
+from workbench.core.chat import ChatRequest
 from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ModelError
-from workbench.core.events import Channel, Failure, Listener, Payload
+from workbench.core.events import Channel, Failure, Listener
 from workbench.core.gate import describe_failure
-from workbench.core.jsondata import JsonObject, without_blanks
+from workbench.core.jsondata import JsonObject
+from workbench.core.payloads import (
+    ChatInput,
+    EmbeddingInput,
+    EmbeddingOutput,
+    HttpInput,
+    HttpOutput,
+    InvocationInput,
+    TextsSlice,
+)
 from workbench.core.secrets import StreamRedactor, redact, redact_error
 from workbench.models.prices import PriceList
 from workbench.models.wire.failures import AttemptError, refusal
@@ -43,11 +52,13 @@ class Recorder:
         self.id = os.urandom(8).hex()
         self.calls = 0
         self.replaying = replaying
-        self.turns = Turns(listener, program, {"conversation": self.id, "recorded_by": "record"})
+        self.turns = Turns(
+            listener, program, InvocationInput(conversation=self.id, recorded_by="record")
+        )
         self.requests = RequestReader()
 
     def begin(self, api: str, body: JsonObject, url: str, *, is_public: bool = False) -> Call:
-        """Open the steps of a request to the server at `url`, or raise ShapeError."""
+        """Open the steps of a request to the server at `url`, or raise DataError."""
         body = hide_credentials(body)
         prices = PriceList(model_of(body), None, url if is_public else None)
         seed = [self.id, self.calls]
@@ -66,10 +77,9 @@ class Recorder:
 class Call(ABC):
     """Hears one reply. Whatever it hears, it raises nothing, and its steps end once."""
 
-    def __init__(self, step: ToldStep, kind: str, input: Payload, http: Payload) -> None:
-        self.kind = kind
+    def __init__(self, step: ToldStep, input: ChatInput | EmbeddingInput, http: HttpInput) -> None:
         self.input = input
-        self._http = step.child(time.time(), "http", "", {"method": "POST", **http})
+        self._http = step.child(time.time(), http)
         self._reader = EventReader()
         self._status: int | None = None
         self._headers: Mapping[str, str] = {}
@@ -105,7 +115,7 @@ class Call(ABC):
         if not self._is_over:
             failure = describe_failure(error)
             body = redact_error(hide_credentials(self._refusal.decode(errors="replace")))
-            self._end_http({"body": body} if body else {}, failure)
+            self._end_http(failure, body=body or None)
             self._failed(failure, isinstance(error, AttemptError) and error.transient)
 
     async def abandon(self) -> None:
@@ -113,7 +123,7 @@ class Call(ABC):
         if self._is_whole or self._is_refused:
             await self.end()
         elif not self._is_over:
-            self._end_http({}, cancelled=True)
+            self._end_http(cancelled=True)
             self._abandoned()
 
     @property
@@ -125,10 +135,15 @@ class Call(ABC):
         return False
 
     def _end_http(
-        self, output: Payload, error: Failure | None = None, *, cancelled: bool = False
+        self,
+        error: Failure | None = None,
+        *,
+        cancelled: bool = False,
+        body: str | None = None,
+        reply: JsonObject | None = None,
     ) -> None:
         self._is_over = True
-        output = without_blanks(status=self._status, **output)
+        output = HttpOutput(self._status, body, reply or None)
         self._http.end(time.time(), output, error, cancelled=cancelled)
 
     @abstractmethod
@@ -167,9 +182,8 @@ class _ChatCall(Call):
         parameters = {key: value for key, value in body.items() if key not in _IN_THE_REQUEST}
         if built_in := [tool for tool in as_objects(body.get("tools")) if not is_function(tool)]:
             parameters["tools"] = built_in
-        http = {"url": url + PATHS[api], "api": api, "origin": origin, "quirks": []}
-        input = {"model": model, "request": self._request}
-        super().__init__(self._open.step, "chat", input, {**http, "parameters": parameters})
+        http = HttpInput("POST", url + PATHS[api], api, origin, parameters=parameters)
+        super().__init__(self._open.step, ChatInput(model, request=self._request), http)
 
     def text(self, piece: str) -> None:
         self._stream("text", piece)
@@ -215,7 +229,7 @@ class _ChatCall(Call):
         if redact(spelt) != spelt:  # token by token, a key would not be recognised
             response, kept = replace(response, logprobs=()), {}
         self._flush()
-        self._end_http({"reply": hide_credentials(kept)})
+        self._end_http(reply=hide_credentials(kept))
         recorder = self._recorder
         recorder.requests.remember(self._body, self._request, self._reply.id, response.message)
         recorder.turns.answered(self._open, time.time(), response, reused=recorder.replaying)
@@ -237,12 +251,13 @@ class _EmbeddingCall(Call):
         self._invocation, self._step = recorder.turns.begin_embedding(seed, time.time(), input)
         self._prices, self._is_reused = prices, recorder.replaying
         self._reply: JsonObject = {}
-        http = {
-            "url": url + PATHS["embeddings"],
-            "parameters": {key: value for key, value in body.items() if key != "input"},
-            "texts": {"key": "input", "start": 0, "end": len(input["texts"])},
-        }
-        super().__init__(self._step, "embedding", input, http)
+        http = HttpInput(
+            "POST",
+            url + PATHS["embeddings"],
+            parameters={key: value for key, value in body.items() if key != "input"},
+            texts=TextsSlice("input", 0, len(input.texts)),
+        )
+        super().__init__(self._step, input, http)
 
     def _read(self, events: list[JsonObject]) -> bool:
         self._reply = events[-1] if events else self._reply
@@ -250,11 +265,12 @@ class _EmbeddingCall(Call):
 
     async def _succeed(self) -> None:
         output = embedding_output(self._reply, self._reader.head)
-        usage = Usage.from_json(output["usage"]) if "usage" in output else None
-        quote = await self._prices.quote(usage, reported=output.get("cost"))
-        self._end_http({})
+        quote = await self._prices.quote(output.usage, reported=output.cost)
+        self._end_http()
         self._step.end(
-            time.time(), output | without_blanks(cost=quote.cost), reused=self._is_reused
+            time.time(),
+            EmbeddingOutput(output.usage, quote.cost, output.vectors),
+            reused=self._is_reused,
         )
         self._invocation.end()
 

@@ -13,13 +13,13 @@ from dataclasses import replace
 from aiohttp import web
 
 from workbench.core.errors import ModelError
+from workbench.core.jsondata import DataError
 from workbench.core.text import one_line
 from workbench.models.wire.endpoint import hide_secret_values
 from workbench.storage.files import MEGABYTE
 from workbench.traces.jsontext import read_json
 from workbench.traces.proxy.exchange import Answerer, Reply, Request, Router, error_body
 from workbench.traces.proxy.recorder import PATHS, Call, Recorder
-from workbench.traces.shapes import ShapeError
 
 MAX_REQUEST_BYTES = 128 * MEGABYTE
 _LAST_SECONDS = 0.5  # for replies that are still under way when the program has ended
@@ -119,10 +119,10 @@ class _Proxy:
         try:
             body = read_json(data.decode("utf-8-sig", errors="replace"))
             if type(body) is not dict:
-                raise ShapeError("is no JSON object")
+                raise DataError("is no JSON object")
             call = self._recorder.begin(api, body, answerer.url, is_public=answerer.is_public)
         except ValueError as error:
-            problem = error if isinstance(error, ShapeError) else f"it {error}"
+            problem = error if isinstance(error, DataError) else f"it {error}"
             self._report(f"A request to {one_line(path)} is not traced: {problem}.")
             return request
         return replace(request, api=api, body=body, call=call)

@@ -20,8 +20,9 @@ from workbench.core.errors import UsageError
 from workbench.core.invocation import ToolExecution
 from workbench.core.jsondata import JsonObject
 from workbench.core.messages import SystemMessage
-from workbench.core.steps import Step
+from workbench.core.steps import CallStep, ChatStep, Step, ToolStep
 from workbench.core.text import one_line, printable
+from workbench.display.steps import step_view
 from workbench.project.rerun_edit import Edit
 from workbench.tui import wording
 from workbench.tui.dialogs.dialog import Dialog
@@ -71,7 +72,7 @@ class EditDialog(Dialog[Edit]):
         super().__init__()
         self._turn, self._step = turn, step
         self._names = {"model": models, "prompt": prompts}
-        ran = [tool for tool in turn.steps("tool", "function") if tool.start.gated and tool.end]
+        ran = [tool for tool in turn.steps(CallStep) if tool.start.gated and tool.end]
         self._calls = [step] if step in ran else ran[:_MOST_RESULTS]
         self._recorded: dict[str, object] = {}
 
@@ -97,7 +98,7 @@ class EditDialog(Dialog[Edit]):
 
     def _fields(self) -> Iterator[Widget]:
         turn = self._turn
-        chats = turn.invocation.chat_calls or turn.steps("chat")
+        chats = turn.invocation.chat_calls or turn.steps(ChatStep)
         request = chats[0].request if chats else None
         system = (
             [m.text for m in request.messages if isinstance(m, SystemMessage)] if request else []
@@ -107,8 +108,12 @@ class EditDialog(Dialog[Edit]):
         label = "System prompt, as it was sent. Unless you edit it, today's is used"
         yield from _text("system", label, "\n\n".join(system))
         for number, call in enumerate(self._calls):
-            label = f"Result of {wording.call(call.name, call.input.get('arguments')).plain}"
-            result = ToolExecution.of(call).result
+            label = f"Result of {step_view(call).call}"
+            result = (
+                ToolExecution.of(call).result
+                if isinstance(call, ToolStep)
+                else call.output.fields().get("result")
+            )
             yield from _text(f"result-{number}", label, "" if result is None else str(result))
         yield Horizontal(
             *self._name_field("model", one_line(str(turn.invocation.model or ""), 30)),
@@ -116,7 +121,7 @@ class EditDialog(Dialog[Edit]):
         )
         settings = request.settings.as_json() if request else {}
         yield Horizontal(*(part for name in _NUMBERS for part in _number(name, settings)))
-        overrides = turn.root.input.get("overrides") or {}
+        overrides = turn.invocation.overrides.fields()
         yield Horizontal(
             *(
                 Toggle(word, bool(overrides.get(name, True)), id=name, compact=True)

@@ -13,7 +13,7 @@ from workbench.core.invocation import Invocation
 from workbench.core.text import one_line
 from workbench.display.diff import render_side
 from workbench.display.figures import duration, plural, spent_dollars, spent_tokens
-from workbench.display.plain import call_text
+from workbench.display.steps import call_text
 from workbench.project.lab import Preview
 from workbench.traces.changes import Change, Mark
 from workbench.tui.dialogs.viewer import Document

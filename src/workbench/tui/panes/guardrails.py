@@ -9,8 +9,9 @@ from rich.console import Group
 from rich.text import Text
 
 from workbench.core.invocation import GuardrailVerdict
-from workbench.core.steps import Step
+from workbench.core.steps import GuardrailStep, ModerationStep, Step
 from workbench.core.text import one_line
+from workbench.display.steps import is_refusal
 from workbench.tui import wording
 from workbench.tui.drawing import MUTED, Excerpt, Target, clipped, spread
 from workbench.tui.panes.pane import Pane, Subject, hint
@@ -20,53 +21,51 @@ from workbench.tui.widgets.item_list import Item
 
 class GuardrailsPane(Pane):
     TITLE = "Guardrails"
-    KINDS = ("guardrail", "moderation")
+    KINDS = (GuardrailStep, ModerationStep)
 
     def describe(self, subject: Subject) -> Iterator[Item]:
         turn = subject.turn
         if turn is None:
             yield hint("Checks of your message and of each answer appear here.")
             return
-        checks = turn.steps("guardrail", "moderation")
+        checks = turn.steps(*self.KINDS)
         if not checks and not turn.running:
             yield hint("No guardrail ran in this turn.")
         for attempt, steps in groupby(checks, _attempt):
             quoted = False
             for step in steps:
                 verdict = Group(*_verdict(turn, step, attempt))
-                if _rejects(step) and step.kind == "guardrail" and not quoted:
+                if is_refusal(step) and isinstance(step, GuardrailStep) and not quoted:
                     rejected = GuardrailVerdict.of(step).text
                     verdict.renderables.append(Excerpt(rejected, 1, f"strike {MUTED}", "  │ "))
                     quoted = True
                 yield Item(verdict, Target(step.id))
 
     def badge(self, subject: Subject) -> str:
-        checks = subject.turn.steps("guardrail", "moderation") if subject.turn else []
-        rejections = sum(map(_rejects, checks))
+        checks = subject.turn.steps(*self.KINDS) if subject.turn else []
+        rejections = sum(map(is_refusal, checks))
         return f"{rejections} ✗" if rejections else "✓" if checks else ""
 
 
-def _rejects(step: Step) -> bool:
-    return step.status in ("ok", "failed") and wording.is_refusal(step)
-
-
 def _attempt(step: Step) -> str:
-    if step.kind == "moderation" or step.input.get("stage") == "input":
+    if not isinstance(step, GuardrailStep) or step.input.stage == "input":
         return "input"
-    return f"attempt {step.input.get('attempt', 1)}"
+    return f"attempt {step.input.attempt}"
 
 
 def _verdict(turn: Turn, step: Step, attempt: str) -> Iterator[Text | Excerpt | Group]:
     outcome, message = "", None
-    if step.kind == "moderation" and step.status == "ok":
-        outcome = "flagged" if _rejects(step) else "pass"
-        message = ", ".join(step.output.get("categories", ()))
-    elif step.kind == "guardrail" and step.status in ("ok", "failed"):
+    if isinstance(step, ModerationStep) and step.status == "ok":
+        outcome = "flagged" if is_refusal(step) else "pass"
+        message = ", ".join(step.output.categories)
+    elif isinstance(step, GuardrailStep) and step.status in ("ok", "failed"):
         verdict = GuardrailVerdict.of(step)
         outcome, message = verdict.outcome, verdict.message
     colour = {"pass": "green", "fail": "red", "fatal": "red"}.get(outcome, "yellow")
     name = one_line(step.name or step.kind)
-    head = clipped(wording.mark(turn, step), (name, "bold"), (f" {one_line(outcome)}", colour))
+    head = clipped(
+        wording.mark(wording.view(turn, step)), (name, "bold"), (f" {one_line(outcome)}", colour)
+    )
     yield Group(spread(head, attempt))
     if message:
         yield Excerpt(message, 2, "")

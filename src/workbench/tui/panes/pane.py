@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from rich.text import Text
 
+from workbench.core.steps import AgentStep, Step
 from workbench.tui.drawing import MUTED
 from workbench.tui.turns import Turn, Turns
 from workbench.tui.widgets.item_list import Item, ItemList
@@ -33,14 +34,14 @@ class Subject:
 
     @property
     def has_agents(self) -> bool:
-        return bool(self.turn and self.turn.steps("agent"))
+        return bool(self.turn and self.turn.steps(AgentStep))
 
 
 class Pane(ItemList):
     """A pane turns a subject into items."""
 
     TITLE: ClassVar[str]
-    KINDS: ClassVar[tuple[str, ...]] = ()
+    KINDS: ClassVar[tuple[type[Step], ...]] = ()
     """The steps that it shows. In a turn of agents that has none, it makes room for the scope."""
 
     def describe(self, subject: Subject) -> Iterable[Item]:

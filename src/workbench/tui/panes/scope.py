@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from rich.console import Group
 
 from workbench.core.text import one_line
-from workbench.display.agents import scope_entries, value_text
+from workbench.display.agents import scope_entries
+from workbench.display.steps import value_text
 from workbench.tui.drawing import Excerpt, Target, clipped, spread
 from workbench.tui.panes.pane import Pane, Subject, hint
 from workbench.tui.widgets.item_list import Item

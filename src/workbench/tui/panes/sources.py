@@ -9,7 +9,7 @@ from rich.text import Text
 
 from workbench.core.invocation import Invocation
 from workbench.core.sources import Source, cited_numbers
-from workbench.core.steps import Step
+from workbench.core.steps import RetrievalStep, Step
 from workbench.core.text import one_line
 from workbench.tui import wording
 from workbench.tui.drawing import MUTED, Excerpt, Target, clipped, meter, spread
@@ -19,22 +19,23 @@ from workbench.tui.widgets.item_list import Item
 
 class SourcesPane(Pane):
     TITLE = "Sources"
-    KINDS = ("retrieval",)
+    KINDS = (RetrievalStep,)
 
     def describe(self, subject: Subject) -> Iterator[Item]:
         turn = subject.turn
         if turn is None:
             yield hint("Passages found in your documents appear here.")
             return
-        retrievals = turn.steps("retrieval")
+        retrievals = turn.steps(RetrievalStep)
         if not retrievals and not turn.running:
             yield hint("No documents were searched in this turn.")
         for step in retrievals:
             if step.status != "ok":
-                words = wording.outcome(step) or ("searching…" if turn.running else "stopped")
-                yield Item(Text.assemble(wording.mark(turn, step), words), Target(step.id))
+                view = wording.view(turn, step)
+                words = view.outcome or ("searching…" if turn.running else "stopped")
+                yield Item(Text.assemble(wording.mark(view), words), Target(step.id))
                 continue
-            sources = step.output.get("sources", ())
+            sources = step.output.sources
             cited = cited_numbers(answer_to(step), len(sources))
             best = max([1, *(source.score or 0 for source in sources)])
             lines = max(1, min((self.size.height - 1) // max(len(sources), 1) - 1, 6))
@@ -45,8 +46,8 @@ class SourcesPane(Pane):
             yield Item(clipped(("▸ ", MUTED), (why, MUTED)), Target(step.id))
 
     def badge(self, subject: Subject) -> str:
-        retrievals = subject.turn.steps("retrieval") if subject.turn else []
-        return str(sum(len(step.output.get("sources", ())) for step in retrievals) or "")
+        retrievals = subject.turn.steps(RetrievalStep) if subject.turn else []
+        return str(sum(len(step.output.sources) for step in retrievals) or "")
 
 
 def answer_to(retrieval: Step) -> str:

@@ -10,19 +10,18 @@ from rich.padding import Padding
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from workbench.core.steps import Step
+from workbench.core.steps import ChatStep, InvocationStep, Step, ToolStep
 from workbench.core.text import one_line
 from workbench.tui import wording
 from workbench.tui.drawing import MUTED, Excerpt, Target, clipped, spread
 from workbench.tui.panes.pane import Pane, Subject, ToolSwitch, hint
-from workbench.tui.transcript.asides import timing
 from workbench.tui.turns import Turn
 from workbench.tui.widgets.item_list import Item
 
 
 class ToolsPane(Pane):
     TITLE = "Tools"
-    KINDS = ("tool",)
+    KINDS = (ToolStep,)
     BINDINGS: ClassVar[list[BindingType]] = [Binding("space", "choose", "Switch", show=False)]
 
     def describe(self, subject: Subject) -> Iterator[Item]:
@@ -42,7 +41,7 @@ class ToolsPane(Pane):
             yield hint(_why_none(turn))
 
     def badge(self, subject: Subject) -> str:
-        calls = subject.turn.steps("tool") if subject.turn else []
+        calls = subject.turn.steps(ToolStep) if subject.turn else []
         return f"{len(calls) or ''}{' ✗' if any(call.error for call in calls) else ''}"
 
     def is_relevant(self, subject: Subject) -> bool:
@@ -55,13 +54,13 @@ class ToolsPane(Pane):
 def _why_none(turn: Turn | None) -> str:
     if turn is None:
         return "Functions in tools/*.py appear here."
-    return "No tools were offered." if turn.steps("chat") else "No model has been asked."
+    return "No tools were offered." if turn.steps(ChatStep) else "No model has been asked."
 
 
 def _calls(turn: Turn) -> list[Step]:
     """Return the tool calls and the invocations within them, each below its caller."""
-    steps = [step for step in turn.root.walk() if step.kind in ("tool", "invocation")]
-    return [step for step in steps if step.kind == "tool" or _depth(step)]
+    steps = [step for step in turn.root.walk() if isinstance(step, ToolStep | InvocationStep)]
+    return [step for step in steps if isinstance(step, ToolStep) or _depth(step)]
 
 
 def _depth(step: Step) -> int:
@@ -69,26 +68,26 @@ def _depth(step: Step) -> int:
     around = []
     while step.parent:
         step = step.parent
-        if step.kind in ("tool", "invocation"):
-            around.append(step.kind)
-    return len(around) - around[::-1].index("tool") if "tool" in around else 0
+        if isinstance(step, ToolStep | InvocationStep):
+            around.append(type(step))
+    return len(around) - around[::-1].index(ToolStep) if ToolStep in around else 0
 
 
 def _call(turn: Turn, step: Step) -> Item:
-    head = clipped(wording.mark(turn, step), wording.call(step.name, step.input.get("arguments")))
-    call = Group(spread(head, timing(turn, step)))
-    if result := wording.outcome(step):
+    view = wording.view(turn, step)
+    call = Group(spread(clipped(wording.mark(view), wording.call(view)), view.timing))
+    if result := view.outcome:
         call.renderables.append(Excerpt(f"→ {result}", 2, "red" if step.error else ""))
     return Item(Padding(call, (0, 0, 0, 2 * min(_depth(step), 6))), Target(step.id))
 
 
 def _offered(turn: Turn) -> dict[str, ToolSwitch]:
     """Return the switches as they stood when the turn was recorded."""
-    requests = [chat.request for chat in turn.steps("chat") if chat.request]
+    requests = [chat.request for chat in turn.steps(ChatStep)]
     if not requests:  # only a request tells which were on
         return {}
     offered = {t.name: ToolSwitch(True, t.description) for r in requests for t in r.tools}
-    return {name: ToolSwitch(False) for name in turn.root.input.get("tools") or ()} | offered
+    return {name: ToolSwitch(False) for name in turn.invocation.input.tools or ()} | offered
 
 
 def _switch(name: str, switch: ToolSwitch, tools_on: bool) -> Text:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from workbench.core.spending import Spent
-from workbench.core.steps import MODEL_CALL_KINDS, Step
+from workbench.core.steps import ChatStep, ModelStep
 from workbench.core.text import one_line
 from workbench.display.figures import UNKNOWN, count, dollars, duration, spent_dollars, spent_tokens
 from workbench.tui import wording
@@ -28,7 +28,7 @@ class UsagePane(Pane):
         if turn is None:
             yield hint("Tokens, cost, speed and context fill appear here.")
             return
-        chats = turn.invocation.chat_calls or turn.steps("chat")
+        chats = turn.invocation.chat_calls or turn.steps(ChatStep)
         yield _spent("turn", turn.spent)
         yield _spent("all turns", turns.spent)
         yield _row("speed", _speed(chats))
@@ -39,7 +39,7 @@ class UsagePane(Pane):
         mark = "≥" if any(one.uncounted for one in spent) else ""
         peak = f"  peak {mark}{count(max(totals))}" if any(totals) else ""
         yield _row("by turn", Text.assemble((_sparkline(totals), "blue"), (peak, MUTED)))
-        for step in turn.steps(*MODEL_CALL_KINDS):
+        for step in turn.steps(ModelStep):
             yield _call(turn, step)
 
 
@@ -52,7 +52,7 @@ def _spent(name: str, spent: Spent) -> Item:
     return _row(name, Text(spent_tokens(spent, "{sent} in · {received} out") or UNKNOWN), cost)
 
 
-def _speed(chats: Sequence[Step]) -> Text:
+def _speed(chats: Sequence[ChatStep]) -> Text:
     streamed = [chat for chat in chats if chat.pieces]
     if not streamed:
         return Text(UNKNOWN)
@@ -67,7 +67,7 @@ def _speed(chats: Sequence[Step]) -> Text:
     return speed
 
 
-def _context(chats: Sequence[Step]) -> Text:
+def _context(chats: Sequence[ChatStep]) -> Text:
     response = next((chat.response for chat in reversed(chats) if chat.usage), None)
     if response is None or response.usage is None:
         return Text(UNKNOWN)
@@ -84,7 +84,7 @@ def _sparkline(values: Sequence[int]) -> str:
     return "".join(_LEVELS[round(max(value, 0) / top * (len(_LEVELS) - 1))] for value in values)
 
 
-def _call(turn: Turn, step: Step) -> Item:
+def _call(turn: Turn, step: ModelStep) -> Item:
     usage = step.usage
     extras = [
         f"{count(usage.cached_tokens)} cached" if usage and usage.cached_tokens else "",
@@ -94,7 +94,7 @@ def _call(turn: Turn, step: Step) -> Item:
     name = one_line(step.name or step.kind, 9)
     line = clipped(
         (f"{name:<10}", MUTED),
-        wording.tokens(usage) or one_line(str(step.input.get("model", ""))),
+        wording.tokens(usage) or one_line(step.input.model),
         ("".join(f" · {extra}" for extra in extras if extra), MUTED),
     )
     took = "reused" if step.reused else duration(step.seconds) if step.end else "…"

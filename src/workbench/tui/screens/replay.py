@@ -12,6 +12,7 @@ from textual.content import Content
 from workbench.core.events import Event, Streamed
 from workbench.core.text import one_line
 from workbench.display.figures import duration, plural
+from workbench.display.steps import step_view
 from workbench.tui.drawing import Target
 from workbench.tui.feed import FRAME_SECONDS
 from workbench.tui.playback import Playback
@@ -56,7 +57,7 @@ class ReplayScreen(BranchingScreen):
         words = [
             Content(one_line(str(fact), 48)) for fact in (*facts, turn.invocation.model) if fact
         ]
-        status = turn.status(turn.root)
+        status = step_view(turn.root, running=turn.running).state
         if status not in ("ok", "running"):
             words.append(Content.styled(status, "bold $text-warning"))
         return [Content.styled("replay", "bold $text-accent"), *words]

@@ -10,6 +10,7 @@ from textual.content import Content
 
 from workbench.core.events import Listener
 from workbench.core.text import one_line
+from workbench.display.steps import step_view
 from workbench.tui.screens.branching import BranchingScreen
 from workbench.tui.session import Session
 from workbench.tui.turns import Turn, Turns
@@ -39,7 +40,7 @@ class RunScreen(BranchingScreen):
     def facts(self) -> Sequence[Content]:
         facts = [Content.styled("run", "bold $text-accent"), Content(one_line(self._title, 60))]
         if turn := self.turn:
-            status = turn.status(turn.root)
+            status = step_view(turn.root, running=turn.running).state
             facts.append(
                 Content.styled(status, "$text-success" if status == "ok" else "$text-warning")
             )

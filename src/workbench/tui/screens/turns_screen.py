@@ -19,7 +19,7 @@ from textual.widget import Widget
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Event, Progressed, Streamed
 from workbench.core.running import in_thread
-from workbench.core.steps import Step
+from workbench.core.steps import AgentStep, ChatStep, RetrievalStep, Step, ToolStep
 from workbench.tui import chat_notices, wording
 from workbench.tui.clipboard import copy
 from workbench.tui.drawing import Target
@@ -198,11 +198,11 @@ class TurnsScreen(WorkingScreen[None]):
         from workbench.tui.dialogs.viewer import Viewer
 
         title, pages = step.address, details.pages(step)
-        if target and target.part == "source":
-            source = step.output["sources"][int(target.key) - 1]
+        if target and target.part == "source" and isinstance(step, RetrievalStep):
+            source = step.output.sources[int(target.key) - 1]
             title, passage = await in_thread(passages.passage_page, source, self.session.opened)
             pages.insert(0, passage)
-        page = 2 if target and target.part == "answer" and step.kind == "chat" else 0
+        page = 2 if target and target.part == "answer" and isinstance(step, ChatStep) else 0
         if await self.app.push_screen_wait(Viewer(title, pages, {"e": "edit and rerun"}, page)):
             self.target = Target(step.id)
             await self.run_action("edit")
@@ -210,10 +210,10 @@ class TurnsScreen(WorkingScreen[None]):
     def action_request(self) -> None:
         """Show the selected chat call's request, or else the turn's last."""
         turn, step = self.turn, self.step
-        chats = (turn.invocation.chat_calls or turn.steps("chat")) if turn else []
-        if step and step.kind == "agent":
-            chats = [below for below in step.walk() if below.kind == "chat"] or chats
-        if step and step.kind == "chat":
+        chats = (turn.invocation.chat_calls or turn.steps(ChatStep)) if turn else []
+        if isinstance(step, AgentStep):
+            chats = [below for below in step.walk() if isinstance(below, ChatStep)] or chats
+        if isinstance(step, ChatStep):
             self.open_step(step)
         elif chats:
             self.open_step(chats[-1])
@@ -270,7 +270,11 @@ class TurnsScreen(WorkingScreen[None]):
         else:
             from workbench.tui import details
 
-            copy(self.app, details.gist(step), "answer" if step.kind != "tool" else "result")
+            copy(
+                self.app,
+                details.gist(step),
+                "answer" if not isinstance(step, ToolStep) else "result",
+            )
 
     def action_help(self) -> None:
         from workbench.tui.dialogs.viewer import Viewer

@@ -9,18 +9,19 @@ from typing import TypeAlias
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.text import Text
 
-from workbench.core.steps import Step
+from workbench.core.steps import AgentStep, DecisionStep, HumanStep, InvocationStep, Step, ToolStep
 from workbench.core.text import one_line
 from workbench.display import agents
 from workbench.display.figures import plural
 from workbench.display.lines import Line
+from workbench.display.steps import note_line
 from workbench.tui import wording
 from workbench.tui.drawing import MUTED, Target, clipped
 from workbench.tui.turns import Turn
 
 Aside: TypeAlias = tuple[RenderableType, Target]
 CallTree: TypeAlias = Callable[[Turn, Step, str, str], Iterable[Aside]]
-_DRAWN = ("agent", "tool", "invocation", "decision", "human")
+_DRAWN = (AgentStep, ToolStep, InvocationStep, DecisionStep, HumanStep)
 _MOST_MEMBERS = 24
 _STREAMED_PIECES = 12
 
@@ -43,27 +44,31 @@ def styled(line: Line, lead: str = "") -> Text:
     return clipped((lead, MUTED), *((text, MUTED if s == "dim" else s) for text, s in line))
 
 
-def bars(decision: Step, indent: str = "") -> Iterator[Aside]:
+def bars(decision: DecisionStep, indent: str = "") -> Iterator[Aside]:
     return ((styled(line, indent), Target(decision.id)) for line in agents.decision_lines(decision))
 
 
-def agent_tree(turn: Turn, step: Step, lead: str, indent: str, calls: CallTree) -> Iterator[Aside]:
+def agent_tree(
+    turn: Turn, step: AgentStep, lead: str, indent: str, calls: CallTree
+) -> Iterator[Aside]:
     """Yield an agent and all below it. `calls` draws a tool call, or a service that code calls."""
     said = agents.outcome(step) if step.end or not turn.running else _meanwhile(step)
-    head = clipped((lead, MUTED), wording.mark(turn, step), styled([*agents.title(step), *said]))
+    head = clipped(
+        (lead, MUTED), wording.mark(wording.view(turn, step)), styled([*agents.title(step), *said])
+    )
     yield _Row(head, agents.figures(step)), Target(step.id)
 
     parts = list(_parts(step))
     shown = _worth_showing(parts)
-    branches = [part for part in shown if part.kind not in ("decision", "human")]
+    branches = [part for part in shown if not isinstance(part, DecisionStep | HumanStep)]
     last = branches[-1] if branches else None
     past_last = last is None
     for part in shown:
         beside = indent + ("  " if past_last else "│ ")
-        if part.kind == "decision":
+        if isinstance(part, DecisionStep):
             yield from bars(part, beside)
-        elif part.kind == "human":
-            question = one_line(part.input.get("question", ""), 240)
+        elif isinstance(part, HumanStep):
+            question = one_line(part.input.question, 240)
             yield styled([("? ", "yellow"), (question, "dim")], beside), Target(part.id)
         else:
             past_last = part is last
@@ -72,15 +77,15 @@ def agent_tree(turn: Turn, step: Step, lead: str, indent: str, calls: CallTree) 
     if hidden := len(parts) - len(shown):
         words = f"  … and {plural(hidden, 'more step')}, which the timeline lists"
         yield styled([(words, "dim")], indent), Target(step.id, "rest")
-    for number, note in enumerate(step.notes):
-        if line := agents.note_line(step, note):
+    for number, event in enumerate(step.notes):
+        if line := note_line(step, event.note):
             yield styled(line, f"{indent}  "), Target(step.id, "note", str(number))
 
 
 def _parts(step: Step) -> Iterator[Step]:
     """The steps below that get lines. A service agent's invocation is the agent itself."""
     for child in step.children:
-        if child.kind in _DRAWN and not agents.is_agent_itself(child):
+        if isinstance(child, _DRAWN) and not agents.is_agent_itself(child):
             yield child
         else:
             yield from _parts(child)
@@ -101,7 +106,7 @@ def _meanwhile(step: Step) -> Line:
     if agents.is_workflow(step):
         return []
     for below in step.walk():
-        if below.end is None and below.kind == "human":
+        if below.end is None and isinstance(below, HumanStep):
             return [("  waiting for you", "yellow")]
         if below.end is None and below.pieces:
             latest = "".join(piece.text for piece in below.pieces[-_STREAMED_PIECES:])

@@ -11,9 +11,11 @@ from textual.strip import Strip
 
 from workbench.core.events import Channel
 from workbench.core.invocation import GuardrailVerdict
-from workbench.core.steps import Step
+from workbench.core.notes import RetryNote
+from workbench.core.steps import ChatStep, GuardrailStep, Step
 from workbench.core.text import one_line
 from workbench.display.figures import duration, plural, spent_dollars, spent_tokens
+from workbench.display.steps import step_view
 from workbench.tui import wording
 from workbench.tui.drawing import (
     BLANK,
@@ -76,7 +78,7 @@ class TurnDrawing:
         root = self.turn.root
         lines = [*self._question(), _GAP]
         for step in root.children:
-            if step.kind == "chat" and not step.name:
+            if isinstance(step, ChatStep) and not step.name:
                 lines += self._chat(step)
             else:
                 lines += self._asides(step)
@@ -101,7 +103,7 @@ class TurnDrawing:
 
         def make() -> Iterator[Line]:
             if message is None:
-                text, hidden = wording.call(root.name, root.input.get("arguments")), 0
+                text, hidden = wording.call(step_view(root)), 0
                 text.no_wrap, text.overflow = False, "fold"
             else:
                 head = "\n".join(message.text[:_QUESTION_CHARACTERS].split("\n")[:_QUESTION_LINES])
@@ -129,7 +131,7 @@ class TurnDrawing:
             lambda: self._indented(asides(self.turn, step)),
         )
 
-    def _chat(self, step: Step) -> list[Line]:
+    def _chat(self, step: ChatStep) -> list[Line]:
         lines = [*self._asides(step), *self._reasoning(step)]
         if reason := self._rejection(step):
             target = Target(step.id, "rejected")
@@ -140,7 +142,7 @@ class TurnDrawing:
         answer = self._markdown(step, "text", Target(step.id, "answer"))
         return [*lines, _GAP, *answer, _GAP] if answer else lines
 
-    def _markdown(self, step: Step, channel: Channel, target: Target) -> list[Line]:
+    def _markdown(self, step: ChatStep, channel: Channel, target: Target) -> list[Line]:
         def lead(strip: Strip, first: bool) -> Line:
             if channel == "reasoning":
                 return Line(hang([strip], "  │ ", MUTED)[0], target)
@@ -158,7 +160,7 @@ class TurnDrawing:
 
         return self._keep((target, "whole"), step.status, whole)
 
-    def _reasoning(self, step: Step) -> list[Line]:
+    def _reasoning(self, step: ChatStep) -> list[Line]:
         response = step.response
         streamed = bool(step.pieces) and step.pieces[0].channel == "reasoning"
         if not (streamed or (response and response.message.reasoning)):
@@ -179,28 +181,22 @@ class TurnDrawing:
         lines = self._keep(target, (unfolded, thinking and len(step.pieces), step.status), heading)
         return lines + self._markdown(step, "reasoning", target) if unfolded else lines
 
-    def _rejection(self, step: Step) -> str | None:
+    def _rejection(self, step: ChatStep) -> str | None:
         """Return why the answer of this chat step was not taken, if it was not."""
         if step.response is None or step.response.message.tool_calls:
             return None
-        root, attempt = self.turn.root, step.input.get("attempt", 1)
-        checks = [
-            c for c in root.children if c.kind == "guardrail" and c.status in ("ok", "failed")
-        ]
+        root, attempt = self.turn.root, step.input.attempt
+        checks = [c for c in root.children_of(GuardrailStep) if c.status in ("ok", "failed")]
         reasons = [
             f"{verdict.name}: {verdict.message or verdict.outcome}"
             for verdict in map(GuardrailVerdict.of, checks)
             if (verdict.stage, verdict.attempt, verdict.accepted) == ("output", attempt, False)
         ]
-        retries = [
-            str(note.get("reason"))
-            for note in root.noted("retry")
-            if note.get("attempt") == attempt
-        ]
+        retries = [str(note.reason) for note in root.noted(RetryNote) if note.attempt == attempt]
         return "; ".join(reasons or retries) or None
 
-    def _rejected(self, step: Step, reason: str, target: Target) -> Iterator[Line]:
-        title = f"↻ attempt {step.input.get('attempt', 1)} rejected  "
+    def _rejected(self, step: ChatStep, reason: str, target: Target) -> Iterator[Line]:
+        title = f"↻ attempt {step.input.attempt} rejected  "
         text = _said(step, "text")
         yield from self._indented([(clipped((title, "yellow"), one_line(reason, 240)), target)])
         if target in self._unfolded:
@@ -209,7 +205,7 @@ class TurnDrawing:
         else:
             yield from self._indented([(Excerpt(text, 2, f"strike {MUTED}", "│ "), target)])
 
-    def _is_replaced(self, step: Step) -> bool:
+    def _is_replaced(self, step: ChatStep) -> bool:
         """Whether the caller got something else than this last answer: a rewrite, or a value."""
         if self.turn.root.status != "ok" or step is not self.turn.invocation.chat_calls[-1]:
             return False
@@ -263,7 +259,7 @@ class TurnDrawing:
                 yield Line(strip, target)
 
 
-def _said(step: Step, channel: Channel) -> str:
+def _said(step: ChatStep, channel: Channel) -> str:
     if response := step.response:
         return response.message.text if channel == "text" else response.message.reasoning or ""
     return step.streamed(channel)

@@ -7,7 +7,6 @@ from rich.text import Text
 from workbench.core.steps import Step
 from workbench.tui import wording
 from workbench.tui.drawing import MUTED, Line, Target, clipped, draw
-from workbench.tui.transcript.asides import timing
 from workbench.tui.turns import Turn
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
 
@@ -66,13 +65,14 @@ class Timeline(LazyList):
         recorded = self._steps[index]
         step = self._so_far.step(recorded.id)
         label_width = min(max(width // 3, 20), 36)
+        view = wording.view(self._so_far, step or recorded)
         label = clipped(
             (_guides(recorded), MUTED),
-            wording.mark(self._so_far, step) if step else ("· ", MUTED),
-            (wording.label(recorded), "" if step else MUTED),
+            wording.mark(view) if step else ("· ", MUTED),
+            (view.label, "" if step else MUTED),
         )
         label.truncate(label_width, overflow="ellipsis", pad=True)
-        took = timing(self._so_far, step) if step else ""
+        took = view.timing if step else ""
         track = self._track(recorded, step, max(width - label_width - _TIMING_WIDTH - 1, 4))
         row = clipped(label, " ", track, (took.rjust(_TIMING_WIDTH), MUTED))
         return [Line(draw(row, width)[0], Target(recorded.id))]
