@@ -12,8 +12,8 @@ from types import ModuleType
 
 import pytest
 
-from workbench.project.config import Config
-from workbench.project.tables import parse_table
+from workbench.project.config.file import Config
+from workbench.project.config.tables import parse_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -30,7 +30,7 @@ def command(*words):
     ("code", "allowed"),
     [
         ("import workbench", set()),
-        ("import workbench.testing.plugin", {"pygments"}),  # pytest's own
+        ("import workbench.pytest_plugin.capture", {"pygments"}),  # pytest's own
         ("from workbench import ai_service, chat_model, tool", {"asyncio", "sqlite3"}),
         (command("--help"), {"typer"}),
         (command("replay", TRACE, "--json"), {"typer", "pydantic", "sqlite3"}),

@@ -9,8 +9,8 @@ import pytest
 from tests.support.cli import run, write_project
 from tests.support.server import says, serve
 from workbench import FileError, load_trace
+from workbench.experiments.suites.loading import load_suite
 from workbench.project.project import Project
-from workbench.suites.loading import load_suite
 from workbench.traces import jsontext
 
 TRACE = (Path(__file__).parents[1] / "examples" / "trace.json").read_text("utf-8")
@@ -113,7 +113,11 @@ def test_another_encoding_is_refused_by_name(save, name, encoding, word):
         ("prompts/p.md", "---\nmax_tokens: 0100\n---\na", "two ways"),
         ("prompts/p.md", "---\xa0\nmax_tokens: 1\n---\xa0\na", "no-break space"),
         ("prompts/p.md", "", "The template is empty"),
-        ("t.json", '{"a": "NaN",\n "b": NaN}', "line 2, column 7: NaN is no number). Write null"),
+        (
+            "t.json",
+            '{"a": "NaN",\n "b": NaN}',
+            "line 2, column 7: NaN is not a number). Write null",
+        ),
         ("t.json", '[{"role": "user"},\n]', "Remove the comma"),
         ("t.json", "// May\n[]", "Remove the comment"),
         ("t.json", "[{'role': 'user'}]", "double quotes"),

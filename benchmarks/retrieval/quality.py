@@ -17,9 +17,9 @@ import platformdirs
 
 from workbench import UserMessage, scoring_model
 from workbench.core import gate
-from workbench.display.lines import Printer
-from workbench.display.live import ProgressBars
 from workbench.rag import DocumentIndex, Reranker, RetrievalAugmentor
+from workbench.reports.live import ProgressBars
+from workbench.reports.printer import Printer
 
 DEPTH = 10
 KINDS = ("paraphrase", "exact")

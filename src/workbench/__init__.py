@@ -66,7 +66,7 @@ _EXPORTS = {
     "services.decisions.service": ["decision_service"],
     "services.kernel.kernel": ["Kernel"],
     "services.kernel.time_plugin": ["time_plugin"],
-    "services.marks": [
+    "services.decorators": [
         "UserTemplate",
         "input_guardrails",
         "moderate",
@@ -83,7 +83,7 @@ _EXPORTS = {
     "tools.functions": ["tool"],
     "tools.mcp.server": ["McpServer"],
     "tools.tool": ["Tool", "ToolRequest"],
-    "traces.exporting.telemetry": ["Telemetry"],
+    "interop.exporting.telemetry": ["Telemetry"],
     "traces.file": ["Trace", "load_trace", "save_trace"],
     "traces.replaying": ["replay"],
     "traces.store": ["TraceStore"],
@@ -135,6 +135,7 @@ if TYPE_CHECKING:
         UserMessage,
     )
     from workbench.core.sources import Source
+    from workbench.interop.exporting.telemetry import Telemetry
     from workbench.memory.sqlite import SqliteMemoryStore
     from workbench.memory.stores import InMemoryStore, MemoryStore
     from workbench.memory.window import ChatMemory
@@ -152,9 +153,7 @@ if TYPE_CHECKING:
     from workbench.services.decisions.answers import Choice, DecisionResult, Scale, YesNoAnswer
     from workbench.services.decisions.method import decide
     from workbench.services.decisions.service import decision_service
-    from workbench.services.kernel.kernel import Kernel
-    from workbench.services.kernel.time_plugin import time_plugin
-    from workbench.services.marks import (
+    from workbench.services.decorators import (
         UserTemplate,
         input_guardrails,
         moderate,
@@ -162,6 +161,8 @@ if TYPE_CHECKING:
         system_message,
         user_message,
     )
+    from workbench.services.kernel.kernel import Kernel
+    from workbench.services.kernel.time_plugin import time_plugin
     from workbench.services.result import Result
     from workbench.services.service import ai_service, evict_memory, memory_of, with_options
     from workbench.services.stream import TokenStream
@@ -171,7 +172,6 @@ if TYPE_CHECKING:
     from workbench.tools.functions import tool
     from workbench.tools.mcp.server import McpServer
     from workbench.tools.tool import Tool, ToolRequest
-    from workbench.traces.exporting.telemetry import Telemetry
     from workbench.traces.file import Trace, load_trace, save_trace
     from workbench.traces.replaying import replay
     from workbench.traces.store import TraceStore

@@ -34,8 +34,8 @@ from workbench.agents import (
     loop,
     sequence,
 )
+from workbench.core.human_input import answered_by
 from workbench.core.payloads import HumanOutput
-from workbench.core.people import answered_by
 from workbench.core.steps import HumanStep
 from workbench.testing import ScriptedModel, capture
 

@@ -11,7 +11,7 @@ from tests.support.cli import run, write_project
 from tests.support.server import says, serve
 from workbench.core import gate
 from workbench.core.payloads import InvocationInput
-from workbench.display.live import LiveDisplay
+from workbench.reports.live import LiveDisplay
 
 TEXT = "a,b\r\n1\r2\x0c \x1b[1m \u05e9\u05dc\u05d5\u05dd \u2066Ada\u2069."
 

@@ -62,7 +62,7 @@ def test_a_prompt_that_calls_nothing_runs_no_tool_file(folder):
         (["greet"], "prompts/greet.md:4:6: The variable 'tone' has no value"),
         (["greet", "--var", "tone"], "must have the form NAME=VALUE"),
         (["prompts/Plugins/Maths"], "Name one of the prompts in it: Sum, Why."),
-        (["workbench.toml"], "is no prompt"),
+        (["workbench.toml"], "is not a prompt"),
         (["x" * 5000], "There is no prompt"),
     ],
     ids=lambda value: str(value)[:20],

@@ -314,7 +314,7 @@ def test_diff(project, server):
 
 async def test_chatting_on_from_a_trace_leaves_its_conversation_alone(project, server):
     from workbench.project.project import Project
-    from workbench.project.rerun import chat_from
+    from workbench.rerun.engine import chat_from
 
     opened, trace = Project.open(project), load_trace(project / "t.json")
     conversation = chat_from(opened, trace, "turn1")

@@ -6,11 +6,11 @@ from tests.support.cli import run, write_project
 from tests.support.recorded import plan, record
 from workbench.core.chat import Usage
 from workbench.core.spending import Spent
-from workbench.display.figures import spent_dollars, spent_tokens
+from workbench.reports.markdown import markdown_text
 from workbench.testing.scripted import ScriptedModel, tool_call
 from workbench.traces.diff import Totals
-from workbench.traces.exporting.markdown import markdown_text
 from workbench.traces.file import save_trace
+from workbench.view.figures import spent_dollars, spent_tokens
 
 
 async def two_calls(*figures, name="work"):

@@ -20,7 +20,7 @@ from workbench.project.project import Project
         ("[assistants.a]\nmax_messages = 0", "max_messages must be greater than 0"),
         ("[assistants.a]\ntools = 'add'", "assistants.a.tools must be a list"),
         ("[assistants.a]\ntools = [1]", "assistants.a.tools[1] must be text"),
-        ("[assistants.a]\ntools = ['add']", "'add', which is no @tool in tools/"),
+        ("[assistants.a]\ntools = ['add']", "'add', which is not a @tool in tools/"),
         ("[assistants]\nmodel = 'local'", "assistants.model must be a table"),
         ("[assistants.a]\nsystem = ''\nprompt = 'p'", "either system or prompt"),
         ("[assistants.a]\nservice = 'a:b'\ntools = []", "tools has no effect beside service"),

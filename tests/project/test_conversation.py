@@ -5,10 +5,10 @@ import pytest
 from tests.support.cli import SUMS, write_project
 from tests.support.server import HANG, calls, delta, error, says, serve
 from workbench import UsageError
-from workbench.project.commands import run_command, split_command
 from workbench.project.consent import Consent
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
+from workbench.project.slash_commands import run_command, split_command
 from workbench.traces.file import load_trace
 
 GUARDED = SUMS.replace("@tool", "@tool(approval=True)")

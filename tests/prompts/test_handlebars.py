@@ -129,7 +129,7 @@ async def test_renders(source, expected):
         ("{{#if a == b}}{{/if}}", "p.md:1:10: Cannot read = b"),
         ("{{add (add 1 2}}", "p.md:1:7: This ( is never closed"),
         ("{{}}", "p.md:1:3: A name is missing"),
-        ("{{add text 1}}", "p.md:1:3: add: 'a<b' is no number"),
+        ("{{add text 1}}", "p.md:1:3: add: 'a<b' is not a number"),
         ("{{equals 1}}", "equals: missing a required argument: 'right'"),
         ("{{#each (range 999999999999)}}{{/each}}", "100,000 numbers"),
         ("{{db-al}}", "p.md:1:3: There is no function 'db-al'. Did you mean 'db.all'?"),

@@ -8,12 +8,12 @@ from prompt_toolkit.output import DummyOutput
 
 from tests.support.cli import run, write_project
 from tests.support.server import error, says, serve
-from workbench.display.live import LiveDisplay
 from workbench.project.consent import Consent
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
 from workbench.repl.editor import typed_lines
 from workbench.repl.turns import ask_consent
+from workbench.reports.live import LiveDisplay
 
 
 def chat(folder, *lines, flags=()):

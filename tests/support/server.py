@@ -27,7 +27,7 @@ DROP = object()
 
 @dataclass
 class Whole:
-    """A reply that is no event stream. A text body is sent as HTML, anything else as JSON."""
+    """A reply that is not an event stream. A text body is sent as HTML, anything else as JSON."""
 
     body: object
     status: int = 200

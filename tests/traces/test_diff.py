@@ -7,10 +7,10 @@ from tests.support.recorded import plan, record
 from workbench.core.chat import ChatResponse, Usage
 from workbench.core.messages import AiMessage
 from workbench.core.sources import Source
-from workbench.display.comparison import render_side_by_side
-from workbench.display.diff import render_diff
 from workbench.guardrails.verdicts import Verdict
 from workbench.rag.augmentor import RetrievalAugmentor
+from workbench.reports.comparison import render_side_by_side
+from workbench.reports.diff import render_diff
 from workbench.testing.scripted import ScriptedModel, tool_call
 from workbench.traces.changes import Change
 from workbench.traces.diff import diff_traces

@@ -18,9 +18,9 @@ from workbench.core.messages import AiMessage, Attachment, UserMessage
 from workbench.core.payloads import FunctionInput
 from workbench.core.running import run_sync
 from workbench.core.sources import Augmented, Source
-from workbench.display.diff import render_diff
 from workbench.guardrails.verdicts import Verdict
 from workbench.memory.window import ChatMemory
+from workbench.reports.diff import render_diff
 from workbench.services.pipeline import invoke
 from workbench.services.plan import OutputFormat
 from workbench.testing.scripted import ScriptedModel, tool_call
@@ -239,7 +239,7 @@ USER = {"m": {"role": "user", "text": "x" * 10_000}}
         ("", "is empty"),
         ('{"format": "workbench-trace", "ver', "not valid JSON .line 1"),
         ("[1]", "not a workbench trace"),
-        ('{"a": NaN}', "NaN is no number"),
+        ('{"a": NaN}', "NaN is not a number"),
         ("[" * 100_000, "more than 100 levels"),
         ("[" * 101 + "]" * 101, "more than 100 levels"),
         (

@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 from msgspec import inspect as types
 
+from tests.interop.importing.test_damaged_files import ODD, damaged, damaged_text, samples
 from tests.support.cli import run
-from tests.traces.importing.test_damaged_files import ODD, damaged, damaged_text, samples
 from workbench import FileError
 from workbench.core.notes import NOTE_KINDS
 from workbench.core.steps import STEP_KINDS
+from workbench.interop.importing.files import read_any_trace
 from workbench.traces.format import REFERRING, stored_type
-from workbench.traces.importing.files import read_any_trace
 
 SECONDS = float(os.environ.get("WORKBENCH_FUZZ_SECONDS", 0))
 ROUNDS = 20

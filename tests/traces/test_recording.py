@@ -179,7 +179,9 @@ async def test_the_inside_of_a_reused_tool_is_reported_as_not_checked():
 
 async def test_a_step_whose_answer_was_cut_out_is_a_replay_error():
     trace = await record(plan(ScriptedModel("Hi.")))
-    emptied = Trace(tuple(replace(e, output=type(e.output)()) if type(e) is Ended else e for e in trace.events))
+    emptied = Trace(
+        tuple(replace(e, output=type(e.output)()) if type(e) is Ended else e for e in trace.events)
+    )
     with replay(emptied), pytest.raises(ReplayError, match="has no answer"):
         await invoke(plan(Unreachable()))
 

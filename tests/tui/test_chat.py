@@ -11,7 +11,7 @@ from workbench.tui.app import WorkbenchApp
 from workbench.tui.chat_notices import welcome
 from workbench.tui.drawing import draw
 from workbench.tui.screens.chat import ChatScreen
-from workbench.tui.session import Session, Setup
+from workbench.tui.session import ChatSnapshot, Session
 
 DOCUMENTS = 'documents = ["docs"]\nsearch = "keyword"\n'
 CITES = 'output_guardrails = [{ kind = "regex", require = "\\\\[1\\\\]" }]\n'
@@ -262,5 +262,7 @@ async def test_the_timeline_opens_with_a_step_selected(config):
 
 
 def test_the_demo_welcome_fits_the_ten_rows_of_a_small_screen():
-    setup = Setup(assistant="default", is_demo=True, has_project=True, suggestions=tuple("abcd"))
+    setup = ChatSnapshot(
+        assistant="default", is_demo=True, has_project=True, suggestions=tuple("abcd")
+    )
     assert sum(len(draw(item.renderable, 77)) for item in welcome(setup)) <= 10

@@ -2,7 +2,7 @@ from textual.screen import Screen
 
 from tests.support.screens import User
 from workbench.tui.app import WorkbenchApp
-from workbench.tui.dialogs.picker import Choice, Picker
+from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.documents import field
 from workbench.tui.drawing import draw
 
@@ -16,7 +16,9 @@ class Hurried(Picker):
 async def test_a_picker_takes_keys_before_it_is_painted():
     chosen = []
     async with WorkbenchApp(Screen).run_test() as pilot:
-        pilot.app.push_screen(Hurried("Leave?", [Choice("save"), Choice("drop")]), chosen.append)
+        pilot.app.push_screen(
+            Hurried("Leave?", [PickerOption("save"), PickerOption("drop")]), chosen.append
+        )
         await User(pilot).until(lambda: chosen)
     assert chosen == ["drop"]
 

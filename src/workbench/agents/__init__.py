@@ -4,8 +4,8 @@ from workbench.agents.conditions import Condition
 from workbench.agents.decisions import decision_agent
 from workbench.agents.definition import Agent, AgentResult
 from workbench.agents.functions import agent
+from workbench.agents.human_input import human
 from workbench.agents.monitor import AgentRun, Monitor
-from workbench.agents.people import human
 from workbench.agents.recovery import AgentFailure, Recovery
 from workbench.agents.scope import Key, Scope
 from workbench.agents.supervising import supervisor

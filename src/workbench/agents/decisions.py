@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from workbench.agents.conditions import ScopeFunction, ask_scope, check_reads_scope, summary
 from workbench.agents.definition import Agent, AgentOptions, configured
 from workbench.agents.functions import sole_method
-from workbench.agents.inputs import Parameters
+from workbench.agents.inputs import AgentParameters
 from workbench.agents.running import Call
 from workbench.core.chat import ChatSettings
 from workbench.core.errors import DeclarationError
@@ -39,7 +39,7 @@ def decision_agent(
     function, service = _declaration(declared)
     method = DecisionMethod.of(function, service, declared if isinstance(declared, type) else None)
     name = options.get("name", method.name)
-    parameters = Parameters.of(function, name)
+    parameters = AgentParameters.of(function, name)
     _refuse_extras(name, options, parameters)
     if (model is None) == (model_provider is None):
         raise DeclarationError(f"Give {name} exactly one of `model` and `model_provider`.")
@@ -91,7 +91,7 @@ def _declaration(declared: Callable[..., Any]) -> tuple[Callable[..., Any], str]
     return declared, owner if owner.isidentifier() else ""
 
 
-def _refuse_extras(name: str, options: AgentOptions, parameters: Parameters) -> None:
+def _refuse_extras(name: str, options: AgentOptions, parameters: AgentParameters) -> None:
     extras = [option for option in options if any(word in option for word in _NOT_FOR_DECISIONS)]
     extras += ["a memory id" for item in parameters.inputs if item.is_memory_id]
     if extras:

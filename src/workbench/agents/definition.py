@@ -133,7 +133,7 @@ def configured(agent: Agent, options: AgentOptions) -> Agent:
     given: dict[str, Any] = dict(options)
     name = given.get("name", agent.name)
     if not isinstance(name, str) or not name.strip() or "/" in name:
-        raise DeclarationError(f"{name!r} is no name for an agent. Give a text without a slash.")
+        raise DeclarationError(f"{name!r} is not a name for an agent. Give a text without a slash.")
     for option in given.keys() - AgentOptions.__annotations__.keys():
         offer = suggest(option, AgentOptions.__annotations__)
         raise DeclarationError(f"The agent {name} has no option {option!r}. {offer}")

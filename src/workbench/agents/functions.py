@@ -8,7 +8,7 @@ from typing import Any, Unpack, get_args, get_origin
 
 from workbench.agents.conditions import summary
 from workbench.agents.definition import Agent, AgentOptions, configured
-from workbench.agents.inputs import Parameters
+from workbench.agents.inputs import AgentParameters
 from workbench.agents.running import Call
 from workbench.core import gate
 from workbench.core.annotations import local_types, type_adapter
@@ -42,7 +42,7 @@ def agent(
     refuse_idle_guards(function)
     own_name = getattr(function, "__name__", type(function).__name__)
     name = options.get("name", own_name if own_name.isidentifier() else "function")
-    parameters = Parameters.of(function, name)
+    parameters = AgentParameters.of(function, name)
     as_tool = function_tool(function) if is_tool(function) else None
     if as_tool and as_tool.approval:
         raise DeclarationError(
@@ -100,7 +100,7 @@ def _function(source: object) -> Callable[..., Any]:
         return source
     if type(source).__module__ == "builtins":
         raise DeclarationError(
-            f"{source!r} is no agent. Give functions, services or agents, each as an argument."
+            f"{source!r} is not an agent. Give functions, services or agents, each as an argument."
         )
     names = list(service_methods(source))
     name = names[0] if len(names) == 1 else sole_method(type(source), "Give service.method.")
@@ -128,7 +128,9 @@ def _kind(function: Callable[..., Any]) -> str:
     return "service" if service_method(function) else "function"
 
 
-def _recorded(work: Callable[[Call], Any], name: str, parameters: Parameters) -> Callable[..., Any]:
+def _recorded(
+    work: Callable[[Call], Any], name: str, parameters: AgentParameters
+) -> Callable[..., Any]:
     if parameters.scope:
         raise DeclarationError(
             f"{name} has side effects, so a rerun takes its result from the trace and would miss "

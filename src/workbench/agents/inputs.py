@@ -35,7 +35,7 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Parameters:
+class AgentParameters:
     """A function's inputs, the parameter that wants the scope itself, and its return type."""
 
     inputs: tuple[Input, ...]
@@ -43,7 +43,7 @@ class Parameters:
     returns: Any
 
     @classmethod
-    def of(cls, function: Callable[..., Any], where: str) -> Parameters:
+    def of(cls, function: Callable[..., Any], where: str) -> AgentParameters:
         try:
             signature = inspect.signature(function)
         except ValueError:

@@ -13,7 +13,7 @@ MAX_ATTEMPTS = 10
 
 @dataclass(frozen=True)
 class AgentFailure:
-    """An agent's error. Attempts count from 1. A handler may mend the scope before a retry."""
+    """An agent's error. Attempts count from 1. A handler may fix the scope before a retry."""
 
     agent: str
     error: Exception

@@ -34,7 +34,9 @@ class Key(Generic[T]):
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
-            raise DeclarationError(f'{self.name!r} is no name for a key. Write Key("draft", str).')
+            raise DeclarationError(
+                f'{self.name!r} is not a name for a key. Write Key("draft", str).'
+            )
 
     def admits(self, kind: object) -> bool:
         """Say no only where both types are classes and certainly do not fit."""

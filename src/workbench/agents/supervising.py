@@ -23,7 +23,7 @@ from workbench.models.decisions import (
 )
 from workbench.models.protocols import ChatModel
 from workbench.services.decisions.method import as_text
-from workbench.services.marks import system_message
+from workbench.services.decorators import system_message
 from workbench.services.service import ai_service
 
 DONE = "done"

@@ -36,8 +36,8 @@ def diff(
     if as_json:
         print_json(compared.as_json())
     else:
-        from workbench.display.diff import render_diff
-        from workbench.display.lines import Printer
+        from workbench.reports.diff import render_diff
+        from workbench.reports.printer import Printer
 
         drawn = render_diff(compared, before=first, after=second)
         Printer(sys.stdout).console.print(drawn, soft_wrap=True)

@@ -23,14 +23,14 @@ def doctor(config: options.ConfigOption = None, as_json: options.JsonOption = Fa
     from contextlib import closing
 
     from workbench.core.running import run_sync
-    from workbench.display.lines import Printer
-    from workbench.project.health import Finding, examine
+    from workbench.project.health import HealthCheck, examine
     from workbench.project.project import Project
+    from workbench.reports.printer import Printer
 
     try:
         project = Project.open(config)
     except UsageError as error:
-        findings, status = [Finding("config", "failed", str(error))], 2
+        findings, status = [HealthCheck("config", "failed", str(error))], 2
     else:
         with closing(project):
             findings = run_sync(examine(project))

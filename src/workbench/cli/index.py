@@ -14,7 +14,7 @@ from workbench.cli.output import print_json
 from workbench.core.errors import ConfigError, WorkbenchError
 
 if TYPE_CHECKING:
-    from workbench.project.config import AssistantConfig
+    from workbench.project.config.file import AssistantConfig
     from workbench.project.project import Project
     from workbench.rag.corpus import IndexReport
     from workbench.rag.index import DocumentIndex
@@ -55,7 +55,7 @@ def index(
 
 
 def index_of(project: Project, name: str, assistant: AssistantConfig) -> DocumentIndex:
-    from workbench.project.retrieval import document_index
+    from workbench.project.loading.retrieval import document_index
 
     if found := document_index(project, assistant):
         return found
@@ -69,8 +69,8 @@ def index_of(project: Project, name: str, assistant: AssistantConfig) -> Documen
 @contextmanager
 def progress_bars() -> Iterator[None]:
     from workbench.core import gate
-    from workbench.display.lines import Printer
-    from workbench.display.live import ProgressBars
+    from workbench.reports.live import ProgressBars
+    from workbench.reports.printer import Printer
 
     with closing(ProgressBars(Printer(sys.stderr))) as bars, gate.listening(bars):
         yield
@@ -88,7 +88,7 @@ def json_on_error(as_json: bool, **empty: object) -> Iterator[None]:
 
 def _report_lines(report: IndexReport) -> Iterator[str]:
     from workbench.core.text import one_line
-    from workbench.display.figures import plural
+    from workbench.view.figures import plural
 
     for name, reason in report.skipped.items():
         yield f"Skipped {one_line(name, 300)}: {one_line(reason, 300)}"

@@ -33,9 +33,9 @@ def init(
     """
     from collections import Counter
 
-    from workbench.display.figures import plural
-    from workbench.display.lines import Printer
     from workbench.project.starter import write_starter
+    from workbench.reports.printer import Printer
+    from workbench.view.figures import plural
 
     written, kept = write_starter(folder, model=model, base_url=base_url, api_key_env=api_key_env)
     printer = Printer(sys.stdout)

@@ -33,9 +33,13 @@ def summary_on_error(as_json: bool) -> Iterator[None]:
         yield
     except WorkbenchError as error:
         if as_json:
+            from workbench.core.events import Failure
             from workbench.core.invocation import Invocation
 
-            print_json(Invocation.unstarted(error).summary() | {"id": None, "seconds": None})
+            print_json(
+                Invocation.unstarted(Failure(error.code, str(error))).summary()
+                | {"id": None, "seconds": None}
+            )
         raise
 
 

@@ -17,10 +17,10 @@ from workbench.core.text import printable
 
 if TYPE_CHECKING:
     from workbench.core.events import Event
+    from workbench.interop.proxy.env_files import EnvFile
+    from workbench.interop.proxy.exchange import Router
+    from workbench.interop.proxy.recorder import Recorder
     from workbench.traces.file import Trace
-    from workbench.traces.proxy.env_files import EnvFile
-    from workbench.traces.proxy.exchange import Router
-    from workbench.traces.proxy.recorder import Recorder
 
 SETTINGS = {"context_settings": {"allow_interspersed_args": False}}
 
@@ -56,13 +56,13 @@ def record(
     """
     import asyncio
 
+    from workbench.interop.proxy.env_files import find_env_files
+    from workbench.interop.proxy.playback import RecordedServer
+    from workbench.interop.proxy.program import program_name
+    from workbench.interop.proxy.recorder import Recorder
+    from workbench.interop.proxy.routing import Forwarder
     from workbench.project.references import open_store_to_write
     from workbench.traces.file import Trace
-    from workbench.traces.proxy.env_files import find_env_files
-    from workbench.traces.proxy.playback import Playback
-    from workbench.traces.proxy.program import program_name
-    from workbench.traces.proxy.recorder import Recorder
-    from workbench.traces.proxy.routing import Forwarder
 
     if replay is not None and upstream is not None:
         raise UsageError("Give either --replay or --upstream: a replay asks no server.")
@@ -88,14 +88,16 @@ def record(
     refused = sum(router.refused for router in routers if isinstance(router, Forwarder))
     is_saved = trace and _save(Trace.of(events), trace, has_failed=bool(status or refused))
     _say(_summary(recorder, routers[0], refused, trace if is_saved else None, files))
-    is_unanswered = isinstance(routers[0], Playback) and (routers[0].misses or not recorder.calls)
+    is_unanswered = isinstance(routers[0], RecordedServer) and (
+        routers[0].misses or not recorder.calls
+    )
     raise typer.Exit(status or int(bool(refused or is_unanswered)))
 
 
 def _forwarders(upstream: str | None, files: list[EnvFile]) -> list[Router]:
     """Return one router for both address variables, or one for each."""
-    from workbench.traces.proxy import routing
-    from workbench.traces.proxy.program import ADDRESS_VARIABLES
+    from workbench.interop.proxy import routing
+    from workbench.interop.proxy.program import ADDRESS_VARIABLES
 
     if upstream is not None:
         destination = routing.Destination.of(upstream, "--upstream")
@@ -107,18 +109,18 @@ def _forwarders(upstream: str | None, files: list[EnvFile]) -> list[Router]:
 
 
 def _playback(reference: str, config: Path | None) -> Router:
+    from workbench.interop.proxy.playback import RecordedServer
     from workbench.project.references import open_conversation_of, open_trace
-    from workbench.traces.proxy.playback import Playback
 
     trace = open_trace(reference, config)
     if reference == "last":  # a run is all of its turns
         trace = open_conversation_of(trace, config)
-    return Playback(trace, reference, _say)
+    return RecordedServer(trace, reference, _say)
 
 
 async def _run(command: list[str], routers: list[Router], recorder: Recorder) -> int:
-    from workbench.traces.proxy.program import ADDRESS_VARIABLES, pointed_at, run_program
-    from workbench.traces.proxy.server import serving
+    from workbench.interop.proxy.program import ADDRESS_VARIABLES, pointed_at, run_program
+    from workbench.interop.proxy.server import serving
 
     async with AsyncExitStack() as stack:
         addresses = [await stack.enter_async_context(serving(r, recorder, _say)) for r in routers]
@@ -158,10 +160,10 @@ def _summary(
 ) -> str:
     from shlex import quote
 
-    from workbench.display.figures import plural
-    from workbench.traces.proxy.playback import Playback
+    from workbench.interop.proxy.playback import RecordedServer
+    from workbench.view.figures import plural
 
-    if isinstance(router, Playback) and (router.answers or router.misses):
+    if isinstance(router, RecordedServer) and (router.answers or router.misses):
         answered = f"Answered {plural(router.answers, 'call')} from the recording"
         return f"{answered}; {router.misses} not recorded." if router.misses else f"{answered}."
     refusals = f"Refused {plural(refused, 'call')}. " if refused else ""
@@ -173,7 +175,7 @@ def _summary(
 
 
 def _no_call(files: list[EnvFile]) -> str:
-    from workbench.traces.proxy.routing import Destination, variable_for
+    from workbench.interop.proxy.routing import Destination, variable_for
 
     message = (
         "No model call came through. The program must take its server's address from "

@@ -39,9 +39,9 @@ def render(
     from workbench.cli.running import terminal_approver
     from workbench.core import gate
     from workbench.core.running import run_sync
-    from workbench.display.live import LiveDisplay
+    from workbench.project.loading.prompts import open_prompt
     from workbench.project.project import Project
-    from workbench.project.prompting import open_prompt
+    from workbench.reports.live import LiveDisplay
 
     given = read_variables(variables)
     with closing(Project.open(config)) as project, closing(LiveDisplay(sys.stderr)) as display:
@@ -65,8 +65,8 @@ def _as_json(message: Message) -> JsonObject:
 def _print(messages: Sequence[Message], settings: JsonObject) -> None:
     from workbench.core.text import one_line
     from workbench.core.tokens import estimate_message_tokens
-    from workbench.display.figures import plural
-    from workbench.display.lines import Printer
+    from workbench.reports.printer import Printer
+    from workbench.view.figures import plural
 
     printer = Printer(sys.stdout)
     for number, message in enumerate(messages):

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from workbench.core.jsondata import JsonObject
     from workbench.project.conversation import Conversation
     from workbench.project.project import Project
-    from workbench.project.rerun import Rerun
-    from workbench.project.rerun_edit import Edit
+    from workbench.rerun.edit import Edit
+    from workbench.rerun.engine import Rerun
     from workbench.traces.file import Trace
 
 TraceArgument = Annotated[
@@ -114,7 +114,7 @@ def replay(
             return _show(trace, turns, reference, config, plain, steps, as_json)
 
         from workbench.project.project import Project
-        from workbench.project.rerun_edit import Edit
+        from workbench.rerun.edit import Edit
 
         options.overrides_from(system=system, prompt=prompt)  # refuses the two together
         edit = Edit(
@@ -171,8 +171,8 @@ def _show(
     steps: bool,
     as_json: bool,
 ) -> None:
-    from workbench.display.lines import Printer
-    from workbench.display.outline import outline_lines, step_summaries
+    from workbench.reports.outline import outline_lines, step_summaries
+    from workbench.reports.printer import Printer
 
     roots = [turn.step for turn in turns]
     shown = trace if len(turns) == len(trace.turns) else trace.only(*roots)
@@ -181,7 +181,7 @@ def _show(
     elif steps:
         Printer(sys.stdout).print(*outline_lines(roots))
     elif plain or not at_terminal():
-        from workbench.display.plain import print_trace
+        from workbench.reports.plain import print_trace
 
         print_trace(shown.events, Printer(sys.stdout))
     else:
@@ -207,11 +207,11 @@ def _summary(turn: Invocation) -> JsonObject:
 def _rerun(
     project: Project, trace: Trace, turns: list[Invocation], edit: Edit, live: bool, run_tools: bool
 ) -> Rerun:
-    from workbench.core.people import can_ask_at_terminal
+    from workbench.core.human_input import can_ask_at_terminal
     from workbench.core.running import run_sync
-    from workbench.display.live import LiveDisplay
-    from workbench.project.rerun import check, rerun_turns
     from workbench.repl.turns import ask_consent
+    from workbench.reports.live import LiveDisplay
+    from workbench.rerun.engine import check, rerun_turns
 
     ids = [turn.id for turn in turns]
     if not live:
@@ -227,9 +227,9 @@ def _rerun(
 
 
 def _report(rerun: Rerun, live: bool, as_json: bool) -> None:
-    from workbench.display.diff import render_check, render_diff
-    from workbench.display.lines import Printer
-    from workbench.display.plain import answer_text, closing_lines
+    from workbench.reports.diff import render_check, render_diff
+    from workbench.reports.plain import answer_text, closing_lines
+    from workbench.reports.printer import Printer
 
     out, err = Printer(sys.stdout), Printer(sys.stderr)
     for remark in rerun.remarks:

@@ -45,8 +45,8 @@ def run(
     from contextlib import closing
 
     from workbench.cli.running import TargetRun, run_plainly, run_with_panes
+    from workbench.project.loading.targets import names_code
     from workbench.project.project import Project
-    from workbench.project.targets import names_code
     from workbench.traces.file import Trace, save_trace
 
     with summary_on_error(as_json), closing(Project.open(config)) as project:

@@ -57,8 +57,8 @@ def search(
       workbench search "refund" --explain --top-k 5
     """
     from workbench.core.running import run_sync
+    from workbench.project.loading.retrieval import build_retrieval
     from workbench.project.project import Project
-    from workbench.project.retrieval import build_retrieval
 
     flags = {"top_k": top_k, "min_score": min_score, "search": method and method.value}
     with json_on_error(as_json, sources=[]), closing(Project.open(config)) as project:
@@ -79,9 +79,9 @@ def _waiting() -> Iterator[None]:
     """Show the progress of embedding, and put a question about its cost at the terminal."""
     from workbench.core import gate
     from workbench.core.events import Event, Progressed
-    from workbench.core.people import answered_by
-    from workbench.display.live import LiveDisplay
+    from workbench.core.human_input import answered_by
     from workbench.repl.turns import person_at_terminal
+    from workbench.reports.live import LiveDisplay
 
     def show(event: Event) -> None:
         if isinstance(event, Progressed):
@@ -117,8 +117,8 @@ def _show(step: RetrievalStep, explain: bool, as_json: bool) -> None:
         print_json(found | explanation.as_json() if explain else found)
         return
 
-    from workbench.display import retrieval
-    from workbench.display.lines import Printer
+    from workbench.reports import retrieval
+    from workbench.reports.printer import Printer
 
     console = Printer(sys.stdout).console
     if explain:

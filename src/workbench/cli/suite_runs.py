@@ -15,28 +15,28 @@ from workbench.cli.output import print_json
 from workbench.core import gate
 from workbench.core.errors import UsageError
 from workbench.core.events import Event, Progressed
+from workbench.core.human_input import can_ask_at_terminal
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
-from workbench.core.people import can_ask_at_terminal
 from workbench.core.running import run_sync
 from workbench.core.text import diverted_prints
-from workbench.display.figures import plural
-from workbench.display.lines import Printer
-from workbench.display.live import LiveDisplay
-from workbench.display.suites import CaseRows, closing_lines, comparison_lines
+from workbench.experiments.suites.answers import ToolPermit
+from workbench.experiments.suites.case import Case, shown_path
+from workbench.experiments.suites.loading import find_suites, load_suite, unused_recordings
+from workbench.experiments.suites.offline import check_cases
+from workbench.experiments.suites.results import CaseResult
 from workbench.project.consent import Consent
 from workbench.project.project import Project
+from workbench.reports import result_files
+from workbench.reports.cases import CaseRows, closing_lines, comparison_lines
+from workbench.reports.live import LiveDisplay
+from workbench.reports.printer import Printer
+from workbench.reports.result_files import Report
 from workbench.storage.files import write_atomically
-from workbench.suites import reports
-from workbench.suites.answers import ToolPermit
-from workbench.suites.case import Case, shown_path
-from workbench.suites.loading import find_suites, load_suite, unused_recordings
-from workbench.suites.offline import check_cases
-from workbench.suites.reports import Report
-from workbench.suites.results import CaseResult
+from workbench.view.figures import plural
 
 if TYPE_CHECKING:
-    from workbench.suites.live import LiveOptions
+    from workbench.experiments.suites.live import LiveOptions
 
 _Show = Callable[[CaseResult], None]
 
@@ -95,9 +95,9 @@ def add_cases(
     target: str | None,
 ) -> int:
     """Add the cases, and check them at once. One that fails is still added: that is its use."""
+    from workbench.experiments.suites.adding import add_turn
+    from workbench.experiments.suites.recordings import own_turns, read_recording
     from workbench.project.references import open_trace
-    from workbench.suites.adding import add_turn
-    from workbench.suites.recordings import own_turns, read_recording
 
     if len(paths) > 1:
         raise UsageError("--add writes to one suite. Give one PATH.")
@@ -186,14 +186,14 @@ def _run(
     )
 
     if output.as_json:
-        print_json(reports.as_json(report))
+        print_json(result_files.as_json(report))
     else:
         printer.print(*(comparison_lines(report) if report.is_comparison else ()))
         printer.print(*closing_lines(report))
     if output.junit:
-        write_atomically(output.junit, reports.as_junit(report))
+        write_atomically(output.junit, result_files.as_junit(report))
     if output.csv:
-        write_atomically(output.csv, reports.as_csv(report))
+        write_atomically(output.csv, result_files.as_csv(report))
     if not report.is_whole:
         return 130
     if any(result.is_misuse for result in report.results):
@@ -209,8 +209,8 @@ async def _live(
     run_tools: bool,
     show: _Show,
 ) -> None:
+    from workbench.experiments.suites.live import run_live
     from workbench.repl.turns import ask_consent
-    from workbench.suites.live import run_live
 
     display = LiveDisplay(sys.stderr)
     label = f"Running {plural(len(cases), 'case')}"

@@ -107,7 +107,7 @@ def test(
       workbench test --live --prompt short --prompt long --model work --repeat 3
     """
     from workbench.cli.suite_runs import Output, add_cases, run_suites
-    from workbench.suites.results import Variant
+    from workbench.experiments.suites.results import Variant
 
     changes: dict[str, object] = {
         "--prompt": prompts,
@@ -146,7 +146,7 @@ def test(
             ]
             plan = None
             if live or update:
-                from workbench.suites.live import LiveOptions
+                from workbench.experiments.suites.live import LiveOptions
 
                 unique = list(dict.fromkeys(variants))
                 plan = LiveOptions(variants=unique, repeat=repeat, jobs=jobs, update=update)
@@ -164,7 +164,7 @@ def _refuse(flags: Mapping[str, object], reason: str) -> None:
 
 def _open_project(config: Path | None, paths: list[Path]) -> Project:
     """A suite belongs to the project that it lies in, wherever the command is run."""
-    from workbench.project.places import CONFIG_NAME
+    from workbench.project.paths import CONFIG_NAME
     from workbench.project.project import Project
 
     if config is None and paths:
@@ -180,9 +180,9 @@ def _report_on_error(as_json: bool) -> Iterator[None]:
         yield
     except WorkbenchError as error:
         if as_json:
-            from workbench.suites.credentials import hidden
-            from workbench.suites.reports import Report
-            from workbench.suites.reports import as_json as report_json
+            from workbench.experiments.suites.credentials import hidden
+            from workbench.reports.result_files import Report
+            from workbench.reports.result_files import as_json as report_json
 
             failure = {"code": error.code, "message": hidden(str(error))}
             print_json(report_json(Report(False, 0)) | {"passed": False, "error": failure})

@@ -57,9 +57,9 @@ def import_traces(
       workbench traces import calls.jsonl
       workbench traces import spans.json --trace trace.json
     """
-    from workbench.display.figures import plural
     from workbench.project.references import open_store_to_write
     from workbench.traces.file import save_trace
+    from workbench.view.figures import plural
 
     refuse_overwriting(files, trace)
     read = {file: _read(file) for file in files}  # all first, so that a bad one stores nothing
@@ -89,9 +89,9 @@ def refuse_overwriting(inputs: list[Path], output: Path | None) -> None:
 
 
 def _read(file: Path) -> Trace:
+    from workbench.interop.importing.files import read_any_trace, trace_from_text
     from workbench.storage.files import MEGABYTE, decode_text
     from workbench.traces.format import MAX_BYTES
-    from workbench.traces.importing.files import read_any_trace, trace_from_text
 
     name = "The piped input" if str(file) == "-" else str(file)
     if str(file) == "-":
@@ -120,16 +120,16 @@ def write_export(
     trace: Trace, file: Path | None, format: Format | None, endpoint: str | None, content: bool
 ) -> None:
     """Write `trace` to the file, to the endpoint, or else to standard output."""
+    from workbench.interop.exporting.telemetry import needing_otel
+    from workbench.reports.markdown import markdown_text
     from workbench.storage.files import write_atomically
-    from workbench.traces.exporting.markdown import markdown_text
-    from workbench.traces.exporting.telemetry import needing_otel
     from workbench.traces.file import save_trace, trace_text
 
     file = None if str(file) == "-" else file
     format = _chosen(format, file, endpoint, content)
     if format is Format.otlp:
         with needing_otel():
-            from workbench.traces.exporting.otlp import otlp_text, send_trace
+            from workbench.interop.exporting.otlp import otlp_text, send_trace
         if endpoint is not None:
             print(f"Sent {send_trace(trace, endpoint, content=content):,} spans.", file=sys.stderr)
             return

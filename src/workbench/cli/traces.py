@@ -18,8 +18,8 @@ from workbench.cli.output import print_json
 from workbench.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from workbench.display.lines import Line
     from workbench.traces.store import InvocationSummary
+    from workbench.view.lines import Line
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -105,8 +105,8 @@ def search(
     """
     from dataclasses import asdict
 
-    from workbench.display.lines import Printer
     from workbench.project.references import open_store
+    from workbench.reports.printer import Printer
 
     with closing(open_store(config)) as store:
         found = store.search(
@@ -204,10 +204,10 @@ def prune(
       workbench traces prune --keep 1000
     """
     from workbench.core.jsondata import without_blanks
-    from workbench.display.figures import plural
-    from workbench.display.lines import Printer
     from workbench.project import pruning
     from workbench.project.references import open_store
+    from workbench.reports.printer import Printer
+    from workbench.view.figures import plural
 
     if older_than is None and keep is None and status is None and conversation is None:
         raise UsageError(
@@ -248,7 +248,7 @@ def _table(summaries: list[InvocationSummary]) -> list[Line]:
     import shutil
 
     from workbench.core.text import one_line
-    from workbench.display.figures import duration
+    from workbench.view.figures import duration
 
     rows = [["ID", "STARTED", "STATUS", "TIME", "NAME", "CONVERSATION"]]
     rows += [

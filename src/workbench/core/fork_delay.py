@@ -1,4 +1,4 @@
-"""Work that a fork waits for, since a child could not mend the locks of native code."""
+"""Work that a fork waits for, since a child could not fix the locks of native code."""
 
 from __future__ import annotations
 

@@ -48,7 +48,7 @@ _log = logging.getLogger("workbench")
 _EPOCH = time.time() - time.perf_counter()  # so that durations survive a change of the clock
 
 
-class Recording(Protocol):
+class AnswerSource(Protocol):
     """Stands behind the gate during a rerun. It also hears every event of that rerun."""
 
     @property
@@ -69,7 +69,7 @@ class _Frame:
     step: OpenStep | None = None
     context: InvocationContext | None = None
     listeners: tuple[Listener, ...] = ()
-    recording: Recording | None = None
+    recording: AnswerSource | None = None
     accounted_for: bool = False
     """It stems from a `sealed` or `detached` block, and not from a thread that lost its context."""
 
@@ -240,7 +240,7 @@ def listening(listener: Listener, *, all_threads: bool = False) -> Iterator[None
 
 
 @contextmanager
-def answering_from(recording: Recording) -> Iterator[None]:
+def answering_from(recording: AnswerSource) -> Iterator[None]:
     """Put `recording` behind the gate for what starts inside the block."""
     frame = _frame.get()
     with _using(
@@ -264,7 +264,7 @@ def _refuse_stray(input: StepInput) -> None:
     changes_things = isinstance(input, ToolInput | FunctionInput | MemoryInput)
     if changes_things or (not isinstance(input, ClockInput) and any(_seals)):
         raise ReplayError(
-            f"A {input.kind} step began on a thread that is no part of the recorded turn, so it "
+            f"A {input.kind} step began on a thread that is not part of the recorded turn, so it "
             "was not performed. Start that thread's work with asyncio.to_thread or "
             "contextvars.copy_context().run, and record the turn again.",
             code="stray_thread",

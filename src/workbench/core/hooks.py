@@ -104,7 +104,7 @@ class Hooks:
         """
         if point not in get_args(HookPoint):
             known = ", ".join(kind.__name__ for kind in get_args(HookPoint))
-            raise DeclarationError(f"{point!r} is no hook point. Use one of {known}.")
+            raise DeclarationError(f"{point!r} is not a hook point. Use one of {known}.")
         name = name or self._free_name(getattr(function, "__name__", type(function).__name__))
         others = [hook for hook in self._hooks if hook.name != name]
         self._hooks = (*others, _Hook(point, function, name, priority))

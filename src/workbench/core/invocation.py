@@ -10,7 +10,6 @@ from typing import TypeVar
 from msgspec import UNSET
 
 from workbench.core.chat import ChatResponse, Usage
-from workbench.core.errors import WorkbenchError
 from workbench.core.events import Ended, Event, Failure, Started
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import UserMessage
@@ -113,9 +112,8 @@ class Invocation:
         return cls(catch_up)
 
     @classmethod
-    def unstarted(cls, error: WorkbenchError) -> Invocation:
-        """Return an empty invocation that failed with `error` before it could start."""
-        failure = Failure(error.code, str(error), type(error).__name__)
+    def unstarted(cls, failure: Failure) -> Invocation:
+        """Return an empty invocation that failed before it could start."""
         return cls.following(
             [
                 Started("", 0, None, "", InvocationInput()),

@@ -62,7 +62,7 @@ def _repr(value: object) -> str:
 
 def refuse_constant(name: str) -> NoReturn:
     """As `parse_constant`, keeps Python's parser from taking NaN and Infinity."""
-    raise ValueError(f"{name} is no JSON number")
+    raise ValueError(f"{name} is not a JSON number")
 
 
 def digest(data: Json) -> str:

@@ -155,7 +155,7 @@ Message: TypeAlias = SystemMessage | UserMessage | AiMessage | ToolMessage
 
 
 def message_from_stored(stored: JsonObject) -> Message:
-    """Rebuild a message. Raises KeyError, TypeError or ValueError when the data is no message."""
+    """Rebuild a message. Raises KeyError, TypeError or ValueError if the data is not a message."""
     message = _decode(stored)
     vars(message)["stored"] = stored  # keeps the keys that a later version added
     return message

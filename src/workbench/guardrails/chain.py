@@ -43,7 +43,7 @@ def _instance(thing: Guardrail | type) -> Guardrail:
         ) from None
     if not callable(guardrail):
         raise DeclarationError(
-            f"{thing!r} is no guardrail. Give a function of one GuardrailRequest, "
+            f"{thing!r} is not a guardrail. Give a function of one GuardrailRequest, "
             "or an object with such a __call__."
         )
     return guardrail

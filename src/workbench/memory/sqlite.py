@@ -50,7 +50,7 @@ _MIGRATIONS = [
 
 
 @dataclass
-class Draft:
+class PendingTurn:
     """A running turn. What was last saved of it joins the conversation if it is never committed."""
 
     key: str
@@ -114,7 +114,9 @@ class SqliteMemoryStore:
 
             return choose(messages())
 
-    def append(self, key: str, messages: Sequence[Message], draft: Draft | None = None) -> None:
+    def append(
+        self, key: str, messages: Sequence[Message], draft: PendingTurn | None = None
+    ) -> None:
         """Add whole turns, in place of what was saved of `draft`."""
         rows = [(key, draft and draft.invocation, _body(message)) for message in messages]
         with self._database.writing() as connection:
@@ -127,7 +129,7 @@ class SqliteMemoryStore:
         with self._database.writing() as connection:
             connection.execute("DELETE FROM messages WHERE key = ?", (key,))
 
-    def save(self, draft: Draft, messages: Sequence[Message]) -> None:
+    def save(self, draft: PendingTurn, messages: Sequence[Message]) -> None:
         """Keep a running turn as it stands. Only the messages that have changed are written."""
         rows = [
             (draft.key, draft.id, position, draft.invocation, _body(message))
@@ -141,7 +143,7 @@ class SqliteMemoryStore:
             connection.executemany("REPLACE INTO drafts VALUES (?, ?, ?, ?, ?)", rows)
         draft.saved = tuple(messages)
 
-    def release(self, draft: Draft) -> None:
+    def release(self, draft: PendingTurn) -> None:
         """Say that the turn no longer runs."""
         if draft.is_claimed:
             claims.release(self._claim_of(draft.id))

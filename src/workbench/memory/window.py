@@ -16,7 +16,7 @@ from workbench.core.payloads import MemoryInput, MemoryOutput
 from workbench.core.running import in_thread
 from workbench.core.tokens import estimate_message_tokens
 from workbench.memory.queue import turn_on
-from workbench.memory.sqlite import Draft, SqliteMemoryStore
+from workbench.memory.sqlite import PendingTurn, SqliteMemoryStore
 from workbench.memory.stores import InMemoryStore, MemoryStore
 
 T = TypeVar("T")
@@ -137,7 +137,7 @@ class TurnMemory:
         root = gate.current_step()
         while root and root.parent:
             root = root.parent
-        self._draft = Draft(memory._key, root.id if root else None)
+        self._draft = PendingTurn(memory._key, root.id if root else None)
         self._saving = asyncio.Lock()
 
     @asynccontextmanager

@@ -9,6 +9,7 @@ from typing import TypeVar, Unpack
 
 from workbench.core.chat import ChatSettings
 from workbench.core.errors import ConfigError, suggest
+from workbench.core.json_fields import as_objects, as_text
 from workbench.core.payloads import HttpInput
 from workbench.models.presets import PRESETS
 from workbench.models.protocols import ChatModel, EmbeddingModel, ModerationModel, ScoringModel
@@ -17,7 +18,6 @@ from workbench.models.wire.attempts import JsonReply, attempt, load_http, persis
 from workbench.models.wire.chat import ServerChatModel
 from workbench.models.wire.keys import CommandKey
 from workbench.models.wire.location import ServerOptions, locate, split_name
-from workbench.models.wire.shapes import as_objects, as_text
 from workbench.models.wire.text_models import (
     ServerEmbeddingModel,
     ServerModerationModel,

@@ -54,7 +54,7 @@ def cache_folder() -> Path:
 def cached_path(repo: str, filename: str = "") -> Path:
     """Return where a repository's file is kept. A file that exists there is whole."""
     if not _REPO.fullmatch(repo):
-        raise ConfigError(f"{repo!r} is no Hugging Face repository. Write it as OWNER/NAME.")
+        raise ConfigError(f"{repo!r} is not a Hugging Face repository. Write it as OWNER/NAME.")
     if filename and (re.search(r"[\\:\0]", filename) or {"", ".", ".."} & {*filename.split("/")}):
         raise ConfigError(f"{filename!r} cannot be the name of a file in {repo}.")
     return cache_folder() / repo / filename

@@ -24,7 +24,7 @@ class Preset:
     headers: Mapping[str, str] = field(default_factory=dict)
     header_variables: Mapping[str, str] = field(default_factory=dict)
     is_also_a_model: bool = False
-    """Beside a base_url the prefix is no preset, since Ollama has a `mistral:7b`."""
+    """Beside a base_url the prefix is not a preset, since Ollama has a `mistral:7b`."""
 
 
 _OPENAI_VARIANTS = (

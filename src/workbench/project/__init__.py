@@ -1,1 +1,1 @@
-"""A project: workbench.toml, its tools and prompts, the live conversation, and reruns."""
+"""A project: its config, what is loaded from it, overrides, and the live conversation."""

@@ -18,12 +18,12 @@ from workbench.core.running import in_thread
 from workbench.core.text import one_line
 from workbench.memory.window import ChatMemory
 from workbench.models import factory
-from workbench.project.assistant import Assistant, TurnRequest, open_assistant
 from workbench.project.consent import AskConsent, approver_asking
+from workbench.project.loading.assistant import Assistant, TurnRequest, open_assistant
+from workbench.project.loading.retrieval import document_index
 from workbench.project.overrides import Overrides
 from workbench.project.project import Project
 from workbench.project.recorded_models import resumed_model
-from workbench.project.retrieval import document_index
 from workbench.traces.file import Trace, save_trace
 
 MAX_MESSAGE_CHARACTERS = 10_000_000
@@ -31,7 +31,7 @@ _QUIET = logging.NullHandler()
 
 
 @dataclass(frozen=True)
-class Turn:
+class TurnResult:
     """A turn that ran to its end, with the error if it failed."""
 
     invocation: Invocation
@@ -167,7 +167,7 @@ class Conversation:
         listener: Listener | None = None,
         ask_consent: AskConsent | None = None,
         on_text: Callable[[str], None] | None = None,
-    ) -> Turn:
+    ) -> TurnResult:
         """Run one turn. Cancel the calling task to stop it.
 
         A turn that fails is returned with its error. A fault that keeps it from starting, such as
@@ -205,9 +205,9 @@ class Conversation:
         except Exception as error:
             if not turn_events:
                 raise
-            return Turn(Invocation.following(turn_events), error)
+            return TurnResult(Invocation.following(turn_events), error)
         del self.attachments[: len(request.message.attachments)]  # kept until they got through
-        return Turn(Invocation.following(turn_events))
+        return TurnResult(Invocation.following(turn_events))
 
     def save(self, path: Path | None = None) -> Path:
         """Write the whole conversation as a trace, and return where."""

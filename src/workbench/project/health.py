@@ -13,7 +13,7 @@ from typing import Literal
 from workbench.core.errors import ConfigError, FileError, ModelError, WorkbenchError, suggest
 from workbench.core.running import all_of
 from workbench.models import factory, local
-from workbench.project.assistant import open_assistant
+from workbench.project.loading.assistant import open_assistant
 from workbench.project.overrides import Overrides
 from workbench.project.project import LOCAL_MODEL, Project
 from workbench.prompts.files import find_prompts, load_prompt
@@ -22,29 +22,29 @@ _SERVER_SECONDS = 15
 
 
 @dataclass(frozen=True)
-class Finding:
+class HealthCheck:
     subject: str
     status: Literal["ok", "warning", "failed"]
     message: str
 
 
-async def examine(project: Project) -> list[Finding]:
+async def examine(project: Project) -> list[HealthCheck]:
     config = project.config_path
     findings = [
-        Finding("config", "ok", str(config))
+        HealthCheck("config", "ok", str(config))
         if config
-        else Finding(
+        else HealthCheck(
             "config", "warning", "There is no workbench.toml. `workbench init` writes one."
         ),
         _attempt("state", partial(_state, project)),
     ]
     if servers := project.mcp:
         await servers.ready()
-        findings += [Finding("mcp", "failed", problem) for problem in servers.problems()]
+        findings += [HealthCheck("mcp", "failed", problem) for problem in servers.problems()]
         if tools := servers.known_tools():
-            findings.append(Finding("mcp", "ok", ", ".join(tool.name for tool in tools)))
-    findings.append(Finding("tools", "ok", ", ".join(project.tool_files.tools) or "none"))
-    findings += [Finding("tools", "failed", problem) for problem in project.tool_files.problems]
+            findings.append(HealthCheck("mcp", "ok", ", ".join(tool.name for tool in tools)))
+    findings.append(HealthCheck("tools", "ok", ", ".join(project.tool_files.tools) or "none"))
+    findings += [HealthCheck("tools", "failed", problem) for problem in project.tool_files.problems]
     for name, path in find_prompts(project.prompts_folder).items() if config else ():
         findings.append(_attempt(f"prompt {name}", partial(_prompt, project, path)))
     assistants = project.config.assistants or dict([project.assistant()])
@@ -55,11 +55,11 @@ async def examine(project: Project) -> list[Finding]:
     return findings + await all_of(_model(project, name) for name in names)
 
 
-def _attempt(subject: str, check: Callable[[], str]) -> Finding:
+def _attempt(subject: str, check: Callable[[], str]) -> HealthCheck:
     try:
-        return Finding(subject, "ok", check())
+        return HealthCheck(subject, "ok", check())
     except WorkbenchError as error:
-        return Finding(subject, "failed", str(error))
+        return HealthCheck(subject, "failed", str(error))
 
 
 def _state(project: Project) -> str:
@@ -87,8 +87,8 @@ def _assistant(project: Project, name: str) -> str:
     return ", ".join(filter(None, parts))
 
 
-async def _model(project: Project, name: str) -> Finding:
-    finding = partial(Finding, f"model {name}")
+async def _model(project: Project, name: str) -> HealthCheck:
+    finding = partial(HealthCheck, f"model {name}")
     try:
         known_as, options = project.model_options(name)
         if "base_url" not in options and factory.is_embedded(known_as):

@@ -21,8 +21,8 @@ from workbench.core.payloads import InvocationInput, PromptInput, RecordedOverri
 from workbench.core.running import in_thread
 from workbench.core.steps import FunctionStep
 from workbench.core.tokens import estimate_message_tokens
+from workbench.project.loading.prompts import ProjectPrompt, find_prompt
 from workbench.project.project import Project
-from workbench.project.prompting import ProjectPrompt, find_prompt
 from workbench.prompts.editing import with_setting
 from workbench.prompts.files import PromptFiles
 from workbench.prompts.prompt import InputVariable

@@ -12,21 +12,21 @@ from workbench.core.events import Listener
 from workbench.memory.sqlite import SqliteMemoryStore
 from workbench.models import factory
 from workbench.models.protocols import ChatModel
-from workbench.project import code
-from workbench.project.config import AssistantConfig, Config, load_config
-from workbench.project.keys import hide_keys
-from workbench.project.places import (
+from workbench.project.config.file import AssistantConfig, Config, load_config
+from workbench.project.config.keys import hide_keys
+from workbench.project.loading import code
+from workbench.project.loading.tool_files import PYTHON_FILES, ToolFiles, load_tool_files
+from workbench.project.paths import (
     CONFIG_NAME,
     find_config,
     memory_path,
     state_folder,
     traces_path,
 )
-from workbench.project.tool_files import PYTHON_FILES, ToolFiles, load_tool_files
 from workbench.traces.store import TraceStore
 
 if TYPE_CHECKING:
-    from workbench.project.mcp import McpServers
+    from workbench.project.loading.mcp import McpServers
 
 T = TypeVar("T")
 LOCAL_MODEL = "local"
@@ -157,7 +157,7 @@ class Project:
     def mcp(self) -> McpServers | None:
         """The servers under `[mcp]`. Once made, they follow the config's changes themselves."""
         if self._mcp is None and self.config.mcp:
-            from workbench.project.mcp import McpServers
+            from workbench.project.loading.mcp import McpServers
 
             self._mcp = McpServers(self)
         return self._mcp
@@ -167,7 +167,7 @@ class Project:
         """What hears every invocation of the project: the trace store, and telemetry if set."""
         if self.config.telemetry is None:
             return [self.traces.record]
-        from workbench.project.telemetry import telemetry_listener
+        from workbench.project.loading.telemetry import telemetry_listener
 
         return [self.traces.record, self.cached("telemetry", lambda: telemetry_listener(self))]
 
@@ -197,7 +197,7 @@ class Project:
     def _read_stamps(self) -> dict[Path, tuple[int, int] | None]:
         paths = [*getattr(self, "_stamps", ())]
         if self.config_path:
-            # A module that failed to import is not among the loaded files, and may yet be mended.
+            # A module that failed to import is not among the loaded files, and may yet be fixed.
             paths += [*self.root.glob("*.py"), *(self.root / "tools").rglob(PYTHON_FILES)]
             paths += [self.config_path, *self.prompts_folder.rglob("*")]
         return {path: _stamp(path) for path in paths}

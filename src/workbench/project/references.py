@@ -11,9 +11,9 @@ from pathlib import Path
 
 from workbench.core.errors import FileError, UsageError
 from workbench.core.invocation import Invocation
-from workbench.project.places import find_config, state_folder, traces_path
+from workbench.interop.importing.files import read_any_trace
+from workbench.project.paths import find_config, state_folder, traces_path
 from workbench.traces.file import Trace
-from workbench.traces.importing.files import read_any_trace
 from workbench.traces.store import TraceStore
 
 
@@ -23,8 +23,8 @@ def open_store(config: Path | None = None) -> TraceStore:
 
 def open_store_to_write(config: Path | None = None) -> TraceStore:
     """Also hide the keys that the config names, if it can be read."""
-    from workbench.project.config import Config, load_config
-    from workbench.project.keys import hide_keys
+    from workbench.project.config.file import Config, load_config
+    from workbench.project.config.keys import hide_keys
 
     path, parsed = find_config(config), Config()
     with suppress(UsageError):
@@ -52,7 +52,7 @@ def open_conversation_of(trace: Trace, config: Path | None = None) -> Trace:
     with closing(open_store(config)) as store:
         if id is None or not (whole := store.conversation(id)).events:
             raise UsageError(
-                "This invocation is no turn of a stored conversation.", code="no_trace"
+                "This invocation is not a turn of a stored conversation.", code="no_trace"
             )
     return whole
 

@@ -10,7 +10,7 @@ from typing import Any
 from workbench.core.chat import ResponseFormat
 from workbench.core.errors import TemplateError
 from workbench.core.jsondata import Json, to_json
-from workbench.prompts.documents import Document
+from workbench.prompts.documents import PromptDocument
 from workbench.prompts.fields import Field
 from workbench.prompts.prompt import (
     DEFAULT_SERVICE,
@@ -91,7 +91,7 @@ _SETTING_KEYS = (*_SETTINGS, *OTHER_SPELLINGS, "function_choice_behavior")
 class PromptConfig:
     """What a prompt's file says. An unknown key is an error when `strict`, and else noted."""
 
-    def __init__(self, document: Document, *, strict: bool) -> None:
+    def __init__(self, document: PromptDocument, *, strict: bool) -> None:
         self.unknown_keys: list[tuple[str | None, str]] = []
         self._strict = strict
         self._keys = keys = Field(document, (), document.data).keys()

@@ -10,7 +10,7 @@ from workbench.core.errors import TemplateError
 from workbench.core.jsondata import Json
 from workbench.core.text import one_line
 from workbench.prompts.source import place
-from workbench.storage.slips import Syntax, likely_fix
+from workbench.storage.typos import Syntax, likely_fix
 
 if TYPE_CHECKING:
     from yaml import MappingNode, ScalarNode, SequenceNode
@@ -25,7 +25,7 @@ _JSON_COMMENT = re.compile(rf"{_JSON_STRING}|(//[^\n]*|/\*.*?(?:\*/|\Z))", re.DO
 _TRAILING_COMMA = re.compile(rf"{_JSON_STRING}|(,)(?=\s*+[\]}}])")
 
 
-class Document:
+class PromptDocument:
     """The data in `text[:end]`. Offsets count from the start of the file."""
 
     def __init__(

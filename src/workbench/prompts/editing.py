@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from workbench.core.jsondata import Json
 from workbench.prompts.config import OTHER_SPELLINGS
-from workbench.prompts.documents import Document, KeyPath
+from workbench.prompts.documents import KeyPath, PromptDocument
 from workbench.prompts.fields import Field
 from workbench.prompts.files import PromptFiles
 from workbench.prompts.prompt import DEFAULT_SERVICE
@@ -53,7 +53,7 @@ def _settings_group(root: Field, service_id: str) -> Field | None:
     return groups.get(service_id) or next(iter(groups.values()), None)
 
 
-def _changed(document: Document, path: KeyPath, value: Json) -> str:
+def _changed(document: PromptDocument, path: KeyPath, value: Json) -> str:
     text, (key, old) = document.text, _nodes(document, path)
     start, end = old.start_mark.index, old.end_mark.index
     if value is not None:
@@ -70,7 +70,7 @@ def _changed(document: Document, path: KeyPath, value: Json) -> str:
     return before + rest.lstrip() + newline + below if rest.strip() else before[:line_start] + below
 
 
-def _added(document: Document, path: KeyPath, entry: dict[str, Json]) -> str:
+def _added(document: PromptDocument, path: KeyPath, entry: dict[str, Json]) -> str:
     text = document.text
     if not path and document.nodes(()) is None:  # there is nothing yet but comments
         if document.is_json and not text.strip():
@@ -94,7 +94,7 @@ def _added(document: Document, path: KeyPath, entry: dict[str, Json]) -> str:
     return text[:end] + "," + "".join(f"\n{margin}{line[2:]}" for line in lines) + text[end:]
 
 
-def _nodes(document: Document, path: KeyPath) -> tuple[Node, Node]:
+def _nodes(document: PromptDocument, path: KeyPath) -> tuple[Node, Node]:
     found = document.nodes(path)
     if found is None:
         raise document.error_at(0, "This setting cannot be changed in place. Edit the file.")

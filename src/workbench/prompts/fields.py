@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from workbench.core.errors import TemplateError, suggest
 from workbench.core.jsondata import Json
 from workbench.core.text import one_line
-from workbench.prompts.documents import Document, KeyPath
+from workbench.prompts.documents import KeyPath, PromptDocument
 from workbench.prompts.source import place
 
 
@@ -18,7 +18,7 @@ from workbench.prompts.source import place
 class Field:
     """One value of a document."""
 
-    document: Document
+    document: PromptDocument
     path: KeyPath
     value: Json
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from workbench.core.errors import FileError
 from workbench.prompts.config import PromptConfig
-from workbench.prompts.documents import Document
+from workbench.prompts.documents import PromptDocument
 from workbench.prompts.prompt import Prompt
 from workbench.prompts.source import TemplateSource
 from workbench.prompts.templates import Template
@@ -43,10 +43,10 @@ class PromptFiles:
                 return cls(path, template, _child(path, CONFIG_FILE) or path / CONFIG_FILE)
             held = ", ".join(list(find_prompts(path))[:10])
             hint = f"Name one of the prompts in it: {held}." if held else "It holds none either."
-            raise FileError(f"{path} has no {TEMPLATE_FILE}, so it is no prompt. {hint}")
+            raise FileError(f"{path} has no {TEMPLATE_FILE}, so it is not a prompt. {hint}")
         if path.exists() and path.suffix.lower() not in (*_YAML, *_MARKDOWN):
             raise FileError(
-                f"{path} is no prompt. A prompt is a .md file, a .yaml file, or a folder "
+                f"{path} is not a prompt. A prompt is a .md file, a .yaml file, or a folder "
                 f"with {TEMPLATE_FILE}."
             )
         return cls(path, path, path)
@@ -67,22 +67,22 @@ class PromptFiles:
             texts[self.config] = read_text(self.config, limit=MAX_FILE_BYTES) if exists else ""
         return texts
 
-    def document(self, text: str) -> Document | None:
+    def document(self, text: str) -> PromptDocument | None:
         """Return the keys in the text of `config`. Markdown need not have any."""
         if not self.is_markdown:
-            return Document(text, _shown(self.config), is_json=self.is_folder)
+            return PromptDocument(text, _shown(self.config), is_json=self.is_folder)
         front = _FRONT_MATTER.match(text)
         if front is None:
             return None
         if not front["end"]:
             source = TemplateSource(text, _shown(self.config))
             raise source.error(text.index("---"), "The front matter needs a closing --- line.")
-        return Document(text, _shown(self.config), end=front.start("end"))
+        return PromptDocument(text, _shown(self.config), end=front.start("end"))
 
     def parse(self, texts: Mapping[Path, str]) -> Prompt:
         """Make the prompt of `texts`, which need not have been saved."""
         text, origin = texts[self.template], _shown(self.template)
-        document = self.document(texts[self.config]) or Document("", origin, is_json=True)
+        document = self.document(texts[self.config]) or PromptDocument("", origin, is_json=True)
         config = PromptConfig(document, strict=self.is_markdown)
         if self.is_folder:
             source = TemplateSource(text, origin)

@@ -17,7 +17,7 @@ _WEAK_WORD_CREDIT = 0.2
 
 
 @dataclass(frozen=True)
-class Candidate:
+class RankedPassage:
     """A passage that a search came upon. Places count from 1; relevance runs from 0 to 1."""
 
     id: int
@@ -33,7 +33,7 @@ def rank(
     vector: tuple[str, Vector] | None,
     within: Collection[str] | None,
     wanted: int,
-) -> list[Candidate]:
+) -> list[RankedPassage]:
     """Return the candidates, best first. `vector` is an embedder's key and the query's vector.
 
     Scores are fused, not places, so that a relevance still says whether anything matched well.
@@ -44,7 +44,7 @@ def rank(
     weight = 0 if words is None else _KEYWORD_WEIGHT if vector else 1
     keyword_places, vector_places = _places(keyword, depth), _places(cosines, depth)
     candidates = [
-        Candidate(
+        RankedPassage(
             id,
             weight * keyword.get(id, 0) + (1 - weight) * min(max(cosines.get(id, 0), 0), 1),
             keyword_places.get(id),

@@ -27,7 +27,7 @@ from workbench.rag.explanation import left_out_warning
 from workbench.rag.filters import Filter, FilterProvider, admission, checked_filter
 from workbench.rag.keyword_choice import unless_keywords_are_chosen
 from workbench.rag.limits import check_selection
-from workbench.rag.ranking import Candidate, rank
+from workbench.rag.ranking import RankedPassage, rank
 from workbench.rag.stages import ExplainedSources, Query
 from workbench.rag.stores.protocol import Vector
 from workbench.rag.words import query_words
@@ -244,7 +244,7 @@ def _warn(message: str) -> None:
             step.note(WarningNote(message))
 
 
-def _leads(candidate: Candidate) -> bool:
+def _leads(candidate: RankedPassage) -> bool:
     places = (candidate.keyword_place, candidate.vector_place)
     return any(place and place <= _LEADERS for place in places)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from workbench.core.chat import Usage
 from workbench.core.errors import ConfigError
-from workbench.core.people import current_person
+from workbench.core.human_input import current_person
 from workbench.core.running import in_thread
 from workbench.core.tokens import estimate_tokens
 from workbench.models.protocols import EmbeddingModel

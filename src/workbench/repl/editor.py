@@ -14,8 +14,8 @@ from prompt_toolkit.styles import Style
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.text import one_line
-from workbench.project.commands import COMMANDS
 from workbench.project.conversation import Conversation
+from workbench.project.slash_commands import COMMANDS
 from workbench.project.typed_history import TypedHistory
 
 

@@ -13,14 +13,14 @@ from workbench.core.errors import UsageError, WorkbenchError
 from workbench.core.invocation import Invocation
 from workbench.core.steps import ChatStep, HttpStep, StepTree
 from workbench.core.text import one_line
-from workbench.display.figures import plural
-from workbench.display.lines import Printer
-from workbench.display.plain import print_trace
-from workbench.display.steps import call_text
-from workbench.project.commands import COMMANDS, run_command, split_command
 from workbench.project.conversation import Conversation
 from workbench.project.project import LOCAL_MODEL
+from workbench.project.slash_commands import COMMANDS, run_command, split_command
 from workbench.repl.turns import run_turn
+from workbench.reports.plain import print_trace
+from workbench.reports.printer import Printer
+from workbench.view.figures import plural
+from workbench.view.steps import call_text
 
 
 def run_repl(conversation: Conversation) -> None:

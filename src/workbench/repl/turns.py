@@ -9,16 +9,16 @@ from contextlib import closing
 from functools import partial
 from typing import TextIO
 
+from workbench.core.human_input import AskPerson, answered_by, can_ask_at_terminal
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
-from workbench.core.people import AskPerson, answered_by, can_ask_at_terminal
 from workbench.core.running import run_sync
 from workbench.core.text import diverted_prints
-from workbench.display.live import LiveDisplay
-from workbench.display.plain import answer_text, closing_lines
 from workbench.project.consent import Consent
-from workbench.project.conversation import Conversation, Turn
+from workbench.project.conversation import Conversation, TurnResult
 from workbench.rag.keyword_choice import offering_keywords
+from workbench.reports.live import LiveDisplay
+from workbench.reports.plain import answer_text, closing_lines
 
 _OFFER_AFTER_SECONDS = 0.5
 _KEY_SECONDS = 0.05
@@ -31,7 +31,7 @@ def run_turn(
     answer_to: TextIO | None,
     told: set[str] | None = None,
     is_chat: bool = False,
-) -> Turn:
+) -> TurnResult:
     """Run a turn with its progress on standard error. Ctrl+C stops it, and it is still returned.
 
     `told` holds the project's problems that have been shown already, and gets the new ones.
@@ -56,7 +56,7 @@ def run_turn(
         except (KeyboardInterrupt, asyncio.CancelledError):
             if len(conversation.events) == first_event:
                 raise KeyboardInterrupt from None
-            turn = Turn(Invocation.following(conversation.events[first_event:]))
+            turn = TurnResult(Invocation.following(conversation.events[first_event:]))
         if not display.wrote_answer:
             display.write(answer_text(turn.invocation) or "")
     display.printer.print(*closing_lines(turn.invocation))

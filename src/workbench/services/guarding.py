@@ -10,7 +10,7 @@ from typing import Any
 from workbench.core.errors import DeclarationError
 from workbench.guardrails.chain import collect_guardrails
 from workbench.guardrails.verdicts import Guardrail
-from workbench.services.marks import Marks, own_marks
+from workbench.services.decorators import Decorations, own_marks
 
 STAGES = ("input_guardrails", "output_guardrails")
 
@@ -53,12 +53,12 @@ def added_up(*levels: Sequence[Guardrail | type]) -> tuple[Guardrail, ...]:
     return collect_guardrails(kept)
 
 
-def overridden_marks(interface: type, name: str) -> list[Marks]:
+def overridden_marks(interface: type, name: str) -> list[Decorations]:
     """Return the marks of a method and of those that it overrides, the nearest first."""
     return [own_marks(vars(base)[name]) for base in interface.__mro__ if name in vars(base)]
 
 
-def guard_in(marks: Iterable[Marks]) -> str | None:
+def guard_in(marks: Iterable[Decorations]) -> str | None:
     """Return the name of a decorator among `marks` that guards calls, if there is one."""
     names = (*STAGES, "moderate")
     return next((name for one in marks for name in names if getattr(one, name)), None)

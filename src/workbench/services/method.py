@@ -19,8 +19,8 @@ from workbench.core.parsing.kinds import unwrapped
 from workbench.guardrails.verdicts import Guardrail
 from workbench.memory.provided import ProvidedMemories
 from workbench.prompts.prompt import Prompt
+from workbench.services.decorators import decorations_of
 from workbench.services.guarding import STAGES, added_up, declared_guardrails, overridden_marks
-from workbench.services.marks import marks_of
 from workbench.services.options import check_count
 from workbench.services.parameters import Parameters
 from workbench.services.plan import OutputFormat, Plan, text_format
@@ -63,7 +63,7 @@ class DeclaredMethod:
     ) -> None:
         self.service, self.name = interface.__name__, name
         self.where = where = f"{self.service}.{name}"
-        own, outer = marks_of(function), marks_of(interface)
+        own, outer = decorations_of(function), decorations_of(interface)
         nested = {key: item for key, item in vars(interface).items() if isinstance(item, type)}
         local = {**local, **outer.local, **own.local, **nested}
         hints = {k: _filled(v, type_arguments) for k, v in type_hints(function, local).items()}

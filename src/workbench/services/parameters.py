@@ -13,7 +13,7 @@ from workbench.core.errors import ArgumentError, DeclarationError
 from workbench.core.hooks import Hooks
 from workbench.core.messages import Attachment, UserMessage
 from workbench.core.parsing.kinds import alternatives, item_type, unwrapped
-from workbench.services.marks import UserTemplate
+from workbench.services.decorators import UserTemplate
 
 
 class CallError(ArgumentError, TypeError):

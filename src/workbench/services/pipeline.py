@@ -33,8 +33,8 @@ from workbench.guardrails.parts import Rendered, Span
 from workbench.guardrails.verdicts import GuardrailRequest, Verdict
 from workbench.memory.window import TurnMemory
 from workbench.prompts.values import spans_of
-from workbench.services.adjusting import adjusted
 from workbench.services.plan import Plan
+from workbench.services.plan_overrides import overridden
 from workbench.services.result import Result
 from workbench.services.tool_loop import ToolLoop
 from workbench.tools.functions import collect_tools
@@ -43,7 +43,7 @@ from workbench.tools.tool import Tool, ToolRequest
 
 async def invoke(plan: Plan) -> Result[Any]:
     """Run one invocation."""
-    plan = adjusted(plan)
+    plan = overridden(plan)
     features = Features(
         tools=bool(plan.tools or plan.tool_provider),
         memory=plan.memory is not None,

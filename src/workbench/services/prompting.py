@@ -16,7 +16,7 @@ from workbench.prompts.files import load_prompt
 from workbench.prompts.prompt import ExecutionSettings, Prompt, default_of, required_models
 from workbench.prompts.templates import Template
 from workbench.prompts.values import attachments_in, text_of
-from workbench.services.marks import Marks
+from workbench.services.decorators import Decorations
 from workbench.services.parameters import Parameters
 from workbench.services.structured import fields_of, template_of
 from workbench.storage.files import read_text
@@ -51,7 +51,7 @@ class MessageTemplate:
             if name.casefold() not in optional:
                 alone = "{{it}} stands for a method's only parameter. " if name == "it" else ""
                 raise DeclarationError(
-                    f"T{origin[1:]} uses {{{{{name}}}}}, which is no parameter. "
+                    f"T{origin[1:]} uses {{{{{name}}}}}, which is not a parameter. "
                     f"{alone}{suggest(name, names - {'it'})}"
                 )
 
@@ -90,7 +90,9 @@ def _load(path: Path) -> Prompt:
 class MethodPrompt:
     """The templates of one method, parsed and checked once."""
 
-    def __init__(self, parameters: Parameters, own: Marks, outer: Marks, where: str) -> None:
+    def __init__(
+        self, parameters: Parameters, own: Decorations, outer: Decorations, where: str
+    ) -> None:
         self._parameters = parameters
         self._where = where
         candidates = parameters.plain or parameters.attachments

@@ -21,8 +21,8 @@ from workbench.memory.provided import ProvidedMemories
 from workbench.memory.window import ChatMemory
 from workbench.models.protocols import ChatModel
 from workbench.services.decisions.method import is_decision
+from workbench.services.decorators import Decorations, decorations_of
 from workbench.services.guarding import STAGES, guard_in, overridden_marks, refuse_guards
-from workbench.services.marks import Marks, marks_of
 from workbench.services.method import DeclaredMethod, ServiceMethod
 from workbench.services.options import ServiceOptions, prepared
 from workbench.services.pipeline import invoke
@@ -173,7 +173,7 @@ def service_method(function: object) -> ServiceMethod | None:
 def _state(service: object) -> _State:
     state = getattr(service, _STATE, None)
     if not isinstance(state, _State):
-        raise ArgumentError(f"{service!r} is no AI service. Give what ai_service returned.")
+        raise ArgumentError(f"{service!r} is not an AI service. Give what ai_service returned.")
     return state
 
 
@@ -193,7 +193,7 @@ def _declarations(interface: type) -> dict[str, Callable[..., Any]]:
         for name, item in members.items()
         if inspect.isfunction(item)
         and (name == "__call__" or not name.startswith("__"))
-        and (marks_of(item) != Marks() or _has_no_body(item))
+        and (decorations_of(item) != Decorations() or _has_no_body(item))
     }
     for name, item in members.items():
         if name in declarations and is_decision(item):

@@ -24,7 +24,7 @@ def structured_prompt(template: str, /) -> Callable[[C], C]:
         known |= {name for name in dir(kind) if isinstance(getattr(kind, name, None), property)}
         for name in sorted(parsed.variables - known):
             raise DeclarationError(
-                f"The template of {kind.__name__} uses {{{{{name}}}}}, which is no field. "
+                f"The template of {kind.__name__} uses {{{{{name}}}}}, which is not a field. "
                 f"{suggest(name, known)}"
             )
         setattr(kind, _MARK, parsed)

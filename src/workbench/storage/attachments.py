@@ -33,7 +33,7 @@ def load_attachment(place: str | os.PathLike[str], media_type: str | None = None
         text = decode_text(data, str(path))
     except FileError:
         raise FileError(
-            f"Cannot attach {path}: it is no image, sound, PDF or UTF-8 text. Save it as one."
+            f"Cannot attach {path}: it is not an image, sound, PDF or UTF-8 text. Save it as one."
         ) from None
     return Attachment("text/plain", text.encode(), name=path.name)
 

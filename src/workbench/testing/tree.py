@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 from workbench.core.steps import ClockStep, MemoryStep, Step, TransportStep
 from workbench.core.text import one_line
-from workbench.display.steps import step_view
+from workbench.view.steps import step_view
 
 _WIDTH = 120
 _MOST_LINES = 200

@@ -58,7 +58,7 @@ def load_trace(path: str | PathLike[str]) -> Trace:
     """Read a trace file. Nothing in it is run, imported or fetched."""
     text = read_text(Path(path), limit=MAX_BYTES)
     if not text or text.isspace():
-        raise FileError(f"{path} is empty, so it is no trace.", code="bad_trace")
+        raise FileError(f"{path} is empty, so it is not a trace.", code="bad_trace")
     try:
         document = read_json(text)
     except ValueError as error:

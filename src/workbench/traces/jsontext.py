@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from workbench.core.jsondata import Json, to_json
 from workbench.core.secrets import redact
-from workbench.storage.slips import likely_fix
+from workbench.storage.typos import likely_fix
 from workbench.traces.format import MAX_NESTING, MAX_VALUES
 
 _WRITTEN_NESTING = MAX_NESTING - 4  # what is written here goes into a larger document
@@ -100,13 +100,13 @@ def _too_many_values(text: str) -> bool:
 
 def _refuse_constant(word: str, text: str) -> NoReturn:
     before = _UP_TO_CONSTANT.match(text)
-    raise json.JSONDecodeError(f"{word} is no number", text, before.end() if before else 0)
+    raise json.JSONDecodeError(f"{word} is not a number", text, before.end() if before else 0)
 
 
 def _fix_for(error: json.JSONDecodeError) -> str:
     before = error.doc[max(error.pos - 200, 0) : error.pos].rstrip()
     after = error.doc[error.pos : error.pos + 200].lstrip()
-    if error.msg.endswith("is no number"):
+    if error.msg.endswith("is not a number"):
         return "Write null in its place."
     if not after or error.msg.startswith("Unterminated"):
         return "It seems to be cut short."

@@ -150,7 +150,7 @@ class TraceStore:
             ((id,),) = self._rows("SELECT conversation FROM invocations WHERE id = ?", (id,))
         if id is None:
             raise UsageError(
-                f"{one_line(reference)} is no turn of a conversation.", code="no_trace"
+                f"{one_line(reference)} is not a turn of a conversation.", code="no_trace"
             )
         return id
 

@@ -83,19 +83,19 @@ class WorkbenchApp(App[Exception]):
     @work
     async def _offer_commands(self) -> None:
         """Our picker shows three times as many as Textual's palette does on a small screen."""
-        from workbench.tui.dialogs.picker import Choice, Picker
+        from workbench.tui.dialogs.picker import Picker, PickerOption
 
         commands = {command.title: command for command in self.get_system_commands(self.screen)}
-        choices = [Choice(title, aside=commands[title].help) for title in sorted(commands)]
+        choices = [PickerOption(title, aside=commands[title].help) for title in sorted(commands)]
         if title := await self.push_screen_wait(Picker("Commands", choices)):
             self.call_later(commands[title].callback)
 
     @work
     async def _offer_themes(self) -> None:
-        from workbench.tui.dialogs.picker import Choice, Picker
+        from workbench.tui.dialogs.picker import Picker, PickerOption
 
         names = sorted(self.available_themes, key=lambda name: ("workbench" not in name, name))
-        choices = [Choice(name, current=name == self.theme) for name in names]
+        choices = [PickerOption(name, current=name == self.theme) for name in names]
         if name := await self.push_screen_wait(Picker("Theme", choices)):
             self.theme = name
 

@@ -8,7 +8,7 @@ from textual.app import App
 
 from workbench.core.errors import WorkbenchError
 from workbench.traces.file import Trace
-from workbench.tui.dialogs.question import Question
+from workbench.tui.dialogs.question import QuestionDialog
 from workbench.tui.session import Session
 from workbench.tui.turns import Turn
 
@@ -19,10 +19,12 @@ _QUESTION = (
 
 
 async def save_case(app: App[Any], session: Session, turn: Turn) -> None:
-    from workbench.suites.adding import add_case
-    from workbench.suites.case import shown_path
+    from workbench.experiments.suites.adding import add_case
+    from workbench.experiments.suites.case import shown_path
 
-    words = await app.push_screen_wait(Question("Save as a test case", _QUESTION, verb="save"))
+    words = await app.push_screen_wait(
+        QuestionDialog("Save as a test case", _QUESTION, verb="save")
+    )
     if words is None:
         return
     trace = Trace.of(turn.events)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from workbench.core.errors import ModelError, WorkbenchError
 from workbench.core.running import BackgroundTask, in_thread
-from workbench.display.figures import plural
 from workbench.models import factory
-from workbench.tui.dialogs.picker import Choice, Picker
+from workbench.tui.dialogs.picker import Picker, PickerOption
+from workbench.view.figures import plural
 
 if TYPE_CHECKING:
     from workbench.project.conversation import Conversation
@@ -23,7 +23,7 @@ _LISTING_SECONDS = 8
 def model_picker(project: Project, current: str) -> Picker:
     models = project.config.models
     choices = [
-        Choice(
+        PickerOption(
             name,
             aside=models[name].model if name in models else "tiny demo model",
             current=name == current,
@@ -31,7 +31,7 @@ def model_picker(project: Project, current: str) -> Picker:
         for name in project.model_names()
     ]
     if current not in project.model_names():
-        choices.insert(0, Choice(current, current=True))
+        choices.insert(0, PickerOption(current, current=True))
     servers = [name for name, entry in models.items() if not factory.is_embedded(entry.model)]
     if current not in models and not factory.is_embedded(current):
         servers.append(current)
@@ -44,21 +44,21 @@ def model_picker(project: Project, current: str) -> Picker:
     )
 
 
-def assistant_choices(conversation: Conversation) -> list[Choice]:
+def assistant_choices(conversation: Conversation) -> list[PickerOption]:
     current = conversation.assistant.name
     return [
-        Choice(
+        PickerOption(
             name,
             aside=entry.description or entry.service or entry.model or "",
             current=name == current,
         )
         for name, entry in conversation.project.config.assistants.items()
-    ] or [Choice(current, current=True)]
+    ] or [PickerOption(current, current=True)]
 
 
-def conversation_choices(conversation: Conversation) -> list[Choice]:
+def conversation_choices(conversation: Conversation) -> list[PickerOption]:
     return [
-        Choice(
+        PickerOption(
             stored.id,
             stored.title,
             f"{stored.assistant or ''} · {plural(stored.turns, 'turn')} · {_when(stored.updated)}",
@@ -68,7 +68,7 @@ def conversation_choices(conversation: Conversation) -> list[Choice]:
     ]
 
 
-async def _served(project: Project, name: str) -> list[Choice]:
+async def _served(project: Project, name: str) -> list[PickerOption]:
     """Return the other models on the server of a configured one."""
     prefix = name if name in project.config.models else name.partition(":")[0]
     try:
@@ -78,7 +78,7 @@ async def _served(project: Project, name: str) -> list[Choice]:
     except (WorkbenchError, TimeoutError) as error:
         reason = str(error) or "It did not answer."
         raise ModelError(f"The server of {name} lists no models. {reason}") from None
-    return [Choice(f"{prefix}:{other}", aside="on its server") for other in served]
+    return [PickerOption(f"{prefix}:{other}", aside="on its server") for other in served]
 
 
 def _when(moment: float) -> str:

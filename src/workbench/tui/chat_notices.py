@@ -11,12 +11,12 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.secrets import redact_error
 from workbench.core.text import one_line
 from workbench.tui.drawing import FAINT, MUTED, Target, foreign
-from workbench.tui.session import Setup
+from workbench.tui.session import ChatSnapshot
 from workbench.tui.transcript.view import Notice
 from workbench.tui.widgets.item_list import Item
 
 
-def header_facts(setup: Setup) -> list[Content]:
+def header_facts(setup: ChatSnapshot) -> list[Content]:
     if not setup.assistant:
         return [Content.styled("opening…", FAINT)]
     model = Content(one_line(setup.model, 40))
@@ -41,7 +41,7 @@ def header_facts(setup: Setup) -> list[Content]:
     return facts
 
 
-def welcome(setup: Setup) -> Notice:
+def welcome(setup: ChatSnapshot) -> Notice:
     about = setup.description or "Ask something, and the panes show how the answer came about."
     items = [
         _signed(

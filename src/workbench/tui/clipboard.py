@@ -7,7 +7,7 @@ from typing import Any
 from textual.app import App
 
 from workbench.core.text import printable
-from workbench.display.figures import plural
+from workbench.view.figures import plural
 
 
 def copy(app: App[Any], text: str, what: str) -> None:

@@ -23,9 +23,6 @@ from workbench.core.steps import (
     Step,
     ToolStep,
 )
-from workbench.display.agents import decision_lines, figures
-from workbench.display.figures import dollars, duration, plural
-from workbench.display.steps import is_answer_of
 from workbench.tui import wording
 from workbench.tui.dialogs.viewer import Page
 from workbench.tui.documents import (
@@ -43,6 +40,9 @@ from workbench.tui.panes.pane import hint
 from workbench.tui.passages import explanation_page
 from workbench.tui.transcript.agents import styled
 from workbench.tui.widgets.item_list import Item
+from workbench.view.agents import decision_lines, figures
+from workbench.view.figures import dollars, duration, plural
+from workbench.view.steps import is_answer_of
 
 
 def pages(step: Step) -> list[Page]:

@@ -14,9 +14,9 @@ from workbench.core.jsondata import Json
 from workbench.core.messages import AiMessage, Message, ToolMessage, UserMessage
 from workbench.core.text import one_line, printable
 from workbench.core.tokens import estimate_message_tokens
-from workbench.display.figures import count
 from workbench.tui.drawing import MUTED, clipped, spread
 from workbench.tui.widgets.item_list import Item
+from workbench.view.figures import count
 
 SPACE = Item(Text())
 _PIECE_CHARACTERS = 4_000

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from rich.table import Table
 from rich.text import Text
 
-from workbench.project.commands import COMMANDS
+from workbench.project.slash_commands import COMMANDS
 from workbench.tui.dialogs.viewer import Page
 from workbench.tui.documents import SPACE, heading
 from workbench.tui.slash import SCREEN_COMMANDS

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from workbench.core.sources import Source
 from workbench.core.steps import RetrievalStep
-from workbench.display.retrieval import explain, in_context
+from workbench.reports.retrieval import explain, in_context
 from workbench.tui.dialogs.viewer import FOCUS, Page
 from workbench.tui.panes.sources import answer_to
 from workbench.tui.widgets.item_list import Item

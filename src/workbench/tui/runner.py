@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from textual.screen import Screen
 
 from workbench.core.events import Event
+from workbench.core.human_input import answered_by
 from workbench.core.jsondata import JsonObject
-from workbench.core.people import answered_by
 from workbench.core.running import BackgroundTask
 from workbench.tui.feed import Feed
 
@@ -88,9 +88,9 @@ class Runner:
         return await self._ask(lambda: ApprovalDialog(tool, arguments))
 
     async def ask_human(self, asker: str, question: str) -> str:
-        from workbench.tui.dialogs.question import Question
+        from workbench.tui.dialogs.question import QuestionDialog
 
-        return await self._ask(lambda: Question(f"{asker} asks", question, verb="answer"))
+        return await self._ask(lambda: QuestionDialog(f"{asker} asks", question, verb="answer"))
 
     async def _ask(self, make_dialog: Callable[[], Dialog[T]]) -> T:
         """Show a dialog from any loop. Closing it unanswered stops the invocation."""

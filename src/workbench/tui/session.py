@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setup:
+class ChatSnapshot:
     """What the next turn will run with."""
 
     conversation: str = ""
@@ -47,7 +47,7 @@ class Session:
     """Opens the conversation on first use. Calls take turns, since it is not made for threads."""
 
     def __init__(self, open_conversation: Callable[[], Conversation]) -> None:
-        self.setup = Setup()
+        self.setup = ChatSnapshot()
         self._open = open_conversation
         self.opened: Conversation | None = None
         self.named_models: set[str | None] = set()
@@ -96,14 +96,14 @@ class Session:
             self.named_models.add(conversation.overrides.model)
 
 
-def _read_setup(conversation: Conversation, before: Setup) -> Setup:
+def _read_setup(conversation: Conversation, before: ChatSnapshot) -> ChatSnapshot:
     project, overrides = conversation.project, conversation.overrides
     try:
         assistant = conversation.assistant
         tools = assistant.tools()
     except WorkbenchError as error:  # such as an assistant that was just deleted from the config
         return replace(before, problems=(*project.problems(), str(error)))
-    return Setup(
+    return ChatSnapshot(
         conversation=conversation.id,
         assistant=assistant.name,
         description=assistant.config.description or "",

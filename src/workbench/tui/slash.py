@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from workbench.project.commands import COMMANDS
+from workbench.project.slash_commands import COMMANDS
 
 SCREEN_COMMANDS = {
     "request": ("request", "Show the exact request"),

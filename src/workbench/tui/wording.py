@@ -19,10 +19,10 @@ from workbench.core.steps import (
     ToolStep,
 )
 from workbench.core.text import one_line
-from workbench.display.figures import count
-from workbench.display.steps import StepView, step_view
 from workbench.tui.drawing import MUTED, clipped
 from workbench.tui.turns import Turn
+from workbench.view.figures import count
+from workbench.view.steps import StepView, step_view
 
 
 def view(turn: Turn, step: Step) -> StepView:

@@ -14,7 +14,7 @@ from tests.support.exchanges import TOOLS, results_for
 from tests.support.server import DONE, Whole
 from workbench.core.chat import ChatRequest
 from workbench.models.wire import quirks
-from workbench.models.wire.answer import Answer
+from workbench.models.wire.answer import AnswerBuffer
 from workbench.models.wire.apis import APIS
 from workbench.models.wire.body import encode_body
 from workbench.models.wire.dialect import Dialect
@@ -90,7 +90,7 @@ class Heard(list):
 def read(api, pieces):
     """Return the response, or the error that a user would see."""
     reader, heard = EventReader(), Heard()
-    reply = APIS[api].reply(REQUEST, Answer(heard), "here")
+    reply = APIS[api].reply(REQUEST, AnswerBuffer(heard), "here")
     try:
         for piece in pieces:
             reply.read(reader.feed(piece))

@@ -10,7 +10,7 @@ from mcp import types
 from tests.support.mcp import COMMAND, KEY, http_server, is_running, until
 from workbench import McpServer
 from workbench.core.errors import ConfigError, ToolError
-from workbench.tools.mcp.shapes import result_text, tool_specs
+from workbench.tools.mcp.conversion import result_text, tool_specs
 
 posix = pytest.mark.skipif(os.name != "posix", reason="POSIX signals")
 HEADERS = {"Authorization": f"Bearer {KEY}"}
@@ -151,7 +151,7 @@ async def test_a_busy_server_and_its_child_do_not_outlive_a_killed_workbench(tmp
             {"command": "no-such-server --flag"},
             "cannot start: there is no program 'no-such-server'",
         ),
-        ({"command": "sh", "cwd": "/no/such/folder"}, "its cwd, /no/such/folder, is no folder"),
+        ({"command": "sh", "cwd": "/no/such/folder"}, "its cwd, /no/such/folder, is not a folder"),
         ({"command": "sh -c 'echo no licence >&2; exit 3'"}, "status 3. It last wrote: no licence"),
         (
             {"command": "sh -c 'echo hello; cat >/dev/null'", "startup_timeout": 0.3},
@@ -196,7 +196,7 @@ async def test_a_misspelt_name_is_a_problem_and_the_rest_works(remote):
         ({"command": "x", "headers": {"A": "b"}}, "headers go with a url"),
         ({"command": "x", "trust": "search"}, "list of names"),
         ({"command": "x", "prefix": "a.b"}, "prefix takes"),
-        ({"url": "localhost/mcp"}, "url is no address"),
+        ({"url": "localhost/mcp"}, "url is not an address"),
     ],
 )
 def test_wrong_options_are_refused(options, words):

@@ -16,7 +16,7 @@ from workbench.core.errors import OutputError
 from workbench.core.jsondata import Json
 from workbench.core.parsing import finding, schemas
 from workbench.core.parsing.kinds import alternatives, item_type, unwrapped
-from workbench.core.parsing.mending import Menders, bare_word
+from workbench.core.parsing.normalization import Normalizers, bare_word
 
 
 class ValueReader:
@@ -24,7 +24,7 @@ class ValueReader:
 
     def __init__(self, annotation: Any, local: LocalTypes) -> None:
         self._adapter = type_adapter(annotation, local)
-        self._mend = Menders(local).of(annotation)
+        self._mend = Normalizers(local).of(annotation)
         schema = schemas.answer_schema(self._adapter, local)
         self._key = {"object": None, "array": "values"}.get(str(schema.get("type")), "value")
         members = alternatives(annotation)
@@ -82,7 +82,7 @@ class ValueReader:
         if is_list:
             yield finding.listed_items(plain)
         for part in reversed(list(finding.bracketed(text))):
-            # A citation such as [1] is no JSON answer, unless a list of numbers is asked for.
+            # A citation such as [1] is not a JSON answer, unless a list of numbers is asked for.
             is_flat = part[0] == "[" and not any(sign in part[1:] for sign in '"[{')
             if part[0] == "{" or (self._takes_array and not is_flat):
                 yield from self._unpacked(finding.decode(part))

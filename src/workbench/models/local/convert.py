@@ -178,7 +178,7 @@ class Converter:
         try:
             return dict(json.loads(read_text(path, limit=100 * MEGABYTE)))
         except (ValueError, TypeError):
-            raise self._refusal(f"its {path.name} is no JSON object") from None
+            raise self._refusal(f"its {path.name} is not a JSON object") from None
 
     def _refusal(self, reason: str) -> ModelError:
         return cannot_convert(self._repo, reason)

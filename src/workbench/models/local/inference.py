@@ -52,7 +52,7 @@ async def next_token(
 
 async def prepare(runtime: Runtime, messages: Sequence[Message], begun: str = "") -> None:
     """Have the model read a fixed opening, which later prompts begin with, only once."""
-    await runtime.openings.recall(await _prompt(runtime, messages, begun))
+    await runtime.prompt_cache.recall(await _prompt(runtime, messages, begun))
 
 
 async def _prompt(runtime: Runtime, messages: Sequence[Message], begun: str) -> str:

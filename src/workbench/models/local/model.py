@@ -13,9 +13,9 @@ from workbench.core.running import in_thread
 from workbench.models.decisions import DecisionModel, DecisionRequest, DecisionResponse
 from workbench.models.decisions.logprobs import LogprobDecisions
 from workbench.models.local import weights
-from workbench.models.local.coaching import Coach
 from workbench.models.local.deciding import CalibratedDecisions
 from workbench.models.local.runtime import Runtime, runtime_for
+from workbench.models.local.tool_emulation import ToolEmulator
 from workbench.models.prices import PriceList
 from workbench.models.protocols import ChatModel, ChatSink
 from workbench.models.wire import quirks
@@ -36,7 +36,7 @@ def embedded_model(
 
 
 class EmbeddedModel:
-    """Runs a GGUF file with its own chat template. One that has no place for tools is coached."""
+    """Runs a GGUF file with its own chat template. Tools are emulated where that has none."""
 
     def __init__(self, name: str, settings: ChatSettings, context_window: int | None) -> None:
         self.name = name
@@ -97,7 +97,7 @@ class EmbeddedModel:
                 known_quirks=frozenset({quirks.NO_STRICT}),
                 quirks_file=None,
             )
-            self._loaded = runtime, server if runtime.takes_tools else Coach(runtime, server)
+            self._loaded = runtime, server if runtime.takes_tools else ToolEmulator(runtime, server)
         return self._loaded
 
     def _unload(self) -> None:

@@ -15,7 +15,7 @@ from workbench.core.errors import ModelError
 from workbench.core.jsondata import JsonObject
 from workbench.core.running import run_sync
 from workbench.models import hub
-from workbench.models.local.openings import Openings
+from workbench.models.local.prompt_cache import PromptCache
 from workbench.models.wire.attempts import load_http
 from workbench.models.wire.endpoint import Address, Endpoint
 from workbench.models.wire.keys import ApiKey
@@ -45,10 +45,10 @@ class Runtime:
         params.ui = params.endpoint_slots = params.warmup = params.fit_params = False
         params.verbosity, params.cache_ram_mib = _SILENT, _PROMPT_CACHE_MIB
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
-        openings = hub.cache_folder().with_name("openings")
+        cache = hub.cache_folder().with_name("openings")
         with suppress(OSError):  # a cache that cannot be written only costs time
-            openings.mkdir(parents=True, exist_ok=True)
-            params.slot_save_path = f"{openings}{os.sep}"
+            cache.mkdir(parents=True, exist_ok=True)
+            params.slot_save_path = f"{cache}{os.sep}"
         try:
             self._server = xllamacpp.Server(params)
         except RuntimeError:
@@ -71,7 +71,7 @@ class Runtime:
         )
         file = path.stat()
         reader = f"{xllamacpp.__version__} {path} {file.st_size} {file.st_mtime_ns}"
-        self.openings = Openings(self.ask, openings, reader)
+        self.prompt_cache = PromptCache(self.ask, cache, reader)
         load_http()
         facts = run_sync(self.ask("props"))
         self.window: int = facts["default_generation_settings"]["n_ctx"]

@@ -75,7 +75,7 @@ def _repository(name: str) -> tuple[str, str]:
 def _checked(path: Path) -> Path:
     with explained("read the model", path), path.open("rb") as file:
         if file.read(4) != b"GGUF":
-            raise FileError(f"{path} is no GGUF file. Download it again, and not as a web page.")
+            raise FileError(f"{path} is not a GGUF file. Download it again, and not as a web page.")
     return path
 
 

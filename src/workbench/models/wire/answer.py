@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from workbench.core.chat import TokenLogprobs
-from workbench.core.jsondata import Json
-from workbench.models.protocols import ChatSink
-from workbench.models.wire.shapes import (
+from workbench.core.json_fields import (
     as_list,
     as_number,
     as_object,
@@ -15,6 +13,8 @@ from workbench.models.wire.shapes import (
     as_text,
     whole_characters,
 )
+from workbench.core.jsondata import Json
+from workbench.models.protocols import ChatSink
 from workbench.models.wire.stop_sequences import StopSequences
 from workbench.models.wire.thinking import ThinkTags, split_unopened
 
@@ -39,7 +39,7 @@ class _Channel:
             self._deliver(text)
 
 
-class Answer:
+class AnswerBuffer:
     """What the model has said so far."""
 
     def __init__(self, sink: ChatSink, stop_sequences: Iterable[str] = ()) -> None:

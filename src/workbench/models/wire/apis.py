@@ -9,8 +9,8 @@ from workbench.core.chat import ChatRequest, ChatResponse, ToolSpec
 from workbench.core.jsondata import JsonObject
 from workbench.core.messages import Message
 from workbench.models.wire import completions_request, responses_request
-from workbench.models.wire.answer import Answer
-from workbench.models.wire.attempts import Reply
+from workbench.models.wire.answer import AnswerBuffer
+from workbench.models.wire.attempts import ReplyReader
 from workbench.models.wire.completions_reply import CompletionsReply
 from workbench.models.wire.dialect import Dialect
 from workbench.models.wire.responses_reply import ResponsesReply
@@ -25,7 +25,7 @@ class Api:
     parameters: Callable[[ChatRequest, Dialect, bool], JsonObject]
     tool: Callable[[ToolSpec], JsonObject]
     items: Callable[[Message, Dialect, bool], list[JsonObject]]
-    reply: Callable[[ChatRequest, Answer, str], Reply[ChatResponse]]
+    reply: Callable[[ChatRequest, AnswerBuffer, str], ReplyReader[ChatResponse]]
 
 
 APIS = {

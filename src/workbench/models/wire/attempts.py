@@ -42,7 +42,7 @@ _ADVICE = {
 _is_loaded = False
 
 
-class Reply(Protocol[T_co]):
+class ReplyReader(Protocol[T_co]):
     """Makes a result of the events of one reply."""
 
     patience: float | None
@@ -63,7 +63,7 @@ def load_http() -> None:
 
 
 async def attempt(
-    endpoint: Endpoint, path: str, body: bytes | None, reply: Reply[T], recorded: HttpInput
+    endpoint: Endpoint, path: str, body: bytes | None, reply: ReplyReader[T], recorded: HttpInput
 ) -> T:
     """Send one request. `recorded` is what `wire_body` needs to rebuild `body`."""
     await endpoint.key.read()  # without its key, nothing is attempted
@@ -88,7 +88,7 @@ async def attempt(
 
 
 async def _read(
-    pieces: AsyncIterator[bytes], reader: EventReader, reply: Reply[object], timeout: float
+    pieces: AsyncIterator[bytes], reader: EventReader, reply: ReplyReader[object], timeout: float
 ) -> None:
     """Read to the very end, which keeps the connection usable, unless the server never ends."""
     last_event = time.monotonic()
@@ -116,7 +116,7 @@ async def persist(
     adapt: Callable[[AttemptError], bool] = lambda error: False,
     may_repeat: Callable[[], bool] = lambda: True,
 ) -> T:
-    """Call `send` until it succeeds. `adapt` may mend a refused request, and says if it did."""
+    """Call `send` until it succeeds. `adapt` may fix a refused request, and says if it did."""
     first: AttemptError | None = None
     retries, renewed_key = 0, False
     while True:

@@ -17,7 +17,7 @@ from workbench.models import enforcement
 from workbench.models.prices import PriceList
 from workbench.models.protocols import ChatSink
 from workbench.models.wire import quirks
-from workbench.models.wire.answer import Answer
+from workbench.models.wire.answer import AnswerBuffer
 from workbench.models.wire.apis import APIS
 from workbench.models.wire.attempts import attempt, persist
 from workbench.models.wire.body import encode_body
@@ -112,7 +112,7 @@ class _Exchange:
         self._model = model
         self._request = request
         self._sink = sink
-        self._answer: Answer | None = None
+        self._answer: AnswerBuffer | None = None
         self._parameters: JsonObject = {}
         self._tried = {known}
 
@@ -120,7 +120,7 @@ class _Exchange:
         model, request, api = self._model, self._to_send(self.quirks), APIS[self._model.api]
         dialect = Dialect(model.api, model.origin, self.quirks)
         self._parameters = model.parameters(request, dialect)
-        self._answer = Answer(self._sink, request.settings.stop_sequences or ())
+        self._answer = AnswerBuffer(self._sink, request.settings.stop_sequences or ())
         outer = gate.current_step()
         asked = outer.input if outer else None
         is_outer = isinstance(asked, ChatInput | InferenceInput) and asked.request is request

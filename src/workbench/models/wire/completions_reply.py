@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 
 from workbench.core.chat import ChatRequest, ChatResponse, TokenLogprobs
+from workbench.core.json_fields import as_object, as_objects, as_text, storable
 from workbench.core.jsondata import Json, JsonObject, without_blanks
 from workbench.core.messages import AiMessage
-from workbench.models.wire.answer import Answer, read_logprobs
+from workbench.models.wire.answer import AnswerBuffer, read_logprobs
 from workbench.models.wire.failures import cut_short, is_bare_error, reported, unexpected
-from workbench.models.wire.shapes import as_object, as_objects, as_text, storable
 from workbench.models.wire.stream import DONE, SECONDS_TO_CLOSE
 from workbench.models.wire.tool_calls import ToolCalls
 from workbench.models.wire.usage import UsageTally
@@ -38,7 +38,7 @@ _FAILED_REASONS = ("error", "abort", "network_error", "insufficient_system_resou
 class CompletionsReply:
     """Folds chunks into a response."""
 
-    def __init__(self, request: ChatRequest, answer: Answer, origin: str) -> None:
+    def __init__(self, request: ChatRequest, answer: AnswerBuffer, origin: str) -> None:
         self.patience: float | None = None
         self._answer = answer
         self._origin = origin

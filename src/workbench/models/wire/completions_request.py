@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from workbench.core.chat import ChatRequest, ToolSpec
+from workbench.core.json_fields import as_object, as_text
 from workbench.core.jsondata import JsonObject, without_blanks
 from workbench.core.messages import (
     AiMessage,
@@ -24,7 +25,6 @@ from workbench.models.wire.dialect import (
     valid_arguments,
     valid_name,
 )
-from workbench.models.wire.shapes import as_object, as_text
 
 _AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
 # Gemini's word for a call that another model made, and that therefore has no signature.

@@ -121,7 +121,7 @@ def _trusting(places: tuple[tuple[str, str], ...]) -> ssl.SSLContext:
             else:
                 context.load_verify_locations(cafile=place)
         except OSError as error:
-            message = f"{variable} names {place}, which is no readable file of PEM certificates."
+            message = f"{variable} names {place}, which is not a readable file of PEM certificates."
             raise ConfigError(message) from error
     return context
 

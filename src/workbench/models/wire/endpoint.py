@@ -33,7 +33,7 @@ class Address:
         if not usable or re.search(r"[\s\x00-\x1f]", base_url.strip()):
             shown = one_line(re.sub(r"[^/]*@|\?.*", "", base_url))
             raise ConfigError(
-                f"The base_url {shown!r} is no address. Write it as in http://127.0.0.1:8080/v1."
+                f"The base_url {shown!r} is not an address. Write it as in http://127.0.0.1:8080/v1."
             )
         self.host = parts.hostname or ""
         self.is_secure = parts.scheme == "https"

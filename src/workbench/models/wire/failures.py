@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from workbench.core.errors import ModelError
+from workbench.core.json_fields import as_count, as_object, as_text, whole_characters
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.secrets import redact_error
 from workbench.core.text import one_line
-from workbench.models.wire.shapes import as_count, as_object, as_text, whole_characters
 
 _DETAIL_WIDTH = 600
 _MESSAGE_KEYS = ("error", "errors", "message", "msg", "detail", "error_description", "title")

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from workbench.core.chat import ChatRequest
+from workbench.core.json_fields import as_object
 from workbench.core.jsondata import JsonObject
 from workbench.core.messages import AiMessage, SystemMessage
 from workbench.models.wire.failures import AttemptError
-from workbench.models.wire.shapes import as_object
 
 Quirks: TypeAlias = frozenset[str]
 

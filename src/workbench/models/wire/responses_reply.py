@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from workbench.core.chat import ChatRequest, ChatResponse, TokenLogprobs
+from workbench.core.json_fields import as_count, as_object, as_objects, as_text, storable
 from workbench.core.jsondata import Json, JsonObject, without_blanks
 from workbench.core.messages import AiMessage
-from workbench.models.wire.answer import Answer, read_logprobs
+from workbench.models.wire.answer import AnswerBuffer, read_logprobs
 from workbench.models.wire.failures import cut_short, is_bare_error, reported, unexpected
-from workbench.models.wire.shapes import as_count, as_object, as_objects, as_text, storable
 from workbench.models.wire.stream import DONE, SECONDS_TO_CLOSE
 from workbench.models.wire.tool_calls import ToolCalls
 from workbench.models.wire.usage import UsageTally
@@ -27,7 +27,7 @@ _FINISH_REASONS = {"max_output_tokens": "length", "max_tokens": "length", "": "l
 class ResponsesReply:
     """Folds events into a response. Deltas are passed on, and the finished items fill the gaps."""
 
-    def __init__(self, request: ChatRequest, answer: Answer, origin: str) -> None:
+    def __init__(self, request: ChatRequest, answer: AnswerBuffer, origin: str) -> None:
         self.patience: float | None = None
         self._answer = answer
         self._origin = origin

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from workbench.core.chat import ChatRequest, ToolSpec
+from workbench.core.json_fields import as_count, as_objects
 from workbench.core.jsondata import JsonObject, without_blanks
 from workbench.core.messages import (
     AiMessage,
@@ -25,7 +26,6 @@ from workbench.models.wire.dialect import (
     valid_name,
 )
 from workbench.models.wire.responses_reply import BETWEEN_PARTS
-from workbench.models.wire.shapes import as_count, as_objects
 
 
 def parameters(request: ChatRequest, dialect: Dialect, stream: bool) -> JsonObject:

@@ -7,10 +7,10 @@ import re
 
 from jiter import from_json
 
+from workbench.core.json_fields import as_objects
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.text import one_line
 from workbench.models.wire.failures import AttemptError
-from workbench.models.wire.shapes import as_objects
 from workbench.storage.files import MEGABYTE
 
 DONE: JsonObject = {"done": True}

@@ -11,6 +11,7 @@ from contextlib import suppress
 from workbench.core import gate
 from workbench.core.chat import Usage, total_usage
 from workbench.core.errors import ArgumentError, ModelError
+from workbench.core.json_fields import as_count, as_number, as_object, as_objects
 from workbench.core.jsondata import Json, JsonObject, to_json
 from workbench.core.notes import AdaptedNote
 from workbench.core.payloads import HttpInput, TextsSlice
@@ -21,7 +22,6 @@ from workbench.models.wire.attempts import JsonReply, attempt, persist
 from workbench.models.wire.body import encode_json
 from workbench.models.wire.endpoint import Endpoint
 from workbench.models.wire.failures import AttemptError
-from workbench.models.wire.shapes import as_count, as_number, as_object, as_objects
 from workbench.models.wire.usage import UsageTally
 
 _BATCH_TEXTS = 128

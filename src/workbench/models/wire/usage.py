@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from workbench.core.chat import Usage
+from workbench.core.json_fields import as_count, as_number, as_object
 from workbench.core.jsondata import Json, JsonObject
-from workbench.models.wire.shapes import as_count, as_number, as_object
 
 _NAMES = {
     "prompt_tokens": "input",

@@ -22,9 +22,9 @@ from workbench.prompts.handlebars.rewriting import (
     READ,
     ROUNDS,
     TEXT,
-    Program,
     Reads,
     Rewriter,
+    RewrittenTemplate,
     Site,
 )
 from workbench.prompts.handlebars.views import Fields, original, viewed
@@ -56,7 +56,7 @@ class HandlebarsTemplate:
 
     def __init__(self, source: TemplateSource) -> None:
         self._origin = source.origin
-        self._program = program = Program()
+        self._program = program = RewrittenTemplate()
         main = Rewriter(source, program)
         self._text = main.text
         self._partials: dict[str, str] = {}
@@ -136,7 +136,7 @@ class _Bridge:
 class _Run:
     """One rendering. Whatever is printed reaches the library only as a stand-in."""
 
-    def __init__(self, program: Program, rendering: Rendering) -> None:
+    def __init__(self, program: RewrittenTemplate, rendering: Rendering) -> None:
         self.bridge = _Bridge()
         self._program = program
         self._rendering = rendering
@@ -199,7 +199,7 @@ class _Run:
         return viewed(None)
 
     def _is_call(self, site: Site) -> bool:
-        """`{{a-b}}` that is no variable calls a function, but `{{#if a-b}}` may be just false."""
+        """`{{a-b}}` that is not a variable calls a function, but `{{#if a-b}}` may be false."""
         return not site.optional or bool(matching_names(site.name, self._rendering.functions))
 
     def _call(self, given: list[Any], options: HelperOptions) -> object:

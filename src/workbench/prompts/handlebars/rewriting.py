@@ -59,7 +59,7 @@ class Reads:
 
 
 @dataclass
-class Program:
+class RewrittenTemplate:
     """What the rewriting of a template and its partials found."""
 
     sites: list[Site] = field(default_factory=list)
@@ -91,7 +91,9 @@ class _Block:
 class Rewriter:
     """Rewrites one source, and adds what it finds to `program`."""
 
-    def __init__(self, source: TemplateSource, program: Program, *, repeats: bool = False) -> None:
+    def __init__(
+        self, source: TemplateSource, program: RewrittenTemplate, *, repeats: bool = False
+    ) -> None:
         self._repeats = repeats
         self.reads = Reads()
         self._source = source

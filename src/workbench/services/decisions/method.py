@@ -19,8 +19,8 @@ from workbench.models.decisions import DecisionModel, DecisionRequest, call_deci
 from workbench.models.protocols import ChatModel
 from workbench.services.decisions.answers import DEFAULT_THRESHOLD
 from workbench.services.decisions.returns import ReturnType
+from workbench.services.decorators import decorations_of, own_marks
 from workbench.services.guarding import refuse_guards
-from workbench.services.marks import marks_of, own_marks
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MARK = "__workbench_decision__"
@@ -82,7 +82,7 @@ class DecisionMethod:
             interface,
             "a decision is one call to a decision model. Check its input before you ask.",
         )
-        marks = [own_marks(function), marks_of(interface or object)]
+        marks = [own_marks(function), decorations_of(interface or object)]
         if any(one.system is not None or one.user is not None for one in marks):
             raise DeclarationError(f"{where} is a decision, which sends no template. Use @decide.")
         declared: _Declared = getattr(function, _MARK)

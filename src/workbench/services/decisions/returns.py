@@ -126,7 +126,7 @@ def _part(annotation: Any, name: str, text: str, where: str) -> _Part:
     else:
         shown = getattr(annotation, "__name__", "") if get_origin(annotation) is None else ""
         raise DeclarationError(
-            f"{where} has the type {shown or annotation}, which is no decision. Use {_KINDS}; "
+            f"{where} has the type {shown or annotation}, which is not a decision. Use {_KINDS}; "
             "a method may also return a dataclass of those, or DecisionResult[...]."
         )
     distinct = {label.strip().casefold() for label, _ in labelled} - {""}

@@ -268,7 +268,7 @@ class KernelCall:
         # Told of the limit, a model could try again at every level, which would never end.
         if isinstance(error, TemplateError) and error.code == "too_deep":
             raise error
-        # Nor can it mend a prompt's settings. It would answer in that prompt's place.
+        # Nor can it fix a prompt's settings. It would answer in that prompt's place.
         if (
             isinstance(error, ConfigError | DeclarationError | TemplateError)
             and error.code in _UNMENDABLE

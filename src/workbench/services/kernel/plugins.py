@@ -150,7 +150,7 @@ def read_plugin(source: object) -> tuple[str | None, list[Function]]:
     if isinstance(source, str | os.PathLike):
         folder = Path(source)
         if not (paths := find_prompts(folder)):
-            raise FileError(f"{folder} is no folder with prompts in it.")
+            raise FileError(f"{folder} is not a folder with prompts in it.")
         return identifier(folder.resolve().name), [load_prompt(path) for path in paths.values()]
     if isinstance(source, list | tuple):
         return None, [function for item in source for function in read_plugin(item)[1]]

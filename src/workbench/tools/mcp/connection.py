@@ -13,7 +13,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from workbench.core.errors import ToolError
 from workbench.core.secrets import redact_error
-from workbench.tools.mcp.places import Program, Remote
+from workbench.tools.mcp.endpoints import Program, Remote
 from workbench.tools.mcp.transports import Http, Stdio
 
 T = TypeVar("T")

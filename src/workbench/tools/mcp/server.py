@@ -18,8 +18,8 @@ from workbench.core.context import InvocationContext
 from workbench.core.errors import ConfigError, ToolError, UsageError, suggest
 from workbench.core.running import background_loop, in_thread, refuse_to_block_background_loop
 from workbench.core.text import one_line
-from workbench.tools.mcp.places import Program, Remote
-from workbench.tools.mcp.shapes import result_text, tool_specs
+from workbench.tools.mcp.conversion import result_text, tool_specs
+from workbench.tools.mcp.endpoints import Program, Remote
 from workbench.tools.running import OUTCOME_UNKNOWN, call_key
 from workbench.tools.tool import Tool, ToolRequest
 

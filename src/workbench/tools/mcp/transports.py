@@ -20,8 +20,8 @@ from workbench.core.errors import ToolError
 from workbench.core.running import in_thread
 from workbench.core.secrets import redact_error
 from workbench.core.text import one_line
-from workbench.tools.mcp import tether
-from workbench.tools.mcp.places import Program, Remote
+from workbench.tools.mcp import watchdog
+from workbench.tools.mcp.endpoints import Program, Remote
 
 _LONGEST_LINE = 65_536
 _LAST_WORDS_SECONDS = 1
@@ -79,7 +79,7 @@ class Stdio:
         name, *arguments = self._program.command
         folder = self._program.cwd
         if not folder.is_dir():
-            raise ToolError(f"its cwd, {folder}, is no folder.")
+            raise ToolError(f"its cwd, {folder}, is not a folder.")
         name = os.path.expanduser(name)
         path = str(folder / name) if os.path.dirname(name) else name
         found = shutil.which(path, path=self._program.env.get("PATH"))
@@ -87,14 +87,14 @@ class Stdio:
             raise ToolError(f"there is no program {name!r}. Install it, or give its full path.")
         if os.name != "posix":  # there the SDK's job object ends it with us
             return [found, *arguments]
-        return [sys.executable, "-I", "-S", tether.__file__, str(os.getpid()), found, *arguments]
+        return [sys.executable, "-I", "-S", watchdog.__file__, str(os.getpid()), found, *arguments]
 
     def _read(self, pipe: int) -> None:
         with open(pipe, encoding="utf-8", errors="replace") as errors:
             while line := errors.readline(_LONGEST_LINE):
-                if line.startswith(tether.STATUS_MARK):
+                if line.startswith(watchdog.STATUS_MARK):
                     with suppress(ValueError):
-                        self._status = int(line.removeprefix(tether.STATUS_MARK))
+                        self._status = int(line.removeprefix(watchdog.STATUS_MARK))
                 elif line.strip():
                     self._lines.append(one_line(redact_error(line), 160))
 

@@ -11,7 +11,7 @@ from textual.widgets import Input
 from workbench.core.jsondata import JsonObject
 from workbench.project.consent import Consent
 from workbench.tui.dialogs.dialog import Dialog
-from workbench.tui.dialogs.viewer import Document
+from workbench.tui.dialogs.viewer import PageView
 from workbench.tui.documents import heading, json_text, text_items
 from workbench.tui.drawing import draw
 from workbench.tui.panes.pane import hint
@@ -41,7 +41,7 @@ class ApprovalDialog(Dialog[Consent]):
                 *text_items(value if isinstance(value, str) else json_text(value)),
             ]
         with self.frame(f"Run the tool {self._tool}?", keys):
-            document = Document(items or [hint("It takes no arguments.")])
+            document = PageView(items or [hint("It takes no arguments.")])
             lines = sum(len(draw(item.renderable, _NARROWEST)) for item in document.items[:40])
             document.styles.height = min(lines, max(self.app.size.height - 10, 3))
             yield document
@@ -62,4 +62,4 @@ class ApprovalDialog(Dialog[Consent]):
                 self.close(Consent(False, reason=answer))
 
     def action_scroll(self, lines: int) -> None:
-        self.query_one(Document).scroll_lines(lines)
+        self.query_one(PageView).scroll_lines(lines)

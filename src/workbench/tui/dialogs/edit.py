@@ -22,11 +22,11 @@ from workbench.core.jsondata import JsonObject
 from workbench.core.messages import SystemMessage
 from workbench.core.steps import CallStep, ChatStep, Step, ToolStep
 from workbench.core.text import one_line, printable
-from workbench.display.steps import step_view
-from workbench.project.rerun_edit import Edit
+from workbench.rerun.edit import Edit
 from workbench.tui import wording
 from workbench.tui.dialogs.dialog import Dialog
 from workbench.tui.turns import Turn
+from workbench.view.steps import step_view
 
 _NUMBERS = {"temperature": float, "top_p": float, "max_tokens": int, "seed": int}
 _TOGGLES = {"tools": "tools", "memory": "memory", "retrieval": "rag"}

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from workbench.core.messages import Message
 from workbench.core.tokens import estimate_message_tokens
-from workbench.display.figures import count, plural
 from workbench.tui.dialogs.viewer import Page, Viewer
 from workbench.tui.documents import SPACE, json_text, message_items
 from workbench.tui.panes.pane import hint
 from workbench.tui.widgets.item_list import Item
+from workbench.view.figures import count, plural
 
 
 def memory_viewer(messages: Sequence[Message], is_on: bool) -> Viewer:

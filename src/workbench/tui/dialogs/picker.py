@@ -20,14 +20,14 @@ from workbench.tui.widgets.lazy_list import Cursor, LazyList
 
 
 @dataclass(frozen=True)
-class Choice:
+class PickerOption:
     value: str
     label: str = ""
     aside: str = ""
     current: bool = False
 
 
-Search = Callable[[], Awaitable[Iterable[Choice]]]
+Search = Callable[[], Awaitable[Iterable[PickerOption]]]
 
 
 class Choices(ItemList, can_focus=False):
@@ -58,7 +58,7 @@ class Picker(Dialog[str]):
     def __init__(
         self,
         title: str,
-        choices: Iterable[Choice],
+        choices: Iterable[PickerOption],
         *,
         placeholder: str = "Type to narrow the list",
         more: Sequence[Search] = (),
@@ -119,14 +119,14 @@ class Picker(Dialog[str]):
             )
         ]
         if self._other and typed and all(choice.value != typed for choice in shown):
-            shown.append(Choice(typed, aside="as typed"))
+            shown.append(PickerOption(typed, aside="as typed"))
         choices = self.query_one(Choices)
         choices.show([*map(_item, shown), *self._footnotes.values()] or [hint("Nothing matches.")])
         if shown and choices.cursor is None:
             choices.select(Cursor(0, Target(key=shown[0].value)))
 
 
-def _item(choice: Choice) -> Item:
+def _item(choice: PickerOption) -> Item:
     label = one_line(choice.label or choice.value, 200)
     line = clipped(("● " if choice.current else "  ", "green"), label)
     return Item(

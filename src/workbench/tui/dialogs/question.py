@@ -11,7 +11,7 @@ from workbench.core.text import printable
 from workbench.tui.dialogs.dialog import Dialog
 
 
-class Question(Dialog[str]):
+class QuestionDialog(Dialog[str]):
     AUTO_FOCUS = "Input"
 
     def __init__(self, title: str, question: str, value: str = "", verb: str = "ok") -> None:

@@ -30,7 +30,7 @@ class Page:
     text: Callable[[], str] | None = None
 
 
-class Document(ItemList):
+class PageView(ItemList):
     """Items that the arrow keys scroll."""
 
     def action_move(self, direction: int) -> None:
@@ -67,7 +67,7 @@ class Viewer(Dialog[str]):
         with self.frame(self._title, keys | self._actions | {"esc": "close"}):
             if len(self._pages) > 1:
                 yield Static(classes="tabs")
-            yield Document()
+            yield PageView()
 
     def on_mount(self) -> None:
         self.action_open(self.page)
@@ -82,7 +82,7 @@ class Viewer(Dialog[str]):
 
     def action_open(self, number: int) -> None:
         self.page = number
-        document = self.query_one(Document)
+        document = self.query_one(PageView)
         document.rewind()
         document.show(self._pages[number].items())
         if at := document.find(FOCUS):

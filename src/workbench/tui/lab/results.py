@@ -11,19 +11,19 @@ from textual.content import Content
 
 from workbench.core.invocation import Invocation
 from workbench.core.text import one_line
-from workbench.display.diff import render_side
-from workbench.display.figures import duration, plural, spent_dollars, spent_tokens
-from workbench.display.steps import call_text
 from workbench.project.lab import Preview
+from workbench.reports.diff import render_side
 from workbench.traces.changes import Change, Mark
-from workbench.tui.dialogs.viewer import Document
+from workbench.tui.dialogs.viewer import PageView
 from workbench.tui.documents import SPACE, message_items
 from workbench.tui.drawing import MUTED, clipped, foreign
 from workbench.tui.panes.pane import hint
 from workbench.tui.widgets.item_list import Item
+from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
+from workbench.view.steps import call_text
 
 
-class Messages(Document):
+class Messages(PageView):
     """While the prompt is broken, it keeps the last messages under the fault."""
 
     def __init__(self) -> None:
@@ -54,7 +54,7 @@ class Runs(Horizontal):
     """The previous run and the latest, side by side."""
 
     def compose(self) -> ComposeResult:
-        self.previous, self.latest = Document(classes="box"), Document(classes="box")
+        self.previous, self.latest = PageView(classes="box"), PageView(classes="box")
         yield self.previous
         yield self.latest
 

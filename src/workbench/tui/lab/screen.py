@@ -29,7 +29,7 @@ from workbench.project.lab import Draft
 from workbench.project.project import Project
 from workbench.prompts.files import find_prompts
 from workbench.tui import details
-from workbench.tui.dialogs.picker import Choice, Picker
+from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.dialogs.viewer import Viewer
 from workbench.tui.lab.external import edit_outside
 from workbench.tui.lab.fields import Settings, SourceArea, ValueArea, Variables
@@ -38,21 +38,21 @@ from workbench.tui.lab.results import Messages, Runs
 from workbench.tui.screens.working import WorkingScreen
 from workbench.tui.session import Session
 from workbench.tui.widgets.header import Header
-from workbench.tui.widgets.key_bar import ALWAYS, Key, KeyBar
+from workbench.tui.widgets.key_bar import ALWAYS, KeyBar, KeyHint
 
 _TYPING_PAUSE_SECONDS = 0.05
 _WATCH_SECONDS = 1.0
 _NARROW = 100
 _KEYS = (
-    Key("^R", "run", "run"),
-    Key("^S", "save", "save"),
-    Key("^O", "prompts", "choose"),
-    Key("esc", "back", "escape"),
-    Key("F2", "config", "other_file"),
-    Key("^E", "$EDITOR", "edit_outside"),
-    Key("^T", "model", "model"),
-    Key("F5", "request", "request"),
-    Key("F7", "zoom", "zoom"),
+    KeyHint("^R", "run", "run"),
+    KeyHint("^S", "save", "save"),
+    KeyHint("^O", "prompts", "choose"),
+    KeyHint("esc", "back", "escape"),
+    KeyHint("F2", "config", "other_file"),
+    KeyHint("^E", "$EDITOR", "edit_outside"),
+    KeyHint("^T", "model", "model"),
+    KeyHint("F5", "request", "request"),
+    KeyHint("F7", "zoom", "zoom"),
 )
 
 
@@ -138,7 +138,7 @@ class LabScreen(WorkingScreen[None]):
         shown = self.draft.files.path if self.draft else None
         unsaved = {path for path, draft in self._drafts.items() if draft.is_modified}
         choices = [
-            Choice(
+            PickerOption(
                 name, aside="not saved" if path in unsaved else path.suffix, current=path == shown
             )
             for name, path in known.items()
@@ -260,8 +260,8 @@ class LabScreen(WorkingScreen[None]):
                 if error.code != "conflict":
                     raise
                 choices = [
-                    Choice("keep", "Save nothing"),
-                    Choice("replace", "Replace it with mine"),
+                    PickerOption("keep", "Save nothing"),
+                    PickerOption("replace", "Replace it with mine"),
                 ]
                 if await self.app.push_screen_wait(Picker(str(error), choices)) != "replace":
                     return False
@@ -288,7 +288,7 @@ class LabScreen(WorkingScreen[None]):
     @work
     async def action_model(self) -> None:
         now = self.draft.last_good.model_name if self.draft and self.draft.last_good else None
-        choices = [Choice(name, current=name == now) for name in self._project.model_names()]
+        choices = [PickerOption(name, current=name == now) for name in self._project.model_names()]
         if name := await self.app.push_screen_wait(Picker("Model", choices, other=True)):
             self.query_one("#model_id", Input).value = name
 
@@ -324,7 +324,10 @@ class LabScreen(WorkingScreen[None]):
         """Ask what is to become of the prompts that are not saved."""
         if unsaved := [draft for draft in self._drafts.values() if draft.is_modified]:
             title = f"Not saved: {', '.join(draft.name for draft in unsaved)}"
-            choices = [Choice("save", "Save and leave"), Choice("drop", "Leave without saving")]
+            choices = [
+                PickerOption("save", "Save and leave"),
+                PickerOption("drop", "Leave without saving"),
+            ]
             answer = await self.app.push_screen_wait(Picker(title, choices))
             if answer == "save":
                 return all([await self._saved(draft) for draft in unsaved])

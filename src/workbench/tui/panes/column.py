@@ -13,7 +13,7 @@ from textual.style import Style
 
 from workbench.tui.drawing import FAINT
 from workbench.tui.panes.guardrails import GuardrailsPane
-from workbench.tui.panes.pane import Pane, Subject
+from workbench.tui.panes.pane import Pane, PaneSubject
 from workbench.tui.panes.scope import ScopePane
 from workbench.tui.panes.sources import SourcesPane
 from workbench.tui.panes.tools import ToolsPane
@@ -38,14 +38,14 @@ class Panes(Vertical):
             GuardrailsPane(),
             UsagePane(),
         ]
-        self._subject = Subject(Turns())
+        self._subject = PaneSubject(Turns())
         self._front = self._relevant()[0]
         self._tabbed = False
 
     def compose(self) -> ComposeResult:
         yield from self._all
 
-    def show(self, subject: Subject) -> None:
+    def show(self, subject: PaneSubject) -> None:
         moved = _number(subject) != _number(self._subject)
         self._subject = subject
         for pane in self._all:
@@ -119,5 +119,5 @@ class Panes(Vertical):
         )
 
 
-def _number(subject: Subject) -> int:
+def _number(subject: PaneSubject) -> int:
     return subject.turn.number if subject.turn else 0

@@ -11,19 +11,19 @@ from rich.text import Text
 from workbench.core.invocation import GuardrailVerdict
 from workbench.core.steps import GuardrailStep, ModerationStep, Step
 from workbench.core.text import one_line
-from workbench.display.steps import is_refusal
 from workbench.tui import wording
 from workbench.tui.drawing import MUTED, Excerpt, Target, clipped, spread
-from workbench.tui.panes.pane import Pane, Subject, hint
+from workbench.tui.panes.pane import Pane, PaneSubject, hint
 from workbench.tui.turns import Turn
 from workbench.tui.widgets.item_list import Item
+from workbench.view.steps import is_refusal
 
 
 class GuardrailsPane(Pane):
     TITLE = "Guardrails"
     KINDS = (GuardrailStep, ModerationStep)
 
-    def describe(self, subject: Subject) -> Iterator[Item]:
+    def describe(self, subject: PaneSubject) -> Iterator[Item]:
         turn = subject.turn
         if turn is None:
             yield hint("Checks of your message and of each answer appear here.")
@@ -41,7 +41,7 @@ class GuardrailsPane(Pane):
                     quoted = True
                 yield Item(verdict, Target(step.id))
 
-    def badge(self, subject: Subject) -> str:
+    def badge(self, subject: PaneSubject) -> str:
         checks = subject.turn.steps(*self.KINDS) if subject.turn else []
         rejections = sum(map(is_refusal, checks))
         return f"{rejections} ✗" if rejections else "✓" if checks else ""

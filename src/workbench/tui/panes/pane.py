@@ -24,7 +24,7 @@ class ToolSwitch:
 
 
 @dataclass(frozen=True)
-class Subject:
+class PaneSubject:
     """What the panes show: one turn among the others and, in a chat, the tools' switches."""
 
     turns: Turns
@@ -44,14 +44,14 @@ class Pane(ItemList):
     KINDS: ClassVar[tuple[type[Step], ...]] = ()
     """The steps that it shows. In a turn of agents that has none, it makes room for the scope."""
 
-    def describe(self, subject: Subject) -> Iterable[Item]:
+    def describe(self, subject: PaneSubject) -> Iterable[Item]:
         raise NotImplementedError
 
-    def badge(self, subject: Subject) -> str:
+    def badge(self, subject: PaneSubject) -> str:
         """Return a few characters for the title that tell whether the pane is worth a look."""
         return ""
 
-    def is_relevant(self, subject: Subject) -> bool:
+    def is_relevant(self, subject: PaneSubject) -> bool:
         if not (self.KINDS and subject.turn and subject.has_agents):
             return True
         return bool(subject.turn.steps(*self.KINDS))

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from rich.console import Group
 
 from workbench.core.text import one_line
-from workbench.display.agents import scope_entries
-from workbench.display.steps import value_text
 from workbench.tui.drawing import Excerpt, Target, clipped, spread
-from workbench.tui.panes.pane import Pane, Subject, hint
+from workbench.tui.panes.pane import Pane, PaneSubject, hint
 from workbench.tui.widgets.item_list import Item
+from workbench.view.agents import scope_entries
+from workbench.view.steps import value_text
 
 _MOST_LINES = 6
 
@@ -22,7 +22,7 @@ class ScopePane(Pane):
     def on_mount(self) -> None:
         self.display = False
 
-    def describe(self, subject: Subject) -> Iterator[Item]:
+    def describe(self, subject: PaneSubject) -> Iterator[Item]:
         turn = subject.turn
         if turn is None or not self.is_relevant(subject):
             return
@@ -41,5 +41,5 @@ class ScopePane(Pane):
             target = Target(entry.step.id, "scope", entry.key)
             yield Item(Group(spread(name, writer + times), value), target)
 
-    def is_relevant(self, subject: Subject) -> bool:
+    def is_relevant(self, subject: PaneSubject) -> bool:
         return subject.has_agents

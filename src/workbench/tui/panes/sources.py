@@ -13,7 +13,7 @@ from workbench.core.steps import RetrievalStep, Step
 from workbench.core.text import one_line
 from workbench.tui import wording
 from workbench.tui.drawing import MUTED, Excerpt, Target, clipped, meter, spread
-from workbench.tui.panes.pane import Pane, Subject, hint
+from workbench.tui.panes.pane import Pane, PaneSubject, hint
 from workbench.tui.widgets.item_list import Item
 
 
@@ -21,7 +21,7 @@ class SourcesPane(Pane):
     TITLE = "Sources"
     KINDS = (RetrievalStep,)
 
-    def describe(self, subject: Subject) -> Iterator[Item]:
+    def describe(self, subject: PaneSubject) -> Iterator[Item]:
         turn = subject.turn
         if turn is None:
             yield hint("Passages found in your documents appear here.")
@@ -45,7 +45,7 @@ class SourcesPane(Pane):
             why = "why these: ranks and near misses" if sources else "nothing found: see why"
             yield Item(clipped(("▸ ", MUTED), (why, MUTED)), Target(step.id))
 
-    def badge(self, subject: Subject) -> str:
+    def badge(self, subject: PaneSubject) -> str:
         retrievals = subject.turn.steps(RetrievalStep) if subject.turn else []
         return str(sum(len(step.output.sources) for step in retrievals) or "")
 

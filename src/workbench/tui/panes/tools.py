@@ -14,7 +14,7 @@ from workbench.core.steps import ChatStep, InvocationStep, Step, ToolStep
 from workbench.core.text import one_line
 from workbench.tui import wording
 from workbench.tui.drawing import MUTED, Excerpt, Target, clipped, spread
-from workbench.tui.panes.pane import Pane, Subject, ToolSwitch, hint
+from workbench.tui.panes.pane import Pane, PaneSubject, ToolSwitch, hint
 from workbench.tui.turns import Turn
 from workbench.tui.widgets.item_list import Item
 
@@ -24,7 +24,7 @@ class ToolsPane(Pane):
     KINDS = (ToolStep,)
     BINDINGS: ClassVar[list[BindingType]] = [Binding("space", "choose", "Switch", show=False)]
 
-    def describe(self, subject: Subject) -> Iterator[Item]:
+    def describe(self, subject: PaneSubject) -> Iterator[Item]:
         turn = subject.turn
         calls = _calls(turn) if turn else []
         if turn:
@@ -40,11 +40,11 @@ class ToolsPane(Pane):
         if not calls and not switches:
             yield hint(_why_none(turn))
 
-    def badge(self, subject: Subject) -> str:
+    def badge(self, subject: PaneSubject) -> str:
         calls = subject.turn.steps(ToolStep) if subject.turn else []
         return f"{len(calls) or ''}{' ✗' if any(call.error for call in calls) else ''}"
 
-    def is_relevant(self, subject: Subject) -> bool:
+    def is_relevant(self, subject: PaneSubject) -> bool:
         return bool(subject.switches) or super().is_relevant(subject)
 
     def clicks_to_choose(self, target: Target) -> int:

@@ -9,12 +9,12 @@ from rich.text import Text
 from workbench.core.spending import Spent
 from workbench.core.steps import ChatStep, ModelStep
 from workbench.core.text import one_line
-from workbench.display.figures import UNKNOWN, count, dollars, duration, spent_dollars, spent_tokens
 from workbench.tui import wording
 from workbench.tui.drawing import MUTED, Target, clipped, meter, spread
-from workbench.tui.panes.pane import Pane, Subject, hint
+from workbench.tui.panes.pane import Pane, PaneSubject, hint
 from workbench.tui.turns import Turn
 from workbench.tui.widgets.item_list import Item
+from workbench.view.figures import UNKNOWN, count, dollars, duration, spent_dollars, spent_tokens
 
 _LEVELS = "▁▂▃▄▅▆▇█"
 _SPARKLINE_TURNS = 16
@@ -23,7 +23,7 @@ _SPARKLINE_TURNS = 16
 class UsagePane(Pane):
     TITLE = "Usage"
 
-    def describe(self, subject: Subject) -> Iterator[Item]:
+    def describe(self, subject: PaneSubject) -> Iterator[Item]:
         turn, turns = subject.turn, subject.turns
         if turn is None:
             yield hint("Tokens, cost, speed and context fill appear here.")

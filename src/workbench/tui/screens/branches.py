@@ -17,16 +17,16 @@ from textual.widgets import Static
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Event, Progressed
 from workbench.core.text import one_line
-from workbench.display.comparison import render_side_by_side
-from workbench.display.diff import render_diff
-from workbench.project.rerun import rerun
-from workbench.project.rerun_edit import Edit
+from workbench.reports.comparison import render_side_by_side
+from workbench.reports.diff import render_diff
+from workbench.rerun.edit import Edit
+from workbench.rerun.engine import rerun
 from workbench.traces.diff import TraceDiff, diff_turn
 from workbench.traces.file import Trace
 from workbench.tui import chat_notices, wording
 from workbench.tui.cases import save_case
 from workbench.tui.dialogs.edit import EditDialog
-from workbench.tui.dialogs.viewer import Document
+from workbench.tui.dialogs.viewer import PageView
 from workbench.tui.documents import SPACE, heading
 from workbench.tui.drawing import foreign
 from workbench.tui.screens.working import WorkingScreen
@@ -36,17 +36,17 @@ from workbench.tui.turns import Spent, Turns
 from workbench.tui.versions import Version, known_names, stored_turn
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.item_list import Item
-from workbench.tui.widgets.key_bar import Key, KeyBar
+from workbench.tui.widgets.key_bar import KeyBar, KeyHint
 
 Decision = tuple[str, Version]
 """`switch` or `chat`, and the version that it is for."""
 _KEYS = (
-    Key("enter", "use the right", "decide('switch')"),
-    Key("esc", "back", "escape"),
-    Key("e", "edit", "edit"),
-    Key("← →", "branches", "other(1)"),
-    Key("c", "chat on", "decide('chat')"),
-    Key("t", "test case", "save_case"),
+    KeyHint("enter", "use the right", "decide('switch')"),
+    KeyHint("esc", "back", "escape"),
+    KeyHint("e", "edit", "edit"),
+    KeyHint("← →", "branches", "other(1)"),
+    KeyHint("c", "chat on", "decide('chat')"),
+    KeyHint("t", "test case", "save_case"),
 )
 
 
@@ -79,7 +79,7 @@ class BranchesScreen(WorkingScreen[Decision | None]):
             yield from (Static(), Static())
         with Horizontal(id="live"):
             yield from (Transcript(), Transcript())
-        yield Document()
+        yield PageView()
         yield self.activity
         yield KeyBar(_KEYS)
 
@@ -179,7 +179,7 @@ class BranchesScreen(WorkingScreen[Decision | None]):
                 heading("Step by step"),
                 Item(render_diff(TraceDiff((diff,)), before="left", after="right")),
             ]
-        document = self.query_one(Document)
+        document = self.query_one(PageView)
         document.rewind()
         document.show(items)
         self.remove_class("-live")

@@ -13,11 +13,11 @@ from workbench.core.steps import Step
 from workbench.tui.screens.turns_screen import TurnsScreen
 from workbench.tui.session import Session
 from workbench.tui.turns import Turn, Turns
-from workbench.tui.widgets.key_bar import Key
+from workbench.tui.widgets.key_bar import KeyHint
 
 if TYPE_CHECKING:
     from workbench.project.conversation import Conversation
-    from workbench.project.rerun_edit import Edit
+    from workbench.rerun.edit import Edit
     from workbench.tui.versions import Version
 
 
@@ -46,18 +46,18 @@ class BranchingScreen(TurnsScreen):
 
         self.app.push_screen(ChatScreen(Session(lambda: conversation)))
 
-    def keys(self) -> list[Key]:
+    def keys(self) -> list[KeyHint]:
         return [
-            Key("enter", "open"),
-            Key("e", "edit and rerun", "edit"),
-            Key("c", "chat on", "chat_on"),
-            Key("t", "test case", "save_case"),
-            Key("F6", "panes", "next_pane"),
-            Key("b", "branches", "branches"),
-            Key("r", "request", "request"),
-            Key("y", "copy", "copy"),
-            Key("z", "zoom", "zoom"),
-            Key("[ ]", "turns"),
+            KeyHint("enter", "open"),
+            KeyHint("e", "edit and rerun", "edit"),
+            KeyHint("c", "chat on", "chat_on"),
+            KeyHint("t", "test case", "save_case"),
+            KeyHint("F6", "panes", "next_pane"),
+            KeyHint("b", "branches", "branches"),
+            KeyHint("r", "request", "request"),
+            KeyHint("y", "copy", "copy"),
+            KeyHint("z", "zoom", "zoom"),
+            KeyHint("[ ]", "turns"),
         ]
 
     def whole(self, turn: Turn) -> Turn:
@@ -82,7 +82,7 @@ class BranchingScreen(TurnsScreen):
             del events[-len(turn.events) :]
 
         def start(chat: Conversation) -> Conversation:
-            from workbench.project.rerun import chat_from
+            from workbench.rerun.engine import chat_from
             from workbench.traces.file import Trace
 
             forked = chat_from(chat.project, Trace.of(turn.events), (step or turn.root).id)
@@ -133,7 +133,7 @@ class BranchingScreen(TurnsScreen):
         try:
             await self.session.conversation()
         except WorkbenchError as error:
-            self.complain(error)
+            self.show_error(error)
             return None
         return turn, turn.step(step_id) or turn.root
 
@@ -161,7 +161,7 @@ class BranchingScreen(TurnsScreen):
             elif decision and decision[1].id != turn.root.id:
                 await self.switch_branch(turn, decision[1].turn)
         except WorkbenchError as error:
-            self.complain(error)
+            self.show_error(error)
 
     def _remember(self, versions: list[Version], shown: Turn) -> None:
         if len(versions) > 1:
@@ -175,4 +175,4 @@ class BranchingScreen(TurnsScreen):
         try:
             await self.chat_on(await self.fork(turn, step), (step or turn.root).address)
         except WorkbenchError as error:
-            self.complain(error)
+            self.show_error(error)

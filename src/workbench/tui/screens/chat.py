@@ -15,17 +15,17 @@ from textual.widget import Widget
 from workbench.core.errors import WorkbenchError
 from workbench.core.running import in_thread
 from workbench.core.text import one_line
-from workbench.display.figures import plural
-from workbench.project.commands import run_command, split_command
+from workbench.project.slash_commands import run_command, split_command
 from workbench.rag.keyword_choice import offering_keywords
 from workbench.tui import chat_notices, slash
-from workbench.tui.panes.pane import Subject
+from workbench.tui.panes.pane import PaneSubject
 from workbench.tui.screens.branching import BranchingScreen
-from workbench.tui.session import Session, Setup
+from workbench.tui.session import ChatSnapshot, Session
 from workbench.tui.turns import Turn, Turns
 from workbench.tui.widgets.editor import Editor
-from workbench.tui.widgets.key_bar import Key
+from workbench.tui.widgets.key_bar import KeyHint
 from workbench.tui.widgets.lazy_list import LazyList
+from workbench.view.figures import plural
 
 if TYPE_CHECKING:
     from workbench.project.conversation import Conversation
@@ -35,18 +35,18 @@ _WATCH_SECONDS = 1
 _QUIT_SECONDS = 2
 _PLACEHOLDER = "Write a message, or / for commands"
 _WRITING_KEYS = (
-    Key("F2", "tools", "flip('tools')"),
-    Key("F3", "memory", "flip('memory')"),
-    Key("F4", "rag", "flip('rag')"),
-    Key("F5", "request", "request"),
-    Key("F6", "panes", "next_pane"),
-    Key("^R", "rerun", "edit"),
-    Key("^S", "save", "save_trace"),
-    Key("^T", "model", "pick_model"),
-    Key("F7", "timeline", "timeline"),
-    Key("^O", "conversations", "pick_conversation"),
-    Key("^L", "prompt lab", "lab"),
-    Key("^Q", "quit", "app.quit"),
+    KeyHint("F2", "tools", "flip('tools')"),
+    KeyHint("F3", "memory", "flip('memory')"),
+    KeyHint("F4", "rag", "flip('rag')"),
+    KeyHint("F5", "request", "request"),
+    KeyHint("F6", "panes", "next_pane"),
+    KeyHint("^R", "rerun", "edit"),
+    KeyHint("^S", "save", "save_trace"),
+    KeyHint("^T", "model", "pick_model"),
+    KeyHint("F7", "timeline", "timeline"),
+    KeyHint("^O", "conversations", "pick_conversation"),
+    KeyHint("^L", "prompt lab", "lab"),
+    KeyHint("^Q", "quit", "app.quit"),
 )
 
 
@@ -75,7 +75,7 @@ class ChatScreen(BranchingScreen):
         self.editor.commands, self.editor.placeholder = slash.NAMES, _PLACEHOLDER
         self.timeline.display = False
         self.activity.escape_does = self._escape_does
-        self._shown = Setup()
+        self._shown = ChatSnapshot()
         self._typed: TypedHistory | None = None
         self._welcome: int | None = None
         self._interrupted = 0.0
@@ -87,14 +87,14 @@ class ChatScreen(BranchingScreen):
     def facts(self) -> Sequence[Content]:
         return chat_notices.header_facts(self._shown)
 
-    def keys(self) -> list[Key]:
+    def keys(self) -> list[KeyHint]:
         if self.focused is not self.editor:
-            return [Key("esc", "write", "escape"), *super().keys()]
-        leave = [Key("F10", "back to the trace", "leave")]
+            return [KeyHint("esc", "write", "escape"), *super().keys()]
+        leave = [KeyHint("F10", "back to the trace", "leave")]
         return [*(leave if self.check_action("leave", ()) else []), *_WRITING_KEYS]
 
-    def subject(self) -> Subject:
-        return Subject(self.turns, self.turn, self._shown.switches, self._shown.tools)
+    def subject(self) -> PaneSubject:
+        return PaneSubject(self.turns, self.turn, self._shown.switches, self._shown.tools)
 
     def on_mount(self) -> None:
         self.show_state()
@@ -212,7 +212,7 @@ class ChatScreen(BranchingScreen):
         try:
             messages = await self.session.call(lambda chat: chat.memory.messages)
         except WorkbenchError as error:
-            self.complain(error)
+            self.show_error(error)
             return
         if await self.app.push_screen_wait(memory_viewer(messages, self._shown.memory)):
             self.action_command("memory", "clear")
@@ -276,7 +276,7 @@ class ChatScreen(BranchingScreen):
         try:
             choices = await self.session.call(find)
         except WorkbenchError as error:
-            self.complain(error)
+            self.show_error(error)
             return
         if not choices:
             self.notify("No conversation is stored yet.")
@@ -300,7 +300,7 @@ class ChatScreen(BranchingScreen):
             if turn is None and len(self.turns) > count:
                 text = ""  # it was stopped on purpose, and Up brings it back
         except Exception as error:
-            self.complain(error)
+            self.show_error(error)
         if text and (turn is None or turn.error) and not self.editor.text:
             self.editor.write(text)
         self.take_up_changes()
@@ -315,7 +315,7 @@ class ChatScreen(BranchingScreen):
         try:
             said = await self.session.call(change)
         except WorkbenchError as error:
-            self.complain(error)
+            self.show_error(error)
             return False
         await self._show_setup()
         if tell:
@@ -334,7 +334,7 @@ class ChatScreen(BranchingScreen):
             self._shown = setup
             self.show_turns(turns)
             self._welcome = None if turns else self.transcript.tell(())
-            before = Setup()
+            before = ChatSnapshot()
         self._shown = setup
         if self._welcome is not None:
             self.transcript.retell(self._welcome, chat_notices.welcome(setup))

@@ -11,15 +11,15 @@ from textual.content import Content
 
 from workbench.core.events import Event, Streamed
 from workbench.core.text import one_line
-from workbench.display.figures import duration, plural
-from workbench.display.steps import step_view
 from workbench.tui.drawing import Target
 from workbench.tui.feed import FRAME_SECONDS
 from workbench.tui.playback import Playback
 from workbench.tui.screens.branching import BranchingScreen
 from workbench.tui.session import Session
 from workbench.tui.turns import Turn, Turns
-from workbench.tui.widgets.key_bar import Key
+from workbench.tui.widgets.key_bar import KeyHint
+from workbench.view.figures import duration, plural
+from workbench.view.steps import step_view
 
 
 class ReplayScreen(BranchingScreen):
@@ -62,10 +62,10 @@ class ReplayScreen(BranchingScreen):
             words.append(Content.styled(status, "bold $text-warning"))
         return [Content.styled("replay", "bold $text-accent"), *words]
 
-    def keys(self) -> list[Key]:
-        step = Key(", ." if self.panes.has_focus_within else "← →", "step")
-        play = [Key("space", "play", "play"), Key("+ -", "speed")]
-        return [step, *play, Key("q", "quit", "app.quit"), *super().keys()]
+    def keys(self) -> list[KeyHint]:
+        step = KeyHint(", ." if self.panes.has_focus_within else "← →", "step")
+        play = [KeyHint("space", "play", "play"), KeyHint("+ -", "speed")]
+        return [step, *play, KeyHint("q", "quit", "app.quit"), *super().keys()]
 
     def all_events(self) -> list[Event]:
         return [event for turn in self.playback.recorded for event in turn.events]

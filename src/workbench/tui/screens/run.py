@@ -10,11 +10,11 @@ from textual.content import Content
 
 from workbench.core.events import Listener
 from workbench.core.text import one_line
-from workbench.display.steps import step_view
 from workbench.tui.screens.branching import BranchingScreen
 from workbench.tui.session import Session
 from workbench.tui.turns import Turn, Turns
-from workbench.tui.widgets.key_bar import Key
+from workbench.tui.widgets.key_bar import KeyHint
+from workbench.view.steps import step_view
 
 if TYPE_CHECKING:
     from workbench.project.consent import AskConsent
@@ -46,8 +46,12 @@ class RunScreen(BranchingScreen):
             )
         return facts
 
-    def keys(self) -> list[Key]:
-        return [Key("q", "quit", "app.quit"), Key("F7", "timeline", "timeline"), *super().keys()]
+    def keys(self) -> list[KeyHint]:
+        return [
+            KeyHint("q", "quit", "app.quit"),
+            KeyHint("F7", "timeline", "timeline"),
+            *super().keys(),
+        ]
 
     async def switch_branch(self, old: Turn, new: Turn) -> None:
         self.show_turns(Turns.stored(self.events_with(new)))
@@ -59,4 +63,4 @@ class RunScreen(BranchingScreen):
             if self.turns.last is None:
                 self.app.exit(error)
             elif self.turns.last.root.error is None:  # otherwise the transcript shows it already
-                self.complain(error)
+                self.show_error(error)

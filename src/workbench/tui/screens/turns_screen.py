@@ -24,13 +24,13 @@ from workbench.tui import chat_notices, wording
 from workbench.tui.clipboard import copy
 from workbench.tui.drawing import Target
 from workbench.tui.panes.column import Panes
-from workbench.tui.panes.pane import Subject
+from workbench.tui.panes.pane import PaneSubject
 from workbench.tui.screens.working import WorkingScreen
 from workbench.tui.session import Session
 from workbench.tui.transcript.view import Transcript
 from workbench.tui.turns import Turn, Turns
 from workbench.tui.widgets.header import Header
-from workbench.tui.widgets.key_bar import ALWAYS, Key, KeyBar
+from workbench.tui.widgets.key_bar import ALWAYS, KeyBar, KeyHint
 from workbench.tui.widgets.lazy_list import LazyList
 from workbench.tui.widgets.timeline import Timeline
 
@@ -89,12 +89,12 @@ class TurnsScreen(WorkingScreen[None]):
         """Return what the header says."""
         raise NotImplementedError
 
-    def keys(self) -> list[Key]:
+    def keys(self) -> list[KeyHint]:
         """Return the keys to name at the bottom, the most useful first."""
         raise NotImplementedError
 
-    def subject(self) -> Subject:
-        return Subject(self.turns, self.turn)
+    def subject(self) -> PaneSubject:
+        return PaneSubject(self.turns, self.turn)
 
     def all_events(self) -> list[Event]:
         return [event for turn in self.turns for event in turn.events]
@@ -152,7 +152,7 @@ class TurnsScreen(WorkingScreen[None]):
             self.panes.show_speed()
             self.show_timeline()
 
-    def complain(self, error: Exception) -> None:
+    def show_error(self, error: Exception) -> None:
         self.transcript.tell(chat_notices.problem(chat_notices.explanation(error)))
         self.follow()
 
@@ -284,19 +284,19 @@ class TurnsScreen(WorkingScreen[None]):
 
     @work
     async def action_save_trace(self) -> None:
-        from workbench.tui.dialogs.question import Question
+        from workbench.tui.dialogs.question import QuestionDialog
 
         if self.turns.last is None:
             self.notify("There is nothing to save yet.")
             return
         prompt = "Save every turn as a JSON trace, in this file:"
         name = f"trace-{self.turns.last.root.id[:8]}.json"
-        path = await self.app.push_screen_wait(Question("Save", prompt, name, "save"))
+        path = await self.app.push_screen_wait(QuestionDialog("Save", prompt, name, "save"))
         if not path:
             return
         file = Path(os.path.expanduser(path))
         if file.is_file():
-            asking = Question("Save", f"{path} exists. Type y to replace it.", verb="answer")
+            asking = QuestionDialog("Save", f"{path} exists. Type y to replace it.", verb="answer")
             if (await self.app.push_screen_wait(asking) or "").casefold() not in ("y", "yes"):
                 return
         try:

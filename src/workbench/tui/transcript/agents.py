@@ -11,16 +11,16 @@ from rich.text import Text
 
 from workbench.core.steps import AgentStep, DecisionStep, HumanStep, InvocationStep, Step, ToolStep
 from workbench.core.text import one_line
-from workbench.display import agents
-from workbench.display.figures import plural
-from workbench.display.lines import Line
-from workbench.display.steps import note_line
 from workbench.tui import wording
 from workbench.tui.drawing import MUTED, Target, clipped
 from workbench.tui.turns import Turn
+from workbench.view import agents
+from workbench.view.figures import plural
+from workbench.view.lines import Line
+from workbench.view.steps import note_line
 
-Aside: TypeAlias = tuple[RenderableType, Target]
-CallTree: TypeAlias = Callable[[Turn, Step, str, str], Iterable[Aside]]
+StepRow: TypeAlias = tuple[RenderableType, Target]
+CallTree: TypeAlias = Callable[[Turn, Step, str, str], Iterable[StepRow]]
 _DRAWN = (AgentStep, ToolStep, InvocationStep, DecisionStep, HumanStep)
 _MOST_MEMBERS = 24
 _STREAMED_PIECES = 12
@@ -44,13 +44,13 @@ def styled(line: Line, lead: str = "") -> Text:
     return clipped((lead, MUTED), *((text, MUTED if s == "dim" else s) for text, s in line))
 
 
-def bars(decision: DecisionStep, indent: str = "") -> Iterator[Aside]:
+def bars(decision: DecisionStep, indent: str = "") -> Iterator[StepRow]:
     return ((styled(line, indent), Target(decision.id)) for line in agents.decision_lines(decision))
 
 
 def agent_tree(
     turn: Turn, step: AgentStep, lead: str, indent: str, calls: CallTree
-) -> Iterator[Aside]:
+) -> Iterator[StepRow]:
     """Yield an agent and all below it. `calls` draws a tool call, or a service that code calls."""
     said = agents.outcome(step) if step.end or not turn.running else _meanwhile(step)
     head = clipped(

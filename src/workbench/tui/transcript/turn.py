@@ -14,8 +14,6 @@ from workbench.core.invocation import GuardrailVerdict
 from workbench.core.notes import RetryNote
 from workbench.core.steps import ChatStep, GuardrailStep, Step
 from workbench.core.text import one_line
-from workbench.display.figures import duration, plural, spent_dollars, spent_tokens
-from workbench.display.steps import step_view
 from workbench.tui import wording
 from workbench.tui.drawing import (
     BLANK,
@@ -29,10 +27,12 @@ from workbench.tui.drawing import (
     hang,
     shade,
 )
-from workbench.tui.transcript.asides import asides, notes
 from workbench.tui.transcript.code import CodeBlock
 from workbench.tui.transcript.markdown import MarkdownStream
+from workbench.tui.transcript.step_rows import notes, step_rows
 from workbench.tui.turns import Turn
+from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
+from workbench.view.steps import step_view
 
 _QUESTION_LINES = 12
 _QUESTION_CHARACTERS = 1_500
@@ -81,7 +81,7 @@ class TurnDrawing:
             if isinstance(step, ChatStep) and not step.name:
                 lines += self._chat(step)
             else:
-                lines += self._asides(step)
+                lines += self._step_rows(step)
         lines += self._keep("notes", len(root.notes), lambda: self._indented(notes(root)))
         lines += self._keep(
             "ending", (root.status, self.turn.interrupted, self.turn.branch), self._ending
@@ -121,18 +121,18 @@ class TurnDrawing:
 
         return self._keep("question", (message, more in self._unfolded), make)
 
-    def _asides(self, step: Step) -> list[Line]:
+    def _step_rows(self, step: Step) -> list[Line]:
         state = [(below.status, len(below.notes)) for below in (step, *step.walk())]
         # A running agent shows the latest words of its model.
         words = sum(len(below.pieces) for below in step.walk() if below.end is None)
         return self._keep(
             step.id,
             (*state, words, self.turn.running),
-            lambda: self._indented(asides(self.turn, step)),
+            lambda: self._indented(step_rows(self.turn, step)),
         )
 
     def _chat(self, step: ChatStep) -> list[Line]:
-        lines = [*self._asides(step), *self._reasoning(step)]
+        lines = [*self._step_rows(step), *self._reasoning(step)]
         if reason := self._rejection(step):
             target = Target(step.id, "rejected")
             state = reason, target in self._unfolded

@@ -14,8 +14,8 @@ from textual.widget import Widget
 
 from workbench.core.events import Progressed
 from workbench.core.text import one_line
-from workbench.display.figures import count
 from workbench.tui.drawing import BLANK, MUTED, clipped, draw, meter, spread
+from workbench.view.figures import count
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _TICK_SECONDS = 0.15

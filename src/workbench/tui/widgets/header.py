@@ -8,8 +8,8 @@ from textual.content import Content
 from textual.widget import Widget
 
 from workbench.core.spending import Spent
-from workbench.display.figures import spent_dollars, spent_tokens
 from workbench.tui.drawing import FAINT
+from workbench.view.figures import spent_dollars, spent_tokens
 
 
 class Header(Widget):

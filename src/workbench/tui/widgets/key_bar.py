@@ -11,7 +11,7 @@ from textual.widget import Widget
 from workbench.tui.drawing import FAINT
 
 
-class Key(NamedTuple):
+class KeyHint(NamedTuple):
     """A click on it runs the screen's `action`."""
 
     name: str
@@ -19,7 +19,7 @@ class Key(NamedTuple):
     action: str = ""
 
 
-ALWAYS = Key("F1", "help", "help"), Key("^P", "commands", "app.command_palette")
+ALWAYS = KeyHint("F1", "help", "help"), KeyHint("^P", "commands", "app.command_palette")
 
 
 class KeyBar(Widget):
@@ -27,12 +27,12 @@ class KeyBar(Widget):
 
     ALLOW_SELECT = False
 
-    def __init__(self, keys: Sequence[Key] = (), always: Sequence[Key] = ()) -> None:
+    def __init__(self, keys: Sequence[KeyHint] = (), always: Sequence[KeyHint] = ()) -> None:
         super().__init__()
         self.set_reactive(Widget.auto_links, False)
         self._keys, self._always = keys, always
 
-    def show(self, keys: Sequence[Key]) -> None:
+    def show(self, keys: Sequence[KeyHint]) -> None:
         if keys != self._keys:
             self._keys = keys
             self.refresh()
@@ -47,7 +47,7 @@ class KeyBar(Widget):
         return Content.assemble(left, " " * (room - left.cell_length), right)
 
 
-def _hint(key: Key) -> Content:
+def _hint(key: KeyHint) -> Content:
     hint = Content.assemble((f" {key.name}", "bold $primary"), (f" {key.does} ", FAINT))
     action = key.action if "." in key.action else f"screen.{key.action}"
     return hint.stylize(f"@click={action}") if key.action else hint

@@ -1,1 +1,0 @@
-"""How invocations look as text: shared by the TUI, the REPL and the commands."""

@@ -1,0 +1,305 @@
+"""Making a case, and its recording, from a turn of a trace."""
+
+from __future__ import annotations
+
+import hashlib
+import mimetypes
+import tomllib
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import tomli_w
+from filelock import FileLock
+
+from workbench.core.errors import ConfigError, UsageError
+from workbench.core.invocation import Invocation
+from workbench.core.jsondata import Json, JsonObject, without_blanks
+from workbench.core.messages import Attachment, Message, UserMessage
+from workbench.core.notes import EditedNote
+from workbench.core.running import run_sync
+from workbench.core.secrets import redact
+from workbench.core.steps import FunctionStep, MemoryStep, Step, ToolStep
+from workbench.core.text import diverted_prints, one_line
+from workbench.experiments.suites.case import RECORDINGS, Case, shown_path
+from workbench.experiments.suites.credentials import placeholders_for, without_credentials
+from workbench.experiments.suites.expectations import answer_of
+from workbench.experiments.suites.format import FORMAT_VERSION, CaseTable, SuiteTable, merged
+from workbench.experiments.suites.loading import SUITES, build_case, named_tables, read_suite
+from workbench.experiments.suites.recordings import own_turns, write_recording
+from workbench.experiments.suites.results import Outcome
+from workbench.experiments.suites.updating import require_outcome
+from workbench.experiments.suites.values import holds_words
+from workbench.project.config.tables import parse_table
+from workbench.project.loading.targets import refuse_paths
+from workbench.project.project import Project
+from workbench.rerun.edit import Edit, recorded_overrides
+from workbench.rerun.setup import allowed_target, has_assistant, recorded_message
+from workbench.storage.files import decode_text, explained, read_bytes, write_atomically
+from workbench.traces.file import Trace
+from workbench.traces.jsontext import map_strings
+
+SAVED = "saved.toml"
+_NEW_SUITE = f"# `workbench test` checks these cases offline.\nversion = {FORMAT_VERSION}\n"
+_REJECTIONS = ("input_rejected", "flagged")
+
+
+def add_case(project: Project, trace: Trace, contains: str | None = None) -> Path:
+    """Keep the last turn of `trace` as a case, and return the suite that it is in."""
+    return add_turn(
+        project, trace, own_turns(trace)[-1], contains=[contains] if contains else []
+    ).suite
+
+
+def add_turn(
+    project: Project,
+    trace: Trace,
+    turn: Step,
+    *,
+    suite: Path | None = None,
+    name: str | None = None,
+    contains: Sequence[str] = (),
+    target: str | None = None,
+) -> Case:
+    """Append a case to a suite, whose own text stays as it is. `target` names the turn's code."""
+    if turn.status in ("cancelled", "running"):
+        raise UsageError(
+            "This turn did not finish, so it makes no case. Run it again first.", code="no_case"
+        )
+    path = suite or project.root / SUITES
+    path = (path if path.suffix and not path.is_dir() else path / SAVED).resolve()
+    name = name and unicodedata.normalize("NFC", name)  # as it will be read back
+    placeholders = placeholders_for(trace := trace.only(turn))
+    placeholders.learn_data([name, *contains])
+    wanted = _wanted_outcome(Invocation(turn), contains)
+    trace = without_credentials(trace, placeholders)
+    turn = trace.tree.roots[0]
+    name, contains = name and placeholders.hide(name), list(map(placeholders.hide, contains))
+    files: dict[Path, bytes] = {}
+    keys = _subject(project, turn, target, path, files)
+    keys["expect"] = _expected(Invocation(turn), contains)
+    with explained("write", project.state):
+        project.state.mkdir(parents=True, exist_ok=True)
+    with FileLock(project.state / "suites.lock"):
+        old = read_bytes(path) if path.exists() else _NEW_SUITE.encode()
+        table = read_suite(path) if path.exists() or path.suffix != ".toml" else SuiteTable()
+        taken = {taken for _, taken, _ in named_tables(project, path, table)}
+        if name in taken:
+            raise UsageError(f"{shown_path(path)} has a case named {name!r}. Give another --name.")
+        name = name or _free_name(_title(turn), taken)
+        keys = map_strings({"name": name, **_against(project, table, keys)}, _storable)
+        added = _case_text(keys)
+        _refuse_unreadable(path, decode_text(old, str(path)) + added)
+        own = parse_table(CaseTable, tomllib.loads(added)["cases"][0], "The new case")
+        with _written(files):
+            case = build_case(project, path, keys["name"], merged(table, own))
+            if placeholders.found:
+                with diverted_prints():
+                    run_sync(require_outcome(project, case, trace, wanted))
+        # The recording comes first, so that an interruption leaves no case without one.
+        write_recording(case.recording, trace.events)
+        write_atomically(
+            path, old + added.replace("\n", "\r\n" if b"\r\n" in old else "\n").encode()
+        )
+    return case
+
+
+def _wanted_outcome(invocation: Invocation, contains: Sequence[str]) -> Outcome:
+    """A turn that shows a fault is kept as a case that fails."""
+    if error := invocation.error:
+        return "passed" if error.code in _REJECTIONS and not contains else "failed"
+    has_words = all(holds_words(answer_of(invocation) or "", words) for words in contains)
+    return "passed" if has_words else "failed"
+
+
+@contextmanager
+def _written(files: dict[Path, bytes]) -> Iterator[None]:
+    """Write the attachments, and take the new ones back if the case is refused."""
+    new = [file for file in files if not file.exists()]
+    try:
+        for file, data in files.items():
+            write_atomically(file, data)
+        yield
+    except UsageError:
+        for file in new:
+            file.unlink(missing_ok=True)
+        raise
+
+
+def _subject(
+    project: Project, turn: Step, target: str | None, suite: Path, files: dict[Path, bytes]
+) -> JsonObject:
+    """A trace never causes an import, and never chooses a server: see `recorded_overrides`."""
+    keys: JsonObject
+    arguments = Invocation(turn).input.arguments
+    if target := target or allowed_target(project, turn):
+        refuse_paths(project, target, arguments)
+        given = {name: value for name, value in arguments.items() if value is not None}
+        keys = {"target": target, "variables": given}
+    elif has_assistant(project, turn):
+        asked = recorded_message(turn, Edit())
+        keys = {
+            "input": asked.text,
+            "assistant": Invocation(turn).input.assistant,
+            "attachments": [_attachment(item, suite, files) for item in asked.attachments],
+        }
+    elif any(call.request for call in Invocation(turn).chat_calls):
+        return {"as_recorded": True}
+    else:
+        raise UsageError(
+            f"{one_line(turn.name)!r} asked no chat model itself, so its messages make no case. "
+            "Name its code with --target module:object.method.",
+            code="no_case",
+        )
+    overrides = recorded_overrides(project, turn)
+    reads = [step for step in turn.walk() if isinstance(step, MemoryStep) and step.name == "read"]
+    history = (reads[0].output.messages or ()) if reads else ()
+    return keys | {
+        "model": overrides.model,
+        "system": overrides.system,
+        "prompt": overrides.prompt if overrides.system is None else None,
+        "tools": overrides.tools,
+        "memory": overrides.memory,
+        "rag": overrides.retrieval,
+        "tools_off": sorted(overrides.tools_off),
+        **{k: v for k, v in overrides.settings.as_json().items() if k in CaseTable.model_fields},
+        "history": [_message(message, suite, files) for message in history],
+        "stubs": _edited_results(turn),
+    }
+
+
+def _against(project: Project, suite: SuiteTable, keys: JsonObject) -> JsonObject:
+    """Leave out what the suite gives the case anyway."""
+    if not (suite.assistant or suite.target):
+        suite = suite.model_copy(update={"assistant": project.assistant()[0]})
+    return without_blanks(
+        **{key: value for key, value in keys.items() if value != getattr(suite, key, None)}
+    )
+
+
+def _edited_results(turn: Step) -> JsonObject:
+    stubs: JsonObject = {}
+    for step in turn.walk():
+        if (
+            isinstance(step, ToolStep | FunctionStep)
+            and step.noted(EditedNote)
+            and step.status == "ok"
+        ):
+            stub = {"arguments": step.input.arguments, "result": step.output.result}
+            stubs.setdefault(step.name, []).append(stub)
+    return stubs
+
+
+def _expected(invocation: Invocation, contains: Sequence[str]) -> JsonObject:
+    """Expect what the turn did, unless it lacks the words: then it shows a fault to be fixed."""
+    expect = without_blanks(contains=_one_or_all(contains))
+    if _wanted_outcome(invocation, contains) == "failed":
+        return expect
+    if error := invocation.error:
+        return {"error": error.code}
+    calls = [
+        without_blanks(name=step.name, arguments=_without_nulls(step.input.arguments))
+        for step in invocation.step.walk()
+        if isinstance(step, ToolStep) and step.start.gated
+    ]
+    is_all = len(calls) == sum(isinstance(step, ToolStep) for step in invocation.step.walk())
+    value = invocation.step.output.fields().get("value")
+    return expect | without_blanks(
+        equals=None if contains or _has_null(value) else value,
+        tool_called=_one_or_all(calls),
+        no_other_tools=True if calls and is_all else None,
+    )
+
+
+def _one_or_all(items: Sequence[Json]) -> Json:
+    return items[0] if len(items) == 1 else list(items)
+
+
+def _without_nulls(arguments: Json) -> JsonObject:
+    """TOML has no null, and an argument that is left out may be anything."""
+    pairs = arguments.items() if isinstance(arguments, dict) else ()
+    return {name: value for name, value in pairs if not _has_null(value)}
+
+
+def _has_null(value: Json) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return value is None or any(map(_has_null, inner))
+
+
+def _message(message: Message, suite: Path, files: dict[Path, bytes]) -> JsonObject:
+    known = ("role", "text", "question", "call_id", "name", "failed")
+    keys = {key: message.stored[key] for key in known if key in message.stored}
+    attached = message.attachments if isinstance(message, UserMessage) else ()
+    return keys | without_blanks(
+        attachments=[_attachment(item, suite, files) for item in attached],
+        tool_calls=[
+            {"id": call.id, "name": call.name, "arguments": call.arguments}
+            for call in getattr(message, "tool_calls", ())
+        ],
+    )
+
+
+def _attachment(attachment: Attachment, suite: Path, files: dict[Path, bytes]) -> JsonObject:
+    """The file is named after its content, as the name in a trace may be any path."""
+    keys = without_blanks(name=attachment.name, media_type=attachment.media_type)
+    if attachment.data is None:
+        return keys | {"url": attachment.url}
+    ending = mimetypes.guess_extension(attachment.media_type) or ""
+    file = f"{RECORDINGS}/{hashlib.blake2b(attachment.data, digest_size=8).hexdigest()}{ending}"
+    files[suite.parent / file] = attachment.data
+    return keys | {"file": file}
+
+
+def _title(turn: Step) -> str:
+    asked = Invocation(turn).user_message
+    return one_line((asked and (asked.question or asked.text)) or turn.name, 60) or "case"
+
+
+def _free_name(title: str, taken: set[str]) -> str:
+    title = unicodedata.normalize("NFC", title)
+    names = (title, *(f"{title} ({number})" for number in range(2, len(taken) + 3)))
+    return next(name for name in names if name not in taken)
+
+
+def _storable(text: str) -> str:
+    return redact(text).encode(errors="replace").decode()
+
+
+def _case_text(keys: JsonObject) -> str:
+    lines = ["", "[[cases]]"]
+    for key, value in keys.items():
+        if key in ("variables", "stubs", "expect"):
+            lines += [f"{key}.{_key(name)} = {_value(item)}" for name, item in value.items()]
+        else:
+            lines.append(f"{key} = {_value(value)}")
+    return "\n".join(lines) + "\n"
+
+
+def _key(name: str) -> str:
+    return tomli_w.dumps({name: 0}).removesuffix(" = 0\n")
+
+
+def _value(value: Json, *, inline: bool = False) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{_key(k)} = {_value(v, inline=True)}" for k, v in value.items() if v is not None)
+        return f"{{ {', '.join(pairs)} }}" if value else "{}"
+    if isinstance(value, list):
+        items = [_value(item, inline=True) for item in value]
+        if inline or not any(isinstance(item, dict) for item in value):
+            return f"[{', '.join(items)}]"
+        return "[\n" + "".join(f"    {item},\n" for item in items) + "]"
+    if value is None:
+        raise UsageError("A list in this turn's arguments holds null, which TOML cannot hold.")
+    is_prose = not inline and isinstance(value, str) and "\r" not in value
+    return tomli_w.dumps({"v": value}, multiline_strings=is_prose).removeprefix("v = ")[:-1]
+
+
+def _refuse_unreadable(path: Path, text: str) -> None:
+    try:
+        tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(
+            f"A case cannot be appended to {shown_path(path)} ({error}). "
+            "Write its cases as [[cases]] tables, or name another suite."
+        ) from None

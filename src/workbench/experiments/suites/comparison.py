@@ -1,0 +1,68 @@
+"""The figures by which the variants of a live run are compared."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from workbench.core.spending import Spent
+from workbench.experiments.suites.case import Case
+from workbench.experiments.suites.results import CaseResult, Variant
+
+_Z = statistics.NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How one variant did. A run that ended in an error has no verdict, and no part in a figure."""
+
+    variant: Variant
+    passed: int
+    judged: int
+    errors: int
+    median_seconds: float | None
+    p95_seconds: float | None
+    spent: Spent
+    judge_spent: Spent
+
+    @classmethod
+    def of(cls, variant: Variant, results: Sequence[CaseResult]) -> Standing:
+        judged = [result for result in results if result.outcome != "error"]
+        times = sorted(result.seconds for result in judged if result.seconds is not None)
+        return cls(
+            variant,
+            sum(result.outcome == "passed" for result in judged),
+            len(judged),
+            len(results) - len(judged),
+            statistics.median(times) if times else None,
+            times[math.ceil(0.95 * len(times)) - 1] if times else None,
+            sum((result.spent for result in results), Spent()),
+            sum((result.judge_spent for result in results), Spent()),
+        )
+
+    @property
+    def rate(self) -> float | None:
+        return self.passed / self.judged if self.judged else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Wilson's 95% score interval, which stays sound for few runs and for rates near 0 or 1."""
+        if (rate := self.rate) is None:
+            return None
+        weight = _Z**2 / self.judged
+        middle = (rate + weight / 2) / (1 + weight)
+        reach = math.sqrt(rate * (1 - rate) * weight + weight**2 / 4) / (1 + weight)
+        return max(0.0, middle - reach), min(1.0, middle + reach)
+
+
+def standings(results: Sequence[CaseResult], variants: Sequence[Variant]) -> list[Standing]:
+    return [Standing.of(one, [r for r in results if r.variant == one]) for one in variants]
+
+
+def by_case(results: Sequence[CaseResult]) -> dict[Case, dict[Variant, list[CaseResult]]]:
+    grouped: dict[Case, dict[Variant, list[CaseResult]]] = {}
+    for result in results:
+        grouped.setdefault(result.case, {}).setdefault(result.variant, []).append(result)
+    return grouped

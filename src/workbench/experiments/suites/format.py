@@ -1,0 +1,197 @@
+"""The keys of a suite file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from workbench.core.errors import ConfigError
+from workbench.project.config.file import Positive, SettingsTable
+from workbench.project.config.tables import Table, parse_table
+
+FORMAT_VERSION = 1
+MAX_CASES = 100_000
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _as_texts(value: object) -> object:
+    items = value if isinstance(value, list) else [value]
+    return [str(item) if type(item) is int else item for item in items]
+
+
+def _short_for(key: str) -> Callable[[object], object]:
+    """Return what reads one table or several, where a plain value stands for `{key = value}`."""
+
+    def read(value: object) -> object:
+        items = value if isinstance(value, list) else [value]
+        return [item if isinstance(item, dict) else {key: item} for item in items]
+
+    return read
+
+
+Texts = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_as_texts)]
+
+
+class ExpectedCall(Table):
+    """A call that the model must have made. Arguments that are left out may be anything."""
+
+    name: str
+    arguments: dict[str, Any] = {}
+
+
+class Judge(Table):
+    """A model's opinion. With a `threshold`, it is asked as a decision model."""
+
+    rubric: Annotated[str, Field(min_length=1)]
+    model: str | None = None
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+
+
+class Expect(Table):
+    """What must hold of a case's invocation. Unless `error` is set, it must also succeed."""
+
+    contains: Texts = []
+    not_contains: Texts = []
+    regex: Texts = []
+    not_regex: Texts = []
+    equals: Any = None
+    json_schema: str | dict[str, Any] | None = None
+    tool_called: Annotated[list[ExpectedCall], BeforeValidator(_short_for("name"))] = []
+    no_other_tools: bool = False
+    cites: bool | str = False
+    max_tokens: Positive | None = None
+    max_cost: Annotated[float, Field(ge=0)] | None = None
+    error: Annotated[str, Field(min_length=1)] | None = None
+    judge: Annotated[list[Judge], BeforeValidator(_short_for("rubric"))] = []
+    guardrails: Annotated[list[str | dict[str, Any]], BeforeValidator(_listed)] = []
+    python: Texts = []
+
+    @field_validator("regex", "not_regex")
+    @classmethod
+    def _compiles(cls, patterns: list[str]) -> list[str]:
+        for pattern in patterns:
+            try:
+                re.compile(pattern)
+            except (re.error, RecursionError, OverflowError) as error:
+                raise ValueError(f"this is not a regular expression ({error}).") from None
+        return patterns
+
+
+class Stub(Table):
+    """What a tool answers in place of running, to the calls that have these arguments."""
+
+    arguments: dict[str, Any] = {}
+    result: Any = None
+    error: str | None = None
+
+    @model_validator(mode="after")
+    def _answers_once(self) -> Self:
+        if (self.result is None) == (self.error is None):
+            raise ValueError("give either result or error.")
+        return self
+
+
+class HistoryCall(Table):
+    id: str
+    name: str
+    arguments: str
+
+
+class HistoryMessage(Table):
+    """An earlier message, with the keys that it has in a trace."""
+
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    question: str | None = None
+    attachments: list[str | dict[str, str]] = []
+    tool_calls: list[HistoryCall] = []
+    call_id: str = ""
+    name: str = ""
+    failed: bool = False
+
+
+class Shared(SettingsTable):
+    """The keys that a suite may set for all its cases, and a case for itself."""
+
+    description: str = ""
+    assistant: str | None = None
+    target: str | None = None
+    model: str | None = None
+    system: str | None = None
+    prompt: str | None = None
+    tools: bool = True
+    memory: bool = True
+    rag: bool = True
+    tools_off: Texts = []
+    variables: dict[str, Any] = {}
+    history: str | list[HistoryMessage] = []
+    stubs: dict[str, Annotated[list[Stub], BeforeValidator(_short_for("result"))]] = {}
+    run_tools: bool | list[str] = False
+    judge_model: str | None = None
+    expect: Expect | None = None
+
+    @field_validator("history", mode="wrap")
+    @classmethod
+    def _says_which_message(cls, value: Any, read: Callable[[Any], Any]) -> Any:
+        """A union would report only that the list is not a text."""
+        if isinstance(value, list):
+            try:
+                for number, message in enumerate(value, 1):
+                    parse_table(HistoryMessage, message, f"message {number}")
+            except ConfigError as error:
+                raise ValueError(str(error)) from None
+        return read(value)
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        for one, other in EXCLUSIVE:
+            if getattr(self, one) is not None and getattr(self, other) is not None:
+                raise ValueError(f"give either {one} or {other}, not both.")
+        return self
+
+
+EXCLUSIVE = (("system", "prompt"), ("assistant", "target"))
+
+
+class CaseTable(Shared):
+    """`[[cases]]`. With `inputs`, it stands for one case for each row of that file."""
+
+    name: Annotated[str, Field(min_length=1)] | None = None
+    input: str | None = None
+    attachments: Annotated[list[str | dict[str, str]], BeforeValidator(_listed)] = []
+    as_recorded: bool = False
+    inputs: str | None = None
+    columns: dict[str, str] = {}
+
+
+class SuiteTable(Shared):
+    """The whole file."""
+
+    version: Positive = FORMAT_VERSION
+    cases: list[CaseTable] = []
+
+
+def merged(outer: Shared, inner: CaseTable) -> CaseTable:
+    """Return `inner` with what it leaves out taken from `outer`. Expectations add up."""
+    given = inner.model_fields_set
+    inherited = (outer.model_fields_set & CaseTable.model_fields.keys()) - given
+    for pair in EXCLUSIVE:
+        if given & set(pair):
+            inherited -= set(pair)
+    update = {key: getattr(outer, key) for key in inherited}
+    for key in ("variables", "stubs"):
+        if key in given and getattr(outer, key):
+            update[key] = getattr(outer, key) | getattr(inner, key)
+    if outer.expect and inner.expect:
+        own = {key: getattr(inner.expect, key) for key in inner.expect.model_fields_set}
+        for key, value in own.items():
+            if isinstance(value, list) and key != "equals":
+                own[key] = getattr(outer.expect, key) + value
+        update["expect"] = outer.expect.model_copy(update=own)
+    return inner.model_copy(update=update) if update else inner

@@ -1,0 +1,187 @@
+"""Running cases against real models, several at a time."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+from workbench.core import gate
+from workbench.core.errors import FileError, ModelError, UsageError
+from workbench.core.invocation import Invocation
+from workbench.core.running import all_of, in_thread
+from workbench.core.steps import ChatStep
+from workbench.experiments.suites.answers import LiveAnswers, ToolPermit
+from workbench.experiments.suites.case import Case
+from workbench.experiments.suites.credentials import credentials_in
+from workbench.experiments.suites.expectations import answer_of
+from workbench.experiments.suites.judging import judge, judge_offline
+from workbench.experiments.suites.offline import attempt, broken
+from workbench.experiments.suites.recordings import Recorded, read_recording
+from workbench.experiments.suites.results import CaseResult, Movement, Outcome, Spent, Variant
+from workbench.experiments.suites.subjects import subject_of
+from workbench.experiments.suites.updating import update_recording
+from workbench.models import factory
+from workbench.project.project import LOCAL_MODEL, Project
+from workbench.project.recorded_models import server_called, server_of
+
+DEFAULT_JOBS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveOptions:
+    """With `update`, each run that gets as far as a verdict replaces its case's recording."""
+
+    variants: Sequence[Variant] = (Variant(),)
+    repeat: int = 1
+    jobs: int | None = None
+    update: bool = False
+    permit: ToolPermit = field(default_factory=ToolPermit)
+
+
+async def run_live(
+    project: Project,
+    cases: Sequence[Case],
+    options: LiveOptions,
+    report: Callable[[CaseResult], None],
+) -> None:
+    """Run each case in each variant, and `report` each result as it comes."""
+    models = await _prepare(project, cases, options.variants)
+    # The embedded model answers one request at a time, and waiting would count as its latency.
+    jobs = options.jobs or (1 if any(map(factory.is_embedded, models)) else DEFAULT_JOBS)
+    # Variants take turns, so that a server's slow minute is not laid at the door of one.
+    runs = (
+        (case, variant, repeat)
+        for repeat in range(1, options.repeat + 1)
+        for case in cases
+        for variant in options.variants
+    )
+
+    async def work() -> None:
+        for case, variant, repeat in runs:
+            result = CaseResult(case=case, outcome="error", variant=variant, repeat=repeat)
+            report(await _run(project, result, options))
+
+    with gate.sealed(offline=False):
+        await all_of(work() for _ in range(jobs))
+
+
+async def _prepare(
+    project: Project, cases: Sequence[Case], variants: Sequence[Variant]
+) -> set[str]:
+    """Refuse a wrong name before any token is spent, and keep slow imports out of the latencies."""
+    names: dict[str, bool] = {}
+    for variant in variants:
+        if variant.prompt:
+            from workbench.project.loading.prompts import find_prompt
+
+            find_prompt(project, variant.prompt)
+        for case in cases:
+            overrides = variant.over(case.overrides)
+            config = project.assistant(overrides.assistant)[1]
+            name = overrides.model or config.model or LOCAL_MODEL
+            may_choose = case.table.target or case.table.as_recorded or config.service
+            names[name] = names.get(name) or bool(overrides.model) or not may_choose
+    for name, is_certain in names.items():
+        if is_certain:
+            await in_thread(factory.preload, project.chat_model(name))
+    described = map(project.model_options, names)
+    return {model for model, options in described if "base_url" not in options}
+
+
+async def _run(project: Project, result: CaseResult, options: LiveOptions) -> CaseResult:
+    case = result.case
+    try:
+        recorded = read_recording(case.recording)
+    except FileError:  # recording it again is the very fix
+        recorded = None
+    turn = recorded.turn if recorded else None
+    try:
+        overrides = result.variant.over(case.overrides)
+        subject = subject_of(project, case, overrides, turn, offline=False)
+    except UsageError as error:
+        return broken(result, error)
+    answers = LiveAnswers(case, turn, options.permit)
+    answers.codeless_tools = subject.codeless_tools
+    answers.guarded_tools = subject.guarded_tools
+    with _stored(project):
+        raised = await attempt(subject.run, answers)
+    if isinstance(raised, asyncio.CancelledError):  # Ctrl+C at a tool's question
+        raise raised
+    if not answers.tree.roots:
+        return broken(result, raised)
+    invocation = Invocation(answers.tree.roots[0])
+    result = replace(
+        result,
+        answer=answer_of(invocation),
+        trace=invocation.id[:12],
+        seconds=invocation.seconds,
+        spent=Spent.on(invocation.step),
+        credentials=credentials_in(answers.trace),
+    )
+    if answers.refusal or _is_outage(case, raised):
+        return broken(result, answers.refusal or raised)
+
+    if not result.variant.model and (unchosen := _unchosen_judge(project, case, invocation)):
+        return broken(result, unchosen)
+
+    events = list(answers.events)
+    with gate.answering_from(answers):
+        findings = await judge(case, invocation)
+    result = replace(result, outcome=findings.outcome, problems=findings.problems)
+    for judging in answers.tree.roots[1:]:
+        if any(step.start.gated for step in judging.walk()):
+            events = answers.events
+            project.traces.add(answers.trace.only(judging))
+            result = replace(result, judge_trace=judging.id[:12], judge_spent=Spent.on(judging))
+    if result.outcome == "error":
+        return result
+    result = replace(result, movement=_movement(await _was(case, recorded), result.outcome))
+    if options.update:
+        result = await update_recording(project, result, events)
+    return result
+
+
+def _unchosen_judge(project: Project, case: Case, invocation: Invocation) -> UsageError | None:
+    """The assistant's model judges by default, but not what was kept to another server."""
+    table = case.table
+    judges = table.expect.judge if table.expect else []
+    if table.judge_model or table.model or all(entry.model for entry in judges):
+        return None
+    name = project.assistant(table.assistant)[1].model or LOCAL_MODEL
+    calls = invocation.chat_calls or [s for s in invocation.step.walk() if isinstance(s, ChatStep)]
+    asked = set(map(server_called, calls)) - {None}
+    server = server_of(project.chat_model(name))
+    if not asked or not server or server in asked:
+        return None
+    return UsageError(
+        f"The case names no judge, and the assistant's model {name!r} is on another server than "
+        'the one that answered. Give the case or its suite judge_model = "NAME".',
+        code="no_model",
+    )
+
+
+def _stored(project: Project) -> ExitStack:
+    stack = ExitStack()
+    for listener in project.listeners:
+        stack.enter_context(gate.listening(listener))
+    return stack
+
+
+def _is_outage(case: Case, error: BaseException | None) -> bool:
+    """A model that is down, or a fault in a file, is no verdict on the case."""
+    return isinstance(error, ModelError | UsageError) and not case.expects(error)
+
+
+async def _was(case: Case, recorded: Recorded | None) -> Outcome | None:
+    """Judge the recorded answer as it stands, so that a stale case has a past too."""
+    if recorded is None:
+        return None
+    return (await judge_offline(case, Invocation(recorded.turn), recorded)).outcome
+
+
+def _movement(before: Outcome | None, now: Outcome) -> Movement:
+    if before not in ("passed", "failed"):
+        return "new"
+    return "unchanged" if before == now else "fixed" if now == "passed" else "regressed"

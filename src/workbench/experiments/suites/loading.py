@@ -1,0 +1,250 @@
+"""Finding suite files, and reading their cases. Every fault in them shows before any case runs."""
+
+from __future__ import annotations
+
+import json
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from workbench.core.errors import ConfigError, FileError, UsageError, suggest
+from workbench.core.jsondata import to_json
+from workbench.core.messages import Attachment, Message, UserMessage, message_from_stored
+from workbench.experiments.suites.case import RECORDINGS, Case, recordings_folder, shown_path
+from workbench.experiments.suites.expectations import build_expectations
+from workbench.experiments.suites.format import (
+    FORMAT_VERSION,
+    MAX_CASES,
+    CaseTable,
+    SuiteTable,
+    merged,
+)
+from workbench.experiments.suites.rows import Columns, read_rows
+from workbench.project.config.tables import parse_table, read_toml
+from workbench.project.loading.targets import names_code
+from workbench.project.overrides import Overrides
+from workbench.project.paths import CONFIG_NAME
+from workbench.project.project import Project
+from workbench.storage.attachments import load_attachment
+
+SUITES = "suites"
+_NO_SUITES = (CONFIG_NAME, "pyproject.toml")
+
+
+def find_suites(project: Project, paths: Sequence[Path]) -> list[Path]:
+    """Return the given files and those in the given folders; with none, those in suites/."""
+    found: list[Path] = []
+    for path in paths or [project.root / SUITES]:
+        files = [path] if path.is_file() else list(_suites_in(path))
+        if not files:
+            raise FileError(
+                f"There is no suite {'in' if path.is_dir() else 'at'} {shown_path(path)}. "
+                "`workbench test --add last` makes one from the latest turn.",
+                code="no_suite",
+            )
+        found += [file.resolve() for file in files]
+    return list(dict.fromkeys(found))
+
+
+def _suites_in(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        if path.name.startswith(".") or path.name in (RECORDINGS, *_NO_SUITES):
+            continue
+        if path.suffix.lower() == ".toml":
+            yield path
+        elif not path.is_symlink():
+            yield from _suites_in(path)
+
+
+def read_suite(path: Path) -> SuiteTable:
+    if path.suffix.lower() != ".toml":
+        raise FileError(
+            f"{shown_path(path)} is not a suite, which is a .toml file. A suite names a CSV or "
+            "JSON "
+            'Lines file with inputs = "FILE", and `workbench test --add` takes a trace.'
+        )
+    data = read_toml(path)
+    version = data.get("version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ConfigError(
+            f"{shown_path(path)} has format version {version}, and this workbench reads up to "
+            f"{FORMAT_VERSION}. Upgrade workbench.",
+            code="newer_version",
+        )
+    return parse_table(SuiteTable, data, shown_path(path))
+
+
+def load_suite(project: Project, path: Path) -> list[Case]:
+    suite = read_suite(path)
+    cases = []
+    for where, name, table in list(named_tables(project, path, suite)):  # the limit comes first
+        try:
+            cases.append(build_case(project, path, name, table))
+        except UsageError as error:
+            raise ConfigError(f"{where}: {error}", code=error.code) from None
+    if not cases:
+        raise ConfigError(f"{shown_path(path)} has no [[cases]].")
+    return cases
+
+
+def named_tables(
+    project: Project, path: Path, suite: SuiteTable
+) -> Iterator[tuple[str, str, CaseTable]]:
+    """Yield where each case stands, its name, and its keys. The name finds its recording."""
+    places: dict[str, str] = {}
+    repeats: dict[str, int] = {}
+    for where, table in _tables(project, path, suite):
+        name = unicodedata.normalize("NFC", table.name or default_name(table))
+        if name in places and table.name:
+            raise ConfigError(f"{where} has the same name as {places[name]}. Rename one.")
+        plain = name
+        while name in places:
+            repeats[plain] = repeats.get(plain, 1) + 1
+            name = f"{plain} ({repeats[plain]})"
+        if len(places) == MAX_CASES:
+            raise ConfigError(f"{where} is past the limit of {MAX_CASES:,} cases in one suite.")
+        places[name] = where
+        yield where, name, table
+
+
+def default_name(table: CaseTable) -> str:
+    variables = to_json(table.variables) if table.input is None else {}
+    pairs = (
+        f"{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for key, value in sorted(variables.items())
+    )
+    return " ".join((table.input or ", ".join(pairs)).split()) or table.target or "case"
+
+
+def unused_recordings(cases: Sequence[Case]) -> list[Path]:
+    """Return the recordings, in the folders of these whole suites, that no case has."""
+    used = {case.recording for case in cases}
+    folders = map(recordings_folder, dict.fromkeys(case.suite for case in cases))
+    return [
+        file for folder in folders for file in sorted(folder.glob("*.json")) if file not in used
+    ]
+
+
+def _tables(project: Project, path: Path, suite: SuiteTable) -> Iterator[tuple[str, CaseTable]]:
+    shown = shown_path(path)
+    for number, own in enumerate(suite.cases, 1):
+        where, table = f"{shown}, case {number}", merged(suite, own)
+        if table.inputs is None:
+            if table.columns:
+                raise ConfigError(f"{where}: columns has no effect without inputs.")
+            yield where, table
+            continue
+        file = path.parent / table.inputs
+        columns = Columns(table.columns, _variables(project, table))
+        for line, keys in read_rows(file, shown_path(file), columns):
+            row = parse_table(CaseTable, keys, line)
+            yield line, merged(table, row).model_copy(update={"name": row.name})
+
+
+def _variables(project: Project, table: CaseTable) -> Collection[str] | None:
+    """Return the variables that the case may set, or None where only its code can tell."""
+    if table.target and names_code(table.target):
+        return None
+    prompts, known = [table.target, table.prompt], set(table.variables)
+    if not table.target:
+        config = project.assistant(table.assistant)[1]
+        prompts, known = [table.prompt or config.prompt], known | config.variables.keys()
+    for name in filter(None, prompts):
+        from workbench.project.loading.prompts import find_prompt
+        from workbench.prompts.files import load_prompt
+
+        known |= {variable.name for variable in load_prompt(find_prompt(project, name)).variables}
+    return known
+
+
+def build_case(project: Project, suite: Path, name: str, table: CaseTable) -> Case:
+    _check_subject(project, table)
+    overrides = Overrides(
+        assistant=table.assistant,
+        model=table.model,
+        system=table.system,
+        prompt=table.prompt,
+        tools=table.tools,
+        memory=table.memory,
+        retrieval=table.rag,
+        tools_off=frozenset(table.tools_off),
+        settings=table.settings,
+    )
+    folder = suite.parent
+    return Case(
+        suite,
+        name,
+        table,
+        overrides,
+        build_expectations(project, folder, table),
+        _history(project, folder, table),
+        tuple(_attachment(folder, entry) for entry in table.attachments),
+    )
+
+
+def _check_subject(project: Project, table: CaseTable) -> None:
+    if table.model:
+        project.model_options(table.model)
+    if table.as_recorded:
+        if table.history or table.attachments:
+            raise ConfigError("with as_recorded, history and attachments are in the recording.")
+        return
+    if table.target:
+        if table.attachments:
+            raise ConfigError("attachments go with an assistant's input, and not with a target.")
+        return
+    config = project.assistant(table.assistant)[1]
+    if not (table.input or "").strip():
+        raise ConfigError("input is missing. It is the message that the assistant gets.")
+    if config.service or project.config.mcp:  # their tools are known only once they run
+        return
+    expected = [call.name for call in table.expect.tool_called] if table.expect else []
+    for key, names in {"stubs": table.stubs, "tool_called": expected}.items():
+        for name in names:
+            files = project.tool_files
+            if name not in files.tools and not files.problems and "." not in name:
+                raise ConfigError(
+                    f"{key} names {name!r}, which is not a @tool in tools/. "
+                    f"{suggest(name, files.tools)}"
+                )
+
+
+def _history(project: Project, folder: Path, table: CaseTable) -> tuple[Message, ...]:
+    if isinstance(table.history, str):
+        path = folder / table.history
+        return project.cached(("history", path), lambda: _history_in(path))
+    messages: list[Message] = []
+    for entry in table.history:
+        if entry.role == "user":
+            attachments = tuple(_attachment(folder, item) for item in entry.attachments)
+            messages.append(UserMessage(entry.text, attachments, entry.question))
+        else:
+            messages.append(message_from_stored(entry.model_dump(exclude_none=True)))
+    return tuple(messages)
+
+
+def _history_in(path: Path) -> tuple[Message, ...]:
+    from workbench.experiments.suites.recordings import own_turns
+    from workbench.interop.importing.files import read_any_trace
+    from workbench.traces.history import history_at
+
+    turns = own_turns(read_any_trace(path))
+    if not turns:
+        raise FileError(f"{shown_path(path)} holds no invocation.", code="bad_trace")
+    return history_at(turns[-1])
+
+
+def _attachment(folder: Path, entry: str | dict[str, str]) -> Attachment:
+    """An entry is a file's path, or a table with `file` or `url`, `media_type` and `name`."""
+    if isinstance(entry, str):
+        return load_attachment(folder / entry)
+    known = ("file", "url", "media_type", "name")
+    for key in entry.keys() - set(known):
+        raise ConfigError(f"an attachment has no key {key!r}. {suggest(key, known)}")
+    if ("file" in entry) == ("url" in entry):
+        raise ConfigError("give an attachment either file or url.")
+    if "url" in entry:
+        return Attachment(entry.get("media_type", "image/*"), None, entry["url"], entry.get("name"))
+    loaded = load_attachment(folder / entry["file"], entry.get("media_type"))
+    return replace(loaded, name=entry.get("name"))

@@ -1,0 +1,1 @@
+"""Other programs: the recording proxy, import, export and telemetry."""

@@ -1,0 +1,219 @@
+"""Logged calls: OpenAI requests with their responses, and lists of messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+
+from workbench.core.chat import ChatRequest, ChatResponse
+from workbench.core.credentials import hide_credentials
+from workbench.core.errors import ModelError
+from workbench.core.gate import describe_failure
+from workbench.core.json_fields import as_number, as_object, as_objects
+from workbench.core.jsondata import DataError, Json, JsonObject
+from workbench.core.messages import AiMessage, UserMessage
+from workbench.core.notes import WarningNote
+from workbench.interop.importing.messages import is_message, parse_embedded
+from workbench.interop.importing.replies import ChatReply, embedding_output
+from workbench.interop.importing.requests import RequestReader, embedding_input, model_of
+from workbench.interop.importing.turns import TurnJoiner
+from workbench.models.wire.failures import AttemptError
+from workbench.models.wire.stream import DONE, EventReader
+from workbench.traces.jsontext import write_json
+
+MAX_LISTED_MESSAGES = 5000
+MAX_SENT_MESSAGES = 10_000_000
+"""In all requests together. Each request of a message list repeats the messages before it."""
+
+_LATEST_TIME = 10**10
+
+
+@dataclass
+class _Entry:
+    place: str
+    request: JsonObject | None = None
+    response: Json = None
+
+
+def emit_logs(
+    records: Sequence[tuple[str, Json]], turns: TurnJoiner, seed: str, time: float
+) -> None:
+    """Tell the calls in `records`, each of which comes with its place in the file."""
+    log = _Log(turns, seed, time)
+    for _, record in records:
+        hide_credentials(record)  # a trace takes none from here, but an answer may echo one
+    if all(is_message(record) for _, record in records):
+        log.add(_Entry("", {"messages": [record for _, record in records]}))
+    else:
+        for entry in _entries(records):
+            try:
+                log.add(entry)
+            except DataError as error:
+                raise DataError(
+                    f"{entry.place}: {error}" if entry.place else str(error), ""
+                ) from None
+    turns.close()
+
+
+def _entries(records: Sequence[tuple[str, Json]]) -> list[_Entry]:
+    """Pair a response with the request of the same `custom_id`, or else the one before it."""
+    entries: list[_Entry] = []
+    unanswered: dict[str, _Entry] = {}
+    for place, record in records:
+        entry = _entry(place, record)
+        key = write_json(as_object(record).get("custom_id"))
+        if entry.request is None and key in unanswered:
+            unanswered.pop(key).response = entry.response
+            continue
+        entries.append(entry)
+        unanswered.pop(key, None)
+        if entry.response is None:
+            unanswered[key] = entry
+    return entries
+
+
+def _entry(place: str, record: Json) -> _Entry:
+    if type(record) is list and record and is_message(record[0]):
+        return _Entry(place, {"messages": record})
+    fields = as_object(record)
+    if _is_response(fields) and "messages" not in fields and "request" not in fields:
+        return _Entry(place, response=fields)
+    request = as_object(_body(fields.get("request", fields)))
+    response = _body(fields.get("response"))
+    if response is None and fields.get("error"):
+        response = {"error": fields["error"]}
+    if "messages" in request or ("input" in request and "model" in request):
+        return _Entry(place, request, fields if "choices" in fields else response)
+    if _is_response(as_object(response)):
+        return _Entry(place, response=response)
+    raise DataError(
+        f"{place or 'it'} is not a workbench trace, OpenAI request or response, list of messages, "
+        "or OTLP JSON",
+        "",
+    )
+
+
+def _body(value: Json) -> Json:
+    """Unwrap what logs and the Batch API put around a body."""
+    value = parse_embedded(value)
+    return parse_embedded(value["body"]) if "body" in as_object(value) else value
+
+
+def _is_response(fields: JsonObject) -> bool:
+    if fields.get("object") == "chat.completion.chunk":
+        return False
+    is_error = bool(fields.get("error")) and "input" not in fields
+    return (
+        "choices" in fields or fields.get("object") == "response" or is_error or _is_vectors(fields)
+    )
+
+
+def _is_vectors(fields: JsonObject) -> bool:
+    return any("embedding" in item for item in as_objects(fields.get("data"))[:1])
+
+
+class _Log:
+    def __init__(self, turns: TurnJoiner, seed: str, time: float) -> None:
+        self._turns = turns
+        self._seeds: Iterator[Json] = ([seed, number] for number in count())
+        self._time = time
+        self._requests = RequestReader()
+        self._sent = 0
+
+    def add(self, entry: _Entry) -> None:
+        body = entry.request or {}
+        if _is_vectors(as_object(entry.response)):
+            self._add_embedding(body, entry.response)
+            return
+        request = self._requests.read(body)
+        if entry.response is not None:
+            self._add_call(body, request, entry.response)
+        elif not request.messages:
+            raise DataError("is empty", "messages")
+        elif "model" in body and request.messages[-1].role != "assistant":
+            self._add_unanswered(model_of(body), request)
+        else:
+            self._add_transcript(model_of(body), request)
+
+    def _add_call(self, body: JsonObject, request: ChatRequest, logged: Json) -> None:
+        events, head = _events(logged)
+        first = events[0] if events else {}
+        first = as_object(first.get("response")) or first
+        created = as_number(first.get("created") or first.get("created_at"))
+        time = created if created and 0 < created < _LATEST_TIME else self._time
+        is_chat = "choices" in first or ("messages" in body and "output" not in first)
+        reply = ChatReply("chat" if is_chat else "responses", request, None)
+        self._count(len(request.messages))
+        call = self._turns.begin(next(self._seeds), time, model_of({**first, **body}), request)
+        if not body:
+            call.step.note(WarningNote("The file holds this answer without its request."))
+        try:
+            reply.read(events)
+            response = reply.result(head)
+        except AttemptError as error:
+            if error.code == "bad_reply":
+                raise DataError(
+                    "is not a reply of Chat Completions or Responses", "response"
+                ) from None
+            self._turns.failed(call, time, describe_failure(error), may_repeat=error.transient)
+        else:
+            self._requests.remember(body, request, reply.id, response.message)
+            self._turns.answered(call, time, response)
+
+    def _add_unanswered(self, model: str, request: ChatRequest) -> None:
+        call = self._turns.begin(next(self._seeds), self._time, model, request)
+        call.step.note(WarningNote("The file holds no answer to this request."))
+        self._turns.abandoned(call, self._time)
+
+    def _add_transcript(self, model: str, whole: ChatRequest) -> None:
+        """Take each of the assistant's messages as the answer to all that precedes it."""
+        messages = whole.messages
+        if len(messages) > MAX_LISTED_MESSAGES:
+            raise DataError(f"holds more than the limit of {MAX_LISTED_MESSAGES:,}", "messages")
+        answers = [(at, item) for at, item in enumerate(messages) if isinstance(item, AiMessage)]
+        self._count(sum(at for at, _ in answers))
+        for at, answer in answers:
+            request = replace(whole, messages=messages[:at])
+            call = self._turns.begin(next(self._seeds), self._time, model, request)
+            reason = "tool_calls" if answer.tool_calls else None
+            self._turns.answered(call, self._time, ChatResponse(answer, reason))
+        rest = messages[answers[-1][0] + 1 :] if answers else messages
+        if not answers or any(isinstance(message, UserMessage) for message in rest):
+            self._add_unanswered(model, whole)
+        elif rest:
+            self._turns.add_results(messages, self._time)
+        self._turns.close()
+
+    def _add_embedding(self, body: JsonObject, reply: JsonObject) -> None:
+        input = embedding_input({"model": reply.get("model"), "input": [], **body})
+        try:
+            output = embedding_output(reply, b"{}")
+        except ModelError:
+            raise DataError("holds something other than vectors", "response", "data") from None
+        invocation, step = self._turns.begin_embedding(next(self._seeds), self._time, input)
+        step.end(output=output)
+        invocation.end()
+
+    def _count(self, messages: int) -> None:
+        self._sent += messages
+        if self._sent > MAX_SENT_MESSAGES:
+            raise DataError(
+                f"pass the limit of {MAX_SENT_MESSAGES:,} messages in all", "the requests"
+            )
+
+
+def _events(logged: Json) -> tuple[list[JsonObject], bytes]:
+    """Read a whole reply, a list of its chunks, or the text of its event stream."""
+    if type(logged) is dict:
+        return [logged], b"{}"
+    if type(logged) is list and (chunks := as_objects(logged)):
+        return [*chunks, DONE], b"{}"
+    if type(logged) is str:
+        reader = EventReader()
+        try:
+            if events := [*reader.feed(logged.encode(errors="replace")), *reader.close()]:
+                return events, reader.head
+        except AttemptError:
+            pass
+    raise DataError("must be a reply, a list of its chunks or its event stream", "response")

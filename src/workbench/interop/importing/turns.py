@@ -1,0 +1,180 @@
+"""Single model calls joined into turns: a call that brings tool results continues their turn."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from workbench.core.chat import ChatRequest, ChatResponse
+from workbench.core.events import Failure, Listener
+from workbench.core.jsondata import Json
+from workbench.core.messages import AiMessage, Message, ToolCall
+from workbench.core.payloads import (
+    ChatInput,
+    ChatOutput,
+    EmbeddingInput,
+    InvocationInput,
+    InvocationOutput,
+)
+from workbench.interop.importing.steps import (
+    ImportedStep,
+    emit_prompt,
+    emit_tool,
+    executions,
+    invocation_input,
+    last_question,
+    tool_input,
+)
+
+MAX_WAITING = 1000
+"""Turns that a later call may still continue. Beyond this, the oldest is ended."""
+
+
+@dataclass(eq=False)
+class _Turn:
+    step: ImportedStep
+    answer: AiMessage | None = None
+    error: Failure | None = None
+    keys: list[Hashable] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class OpenCall:
+    """A chat call that has begun."""
+
+    step: ImportedStep
+    model: str
+    request: ChatRequest
+    turn: _Turn
+
+
+class TurnJoiner:
+    """Tells `listener` the events of the turns. `details` go into each invocation's input."""
+
+    def __init__(self, listener: Listener, service: str, details: InvocationInput) -> None:
+        self.count = 0
+        self._listener = listener
+        self._service = service
+        self._details = details
+        self._waiting: dict[_Turn, None] = {}
+        self._by_key: dict[Hashable, list[_Turn]] = {}
+
+    def begin(self, seed: Json, time: float, model: str, request: ChatRequest) -> OpenCall:
+        messages = request.messages
+        turn = self._take([_repeat_key(model, messages)]) or self._continued(messages, time)
+        if turn is None:
+            turn = _Turn(self._open(seed, time, invocation_input(self._service, model, request)))
+            emit_prompt(turn.step, messages)
+            for call, result in executions(messages[last_question(messages) + 1 :]):
+                emit_tool(turn.step, call, result, time, time)
+        step = turn.step.child(max(time, turn.step.time), ChatInput(model, 1, request))
+        return OpenCall(step, model, request, turn)
+
+    def answered(
+        self, call: OpenCall, time: float, response: ChatResponse, *, reused: bool = False
+    ) -> None:
+        call.step.end(time, ChatOutput(response), reused=reused)
+        call.turn.answer, call.turn.error = response.message, None
+        question = _question(call.request.messages)
+        keys = [key for asked in response.message.tool_calls for key in _keys(question, asked)]
+        self._wait(call.turn, keys)
+
+    def failed(self, call: OpenCall, time: float, error: Failure, *, may_repeat: bool) -> None:
+        call.step.end(time, error=error)
+        call.turn.answer, call.turn.error = None, error
+        self._wait(call.turn, [_repeat_key(call.model, call.request.messages)] * may_repeat)
+
+    def abandoned(self, call: OpenCall, time: float) -> None:
+        call.step.end(time, cancelled=True)
+        call.turn.step.end(time, cancelled=True)
+
+    def begin_embedding(
+        self, seed: Json, time: float, input: EmbeddingInput
+    ) -> tuple[ImportedStep, ImportedStep]:
+        """Return an invocation of its own and its one step, both for the caller to end."""
+        asked = InvocationInput(method="embed", arguments={"text": "".join(input.texts[:1])[:200]})
+        invocation = self._open(
+            seed, time, invocation_input(self._service, input.model, None) | asked
+        )
+        return invocation, invocation.child(time, input)
+
+    def add_results(self, messages: Sequence[Message], time: float) -> None:
+        """Take tool results that were never sent to the model, as at the end of a message list."""
+        if turn := self._continued(messages, time):
+            self._end(turn)
+
+    def close(self) -> None:
+        for turn in list(self._waiting):
+            self._forget(turn)
+            self._end(turn)
+
+    def _open(self, seed: Json, time: float, input: InvocationInput) -> ImportedStep:
+        self.count += 1
+        name = ".".join(filter(None, (self._service, input.method)))
+        return ImportedStep(self._listener, seed, time, input | self._details, name)
+
+    def _continued(self, messages: Sequence[Message], time: float) -> _Turn | None:
+        """Give the latest tool results to the turn that called for them, and say if it goes on."""
+        ends = (at for at in reversed(range(len(messages))) if messages[at].role == "assistant")
+        start = next(ends, 0)
+        ran = executions(messages[start:])
+        if not ran:
+            return None
+        turn = self._take(_keys(_question(messages, start), ran[0][0]))
+        if turn is None:
+            return None
+        began = turn.step.time  # the tools ran at some time between the two calls
+        for call, result in ran:
+            emit_tool(turn.step, call, result, began, time)
+        if last_question(messages) < start:
+            return turn
+        self._end(turn)
+        return None
+
+    def _wait(self, turn: _Turn, keys: list[Hashable]) -> None:
+        if not keys:
+            self._end(turn)
+            return
+        turn.keys = list(dict.fromkeys(keys))
+        self._waiting[turn] = None
+        for key in turn.keys:
+            self._by_key.setdefault(key, []).append(turn)
+        if len(self._waiting) > MAX_WAITING:
+            self._forget(oldest := next(iter(self._waiting)))
+            self._end(oldest)
+
+    def _take(self, keys: list[Hashable]) -> _Turn | None:
+        turn = next((self._by_key[key][-1] for key in keys if key in self._by_key), None)
+        if turn:
+            self._forget(turn)
+        return turn
+
+    def _forget(self, turn: _Turn) -> None:
+        del self._waiting[turn]
+        for key in turn.keys:
+            self._by_key[key].remove(turn)
+            if not self._by_key[key]:
+                del self._by_key[key]
+
+    def _end(self, turn: _Turn) -> None:
+        turn.step.end(
+            output=InvocationOutput((turn.answer,) if turn.answer else ()), error=turn.error
+        )
+
+
+def _question(messages: Sequence[Message], before: int | None = None) -> str:
+    asked = last_question(messages, before)
+    return "" if asked < 0 else messages[asked].text
+
+
+def _keys(question: str, call: ToolCall) -> list[Hashable]:
+    """The surest first: servers repeat ids, and programs rewrite ids, arguments and questions."""
+    asked = call.name, json.dumps(tool_input(call).arguments, sort_keys=True)
+    by_id = [(question, call.id, asked), (question, call.id), (call.id, asked)] if call.id else []
+    return [*by_id, (question, asked)]
+
+
+def _repeat_key(model: str, messages: Sequence[Message]) -> Hashable:
+    """What a request shares with the failed one that it tries again."""
+    return model, len(messages), _question(messages), tuple(m.digest for m in messages[-1:])

@@ -1,0 +1,72 @@
+"""What the proxy's server and whoever answers for it hand each other."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from workbench.core.jsondata import JsonObject
+from workbench.interop.proxy.recorder import RecordedCall
+
+Headers = Sequence[tuple[bytes, bytes]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """A program's request. `path` and `query` are as they were sent, after the base address."""
+
+    method: str
+    path: str
+    query: str
+    headers: Headers
+    content: bytes | AsyncIterator[bytes]
+    api: str | None = None
+    """With `body` and `call`, set for a request that is traced."""
+    body: JsonObject | None = None
+    call: RecordedCall | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Sequence[tuple[str, str]]
+    pieces: AsyncIterator[bytes]
+
+    @classmethod
+    def of(cls, status: int, media_type: str, pieces: Iterable[bytes], **headers: str) -> Reply:
+        async def each() -> AsyncIterator[bytes]:
+            for piece in pieces:
+                yield piece
+
+        named = [(name.replace("_", "-"), value) for name, value in headers.items()]
+        return cls(status, [("content-type", media_type), *named], each())
+
+
+class Answerer(Protocol):
+    """The real server, or a recording. `url` names it in traces."""
+
+    url: str
+    is_public: bool
+
+    def answer(self, request: Request) -> AbstractAsyncContextManager[Reply]:
+        """Give the reply. A ModelError, also from its pieces, means that there is none."""
+
+
+class Router(Protocol):
+    """Chooses who answers each request."""
+
+    async def prepare(self) -> None:
+        """Do what the first request would otherwise wait for."""
+
+    def route(self, headers: Headers) -> Answerer:
+        """A ModelError means that nobody may get the request."""
+
+    async def close(self) -> None: ...
+
+
+def error_body(message: str, code: str) -> bytes:
+    """Return an error as OpenAI writes it, so that the program's SDK shows its message."""
+    return json.dumps({"error": {"message": message, "type": "workbench", "code": code}}).encode()

@@ -1,0 +1,168 @@
+"""The HTTP server that a recorded program talks to."""
+
+from __future__ import annotations
+
+import asyncio
+import hmac
+import logging
+import secrets
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
+
+from aiohttp import web
+
+from workbench.core.errors import ModelError
+from workbench.core.jsondata import DataError
+from workbench.core.text import one_line
+from workbench.interop.proxy.exchange import Answerer, Reply, Request, Router, error_body
+from workbench.interop.proxy.recorder import PATHS, RecordedCall, Recorder
+from workbench.models.wire.endpoint import hide_secret_values
+from workbench.storage.files import MEGABYTE
+from workbench.traces.jsontext import read_json
+
+MAX_REQUEST_BYTES = 128 * MEGABYTE
+_LAST_SECONDS = 0.5  # for replies that are still under way when the program has ended
+_OF_ONE_CONNECTION = frozenset(
+    {
+        "accept-encoding",
+        "connection",
+        "expect",
+        "host",
+        "keep-alive",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    }
+)
+
+
+@asynccontextmanager
+async def serving(
+    router: Router, recorder: Recorder, report: Callable[[str], None]
+) -> AsyncIterator[str]:
+    """Serve on loopback, and give the base address. Without its random path, nothing answers."""
+    async with aclosing(_Proxy(router, recorder, report)) as proxy:
+        # The terminal is the program's, and a logged request would show the path.
+        silent = logging.Logger("workbench.proxy", logging.CRITICAL)
+        server = web.Server(proxy.handle, handler_cancellation=True, access_log=None, logger=silent)
+        runner = web.ServerRunner(server, shutdown_timeout=_LAST_SECONDS)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
+            yield f"http://127.0.0.1:{runner.addresses[0][1]}{proxy.base}"
+        finally:
+            await runner.cleanup()
+
+
+class _Proxy:
+    def __init__(self, router: Router, recorder: Recorder, report: Callable[[str], None]) -> None:
+        self.base = f"/{secrets.token_hex(16)}/v1"
+        self._router = router
+        self._recorder = recorder
+        self._report = report
+        self._prepared = asyncio.create_task(router.prepare())
+
+    async def aclose(self) -> None:
+        self._prepared.cancel()
+        self._recorder.close()
+        await self._router.close()
+
+    async def handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
+        target, _, query = incoming.raw_path.partition("?")
+        given, path = target[: len(self.base) + 1], target[len(self.base) :]
+        if not hmac.compare_digest(given.encode(errors="replace"), f"{self.base}/".encode()):
+            return web.Response(status=404)
+        _hide_keys(incoming)
+        call = None
+        try:
+            await asyncio.shield(self._prepared)
+            answerer = self._router.route(incoming.raw_headers)
+            request = await self._read(incoming, path, query, answerer)
+            call = request.call
+            async with answerer.answer(request) as reply:
+                return await _relay(incoming, reply, call)
+        except ModelError as error:
+            if call:
+                call.fail(error)
+            if error.status is None and incoming.transport:
+                incoming.transport.close()  # the reply broke off, and so must ours
+            body = error_body(str(error), error.code)
+            return web.Response(
+                status=error.status or 502, body=body, content_type="application/json"
+            )
+        finally:
+            if call:
+                await call.abandon()
+
+    async def _read(
+        self, incoming: web.BaseRequest, path: str, query: str, answerer: Answerer
+    ) -> Request:
+        if "websocket" in incoming.headers.get("Upgrade", "").lower():
+            raise self._refusal("workbench record does not carry WebSockets.", 501)
+        if incoming.headers.get("Expect", "").lower() == "100-continue":
+            await incoming.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        dropped = _OF_ONE_CONNECTION
+        if "Content-Encoding" in incoming.headers:  # aiohttp has undone it
+            dropped |= {"content-encoding", "content-length"}
+        headers = [h for h in incoming.raw_headers if h[0].decode("latin-1").lower() not in dropped]
+        api = next((api for api, end in PATHS.items() if path.rstrip("/").endswith(end)), None)
+        if api is None or incoming.method != "POST":
+            content = incoming.content.iter_any() if incoming.body_exists else b""
+            return Request(incoming.method, path, query, headers, content)
+        data = await self._body(incoming)
+        request = Request("POST", path, query, headers, data)
+        try:
+            body = read_json(data.decode("utf-8-sig", errors="replace"))
+            if type(body) is not dict:
+                raise DataError("is not a JSON object")
+            call = self._recorder.begin(api, body, answerer.url, is_public=answerer.is_public)
+        except ValueError as error:
+            problem = error if isinstance(error, DataError) else f"it {error}"
+            self._report(f"A request to {one_line(path)} is not traced: {problem}.")
+            return request
+        return replace(request, api=api, body=body, call=call)
+
+    async def _body(self, incoming: web.BaseRequest) -> bytes:
+        data = bytearray()
+        async for piece in incoming.content.iter_any():
+            data += piece
+            if max(len(data), incoming.content_length or 0) > MAX_REQUEST_BYTES:
+                limit = MAX_REQUEST_BYTES / MEGABYTE
+                raise self._refusal(f"The request is larger than the limit of {limit:g} MB.", 413)
+        return bytes(data)
+
+    def _refusal(self, message: str, status: int) -> ModelError:
+        self._report(message)
+        return ModelError(message, code="refused", status=status)
+
+
+async def _relay(
+    incoming: web.BaseRequest, reply: Reply, call: RecordedCall | None
+) -> web.StreamResponse:
+    """Record each piece before the program gets it, so that its next call finds this one stored."""
+    headers = [header for header in reply.headers if header[0] not in _OF_ONE_CONNECTION]
+    response = web.StreamResponse(status=reply.status, headers=headers)
+    left = response.content_length
+    if call:
+        call.respond(reply.status, dict(headers))
+    await response.prepare(incoming)
+    async for piece in reply.pieces:
+        if call:
+            await call.feed(piece)
+            if left is not None and (left := left - len(piece)) <= 0:
+                await call.end()
+        await response.write(piece)
+    if call:
+        await call.end()
+    return response
+
+
+def _hide_keys(incoming: web.BaseRequest) -> None:
+    for name, value in (*incoming.headers.items(), *incoming.query.items()):
+        if "idempotency" not in name.lower():  # a new one with every request, and no secret
+            hide_secret_values({name: value})

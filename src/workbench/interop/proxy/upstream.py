@@ -1,0 +1,79 @@
+"""The real server, to which the proxy forwards."""
+
+from __future__ import annotations
+
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+
+import httpx2
+
+from workbench.core.errors import ConfigError
+from workbench.core.running import in_thread
+from workbench.core.text import one_line
+from workbench.interop.proxy.exchange import Headers, Reply, Request
+from workbench.models.prices import PriceList
+from workbench.models.wire.endpoint import Address
+from workbench.models.wire.failures import AttemptError, cut_short
+
+_CONNECT_SECONDS = 30  # any other time-out is the program's own
+
+
+class Upstream:
+    """Sends each request once, follows no redirect, and keeps no cookie."""
+
+    def __init__(self, base_url: str) -> None:
+        self._address = address = Address(base_url)
+        self.url = address.url
+        self.is_public = address.is_secure and not address.is_loopback
+        try:
+            self._client = httpx2.AsyncClient(
+                # The system's authorities take a while to load, and plain HTTP needs none.
+                verify=httpx2.create_ssl_context()
+                if address.is_secure
+                else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+                trust_env=not address.is_loopback,
+                timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+                limits=httpx2.Limits(max_connections=None),
+            )
+        except (ValueError, ImportError, OSError, httpx2.InvalidURL) as error:
+            raise ConfigError(
+                f"HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or SSL_CERT_FILE cannot be used: {error}"
+            ) from None
+
+    async def prepare(self) -> None:
+        if self.is_public:
+            await in_thread(PriceList("", None, self.url).load)
+
+    def route(self, headers: Headers) -> Upstream:
+        return self
+
+    @asynccontextmanager
+    async def answer(self, request: Request) -> AsyncIterator[Reply]:
+        address = self._address
+        query = "&".join(filter(None, (address.query[1:], request.query)))
+        headers = [*request.headers, (b"Accept-Encoding", b"identity")]
+        if address.login:
+            headers = [header for header in headers if header[0].lower() != b"authorization"]
+            headers.append((b"Authorization", f"Basic {address.login}".encode()))
+        try:
+            url = address.url + request.path + (query and f"?{query}")
+            sent = httpx2.Request(request.method, url, headers=headers, content=request.content)
+            response = await self._client.send(sent, stream=True)
+        except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError) as error:
+            reason = one_line(str(error), 200) or type(error).__name__
+            message = f"workbench record cannot reach {address.url}: {reason}"
+            raise AttemptError(message, code="unreachable", status=502, transient=True) from None
+        passed = response.headers.multi_items()
+        if "content-encoding" in response.headers:  # although we asked for none; it is undone
+            passed = [
+                item for item in passed if item[0] not in ("content-encoding", "content-length")
+            ]
+        async with aclosing(response):
+            try:
+                yield Reply(response.status_code, passed, response.aiter_bytes())
+            except (httpx2.HTTPError, ssl.SSLError):
+                raise cut_short() from None
+
+    async def close(self) -> None:
+        await self._client.aclose()

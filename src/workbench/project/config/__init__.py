@@ -1,0 +1,1 @@
+"""The tables of workbench.toml, and how they are read."""

@@ -1,0 +1,125 @@
+"""The keys of workbench.toml."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from workbench.core.chat import ChatSettings
+from workbench.core.errors import ConfigError
+from workbench.project.config.tables import Table, parse_table, read_toml
+from workbench.project.loading.retrieval import RetrievalConfig
+
+FORMAT_VERSION = 1
+Positive = Annotated[int, Field(gt=0, strict=True)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+
+
+class SettingsTable(Table):
+    """Sampling settings, which a model or an assistant may set."""
+
+    temperature: Annotated[Finite, Field(ge=0)] | None = None
+    top_p: Annotated[float, Field(ge=0, le=1)] | None = None
+    max_tokens: Positive | None = None
+    presence_penalty: Finite | None = None
+    frequency_penalty: Finite | None = None
+    stop_sequences: list[str] | None = None
+    seed: int | None = None
+    reasoning_effort: str | None = None
+
+    @property
+    def settings(self) -> ChatSettings:
+        return ChatSettings.from_json(vars(self))
+
+
+class ModelConfig(SettingsTable):
+    """`[models.NAME]`. Its keys but `model` are the keywords of `chat_model`."""
+
+    model: str
+    base_url: str | None = None
+    api_key_env: str | None = None
+    api_key_cmd: str | list[str] | None = None
+    api: Literal["chat", "responses"] | None = None
+    stream: bool | None = None
+    timeout: Annotated[float, Field(gt=0)] | None = None
+    context_window: Positive | None = None
+    headers: dict[str, str] | None = None
+    extra_body: dict[str, Any] | None = None
+    prices: dict[str, float] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _holds_no_key(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "api_key" in data:
+            raise ValueError(
+                "api_key does not belong in a file. Put the key in an environment variable, "
+                'and name that: api_key_env = "WORK_KEY".'
+            )
+        return data
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _names_a_variable(cls, name: str) -> str:
+        looks_like_a_key = len(name) > 24 and name != name.upper() and re.search(r"\d", name)
+        if looks_like_a_key or not re.fullmatch(r"[A-Za-z_]\w*", name):
+            raise ValueError(
+                "give the name of an environment variable, such as WORK_KEY, not a key."
+            )
+        return name
+
+
+class AssistantConfig(SettingsTable, RetrievalConfig):
+    """`[assistants.NAME]`."""
+
+    description: str = ""
+    suggestions: list[str] = []
+    service: str | None = None
+    model: Annotated[str, Field(min_length=1)] | None = None
+    system: str | None = None
+    prompt: str | None = None
+    variables: dict[str, Any] = {}
+    tools: list[str] | None = None
+    max_tool_rounds: Positive = 25
+    concurrent_tools: bool = False
+    max_messages: Positive | None = None
+    max_memory_tokens: Positive | None = None
+    input_guardrails: list[str | dict[str, Any]] = []
+    output_guardrails: list[str | dict[str, Any]] = []
+    max_output_retries: Annotated[int, Field(ge=0, strict=True)] = 2
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.system is not None and self.prompt is not None:
+            raise ValueError("give either system or prompt, not both.")
+        beside_service = {"description", "suggestions", "service", "model", "system", "variables"}
+        if self.service and (others := sorted(self.model_fields_set - beside_service)):
+            raise ValueError(
+                f"{others[0]} has no effect beside service. Set it in the service's code."
+            )
+        return self
+
+
+class Config(Table):
+    """The whole file."""
+
+    version: Positive = FORMAT_VERSION
+    models: dict[str, ModelConfig] = {}
+    assistants: dict[str, AssistantConfig] = {}
+    hooks: list[str | dict[str, Any]] = []
+    mcp: dict[str, dict[str, Any]] = {}
+    telemetry: dict[str, Any] | None = None
+
+
+def load_config(path: Path) -> Config:
+    data = read_toml(path)
+    version = data.get("version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ConfigError(
+            f"{path} has format version {version}, and this workbench reads up to "
+            f"{FORMAT_VERSION}. Upgrade workbench.",
+            code="newer_version",
+        )
+    return parse_table(Config, data, path)

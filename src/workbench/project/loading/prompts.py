@@ -1,0 +1,315 @@
+"""A project's prompts, tools, models and hooks, put together as a kernel."""
+
+from __future__ import annotations
+
+import os
+import sys
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from workbench.core import gate
+from workbench.core.errors import ConfigError, FileError, UsageError, suggest
+from workbench.core.messages import Message
+from workbench.models.protocols import ChatModel
+from workbench.project.loading.hooks import project_hooks
+from workbench.project.overrides import Overrides
+from workbench.project.project import LOCAL_MODEL, Project
+from workbench.prompts.files import find_prompts, load_prompt
+from workbench.prompts.prompt import (
+    ExecutionSettings,
+    InputVariable,
+    Prompt,
+    default_of,
+    required_models,
+)
+from workbench.prompts.rendering import Functions
+from workbench.prompts.values import typed
+from workbench.services.kernel.calls import KernelCall
+from workbench.services.kernel.plugins import KernelFunction, Plugins, identifier
+from workbench.services.kernel.selection import one_server, unknown_model
+from workbench.services.kernel.time_plugin import time_plugin
+from workbench.services.plan import Plan, text_format
+from workbench.tools.execution import Approver, ToolPolicy
+from workbench.tools.functions import tools_held_by
+
+__all__ = ["ProjectPrompt", "SystemPrompt", "find_prompt", "open_prompt", "project_hooks"]
+
+
+def find_prompt(project: Project, name: str) -> Path:
+    """Return the prompt at this path, or the one in prompts/ whose name is or ends in this."""
+    known = find_prompts(project.prompts_folder)
+    if name in known:
+        return known[name]
+    for path in (Path(name), project.prompts_folder / name, project.root / name):
+        if name and _exists(path) and (path.is_file() or "/" in name or _is_prompt_folder(path)):
+            return path
+    wanted = _folded(name).replace("/", ".")
+    found = [key for key in known if _folded(key) == wanted] or [
+        key for key in known if _folded(key).endswith(f".{wanted}")
+    ]
+    if len(found) == 1:
+        return known[found[0]]
+    if found:
+        raise FileError(f"{name!r} may mean {' or '.join(found)}.", code="no_prompt")
+    raise FileError(
+        f"There is no prompt {name!r} in {project.prompts_folder}, and no such path. "
+        f"{suggest(name, known)}",
+        code="no_prompt",
+    )
+
+
+def _folded(name: str) -> str:
+    """macOS may store the accents of a file's name as separate characters."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:  # too long for a file's name
+        return False
+
+
+def _is_prompt_folder(path: Path) -> bool:
+    return any(child.name.lower() == "skprompt.txt" for child in path.glob("*.[tT][xX][tT]"))
+
+
+def open_prompt(project: Project, name: str, overrides: Overrides | None = None) -> ProjectPrompt:
+    return ProjectPrompt(project, load_prompt(find_prompt(project, name)), overrides)
+
+
+class ProjectPrompt:
+    """A prompt with the model and the functions that it has in a project.
+
+    `usual_model` answers the prompts that name none. Left out, it is the assistant's.
+    """
+
+    def __init__(
+        self,
+        project: Project,
+        prompt: Prompt,
+        overrides: Overrides | None = None,
+        usual_model: str | None = None,
+    ) -> None:
+        self.prompt = prompt
+        self._project = project
+        self._overrides = overrides or Overrides()
+        assistant = project.assistant(self._overrides.assistant)[1]
+        self._usual_model = usual_model or assistant.model or LOCAL_MODEL
+        self.model_problem: ConfigError | None = None
+        """Why no model can answer it. It still renders."""
+        candidates = prompt.execution_settings
+        try:
+            self.own_model, self.settings = self._select(candidates)
+        except ConfigError as error:
+            self.model_problem, self.settings = error, default_of(candidates)
+            self.own_model = next(name for item in candidates for name in item.named_models)
+
+    @property
+    def model_name(self) -> str:
+        return self._overrides.model or self.own_model or self._usual_model
+
+    @property
+    def model(self) -> ChatModel:
+        if self.model_problem:
+            raise self.model_problem
+        return self._project.chat_model(self.model_name)
+
+    @property
+    def variables(self) -> list[InputVariable]:
+        """Its own, and then those of the prompts that its template calls."""
+        found: dict[str, InputVariable] = {}
+        for function in self._plugins().reached_from(self._function):
+            for variable in function.body.variables if isinstance(function.body, Prompt) else ():
+                found.setdefault(variable.name.casefold(), variable)
+        return list(found.values())
+
+    def functions(self) -> Functions:
+        """Return what its template may call."""
+        return self._kernel().template_functions()
+
+    def can_use(self, variable: str) -> bool:
+        return self._plugins().can_use(self._function, variable)
+
+    def plan(self, variables: Mapping[str, Any], approver: Approver | None = None) -> Plan:
+        kernel = self._kernel(approver)
+        return kernel.plan(self._function, self.prompt, _typed(variables), checked=variables)
+
+    async def render(
+        self, variables: Mapping[str, Any], approver: Approver | None = None
+    ) -> tuple[Message, ...]:
+        """Return the messages, with no model call. Native functions and hooks run."""
+        if self.model_problem:
+            gate.warn(str(self.model_problem))
+        return await self._kernel(approver).preview(
+            self._function, self.settings, _typed(variables), checked=variables
+        )
+
+    @property
+    def _function(self) -> KernelFunction:
+        return _function(self._project, self.prompt)
+
+    def _kernel(self, approver: Approver | None = None) -> KernelCall:
+        project = self._project
+
+        def select(
+            models: Mapping[str, ChatModel], candidates: Sequence[ExecutionSettings]
+        ) -> tuple[ChatModel, ExecutionSettings]:
+            name, settings = self._select(candidates)
+            return project.chat_model(self._overrides.model or name or self._usual_model), settings
+
+        hooks = project.cached("hooks", lambda: project_hooks(project))
+        return KernelCall({}, self._plugins(), select, hooks, ToolPolicy(approver=approver))
+
+    def _plugins(self) -> Plugins:
+        """The project's tool files are run only for a prompt that may call something."""
+        offers = self.settings.tool_choice is not None or self.settings.functions is not None
+        if offers or self.prompt.template.calls_functions:
+            return project_functions(self._project)
+        return Plugins()
+
+    def _select(
+        self, candidates: Sequence[ExecutionSettings]
+    ) -> tuple[str | None, ExecutionSettings]:
+        """The kernel's order, on names, so that no model is made only to be passed over."""
+        project, forced = self._project, self._overrides.model
+        for settings in candidates:
+            if settings.service_id in project.model_names() and forced in (
+                None,
+                settings.service_id,
+            ):
+                return settings.service_id, settings
+        for settings in candidates:
+            names = _models_called(project, settings.model_id) if settings.model_id else []
+            if forced in names:
+                return forced, settings
+            if settings.model_id and names and not forced:
+                models = {name: project.chat_model(name) for name in names}
+                return one_server(settings.model_id, models), settings
+        if not forced and (wanted := required_models(candidates)):
+            raise unknown_model(wanted, project.model_names(), "name a model with --model")
+        return None, default_of(candidates)
+
+
+class SystemPrompt(ProjectPrompt):
+    """A prompt that goes before a conversation. Its text without tags is the system message."""
+
+    def __init__(self, project: Project, name: str, overrides: Overrides) -> None:
+        path = find_prompt(project, name)
+        watched = project.config_path is not None and path.is_relative_to(project.prompts_folder)
+        prompt = project.cached(path, lambda: load_prompt(path)) if watched else load_prompt(path)
+        super().__init__(project, prompt, overrides)
+
+    def applied_to(self, plan: Plan) -> Plan:
+        """Return `plan` with this prompt's choice of tools and its response format."""
+        settings, tools = self.settings, plan.tools
+        if settings.functions is not None:
+            chosen = [item.name for item in self._plugins().chosen(settings.functions)]
+            tools = [tool for tool in tools if tool.name in chosen]
+            has = {tool.name for tool in tools}
+            for name in chosen:
+                if name not in has and self._overrides.allows(name):
+                    raise ConfigError(
+                        f"{self.prompt.template.origin} names the function {name!r}, which is not "
+                        f"a tool of {plan.service}. Add it there, or take it out of the prompt."
+                    )
+        if settings.max_tool_rounds is not None:
+            rounds = min(settings.max_tool_rounds, plan.tool_policy.max_rounds)
+            plan = replace(plan, tool_policy=replace(plan.tool_policy, max_rounds=rounds))
+        if settings.response_format and plan.output.returns == "text":
+            plan = replace(plan, output=text_format(settings.response_format))
+        if not (tools or plan.tool_provider):
+            plan = replace(plan, settings=replace(plan.settings, tool_choice=None))
+        return replace(plan, tools=tools)
+
+    async def messages(
+        self, variables: Mapping[str, Any], approver: Approver | None = None
+    ) -> tuple[Message, ...]:
+        kernel = self._kernel(approver)
+        return await kernel.render(self._function, self.settings, variables, role="system")
+
+
+def refuse_unused_variables(
+    project: Project, assistant: str, prompts: Collection[str], variables: Collection[str]
+) -> None:
+    """Each of an assistant's variables must be of use to one of `prompts`."""
+    unused, known = list(variables), set[str]()
+    for name in prompts:
+        if unused:
+            prompt = SystemPrompt(project, name, Overrides())
+            unused = [variable for variable in unused if not prompt.can_use(variable)]
+            known |= {variable.name for variable in prompt.variables}
+    for variable in unused:
+        hint = suggest(variable, known) if prompts else "It has no prompt file."
+        raise ConfigError(
+            f"The assistant {assistant!r} has no use for the variable {variable!r}. {hint}",
+            code="unknown_variable",
+        )
+
+
+def project_functions(project: Project) -> Plugins:
+    """Return the tools and prompts as functions, and why any is left out.
+
+    A tool's plugin is its file, and a prompt's is its folder. `time` is built in.
+    """
+
+    def build() -> Plugins:
+        files = project.tool_files
+        problems = [("", problem) for problem in files.problems]
+        plugins = _plugins_of_tools(project)
+        functions = [
+            KernelFunction(plugins.get(name, "tools"), name, tool)
+            for name, tool in files.tools.items()
+        ]
+        for path in find_prompts(project.prompts_folder).values():
+            try:
+                functions.append(_function(project, load_prompt(path)))
+            except UsageError as error:
+                problems.append(
+                    (identifier(path.parent.name), f"A prompt cannot be called: {error}")
+                )
+        times = [KernelFunction("time", t.name, t, is_offered=False) for t in time_plugin()]
+        return Plugins([*times, *functions], problems)
+
+    return project.cached("functions", build) if project.config_path else build()
+
+
+def _plugins_of_tools(project: Project) -> dict[str, str]:
+    """Return the file that each tool came from, by looking into those that are loaded already."""
+    plugins: dict[str, str] = {}
+    folder = str(project.root / "tools")
+    for module in list(sys.modules.values()):
+        file = getattr(module, "__dict__", {}).get("__file__") or ""
+        if os.path.dirname(file) == folder:
+            with suppress(UsageError):  # the project reports that file
+                held = tools_held_by(module)
+                plugins = {tool.name: identifier(Path(file).stem) for tool in held} | plugins
+    return plugins
+
+
+def _function(project: Project, prompt: Prompt) -> KernelFunction:
+    folder = prompt.path.resolve().parent if prompt.path else project.root
+    prompts = project.prompts_folder.resolve()
+    plugin = folder.name if prompts in folder.parents else ""
+    return KernelFunction(identifier(plugin), identifier(prompt.name), prompt)
+
+
+def _models_called(project: Project, model_id: str) -> list[str]:
+    """Return the project's names for a model id. A bare `gpt-4` never chooses a server."""
+    if model_id in project.model_names():
+        return [model_id]
+    if names := [name for name, entry in project.config.models.items() if entry.model == model_id]:
+        return names
+    try:
+        project.chat_model(model_id)
+    except ConfigError:
+        return []
+    return [model_id]
+
+
+def _typed(variables: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: typed(item) if type(item) is str else item for name, item in variables.items()}

@@ -1,0 +1,1 @@
+"""Invocations, diffs and results as terminal text, Markdown, JUnit XML and CSV."""

@@ -1,0 +1,257 @@
+"""A step or a note in words. The TUI, the terminal and failed assertions all draw these."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from msgspec import UNSET
+
+from workbench.core.chat import ChatResponse
+from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecution
+from workbench.core.jsondata import Json
+from workbench.core.messages import AiMessage
+from workbench.core.notes import (
+    AdaptedNote,
+    ExitNote,
+    HookNote,
+    Note,
+    RecoveredNote,
+    RetryNote,
+    ScopeNote,
+    WarningNote,
+)
+from workbench.core.payloads import AgentOutput, FunctionOutput
+from workbench.core.steps import (
+    AgentStep,
+    ApprovalStep,
+    CallStep,
+    ChatStep,
+    ClockStep,
+    DecisionStep,
+    FunctionStep,
+    GuardrailStep,
+    HttpStep,
+    HumanStep,
+    InvocationStep,
+    MemoryStep,
+    ModelStep,
+    ModerationStep,
+    PromptStep,
+    RetrievalStep,
+    RetrieverStep,
+    Step,
+    ToolStep,
+)
+from workbench.core.text import one_line
+from workbench.view.figures import duration, plural
+from workbench.view.lines import Line
+
+State: TypeAlias = Literal[
+    "ok", "refused", "skipped", "failed", "cancelled", "interrupted", "running"
+]
+
+SIGNS: dict[State, tuple[str, str]] = {
+    "ok": ("✓ ", "green"),
+    "refused": ("✗ ", "red"),
+    "skipped": ("○ ", "dim"),
+    "failed": ("✗ ", "red"),
+    "cancelled": ("■ ", "yellow"),
+    "interrupted": ("■ ", "yellow"),
+    "running": ("◌ ", "cyan"),
+}
+"""Each with its style. They read without colour too."""
+
+
+@dataclass(frozen=True)
+class StepView:
+    """Each text is printable and on one line."""
+
+    state: State
+    label: str
+    """Its kind and name, such as `tool add`."""
+    name: str
+    arguments: str | None
+    """As in `a=1, b="x"`, if the step is a call."""
+    outcome: str
+    """What came of it, or its error."""
+    is_quote: bool
+    """Whether the outcome is somebody's own text, and not our words for it."""
+    timing: str
+
+    @property
+    def sign(self) -> tuple[str, str]:
+        return SIGNS[self.state]
+
+    @property
+    def call(self) -> str:
+        return "" if self.arguments is None else f"{self.name}({self.arguments})"
+
+    @property
+    def summary(self) -> str:
+        return " → ".join(filter(None, (self.call, self.outcome)))
+
+
+def step_view(
+    step: Step,
+    width: int = 240,
+    *,
+    running: bool = False,
+    spell: Callable[[Json], str] | None = None,
+) -> StepView:
+    """A step that has not ended was interrupted, unless its turn is still `running`."""
+    state, arguments = _state(step, running), None
+    if isinstance(step, InvocationStep | CallStep | ApprovalStep):
+        arguments = arguments_text(step.input.arguments, width, spell)
+    subject = step.name or (step.input.model if isinstance(step, ModelStep) else "")
+    outcome, is_quote = _outcome(step)
+    has_time = state not in ("cancelled", "interrupted", "running")
+    return StepView(
+        state,
+        one_line(step.name if isinstance(step, InvocationStep) else f"{step.kind} {subject}"),
+        one_line(step.name),
+        arguments,
+        one_line(outcome, width),
+        is_quote,
+        "reused" if step.reused else duration(step.seconds) if has_time else state,
+    )
+
+
+def is_refusal(step: Step) -> bool:
+    """Whether the step did its work, and said no."""
+    match step:
+        case GuardrailStep(status="ok" | "failed"):
+            return not GuardrailVerdict.of(step).accepted
+        case ApprovalStep(status="ok"):
+            return not step.output.approved
+        case ModerationStep():
+            return bool(step.output.flagged)
+    return False
+
+
+def _state(step: Step, running: bool) -> State:
+    if step.end is None:
+        return "running" if running else "interrupted"
+    if isinstance(step, AgentStep) and step.output.skipped:
+        return "skipped"
+    return "refused" if step.status == "ok" and is_refusal(step) else step.status
+
+
+def _outcome(step: Step) -> tuple[str, bool]:
+    if isinstance(step, ToolStep) and step.end:
+        return ToolExecution.of(step).result or "", True
+    if step.status != "ok":
+        return step.error.message if step.error else "", False
+    match step:
+        case ChatStep(response=ChatResponse(message=AiMessage(tool_calls=(), text=text))):
+            return text, True
+        case ChatStep(response=ChatResponse(message=message)):
+            return f"calls {', '.join(call.name for call in message.tool_calls)}", False
+        case InvocationStep():
+            return _value(Invocation(step).output)
+        case AgentStep(output=AgentOutput(skipped=str(reason))):
+            return f"skipped: {reason}", False
+        case (
+            AgentStep(output=AgentOutput(value=value))
+            | FunctionStep(output=FunctionOutput(result=value))
+        ):
+            return _value(value)
+        case HumanStep():
+            return step.output.answer or "", True
+    return _summary(step), False
+
+
+def _summary(step: Step) -> str:
+    match step:
+        case GuardrailStep():
+            return ": ".join(filter(None, (step.output.outcome, step.output.message)))
+        case RetrievalStep() | RetrieverStep():
+            sources = step.output.sources or ()
+            places = ", ".join(source.location or source.text[:30] for source in sources)
+            return f"{plural(len(sources), 'source')}: {places}" if sources else "no sources"
+        case ApprovalStep():
+            return "approved" if step.output.approved else step.output.reason or "denied"
+        case PromptStep():
+            return ", ".join(f"{m.role} “{one_line(m.text, 60)}”" for m in step.output.messages)
+        case MemoryStep():
+            return plural(len(step.output.messages or step.input.messages), "message")
+        case ModerationStep():
+            flagged = " ".join(("flagged", *step.output.categories))
+            return flagged if step.output.flagged else "pass"
+        case DecisionStep():
+            answers = (step.output.answers or {}).items()
+            return ", ".join(f"{name}: {answer.label}" for name, answer in answers)
+        case HttpStep():
+            return str(step.output.status or "")
+        case ClockStep():
+            return step.output.now
+    return ""
+
+
+def _value(value: Json) -> tuple[str, bool]:
+    if value is None or value is UNSET:
+        return "", False
+    return (value, True) if isinstance(value, str) else (value_text(value, 10_000), False)
+
+
+def value_text(value: Json, width: int = 240) -> str:
+    """A value on one line. Of a decision's answer, only the pick and its probability."""
+    if isinstance(value, dict) and value.keys() == {"value", "response"}:
+        value = value["value"]
+    if isinstance(value, dict) and len(value) == 2 and "distribution" in value:
+        pick = next(item for key, item in value.items() if key != "distribution")
+        pick = ("yes" if pick else "no") if isinstance(pick, bool) else str(pick)
+        shares = value["distribution"]
+        share = shares.get(pick) if isinstance(shares, dict) else None
+        return one_line(f"{pick} ({share:.2f})" if isinstance(share, float) else pick, width)
+    return one_line(value if isinstance(value, str) else _json(value), width) or '""'
+
+
+def call_text(name: str, arguments: Json) -> str:
+    return f"{one_line(name)}({arguments_text(arguments)})"
+
+
+def arguments_text(
+    arguments: Json, width: int = 100, spell: Callable[[Json], str] | None = None
+) -> str:
+    """Return `a=1, b="x"`, in JSON unless `spell` writes the values. Broken ones stay text."""
+    if isinstance(arguments, dict):
+        arguments = ", ".join(
+            f"{key}={(spell or _json)(value)}" for key, value in arguments.items()
+        )
+    return one_line(str(arguments or ""), width)
+
+
+def _json(value: Json) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def note_line(step: Step, note: Note) -> Line | None:
+    """Return a note in words, or None where what it says shows in the step itself."""
+    match note:
+        case WarningNote(message):
+            words = f"! {message}"
+        case AdaptedNote(parameter, change):
+            words = f"≈ adapted to the server: {parameter}: {change}"
+        case RetryNote(reason=reason):
+            words = f"↻ asking again: {reason}"
+        case HookNote(hook, changes=changes):
+            words = f"✎ the hook {hook} changed {', '.join(change.path for change in changes)}"
+        case RecoveredNote(action="retry"):
+            words = f"↻ a handler retries {step.name}"
+        case RecoveredNote(reason=reason):
+            words = f"↻ a handler answers for {step.name}: {reason}"
+        case ExitNote(reason):
+            return [(f"↳ ended: {one_line(reason, 200)}", "dim")]
+        case ScopeNote(key, value) if not is_answer_of(step, note):
+            named = [("≔ ", "dim"), (one_line(key, 40), "cyan"), (" = ", "dim")]
+            return [*named, (value_text(value, 100), "")]
+        case _:
+            return None
+    return [(one_line(words, 400), "yellow")]
+
+
+def is_answer_of(step: Step, write: ScopeNote) -> bool:
+    return isinstance(step, AgentStep) and write.key == step.input.output_key

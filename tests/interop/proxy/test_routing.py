@@ -1,0 +1,105 @@
+"""`record` sends a key only to where the program would have sent it."""
+
+import sys
+
+import pytest
+
+from tests.support import server as mock
+from tests.support.cli import run
+from workbench.core.errors import ConfigError
+from workbench.interop.proxy.env_files import find_env_files
+from workbench.interop.proxy.routing import Routes
+
+A, B, OPENAI = "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1", "https://api.openai.com/v1"
+URL, OLD, KEY = "OPENAI_BASE_URL", "OPENAI_API_BASE", "OPENAI_API_KEY"
+WHOLE = f"{URL}={A}\n{KEY}=mine\n"
+REFUSED = None
+
+
+@pytest.mark.parametrize(
+    ("files", "shell", "key", "wanted"),
+    [
+        ({}, {KEY: "mine"}, "mine", OPENAI),
+        ({}, {}, "sk-proj-1", OPENAI),
+        ({}, {}, "gsk_of_another_provider", REFUSED),
+        ({}, {OLD: A}, "", A),
+        ({".env": f"{KEY}=mine"}, {}, "mine", OPENAI),
+        ({".env.example": WHOLE}, {KEY: "sk-1"}, "sk-1", OPENAI),
+        *(
+            ({name: WHOLE}, {}, "mine", A)
+            for name in (".env", ".env.local", "../.env", "app/.env", "config/prod.env")
+        ),
+        ({".env": f"\ufeffHOST={A}\r\nexport {OLD}='${{HOST}}'\r\n{KEY}=mine"}, {}, "mine", A),
+        ({".env": f"{URL}={A}\nWORK_KEY=mine"}, {}, "mine", A),
+        ({".env": WHOLE}, {URL: B}, "mine", A),
+        ({".env": WHOLE}, {URL: B, KEY: "sk-1"}, "sk-1", B),
+        ({".env": WHOLE}, {URL: B, KEY: "mine"}, "mine", REFUSED),
+        ({".env": WHOLE}, {KEY: "sk-1"}, "sk-1", REFUSED),
+        ({".env": f"{URL}={A}"}, {}, "sk-1", REFUSED),
+        ({".env": f"{URL}={A}"}, {URL: A}, "sk-1", A),
+        ({".env": f"{URL}={A}", ".env.local": f"{KEY}=mine"}, {}, "mine", REFUSED),
+        ({".env": WHOLE, ".env.local": f"{URL}={B}"}, {}, "mine", REFUSED),
+        ({".env": WHOLE, "../.env": f"{URL}={B}\n{KEY}=mine"}, {}, "mine", REFUSED),
+        ({".env": WHOLE, "../.env": f"{URL}={B}\n{KEY}=other"}, {}, "mine", A),
+        ({"other/.env": WHOLE}, {KEY: "sk-1"}, "sk-1", OPENAI),
+    ],
+)
+def test_the_server_is_chosen_by_the_key(tmp_path, monkeypatch, files, shell, key, wanted):
+    for name, text in {"app/main.py": "", **files}.items():
+        (tmp_path / "work" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "work" / name).write_bytes(text.encode())
+    monkeypatch.chdir(tmp_path / "work")
+    routes = Routes(URL, shell, find_env_files(["python", "-m", "app.main"]))
+    if wanted is REFUSED:
+        with pytest.raises(ConfigError):
+            routes.choose(key)
+    else:
+        assert routes.choose(key).url == wanted
+
+
+APP = """
+import sys, dotenv, openai
+dotenv.load_dotenv(override="override" in sys.argv)
+openai.OpenAI().chat.completions.create(model="m", messages=[{"role": "user", "content": "Hi"}])
+"""
+
+
+@pytest.fixture
+def servers(tmp_path, monkeypatch):
+    with mock.serve(mock.completion("Own")) as own, mock.serve(mock.completion("Other")) as other:
+        (tmp_path / "app.py").write_text(APP)
+        (tmp_path / ".env").write_text(f"{URL}={own.url}\n{KEY}=key-of-the-file\n")
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setenv(URL, other.url)
+        yield own, other
+
+
+@pytest.mark.parametrize(
+    ("flag", "said"),
+    [("", "Calls go to {} (from OPENAI_BASE_URL in .env)"), ("override", "to {};")],
+)
+def test_a_files_key_goes_to_the_files_server(servers, flag, said):
+    own, other = servers
+    ran = run("record", "--", sys.executable, "app.py", flag)
+    assert ran.status == 0 and said.format(own.url) in ran.err
+    assert ("No model call came through" in ran.err) == bool(flag)
+    assert (own.headers[0]["authorization"], other.paths) == ("Bearer key-of-the-file", [])
+
+
+def test_a_call_for_either_server_reaches_neither_until_one_is_named(servers, monkeypatch):
+    own, other = servers
+    monkeypatch.setenv(KEY, "key-of-the-file")
+    ran = run("record", "--", sys.executable, "app.py")
+    assert ran.status == 1 and own.url in ran.err and other.url in ran.err
+    assert "Refused 1 call" in ran.err and own.paths == other.paths == []
+    assert run("record", "--upstream", other.url, "--", sys.executable, "app.py").status == 0
+    assert (len(other.paths), own.paths) == (1, [])
+
+
+def test_each_spelling_keeps_its_own_server(servers, monkeypatch, tmp_path):
+    own, other = servers
+    (tmp_path / ".env").unlink()
+    monkeypatch.setenv(OLD, own.url)
+    code = f"import os, urllib.request as r; r.urlopen(os.environ['{OLD}'] + '/x', b'{{}}')"
+    assert run("record", "--", sys.executable, "-S", "-c", code).status == 0
+    assert (own.paths, other.paths) == (["/v1/x"], [])
