@@ -89,12 +89,12 @@ async def test_in_the_chat(project):
         screens = {"chat": user.reads()}
         await user.press("f5")
         for page in ("request", "wire", "response"):
-            await user.sees("[secret]", "Document")
-            screens[page] = user.reads("Document")
+            await user.sees("[secret]", "PageView")
+            screens[page] = user.reads("PageView")
             await user.press("right")
         await user.press("escape", "f8")
-        await user.sees("[secret]", "Document")
-        screens["memory"] = user.reads("Document")
+        await user.sees("[secret]", "PageView")
+        screens["memory"] = user.reads("PageView")
     assert leaks(screens | written(project)) == []
 
 

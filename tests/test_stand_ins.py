@@ -239,7 +239,7 @@ async def test_the_rerun_dialog_and_a_chat_from_here_wait_for_a_model(p):
         await user.pilot.pause(0)
         user.screen.query_one("#system").text = "Rhyme."
         await user.press("enter")
-        await user.sees("'onprem'", "Document")
+        await user.sees("'onprem'", "PageView")
         await user.until(lambda: not user.screen.busy)
         await user.press("escape")
         await user.sees("replay", "Header")

@@ -314,7 +314,7 @@ def wipe() -> str:
         (lambda: agent(marine), "use decision_agent"),
         (lambda: agent(shout, outputs="x"), "no option 'outputs'. Did you mean 'output'"),
         (lambda: agent(shout, output=3), "Give a name or a Key"),
-        (lambda: agent(shout, name="a/b"), "no name for an agent"),
+        (lambda: agent(shout, name="a/b"), "not a name for an agent"),
         (lambda: agent(shout, when=True), "function of one argument, the scope"),
         (lambda: agent(shout, when=lambda: True), "function of one argument, the scope"),
         (lambda: agent(shout, listeners=print), "as a list"),
@@ -325,7 +325,7 @@ def wipe() -> str:
         (lambda: sequence([shout, shout]), "each as an argument"),
         (lambda: sequence(), "at least one agent"),
         (lambda: human(""), "has no question"),
-        (lambda: Key("", int), "no name for a key"),
+        (lambda: Key("", int), "not a name for a key"),
     ],
 )
 def test_mistakes_raise_at_build_time(build, message):

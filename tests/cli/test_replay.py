@@ -101,7 +101,7 @@ class TestPlaying:
             (["t.json", "--check", "--live"], "only one of"),
             (["t.json", "--turn", "2"], "has only 1"),
             (["t.json", "--live", "--from", "chat#7"], "no step 'chat#7'. Known:"),
-            (["t.json", "--live", "--result", "chat=1"], "no tool call"),
+            (["t.json", "--live", "--result", "chat=1"], "not a tool call"),
             (["t.json", "--live", "--trace", "./t.json"], "never changes its original"),
         ],
     )

@@ -28,7 +28,7 @@ def test_what_cannot_be_sent_is_refused(tmp_path):
     path = tmp_path / "data.bin"
     with pytest.raises(FileError, match="No such file"):
         load_attachment(path)
-    for content, message in ((b"", "is empty"), (b"\xff\x00", "no image, sound, PDF or UTF-8")):
+    for content, message in ((b"", "is empty"), (b"\xff\x00", "not an image, sound, PDF or UTF-8")):
         path.write_bytes(content)
         with pytest.raises(FileError, match=message):
             load_attachment(path)

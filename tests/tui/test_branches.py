@@ -37,8 +37,8 @@ async def test_an_edited_result_makes_a_branch_that_can_be_switched_to_and_from(
         server.replies.append(says("It is 500."))
         await user.press("shift+tab", "left_square_bracket", "e")
         await fill(user, result="500")
-        await user.sees("It is 500.", "Document")
-        assert "It is 391." in user.reads("Document")
+        await user.sees("It is 500.", "PageView")
+        assert "It is 391." in user.reads("PageView")
         assert (tmp_path / "tools" / "priced.log").read_text() == "17\n"
 
         await user.press("enter")
@@ -49,7 +49,7 @@ async def test_an_edited_result_makes_a_branch_that_can_be_switched_to_and_from(
         assert said(server.requests[-1])[1:] == ["Price of 17?", "500", "It is 500.", "Sure?"]
 
         await user.press("shift+tab", "left_square_bracket", "b")
-        await user.sees("original", "Document")
+        await user.sees("original", "PageView")
         await user.press("enter")
         await user.sees("Thanks", "Transcript")
         await user.rests()
@@ -67,7 +67,7 @@ async def test_a_replay_reruns_with_edits_and_goes_on_as_a_chat(server, config):
         await fill(user, system="Rhyme.", temperature="hot")
         await user.sees("temperature must be a number")
         await fill(user, temperature="0,5")
-        await user.sees("Fine.", "Document")
+        await user.sees("Fine.", "PageView")
         assert said(server.requests[-1]) == ["Rhyme.", "Price of 17?"]
         assert server.requests[-1]["temperature"] == 0.5
 
@@ -76,7 +76,7 @@ async def test_a_replay_reruns_with_edits_and_goes_on_as_a_chat(server, config):
         await fill(user, message="And 18?")
         await user.until(lambda: "Slowly" in user.reads())
         await user.press("escape")
-        await user.sees("cancelled", "Document")
+        await user.sees("cancelled", "PageView")
         await user.press("escape")
         await user.sees("branch 1 of 3", "Transcript")
 

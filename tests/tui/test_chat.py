@@ -59,13 +59,13 @@ async def test_a_turn_fills_all_four_panes_and_saves_as_a_trace(tmp_path, server
         assert "360 in · 16 out" in user.reads("UsagePane")
 
         await user.press("f6", "f6", "enter")
-        await user.sees("A refund takes 14 days.", "Document")
+        await user.sees("A refund takes 14 days.", "PageView")
         await user.press("right")
-        await user.sees("policy.md", "Document")
+        await user.sees("policy.md", "PageView")
         await user.press("escape", "f5")
-        await user.sees("Be brief.", "Document")
+        await user.sees("Be brief.", "PageView")
         await user.press("right")
-        await user.sees('"model": "m"', "Document")
+        await user.sees('"model": "m"', "PageView")
         await user.press("escape", "escape", "ctrl+y")
         assert user.app.clipboard == "It costs **391** [1]."
 
@@ -159,7 +159,7 @@ async def test_a_paste_is_one_message_and_no_command(server, config):
         await user.press("ctrl+c", "slash", "h", "e", "tab")
         assert user.screen.editor.text == "/help"
         await user.press("enter")
-        await user.sees("Stop the turn", "Document")
+        await user.sees("Stop the turn", "PageView")
 
 
 async def test_a_tool_waits_for_yes_always_or_a_reason(server, config):
@@ -167,7 +167,7 @@ async def test_a_tool_waits_for_yes_always_or_a_reason(server, config):
     async with chatting(config) as user:
         await user.enters("Write to all")
         for number, answer in enumerate(["not them", "y", "a"]):
-            await user.sees(f"user{number}", "Document")
+            await user.sees(f"user{number}", "PageView")
             await user.enters(answer)
         await user.sees("● Fine.", "Transcript")
     results = [m["content"] for m in server.requests[-1]["messages"] if m["role"] == "tool"]
@@ -179,7 +179,7 @@ async def test_escape_at_an_approval_stops_the_turn(server, config):
     server.replies.append(calls("email", to="boss"))
     async with chatting(config) as user:
         await user.enters("Write")
-        await user.sees("boss", "Document")
+        await user.sees("boss", "PageView")
         await user.press("escape")
         await user.sees("Stopped.", "Transcript")
     assert len(server.requests) == 1
@@ -196,7 +196,7 @@ async def test_memory_is_shown_and_cleared_and_conversations_resume(server, conf
         await user.press("enter")
         await user.sees("❯ My name is Ada", "Transcript")
         await user.press("f8")
-        await user.sees("My name is Ada", "Document")
+        await user.sees("My name is Ada", "PageView")
         await user.press("X")
         await user.sees("Memory cleared", "Transcript")
         await user.says("Who am I?")
@@ -258,7 +258,7 @@ async def test_the_timeline_opens_with_a_step_selected(config):
     async with chatting(config) as user:
         await user.says("Hello")
         await user.press("f7", "enter")
-        await user.sees("Arguments", "Document")
+        await user.sees("Arguments", "PageView")
 
 
 def test_the_demo_welcome_fits_the_ten_rows_of_a_small_screen():

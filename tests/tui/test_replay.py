@@ -116,7 +116,7 @@ async def test_foreign_text_is_never_markup_an_escape_or_a_link(no_color, monkey
 
         shown = user.reads()
         await user.press("f5")
-        await user.sees("[bold]x[/]", "Document")
+        await user.sees("[bold]x[/]", "PageView")
         assert not set("\x1b\x07\x9b\u202e") & set(shown + user.reads())
 
 

@@ -134,8 +134,8 @@ def test_a_lone_response_and_a_logged_error_are_turns():
     [
         (" \n", "f is empty"),
         ("[]", "empty list"),
-        ('{"a": 1}', "no workbench trace, OpenAI request or response"),
-        ("42", "no workbench trace"),
+        ('{"a": 1}', "not a workbench trace, OpenAI request or response"),
+        ("42", "not a workbench trace"),
         (lines(FIRST, ANSWERED) + "{broken", "line 3, column 2"),
         (lines(FIRST, {"messages": [{"role": "robot"}]}), r"line 2: messages\[0\].role is 'robot'"),
         ([MESSAGES[1], {"role": "robot"}], r"f: messages\[1\].role is 'robot'"),

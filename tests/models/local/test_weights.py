@@ -49,5 +49,5 @@ def test_a_gguf_repository_gives_only_the_file_meant(monkeypatch, tmp_path, want
 
 def test_a_page_saved_as_a_model_is_named_as_such(tmp_path):
     (path := tmp_path / "model.gguf").write_text("<html>")
-    with pytest.raises(FileError, match="no GGUF file"):
+    with pytest.raises(FileError, match="not a GGUF file"):
         gguf_path(str(path))
