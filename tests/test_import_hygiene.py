@@ -35,7 +35,7 @@ def command(*words):
         (command("--help"), {"typer"}),
         (command("replay", TRACE, "--json"), {"typer", "pydantic", "sqlite3"}),
         (command("replay", TRACE, "--plain"), {"typer", "pydantic", "sqlite3"}),
-        ("import workbench.tui.launch, workbench.tui.screens.chat", {"asyncio", "rich", "textual"}),
+        ("import workbench.tui.launch, workbench.tui.chat.screen", {"asyncio", "rich", "textual"}),
     ],
 )
 def test_only_what_is_needed_is_loaded(code, allowed):

@@ -22,8 +22,8 @@ from workbench.cli import collect_garbage_rarely
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
 from workbench.tui.app import WorkbenchApp
-from workbench.tui.screens.chat import ChatScreen
-from workbench.tui.session import Session
+from workbench.tui.chat.screen import ChatScreen
+from workbench.tui.running.session import Session
 
 SIZE = 160, 50
 CHUNKS, CHUNKS_A_SECOND = 4_000, 200

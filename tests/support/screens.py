@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager, closing
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
 from workbench.tui.app import WorkbenchApp
-from workbench.tui.screens.chat import ChatScreen
-from workbench.tui.screens.replay import ReplayScreen
-from workbench.tui.session import Session
+from workbench.tui.chat.screen import ChatScreen
+from workbench.tui.replay.screen import ReplayScreen
+from workbench.tui.running.session import Session
 
 PATIENCE = 12
 TOOLS = '''

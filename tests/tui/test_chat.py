@@ -8,10 +8,10 @@ from tests.support.server import HANG, Whole, calls, delta, error, says, serve
 from workbench.core.errors import ConfigError
 from workbench.traces.file import load_trace
 from workbench.tui.app import WorkbenchApp
-from workbench.tui.chat_notices import welcome
-from workbench.tui.drawing import draw
-from workbench.tui.screens.chat import ChatScreen
-from workbench.tui.session import ChatSnapshot, Session
+from workbench.tui.chat.notices import welcome
+from workbench.tui.chat.screen import ChatScreen
+from workbench.tui.running.session import ChatSnapshot, Session
+from workbench.tui.widgets.drawing import draw
 
 DOCUMENTS = 'documents = ["docs"]\nsearch = "keyword"\n'
 CITES = 'output_guardrails = [{ kind = "regex", require = "\\\\[1\\\\]" }]\n'

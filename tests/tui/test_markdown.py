@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workbench.tui.transcript import code, markdown
+from workbench.tui.transcript import markdown
 from workbench.tui.transcript.markdown import MarkdownStream
+from workbench.tui.widgets import code
 
 LINES = [
     *("", "", "plain words that go on for long enough to wrap", "# Title", "#tag", "---", "==="),

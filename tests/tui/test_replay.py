@@ -7,7 +7,7 @@ from workbench.core.messages import AiMessage
 from workbench.guardrails.verdicts import Verdict
 from workbench.testing.scripted import tool_call
 from workbench.tools.functions import collect_tools, tool
-from workbench.tui.playback import Playback
+from workbench.tui.replay.playback import Playback
 from workbench.tui.transcript.turn import TurnDrawing
 from workbench.tui.turns import Turns
 

@@ -9,17 +9,17 @@ from textual.screen import Screen
 
 from workbench.core.errors import UsageError
 from workbench.tui.app import WorkbenchApp
-from workbench.tui.session import Session
+from workbench.tui.running.session import Session
 
 if TYPE_CHECKING:
     from workbench.project.conversation import Conversation
     from workbench.traces.file import Trace
-    from workbench.tui.screens.run import Start
+    from workbench.tui.run.screen import Start
 
 
 def run_chat(open_conversation: Callable[[], Conversation]) -> None:
     """Chat. `open_conversation` is called on a thread, and what it raises is raised here."""
-    from workbench.tui.screens.chat import ChatScreen
+    from workbench.tui.chat.screen import ChatScreen
 
     _run(lambda: ChatScreen(Session(open_conversation)))
 
@@ -28,7 +28,7 @@ def run_replay(
     trace: Trace, *, title: str, open_conversation: Callable[[], Conversation] | None = None
 ) -> None:
     """Play a trace. The project is opened only if the user asks for a rerun, a chat or a case."""
-    from workbench.tui.screens.replay import ReplayScreen
+    from workbench.tui.replay.screen import ReplayScreen
 
     if not trace.events:
         raise UsageError(f"{title} holds no turn, so there is nothing to play.", code="bad_trace")
@@ -37,7 +37,7 @@ def run_replay(
 
 def run_live(title: str, start: Start, open_conversation: Callable[[], Conversation]) -> None:
     """Show what `start` runs, until the user quits. A fault before any step is raised here."""
-    from workbench.tui.screens.run import RunScreen
+    from workbench.tui.run.screen import RunScreen
 
     _run(lambda: RunScreen(title, start, Session(open_conversation)))
 

@@ -12,9 +12,9 @@ from workbench.core.jsondata import JsonObject
 from workbench.project.consent import Consent
 from workbench.tui.dialogs.dialog import Dialog
 from workbench.tui.dialogs.viewer import PageView
-from workbench.tui.documents import heading, json_text, text_items
-from workbench.tui.drawing import draw
 from workbench.tui.panes.pane import hint
+from workbench.tui.widgets.drawing import draw
+from workbench.tui.widgets.items import heading, json_text, text_items
 
 _NARROWEST = 68
 

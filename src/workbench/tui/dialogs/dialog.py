@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 
 from workbench.core.text import one_line
-from workbench.tui.drawing import FAINT
+from workbench.tui.widgets.drawing import FAINT
 
 T = TypeVar("T")
 

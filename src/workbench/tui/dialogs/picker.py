@@ -13,8 +13,8 @@ from textual.widgets import Input
 from workbench.core.errors import WorkbenchError
 from workbench.core.text import one_line
 from workbench.tui.dialogs.dialog import Dialog
-from workbench.tui.drawing import MUTED, Excerpt, Target, clipped, spread
 from workbench.tui.panes.pane import hint
+from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, spread
 from workbench.tui.widgets.item_list import Item, ItemList
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
 

@@ -12,9 +12,9 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Static
 
-from workbench.tui.clipboard import copy
 from workbench.tui.dialogs.dialog import Dialog
-from workbench.tui.drawing import FAINT, Target
+from workbench.tui.widgets.clipboard import copy
+from workbench.tui.widgets.drawing import FAINT, Target
 from workbench.tui.widgets.item_list import Item, ItemList
 
 FOCUS = Target(part="focus")

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from textual.binding import Binding, BindingType
 
 from workbench.tui.dialogs.viewer import Page
-from workbench.tui.documents import SPACE, field, heading, text_items
 from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.items import SPACE, field, heading, text_items
 
 _NOTES = """\
 The messages follow what you type. No model, function or hook runs for them: ‹name› stands for \

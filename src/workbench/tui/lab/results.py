@@ -15,10 +15,10 @@ from workbench.project.lab import Preview
 from workbench.reports.diff import render_side
 from workbench.traces.changes import Change, Mark
 from workbench.tui.dialogs.viewer import PageView
-from workbench.tui.documents import SPACE, message_items
-from workbench.tui.drawing import MUTED, clipped, foreign
 from workbench.tui.panes.pane import hint
+from workbench.tui.widgets.drawing import MUTED, clipped, foreign
 from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.items import SPACE, message_items
 from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.view.steps import call_text
 

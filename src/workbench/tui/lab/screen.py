@@ -28,15 +28,15 @@ from workbench.project.conversation import Conversation
 from workbench.project.lab import Draft
 from workbench.project.project import Project
 from workbench.prompts.files import find_prompts
-from workbench.tui import details
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.dialogs.viewer import Viewer
-from workbench.tui.lab.external import edit_outside
+from workbench.tui.inspector import details
+from workbench.tui.lab.external_editor import edit_outside
 from workbench.tui.lab.fields import Settings, SourceArea, ValueArea, Variables
 from workbench.tui.lab.help import help_page
 from workbench.tui.lab.results import Messages, Runs
-from workbench.tui.screens.working import WorkingScreen
-from workbench.tui.session import Session
+from workbench.tui.running.session import Session
+from workbench.tui.running.working import WorkingScreen
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.key_bar import ALWAYS, KeyBar, KeyHint
 

@@ -11,7 +11,6 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.style import Style
 
-from workbench.tui.drawing import FAINT
 from workbench.tui.panes.guardrails import GuardrailsPane
 from workbench.tui.panes.pane import Pane, PaneSubject
 from workbench.tui.panes.scope import ScopePane
@@ -19,6 +18,7 @@ from workbench.tui.panes.sources import SourcesPane
 from workbench.tui.panes.tools import ToolsPane
 from workbench.tui.panes.usage import UsagePane
 from workbench.tui.turns import Turns
+from workbench.tui.widgets.drawing import FAINT
 
 
 class Panes(Vertical):

@@ -11,10 +11,10 @@ from rich.text import Text
 from workbench.core.invocation import GuardrailVerdict
 from workbench.core.steps import GuardrailStep, ModerationStep, Step
 from workbench.core.text import one_line
-from workbench.tui import wording
-from workbench.tui.drawing import MUTED, Excerpt, Target, clipped, spread
 from workbench.tui.panes.pane import Pane, PaneSubject, hint
+from workbench.tui.transcript import step_text
 from workbench.tui.turns import Turn
+from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, spread
 from workbench.tui.widgets.item_list import Item
 from workbench.view.steps import is_refusal
 
@@ -64,7 +64,9 @@ def _verdict(turn: Turn, step: Step, attempt: str) -> Iterator[Text | Excerpt | 
     colour = {"pass": "green", "fail": "red", "fatal": "red"}.get(outcome, "yellow")
     name = one_line(step.name or step.kind)
     head = clipped(
-        wording.mark(wording.view(turn, step)), (name, "bold"), (f" {one_line(outcome)}", colour)
+        step_text.mark(step_text.view(turn, step)),
+        (name, "bold"),
+        (f" {one_line(outcome)}", colour),
     )
     yield Group(spread(head, attempt))
     if message:

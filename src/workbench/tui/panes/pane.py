@@ -9,8 +9,8 @@ from typing import ClassVar
 from rich.text import Text
 
 from workbench.core.steps import AgentStep, Step
-from workbench.tui.drawing import MUTED
 from workbench.tui.turns import Turn, Turns
+from workbench.tui.widgets.drawing import MUTED
 from workbench.tui.widgets.item_list import Item, ItemList
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from rich.console import Group
 
 from workbench.core.text import one_line
-from workbench.tui.drawing import Excerpt, Target, clipped, spread
 from workbench.tui.panes.pane import Pane, PaneSubject, hint
+from workbench.tui.widgets.drawing import Excerpt, Target, clipped, spread
 from workbench.tui.widgets.item_list import Item
 from workbench.view.agents import scope_entries
 from workbench.view.steps import value_text

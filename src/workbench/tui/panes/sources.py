@@ -11,9 +11,9 @@ from workbench.core.invocation import Invocation
 from workbench.core.sources import Source, cited_numbers
 from workbench.core.steps import RetrievalStep, Step
 from workbench.core.text import one_line
-from workbench.tui import wording
-from workbench.tui.drawing import MUTED, Excerpt, Target, clipped, meter, spread
 from workbench.tui.panes.pane import Pane, PaneSubject, hint
+from workbench.tui.transcript import step_text
+from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, meter, spread
 from workbench.tui.widgets.item_list import Item
 
 
@@ -31,9 +31,9 @@ class SourcesPane(Pane):
             yield hint("No documents were searched in this turn.")
         for step in retrievals:
             if step.status != "ok":
-                view = wording.view(turn, step)
+                view = step_text.view(turn, step)
                 words = view.outcome or ("searching…" if turn.running else "stopped")
-                yield Item(Text.assemble(wording.mark(view), words), Target(step.id))
+                yield Item(Text.assemble(step_text.mark(view), words), Target(step.id))
                 continue
             sources = step.output.sources
             cited = cited_numbers(answer_to(step), len(sources))

@@ -12,10 +12,10 @@ from textual.binding import Binding, BindingType
 
 from workbench.core.steps import ChatStep, InvocationStep, Step, ToolStep
 from workbench.core.text import one_line
-from workbench.tui import wording
-from workbench.tui.drawing import MUTED, Excerpt, Target, clipped, spread
 from workbench.tui.panes.pane import Pane, PaneSubject, ToolSwitch, hint
+from workbench.tui.transcript import step_text
 from workbench.tui.turns import Turn
+from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, spread
 from workbench.tui.widgets.item_list import Item
 
 
@@ -74,8 +74,8 @@ def _depth(step: Step) -> int:
 
 
 def _call(turn: Turn, step: Step) -> Item:
-    view = wording.view(turn, step)
-    call = Group(spread(clipped(wording.mark(view), wording.call(view)), view.timing))
+    view = step_text.view(turn, step)
+    call = Group(spread(clipped(step_text.mark(view), step_text.call(view)), view.timing))
     if result := view.outcome:
         call.renderables.append(Excerpt(f"→ {result}", 2, "red" if step.error else ""))
     return Item(Padding(call, (0, 0, 0, 2 * min(_depth(step), 6))), Target(step.id))

@@ -9,10 +9,10 @@ from rich.text import Text
 from workbench.core.spending import Spent
 from workbench.core.steps import ChatStep, ModelStep
 from workbench.core.text import one_line
-from workbench.tui import wording
-from workbench.tui.drawing import MUTED, Target, clipped, meter, spread
 from workbench.tui.panes.pane import Pane, PaneSubject, hint
+from workbench.tui.transcript import step_text
 from workbench.tui.turns import Turn
+from workbench.tui.widgets.drawing import MUTED, Target, clipped, meter, spread
 from workbench.tui.widgets.item_list import Item
 from workbench.view.figures import UNKNOWN, count, dollars, duration, spent_dollars, spent_tokens
 
@@ -94,7 +94,7 @@ def _call(turn: Turn, step: ModelStep) -> Item:
     name = one_line(step.name or step.kind, 9)
     line = clipped(
         (f"{name:<10}", MUTED),
-        wording.tokens(usage) or one_line(step.input.model),
+        step_text.tokens(usage) or one_line(step.input.model),
         ("".join(f" · {extra}" for extra in extras if extra), MUTED),
     )
     took = "reused" if step.reused else duration(step.seconds) if step.end else "…"

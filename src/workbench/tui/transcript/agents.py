@@ -11,9 +11,9 @@ from rich.text import Text
 
 from workbench.core.steps import AgentStep, DecisionStep, HumanStep, InvocationStep, Step, ToolStep
 from workbench.core.text import one_line
-from workbench.tui import wording
-from workbench.tui.drawing import MUTED, Target, clipped
+from workbench.tui.transcript import step_text
 from workbench.tui.turns import Turn
+from workbench.tui.widgets.drawing import MUTED, Target, clipped
 from workbench.view import agents
 from workbench.view.figures import plural
 from workbench.view.lines import Line
@@ -54,7 +54,9 @@ def agent_tree(
     """Yield an agent and all below it. `calls` draws a tool call, or a service that code calls."""
     said = agents.outcome(step) if step.end or not turn.running else _meanwhile(step)
     head = clipped(
-        (lead, MUTED), wording.mark(wording.view(turn, step)), styled([*agents.title(step), *said])
+        (lead, MUTED),
+        step_text.mark(step_text.view(turn, step)),
+        styled([*agents.title(step), *said]),
     )
     yield _Row(head, agents.figures(step)), Target(step.id)
 

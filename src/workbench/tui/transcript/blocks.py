@@ -15,8 +15,8 @@ from rich.text import Text
 from textual.strip import Strip
 
 from workbench.core.text import printable
-from workbench.tui.drawing import BLANK, MUTED, draw, hang
-from workbench.tui.transcript.code import CodeBlock
+from workbench.tui.widgets.code import CodeBlock
+from workbench.tui.widgets.drawing import BLANK, MUTED, draw, hang
 
 LISTS = ("bullet_list", "ordered_list")
 _INLINE_STYLES = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline"}

@@ -8,9 +8,9 @@ from itertools import accumulate
 from markdown_it.tree import SyntaxTreeNode as Node
 from textual.strip import Strip
 
-from workbench.tui.drawing import BLANK
 from workbench.tui.transcript.blocks import draw_block, language_of, parse
-from workbench.tui.transcript.code import CodeBlock
+from workbench.tui.widgets.code import CodeBlock
+from workbench.tui.widgets.drawing import BLANK
 
 _LONG_PARAGRAPH = 1_500
 _PARAGRAPH_CUT = re.compile(r"(?:\n|(?<=[.!?]) )(?=[^\W\d_])")

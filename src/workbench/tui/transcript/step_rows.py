@@ -20,10 +20,10 @@ from workbench.core.steps import (
     ToolStep,
 )
 from workbench.core.text import one_line
-from workbench.tui import wording
-from workbench.tui.drawing import MUTED, Target, clipped, spread
+from workbench.tui.transcript import step_text
 from workbench.tui.transcript.agents import StepRow, agent_tree, bars, styled
 from workbench.tui.turns import Turn
+from workbench.tui.widgets.drawing import MUTED, Target, clipped, spread
 from workbench.view.figures import duration, plural
 from workbench.view.steps import is_refusal, note_line
 
@@ -41,7 +41,7 @@ def step_rows(turn: Turn, step: Step) -> Iterator[StepRow]:
         case GuardrailStep(status="ok" | "failed") if _is_worth_a_line(step):
             stage = "your message" if step.input.stage == "input" else "the answer"
             rewrote = step.output.outcome == "rewrite"
-            sign = Text("✎ ", "yellow") if rewrote else wording.mark(wording.view(turn, step))
+            sign = Text("✎ ", "yellow") if rewrote else step_text.mark(step_text.view(turn, step))
             what = f" rewrote {stage}" if rewrote else f" refused {stage}"
             yield clipped(sign, (one_line(step.name), "bold"), (what, MUTED)), target
         case ChatStep():
@@ -69,8 +69,8 @@ def call_tree(turn: Turn, step: Step, lead: str = "", indent: str = "") -> Itera
     if isinstance(step, AgentStep):
         yield from agent_tree(turn, step, lead, indent, call_tree)
         return
-    view = wording.view(turn, step)
-    line = clipped((lead, MUTED), wording.mark(view), wording.call(view))
+    view = step_text.view(turn, step)
+    line = clipped((lead, MUTED), step_text.mark(view), step_text.call(view))
     if view.outcome:
         line.append(" → ", MUTED).append(view.outcome, "red" if step.error else "")
     yield spread(line, view.timing), Target(step.id)

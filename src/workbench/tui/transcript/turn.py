@@ -14,8 +14,12 @@ from workbench.core.invocation import GuardrailVerdict
 from workbench.core.notes import RetryNote
 from workbench.core.steps import ChatStep, GuardrailStep, Step
 from workbench.core.text import one_line
-from workbench.tui import wording
-from workbench.tui.drawing import (
+from workbench.tui.transcript import step_text
+from workbench.tui.transcript.markdown import MarkdownStream
+from workbench.tui.transcript.step_rows import notes, step_rows
+from workbench.tui.turns import Turn
+from workbench.tui.widgets.code import CodeBlock
+from workbench.tui.widgets.drawing import (
     BLANK,
     MUTED,
     Excerpt,
@@ -27,10 +31,6 @@ from workbench.tui.drawing import (
     hang,
     shade,
 )
-from workbench.tui.transcript.code import CodeBlock
-from workbench.tui.transcript.markdown import MarkdownStream
-from workbench.tui.transcript.step_rows import notes, step_rows
-from workbench.tui.turns import Turn
 from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.view.steps import step_view
 
@@ -99,11 +99,11 @@ class TurnDrawing:
     def _question(self) -> list[Line]:
         root = self.turn.root
         more = Target(root.id, "more")
-        message = wording.question(self.turn)
+        message = step_text.question(self.turn)
 
         def make() -> Iterator[Line]:
             if message is None:
-                text, hidden = wording.call(step_view(root)), 0
+                text, hidden = step_text.call(step_view(root)), 0
                 text.no_wrap, text.overflow = False, "fold"
             else:
                 head = "\n".join(message.text[:_QUESTION_CHARACTERS].split("\n")[:_QUESTION_LINES])

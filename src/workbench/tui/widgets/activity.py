@@ -14,7 +14,7 @@ from textual.widget import Widget
 
 from workbench.core.events import Progressed
 from workbench.core.text import one_line
-from workbench.tui.drawing import BLANK, MUTED, clipped, draw, meter, spread
+from workbench.tui.widgets.drawing import BLANK, MUTED, clipped, draw, meter, spread
 from workbench.view.figures import count
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

@@ -8,7 +8,7 @@ from textual.content import Content
 from textual.widget import Widget
 
 from workbench.core.spending import Spent
-from workbench.tui.drawing import FAINT
+from workbench.tui.widgets.drawing import FAINT
 from workbench.view.figures import spent_dollars, spent_tokens
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rich.console import RenderableType
 
-from workbench.tui.drawing import Line, Target, draw
+from workbench.tui.widgets.drawing import Line, Target, draw
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
 
 

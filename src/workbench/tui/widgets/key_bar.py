@@ -8,7 +8,7 @@ from typing import NamedTuple
 from textual.content import Content
 from textual.widget import Widget
 
-from workbench.tui.drawing import FAINT
+from workbench.tui.widgets.drawing import FAINT
 
 
 class KeyHint(NamedTuple):

@@ -16,9 +16,9 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from workbench.tui.clipboard import copy
-from workbench.tui.drawing import BLANK, Line, Target
+from workbench.tui.widgets.clipboard import copy
 from workbench.tui.widgets.dragging import Drag
+from workbench.tui.widgets.drawing import BLANK, Line, Target
 from workbench.tui.widgets.lazy_lines import LazyLines, Place
 
 _MARGINS = 3  # the cursor's column on the left; a space and the scroll bar on the right

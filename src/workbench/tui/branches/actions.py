@@ -10,15 +10,15 @@ from textual.binding import Binding, BindingType
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Event
 from workbench.core.steps import Step
-from workbench.tui.screens.turns_screen import TurnsScreen
-from workbench.tui.session import Session
+from workbench.tui.inspector.widget import TurnsScreen
+from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn, Turns
 from workbench.tui.widgets.key_bar import KeyHint
 
 if TYPE_CHECKING:
     from workbench.project.conversation import Conversation
     from workbench.rerun.edit import Edit
-    from workbench.tui.versions import Version
+    from workbench.tui.branches.versions import Version
 
 
 class BranchingScreen(TurnsScreen):
@@ -42,7 +42,7 @@ class BranchingScreen(TurnsScreen):
         raise NotImplementedError
 
     async def chat_on(self, conversation: Conversation, place: str) -> None:
-        from workbench.tui.screens.chat import ChatScreen
+        from workbench.tui.chat.screen import ChatScreen
 
         self.app.push_screen(ChatScreen(Session(lambda: conversation)))
 
@@ -96,8 +96,8 @@ class BranchingScreen(TurnsScreen):
     @work(group="branching", exclusive=True)
     async def action_edit(self) -> None:
         if selected := await self._selected():
-            from workbench.tui.dialogs.edit import EditDialog
-            from workbench.tui.versions import known_names
+            from workbench.tui.branches.edit_dialog import EditDialog
+            from workbench.tui.branches.versions import known_names
 
             names = await self.session.call(lambda chat: known_names(chat.project))
             if edit := await self.app.push_screen_wait(EditDialog(*selected, *names)):
@@ -118,7 +118,7 @@ class BranchingScreen(TurnsScreen):
     @work(group="branching", exclusive=True)
     async def action_save_case(self) -> None:
         if selected := await self._selected():
-            from workbench.tui.cases import save_case
+            from workbench.tui.branches.save_case import save_case
 
             await save_case(self.app, self.session, selected[0])
 
@@ -138,8 +138,8 @@ class BranchingScreen(TurnsScreen):
         return turn, turn.step(step_id) or turn.root
 
     async def _open_branches(self, turn: Turn, edit: Edit | None) -> None:
-        from workbench.tui.screens.branches import BranchesScreen
-        from workbench.tui.versions import ORIGINAL, Version, with_branches
+        from workbench.tui.branches.screen import BranchesScreen
+        from workbench.tui.branches.versions import ORIGINAL, Version, with_branches
 
         original = self._originals.get(turn.root.id, turn)
         try:

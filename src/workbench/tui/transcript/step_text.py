@@ -19,8 +19,8 @@ from workbench.core.steps import (
     ToolStep,
 )
 from workbench.core.text import one_line
-from workbench.tui.drawing import MUTED, clipped
 from workbench.tui.turns import Turn
+from workbench.tui.widgets.drawing import MUTED, clipped
 from workbench.view.figures import count
 from workbench.view.steps import StepView, step_view
 

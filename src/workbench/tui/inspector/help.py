@@ -8,10 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from workbench.project.slash_commands import COMMANDS
+from workbench.tui.chat.commands import SCREEN_COMMANDS
 from workbench.tui.dialogs.viewer import Page
-from workbench.tui.documents import SPACE, heading
-from workbench.tui.slash import SCREEN_COMMANDS
 from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.items import SPACE, heading
 
 Keys = dict[str, dict[str, str]]
 

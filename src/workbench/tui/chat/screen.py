@@ -17,12 +17,13 @@ from workbench.core.running import in_thread
 from workbench.core.text import one_line
 from workbench.project.slash_commands import run_command, split_command
 from workbench.rag.keyword_choice import offering_keywords
-from workbench.tui import chat_notices, slash
+from workbench.tui.branches.actions import BranchingScreen
+from workbench.tui.chat import commands as slash
+from workbench.tui.chat import notices as chat_notices
+from workbench.tui.chat.editor import Editor
 from workbench.tui.panes.pane import PaneSubject
-from workbench.tui.screens.branching import BranchingScreen
-from workbench.tui.session import ChatSnapshot, Session
+from workbench.tui.running.session import ChatSnapshot, Session
 from workbench.tui.turns import Turn, Turns
-from workbench.tui.widgets.editor import Editor
 from workbench.tui.widgets.key_bar import KeyHint
 from workbench.tui.widgets.lazy_list import LazyList
 from workbench.view.figures import plural
@@ -194,7 +195,7 @@ class ChatScreen(BranchingScreen):
     @work
     async def action_pick_model(self) -> None:
         project = (await self.session.conversation()).project
-        from workbench.tui.chat_choices import model_picker
+        from workbench.tui.chat.pickers import model_picker
 
         if name := await self.app.push_screen_wait(model_picker(project, self.session.setup.model)):
             self.action_command("model", name)
@@ -207,7 +208,7 @@ class ChatScreen(BranchingScreen):
 
     @work
     async def action_memory(self) -> None:
-        from workbench.tui.dialogs.memory import memory_viewer
+        from workbench.tui.chat.memory import memory_viewer
 
         try:
             messages = await self.session.call(lambda chat: chat.memory.messages)
@@ -265,7 +266,7 @@ class ChatScreen(BranchingScreen):
     @work
     async def _pick(self, command: str, title: str) -> None:
         await self.session.conversation()
-        from workbench.tui import chat_choices
+        from workbench.tui.chat import pickers as chat_choices
         from workbench.tui.dialogs.picker import Picker
 
         find = (

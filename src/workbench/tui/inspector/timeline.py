@@ -5,9 +5,9 @@ from __future__ import annotations
 from rich.text import Text
 
 from workbench.core.steps import Step
-from workbench.tui import wording
-from workbench.tui.drawing import MUTED, Line, Target, clipped, draw
+from workbench.tui.transcript import step_text
 from workbench.tui.turns import Turn
+from workbench.tui.widgets.drawing import MUTED, Line, Target, clipped, draw
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
 
 _COLOURS = {
@@ -65,10 +65,10 @@ class Timeline(LazyList):
         recorded = self._steps[index]
         step = self._so_far.step(recorded.id)
         label_width = min(max(width // 3, 20), 36)
-        view = wording.view(self._so_far, step or recorded)
+        view = step_text.view(self._so_far, step or recorded)
         label = clipped(
             (_guides(recorded), MUTED),
-            wording.mark(view) if step else ("· ", MUTED),
+            step_text.mark(view) if step else ("· ", MUTED),
             (view.label, "" if step else MUTED),
         )
         label.truncate(label_width, overflow="ellipsis", pad=True)

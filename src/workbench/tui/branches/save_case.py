@@ -9,7 +9,7 @@ from textual.app import App
 from workbench.core.errors import WorkbenchError
 from workbench.traces.file import Trace
 from workbench.tui.dialogs.question import QuestionDialog
-from workbench.tui.session import Session
+from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn
 
 _QUESTION = (

@@ -10,9 +10,9 @@ from textual.content import Content
 from workbench.core.errors import WorkbenchError
 from workbench.core.secrets import redact_error
 from workbench.core.text import one_line
-from workbench.tui.drawing import FAINT, MUTED, Target, foreign
-from workbench.tui.session import ChatSnapshot
-from workbench.tui.transcript.view import Notice
+from workbench.tui.running.session import ChatSnapshot
+from workbench.tui.transcript.widget import Notice
+from workbench.tui.widgets.drawing import FAINT, MUTED, Target, foreign
 from workbench.tui.widgets.item_list import Item
 
 

@@ -23,8 +23,8 @@ from workbench.core.messages import SystemMessage
 from workbench.core.steps import CallStep, ChatStep, Step, ToolStep
 from workbench.core.text import one_line, printable
 from workbench.rerun.edit import Edit
-from workbench.tui import wording
 from workbench.tui.dialogs.dialog import Dialog
+from workbench.tui.transcript import step_text
 from workbench.tui.turns import Turn
 from workbench.view.steps import step_view
 
@@ -103,7 +103,7 @@ class EditDialog(Dialog[Edit]):
         system = (
             [m.text for m in request.messages if isinstance(m, SystemMessage)] if request else []
         )
-        asked = wording.question(turn)
+        asked = step_text.question(turn)
         yield from _text("message", "Message", asked.text if asked else "")
         label = "System prompt, as it was sent. Unless you edit it, today's is used"
         yield from _text("system", label, "\n\n".join(system))

@@ -10,8 +10,8 @@ from textual.screen import Screen
 from textual.worker import Worker
 
 from workbench.core.events import Event
-from workbench.tui.runner import Runner
-from workbench.tui.session import Session
+from workbench.tui.running.runner import Runner
+from workbench.tui.running.session import Session
 from workbench.tui.widgets.activity import Activity
 
 T = TypeVar("T")

@@ -14,7 +14,7 @@ from workbench.core.jsondata import Json
 from workbench.core.messages import AiMessage, Message, ToolMessage, UserMessage
 from workbench.core.text import one_line, printable
 from workbench.core.tokens import estimate_message_tokens
-from workbench.tui.drawing import MUTED, clipped, spread
+from workbench.tui.widgets.drawing import MUTED, clipped, spread
 from workbench.tui.widgets.item_list import Item
 from workbench.view.figures import count
 
@@ -97,7 +97,7 @@ class _JsonPiece:
         self._lines = lines
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
-        from workbench.tui.transcript.code import highlighted
+        from workbench.tui.widgets.code import highlighted
 
         for pieces in highlighted(self._lines, "json"):
             yield Text.assemble(*pieces, overflow="fold")

@@ -15,7 +15,7 @@ from workbench.core.events import Event
 from workbench.core.human_input import answered_by
 from workbench.core.jsondata import JsonObject
 from workbench.core.running import BackgroundTask
-from workbench.tui.feed import Feed
+from workbench.tui.running.feed import Feed
 
 if TYPE_CHECKING:
     from workbench.project.consent import Consent

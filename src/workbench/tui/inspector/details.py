@@ -23,9 +23,14 @@ from workbench.core.steps import (
     Step,
     ToolStep,
 )
-from workbench.tui import wording
 from workbench.tui.dialogs.viewer import Page
-from workbench.tui.documents import (
+from workbench.tui.inspector.passages import explanation_page
+from workbench.tui.panes.pane import hint
+from workbench.tui.transcript import step_text
+from workbench.tui.transcript.agents import styled
+from workbench.tui.widgets.drawing import MUTED
+from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.items import (
     SPACE,
     field,
     heading,
@@ -35,11 +40,6 @@ from workbench.tui.documents import (
     text_items,
     value_items,
 )
-from workbench.tui.drawing import MUTED
-from workbench.tui.panes.pane import hint
-from workbench.tui.passages import explanation_page
-from workbench.tui.transcript.agents import styled
-from workbench.tui.widgets.item_list import Item
 from workbench.view.agents import decision_lines, figures
 from workbench.view.figures import dollars, duration, plural
 from workbench.view.steps import is_answer_of
@@ -130,7 +130,7 @@ def _facts(step: Step) -> Iterator[Item]:
     yield field("status", f"{status}, from the recording" if step.reused else status)
     yield field("time", duration(step.seconds))
     if step.usage:
-        yield field("tokens", wording.tokens(step.usage))
+        yield field("tokens", step_text.tokens(step.usage))
     if step.cost is not None:
         yield field("cost", dollars(step.cost))
     yield SPACE

@@ -11,12 +11,12 @@ from textual.content import Content
 
 from workbench.core.events import Event, Streamed
 from workbench.core.text import one_line
-from workbench.tui.drawing import Target
-from workbench.tui.feed import FRAME_SECONDS
-from workbench.tui.playback import Playback
-from workbench.tui.screens.branching import BranchingScreen
-from workbench.tui.session import Session
+from workbench.tui.branches.actions import BranchingScreen
+from workbench.tui.replay.playback import Playback
+from workbench.tui.running.feed import FRAME_SECONDS
+from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn, Turns
+from workbench.tui.widgets.drawing import Target
 from workbench.tui.widgets.key_bar import KeyHint
 from workbench.view.figures import duration, plural
 from workbench.view.steps import step_view

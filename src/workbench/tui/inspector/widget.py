@@ -20,19 +20,20 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.events import Event, Progressed, Streamed
 from workbench.core.running import in_thread
 from workbench.core.steps import AgentStep, ChatStep, RetrievalStep, Step, ToolStep
-from workbench.tui import chat_notices, wording
-from workbench.tui.clipboard import copy
-from workbench.tui.drawing import Target
+from workbench.tui.chat import notices as chat_notices
+from workbench.tui.inspector.timeline import Timeline
 from workbench.tui.panes.column import Panes
 from workbench.tui.panes.pane import PaneSubject
-from workbench.tui.screens.working import WorkingScreen
-from workbench.tui.session import Session
-from workbench.tui.transcript.view import Transcript
+from workbench.tui.running.session import Session
+from workbench.tui.running.working import WorkingScreen
+from workbench.tui.transcript import step_text
+from workbench.tui.transcript.widget import Transcript
 from workbench.tui.turns import Turn, Turns
+from workbench.tui.widgets.clipboard import copy
+from workbench.tui.widgets.drawing import Target
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.key_bar import ALWAYS, KeyBar, KeyHint
 from workbench.tui.widgets.lazy_list import LazyList
-from workbench.tui.widgets.timeline import Timeline
 
 _COLUMN_WIDTH = 100  # narrower than this, the panes go under the transcript
 _ALL_PANES_HEIGHT = 30  # lower than this, they are tabs
@@ -144,7 +145,7 @@ class TurnsScreen(WorkingScreen[None]):
         for turn in changed.values():
             self.transcript.update(turn)
             if turn.running and self.busy:
-                self.activity.say(wording.activity(turn))
+                self.activity.say(step_text.activity(turn))
         if any(type(event) not in (Streamed, Progressed) for event in events):
             self.show_state()
         elif changed and events[-1].time - self._speed_shown > _SPEED_SECONDS:
@@ -194,8 +195,8 @@ class TurnsScreen(WorkingScreen[None]):
 
     @work
     async def open_step(self, step: Step, target: Target | None = None) -> None:
-        from workbench.tui import details, passages
         from workbench.tui.dialogs.viewer import Viewer
+        from workbench.tui.inspector import details, passages
 
         title, pages = step.address, details.pages(step)
         if target and target.part == "source" and isinstance(step, RetrievalStep):
@@ -265,10 +266,10 @@ class TurnsScreen(WorkingScreen[None]):
         turn, step = self.turn, self.step
         if turn is None or step is None:
             self.notify("There is no answer to copy yet.")
-        elif self.target and self.target.part == "question" and (said := wording.question(turn)):
+        elif self.target and self.target.part == "question" and (said := step_text.question(turn)):
             copy(self.app, said.text, "message")
         else:
-            from workbench.tui import details
+            from workbench.tui.inspector import details
 
             copy(
                 self.app,
@@ -278,7 +279,7 @@ class TurnsScreen(WorkingScreen[None]):
 
     def action_help(self) -> None:
         from workbench.tui.dialogs.viewer import Viewer
-        from workbench.tui.help import help_pages
+        from workbench.tui.inspector.help import help_pages
 
         self.app.push_screen(Viewer("Help", help_pages(self.HELP)))
 

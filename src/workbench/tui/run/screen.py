@@ -10,8 +10,8 @@ from textual.content import Content
 
 from workbench.core.events import Listener
 from workbench.core.text import one_line
-from workbench.tui.screens.branching import BranchingScreen
-from workbench.tui.session import Session
+from workbench.tui.branches.actions import BranchingScreen
+from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn, Turns
 from workbench.tui.widgets.key_bar import KeyHint
 from workbench.view.steps import step_view

@@ -23,19 +23,20 @@ from workbench.rerun.edit import Edit
 from workbench.rerun.engine import rerun
 from workbench.traces.diff import TraceDiff, diff_turn
 from workbench.traces.file import Trace
-from workbench.tui import chat_notices, wording
-from workbench.tui.cases import save_case
-from workbench.tui.dialogs.edit import EditDialog
+from workbench.tui.branches.edit_dialog import EditDialog
+from workbench.tui.branches.save_case import save_case
+from workbench.tui.branches.versions import Version, known_names, stored_turn
+from workbench.tui.chat import notices as chat_notices
 from workbench.tui.dialogs.viewer import PageView
-from workbench.tui.documents import SPACE, heading
-from workbench.tui.drawing import foreign
-from workbench.tui.screens.working import WorkingScreen
-from workbench.tui.session import Session
-from workbench.tui.transcript.view import Transcript
+from workbench.tui.running.session import Session
+from workbench.tui.running.working import WorkingScreen
+from workbench.tui.transcript import step_text
+from workbench.tui.transcript.widget import Transcript
 from workbench.tui.turns import Spent, Turns
-from workbench.tui.versions import Version, known_names, stored_turn
+from workbench.tui.widgets.drawing import foreign
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.items import SPACE, heading
 from workbench.tui.widgets.key_bar import KeyBar, KeyHint
 
 Decision = tuple[str, Version]
@@ -106,7 +107,7 @@ class BranchesScreen(WorkingScreen[Decision | None]):
         if turn := self._rerun.last:
             self.query(Transcript).last().update(turn)
             if turn.running and self.busy:
-                self.activity.say(wording.activity(turn))
+                self.activity.say(step_text.activity(turn))
 
     def action_decide(self, what: str) -> None:
         self.dismiss((what, self.right))

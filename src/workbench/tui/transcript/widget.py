@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, ClassVar
 from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
 
-from workbench.tui.drawing import BLANK, Line, Target, draw
 from workbench.tui.turns import Turn
+from workbench.tui.widgets.drawing import BLANK, Line, Target, draw
 from workbench.tui.widgets.item_list import Item
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
 

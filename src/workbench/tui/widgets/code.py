@@ -15,7 +15,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from workbench.core.text import one_line, printable
-from workbench.tui.drawing import MUTED, SHADED, shade
+from workbench.tui.widgets.drawing import MUTED, SHADED, shade
 
 _COLOURS = {
     Token.Comment: f"italic {MUTED}",

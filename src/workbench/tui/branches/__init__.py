@@ -1,0 +1,1 @@
+"""Editing a turn, rerunning it, and comparing its branches."""

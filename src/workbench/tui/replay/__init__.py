@@ -1,0 +1,1 @@
+"""The replay screen, which steps and plays through a trace."""

@@ -1,1 +1,0 @@
-"""The screens: a chat, a replay, one run, and two branches side by side."""
