@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import importlib
 import inspect
 import linecache
 import re
@@ -71,3 +72,12 @@ def test_links_lead_to_files_and_headings(page):
             headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
             slugs = [re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-") for text in headings]
             assert anchor in slugs, target
+
+
+@pytest.mark.parametrize("package", ["", ".testing", ".rag", ".guardrails", ".agents"])
+def test_the_manual_shows_every_public_name(package):
+    manual = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+    code = [match[3] for match in FENCE.finditer(manual)]
+    code += re.findall(r"`([^`\n]+)`", FENCE.sub("", manual))
+    shown = set(re.findall(r"\w+", " ".join(code)))
+    assert set(importlib.import_module(f"workbench{package}").__all__) - shown == set()
