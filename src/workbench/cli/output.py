@@ -48,4 +48,4 @@ def exit_status(invocation: Invocation, error: BaseException | None = None) -> i
         return 130
     if isinstance(error, UsageError):
         return 2
-    return 0 if invocation.status == "ok" else 1
+    return 0 if invocation.status == "ok" and not invocation.incomplete else 1

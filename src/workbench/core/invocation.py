@@ -11,9 +11,10 @@ from msgspec import UNSET
 
 from workbench.core.chat import ChatResponse, Usage
 from workbench.core.events import Ended, Event, Failure, Started
+from workbench.core.finish_reasons import incomplete
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import UserMessage
-from workbench.core.notes import ResultNote
+from workbench.core.notes import HookNote, ResultNote
 from workbench.core.payloads import InvocationInput, InvocationOutput, RecordedOverrides
 from workbench.core.sources import Source
 from workbench.core.spending import Spent
@@ -202,8 +203,27 @@ class Invocation:
 
     @property
     def finish_reason(self) -> str | None:
-        response = self.last_response
-        return response.finish_reason if response else None
+        """Why its last reply ended, as the hooks left it."""
+        if (response := self.last_response) is None:
+            return None
+        reason, since = response.finish_reason, self.chat_calls[-1].start.time
+        for noted in self.step.notes:
+            if isinstance(noted.note, HookNote) and noted.time >= since:
+                changed = {change.path: change.after for change in noted.note.changes}
+                reason = changed.get("response.finish_reason", reason)
+                if noted.note.point == "FunctionFailed" and "result" in changed:
+                    reason = None  # the answer is the hook's own
+        return reason
+
+    @property
+    def incomplete(self) -> Failure | None:
+        """Why the answer is not whole although the call succeeded: cut off, refused or filtered."""
+        if self.status != "ok":
+            return None
+        if self.chat_calls:
+            return incomplete(self.finish_reason)
+        last = self.nested[-1:]  # a function may hand on what a service gave it
+        return last[0].incomplete if last and last[0].text == self.output else None
 
     @property
     def model(self) -> str | None:

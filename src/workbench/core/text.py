@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, redirect_stdout
 from typing import TextIO, cast
@@ -28,6 +29,17 @@ def one_line(text: str, width: int = 80) -> str:
     """Return `text` printable, on one line, and cut to `width` characters."""
     line = printable(" ".join(redact(text).split(None, width)[:width]))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def caseless(text: str) -> str:
+    """Return `text` in a form that is the same in any letter case and any spelling of accents.
+
+    Turkish pairs İ with i and I with ı, and a text does not say its language, so all four are one.
+    """
+    if text.isascii():
+        return text.lower()
+    folded = unicodedata.normalize("NFD", text).casefold().replace("ı", "i")
+    return unicodedata.normalize("NFC", folded.replace("i\u0307", "i"))
 
 
 def diverted_prints() -> AbstractContextManager[object]:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.events import Event, Listener, Streamed
+from workbench.core.finish_reasons import require_whole
 from workbench.core.payloads import (
     ChatInput,
     ChatOutput,
@@ -38,7 +39,10 @@ async def call_chat(
     attempt: int = 1,
     on_text: Callable[[str], None] | None = None,
 ) -> ChatResponse:
-    """Ask `model`. A component names its `purpose`, such as "judge"; a service leaves it empty."""
+    """Ask `model`. A component names its `purpose`, such as "judge"; a service leaves it empty.
+
+    A component gets a whole answer, or an OutputError.
+    """
     check_tool_choice(request.settings.tool_choice, has_tools=bool(request.tools))
     if defaults := getattr(model, "settings", None):
         check_tool_choice(defaults.tool_choice, has_tools=True)  # it is for the calls with tools
@@ -55,6 +59,8 @@ async def call_chat(
     listeners = (_own_text_to(on_text),) if on_text else ()
     output = await gate.perform(input, ask, purpose, listeners=listeners)
     assert output.response
+    if purpose:
+        require_whole(output.response, f"The answer of {model.name} ({purpose})")
     return output.response
 
 

@@ -61,8 +61,8 @@ def closing_lines(invocation: Invocation) -> Iterator[Line]:
         yield [("Error: ", "bold red"), (invocation.error.message, "")]
     elif invocation.status != "ok":
         yield [("Stopped." if invocation.status == "cancelled" else "Interrupted.", "yellow")]
-    elif invocation.finish_reason == "length":
-        yield [("The answer was cut off at the token limit. Raise max_tokens for more.", "yellow")]
+    elif incomplete := invocation.incomplete:
+        yield [(incomplete.message, "yellow")]
     figures = [one_line(invocation.model or "")]
     spent = invocation.spent
     figures += [spent_tokens(spent, "{sent} in, {received} out"), spent_dollars(spent)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from workbench.core.chat import Usage
+from workbench.core.errors import OutputError
 from workbench.core.invocation import Invocation, ToolExecution
 from workbench.core.sources import Source
 
@@ -18,6 +19,9 @@ class Result(Generic[T_co]):
 
     output: T_co
     invocation: Invocation
+
+    def __str__(self) -> str:
+        return str(self.output)
 
     @property
     def text(self) -> str | None:
@@ -39,3 +43,11 @@ class Result(Generic[T_co]):
     @property
     def finish_reason(self) -> str | None:
         return self.invocation.finish_reason
+
+
+def whole_output(result: Result[T_co]) -> T_co:
+    """Return the output for a reader that will not see the finish reason, such as a template."""
+    if failure := result.invocation.incomplete:
+        message = f"{result.invocation.name}: {failure.message}"
+        raise OutputError(message, code=failure.code, text=result.text or "")
+    return result.output

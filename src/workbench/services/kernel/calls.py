@@ -37,7 +37,7 @@ from workbench.services.kernel.plugins import KernelFunction, Plugins
 from workbench.services.kernel.selection import ModelSelector, model_named
 from workbench.services.pipeline import invoke
 from workbench.services.plan import Plan, text_format
-from workbench.services.result import Result
+from workbench.services.result import Result, whole_output
 from workbench.tools.execution import ToolPolicy, execute, require_approval
 from workbench.tools.tool import Tool
 
@@ -204,7 +204,7 @@ class KernelCall:
         if not self.asks_models:
             gate.warn(f"{function.full_name} is a prompt, and was not run.")
             return f"‹the answer of {function.full_name}›"
-        return (await self.invoke(function, arguments)).output
+        return whole_output(await self.invoke(function, arguments))
 
     async def _invoke_native(
         self, function: KernelFunction, tool: Tool, arguments: Mapping[str, Any]
@@ -260,7 +260,7 @@ class KernelCall:
             return replace(body, spec=replace(body.spec, name=name))
 
         async def answer(arguments: dict[str, Any], context: InvocationContext) -> object:
-            return (await self.invoke(function, arguments, checked=list(arguments))).output
+            return whole_output(await self.invoke(function, arguments, checked=list(arguments)))
 
         return Tool(ToolSpec(name, body.description, _schema(body)), answer, convert=dict)
 

@@ -1,0 +1,25 @@
+"""Replies that are not a whole answer: cut off, refused or filtered."""
+
+from workbench.core.chat import ChatResponse
+from workbench.core.errors import OutputError
+from workbench.core.events import Failure
+
+_INCOMPLETE = {
+    "length": ("output_cut_off", "was cut off at the token limit. Raise max_tokens for more."),
+    "content_filter": ("output_filtered", "was stopped by the provider's content filter."),
+    "refusal": ("output_refused", "is a refusal: the model declined the request."),
+}
+INCOMPLETE_CODES = frozenset(code for code, _ in _INCOMPLETE.values())
+
+
+def incomplete(finish_reason: str | None, subject: str = "The answer") -> Failure | None:
+    """Say why a reply that ended for this reason is not whole, or return None if it is."""
+    if finish_reason not in _INCOMPLETE:
+        return None
+    code, words = _INCOMPLETE[finish_reason]
+    return Failure(code, f"{subject} {words}", OutputError.__name__)
+
+
+def require_whole(response: ChatResponse, subject: str = "The answer") -> None:
+    if failure := incomplete(response.finish_reason, subject):
+        raise OutputError(failure.message, code=failure.code, text=response.message.text)
