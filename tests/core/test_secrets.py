@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from workbench.core import secrets
 from workbench.core.secrets import StreamRedactor, redact, redact_error, register_secret
-from workbench.models.wire.endpoint import Address, hide_secret_values
 from workbench.models.wire.keys import ApiKey
 from workbench.tools.mcp.endpoints import hide_keys_of_server
+from workbench.transport.address import Address, hide_secret_values
 
 KEY = "made/up+key 0123456789="
 

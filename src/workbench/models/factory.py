@@ -14,10 +14,10 @@ from workbench.core.payloads import HttpInput
 from workbench.models.presets import PRESETS
 from workbench.models.protocols import ChatModel, EmbeddingModel, ModerationModel, ScoringModel
 from workbench.models.wire.apis import APIS
-from workbench.models.wire.attempts import JsonReply, attempt, load_http, persist
+from workbench.models.wire.attempts import JsonReply, attempt, persist
 from workbench.models.wire.chat import ServerChatModel
 from workbench.models.wire.keys import CommandKey
-from workbench.models.wire.location import ServerOptions, locate, split_name
+from workbench.models.wire.location import ServerOptions, locate, names_a_server, split_name
 from workbench.models.wire.text_models import (
     ServerEmbeddingModel,
     ServerModerationModel,
@@ -58,7 +58,7 @@ def chat_model(name: str, **options: Unpack[ChatOptions]) -> ChatModel:
     settings, window = ChatSettings.from_json(options), options.get("context_window")
     if window is not None and window < 1:
         raise ConfigError(f"context_window must be a number of tokens above 0, not {window}.")
-    if options.get("base_url") is None and is_embedded(name):
+    if not names_a_server(options) and is_embedded(name):
         from workbench.models.local import embedded_model
 
         return embedded_model(name, settings=settings, context_window=window)
@@ -82,7 +82,7 @@ def chat_model(name: str, **options: Unpack[ChatOptions]) -> ChatModel:
 
 def embedding_model(name: str, **options: Unpack[ServerOptions]) -> EmbeddingModel:
     """Return the embedding model called `name`: `local`, or one that a server has."""
-    if name == "local" and options.get("base_url") is None:
+    if name == "local" and not names_a_server(options):
         from workbench.models.encoders import local_embedder
 
         return local_embedder()
@@ -91,7 +91,7 @@ def embedding_model(name: str, **options: Unpack[ServerOptions]) -> EmbeddingMod
 
 def scoring_model(name: str, **options: Unpack[ServerOptions]) -> ScoringModel:
     """Return the re-ranking model called `name`: `local`, or one behind a server's `/rerank`."""
-    if name == "local" and options.get("base_url") is None:
+    if name == "local" and not names_a_server(options):
         from workbench.models.encoders import local_scorer
 
         return local_scorer()
@@ -113,7 +113,7 @@ def is_embedded(name: str) -> bool:
 
 def on_same_server(name: str, other: str, options: ServerOptions) -> str:
     """Return the name by which `options` reach the model `other` on the server of `name`."""
-    if options.get("base_url") is None and is_embedded(name):
+    if not names_a_server(options) and is_embedded(name):
         raise ConfigError(f"{name!r} runs in this process, so it has no server with {other!r}.")
     preset, _ = split_name(name, options)
     prefix = next((f"{key}:" for key, known in PRESETS.items() if known is preset), "")
@@ -141,7 +141,7 @@ async def learn_key(model: object) -> None:
 def preload(model: object) -> None:
     """Do the slow imports that `model`'s first call would wait for. This blocks."""
     if isinstance(model, ServerChatModel | ServerTextModel):
-        load_http()
+        model.endpoint.route.load()
         model.prices.load()
     elif own := getattr(model, "preload", None):
         own()
@@ -150,7 +150,7 @@ def preload(model: object) -> None:
 def _on_server(kind: type[_Model], name: str, options: ServerOptions) -> _Model:
     # One table of the config may describe a model of any kind, so chat's options are passed over.
     _refuse_unknown(options, ChatOptions.__annotations__)
-    if options.get("base_url") is None and is_embedded(name):
+    if not names_a_server(options) and is_embedded(name):
         raise ConfigError(f"{name!r} cannot serve {kind.path}. Name a model on a server.")
     location = locate(name, options)
     return kind(location.model, location.endpoint, location.prices, options.get("extra_body") or {})

@@ -23,6 +23,8 @@ class Preset:
     """Words of `wire.quirks`, which spare a first refusal."""
     headers: Mapping[str, str] = field(default_factory=dict)
     header_variables: Mapping[str, str] = field(default_factory=dict)
+    uses_sdk: bool = False
+    """Its own server is reached through the openai SDK."""
     is_also_a_model: bool = False
     """Beside a base_url the prefix is not a preset, since Ollama has a `mistral:7b`."""
 
@@ -53,6 +55,7 @@ PRESETS = {
         key_variable="OPENAI_API_KEY",
         url_variable="OPENAI_BASE_URL",
         api="responses",
+        uses_sdk=True,
         quirks=frozenset({"max_completion_tokens"}),
         header_variables={
             "OpenAI-Organization": "OPENAI_ORG_ID",
@@ -64,6 +67,7 @@ PRESETS = {
         key_variable="AZURE_OPENAI_API_KEY",
         url_variable="AZURE_OPENAI_ENDPOINT",
         url_path="/openai/v1",
+        uses_sdk=True,
         quirks=frozenset({"max_completion_tokens"}),
     ),
     "openrouter": Preset(

@@ -9,12 +9,12 @@ import tomli_w
 from workbench.core.errors import ConfigError, UsageError
 from workbench.core.jsondata import without_blanks
 from workbench.models.factory import is_embedded
-from workbench.models.wire.endpoint import Address
 from workbench.models.wire.location import split_name
 from workbench.project.config.file import Config
 from workbench.project.config.tables import parse_table, read_toml
 from workbench.project.paths import CONFIG_NAME
 from workbench.storage.files import read_bytes, write_atomically
+from workbench.transport.address import Address
 
 _FILES = (
     "tools/*.py",

@@ -31,8 +31,9 @@ from workbench.core.events import Event
 from workbench.core.steps import Step
 from workbench.core.text import one_line
 from workbench.interop.exporting.spans import SpanWriter
-from workbench.models.wire.endpoint import Address, checked_headers
 from workbench.traces.file import Trace
+from workbench.transport.address import Address, checked_headers
+from workbench.transport.sessions import new_session
 
 SCOPE = "workbench"
 _PATH = "/v1/traces"
@@ -136,7 +137,7 @@ def _resource(service_name: str | None) -> Resource:
 
 def _exporter(endpoint: str, headers: Mapping[str, str] | None) -> OTLPSpanExporter:
     try:
-        Address(endpoint)
+        address = Address(endpoint)
     except ConfigError:
         raise ConfigError(
             "The endpoint is not an address. Write it as in http://127.0.0.1:4318."
@@ -145,7 +146,8 @@ def _exporter(endpoint: str, headers: Mapping[str, str] | None) -> OTLPSpanExpor
     if not parts.path.rstrip("/").endswith(_PATH):
         parts = parts._replace(path=parts.path.rstrip("/") + _PATH)
     given = checked_headers(headers) if headers else None
-    return OTLPSpanExporter(parts.geturl(), headers=given, timeout=_SECONDS)
+    session = new_session(address)
+    return OTLPSpanExporter(parts.geturl(), headers=given, timeout=_SECONDS, session=session)
 
 
 def _batches(spans: Sequence[ReadableSpan]) -> Iterator[list[ReadableSpan]]:

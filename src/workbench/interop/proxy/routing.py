@@ -13,7 +13,7 @@ from workbench.interop.proxy.exchange import Headers
 from workbench.interop.proxy.program import ADDRESS_VARIABLES
 from workbench.interop.proxy.upstream import Upstream
 from workbench.models.presets import PRESETS
-from workbench.models.wire.endpoint import Address
+from workbench.transport.address import Address
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 _OPENAI_KEY = re.compile(r"sk-(?!or-|ant-)|ek_")

@@ -17,9 +17,9 @@ from workbench.core.jsondata import DataError
 from workbench.core.text import one_line
 from workbench.interop.proxy.exchange import Answerer, Reply, Request, Router, error_body
 from workbench.interop.proxy.recorder import PATHS, RecordedCall, Recorder
-from workbench.models.wire.endpoint import hide_secret_values
 from workbench.storage.files import MEGABYTE
 from workbench.traces.jsontext import read_json
+from workbench.transport.address import hide_secret_values
 
 MAX_REQUEST_BYTES = 128 * MEGABYTE
 _LAST_SECONDS = 0.5  # for replies that are still under way when the program has ended

@@ -8,15 +8,13 @@ from contextlib import aclosing, asynccontextmanager
 
 import httpx2
 
-from workbench.core.errors import ConfigError
 from workbench.core.running import in_thread
-from workbench.core.text import one_line
 from workbench.interop.proxy.exchange import Headers, Reply, Request
 from workbench.models.prices import PriceList
-from workbench.models.wire.endpoint import Address
 from workbench.models.wire.failures import AttemptError, cut_short
-
-_CONNECT_SECONDS = 30  # any other time-out is the program's own
+from workbench.transport.address import Address
+from workbench.transport.clients import new_client
+from workbench.transport.errors import connection_error
 
 
 class Upstream:
@@ -26,20 +24,7 @@ class Upstream:
         self._address = address = Address(base_url)
         self.url = address.url
         self.is_public = address.is_secure and not address.is_loopback
-        try:
-            self._client = httpx2.AsyncClient(
-                # The system's authorities take a while to load, and plain HTTP needs none.
-                verify=httpx2.create_ssl_context()
-                if address.is_secure
-                else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-                trust_env=not address.is_loopback,
-                timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-                limits=httpx2.Limits(max_connections=None),
-            )
-        except (ValueError, ImportError, OSError, httpx2.InvalidURL) as error:
-            raise ConfigError(
-                f"HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or SSL_CERT_FILE cannot be used: {error}"
-            ) from None
+        self._client = new_client(httpx2.AsyncClient, address)  # the program has its own time-out
 
     async def prepare(self) -> None:
         if self.is_public:
@@ -61,8 +46,7 @@ class Upstream:
             sent = httpx2.Request(request.method, url, headers=headers, content=request.content)
             response = await self._client.send(sent, stream=True)
         except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError) as error:
-            reason = one_line(str(error), 200) or type(error).__name__
-            message = f"workbench record cannot reach {address.url}: {reason}"
+            message = f"workbench record cannot reach {address.url}: {connection_error(error)}"
             raise AttemptError(message, code="unreachable", status=502, transient=True) from None
         passed = response.headers.multi_items()
         if "content-encoding" in response.headers:  # although we asked for none; it is undone

@@ -16,9 +16,10 @@ from workbench.core.jsondata import JsonObject
 from workbench.core.running import run_sync
 from workbench.models import hub
 from workbench.models.local.prompt_cache import PromptCache
-from workbench.models.wire.attempts import load_http
-from workbench.models.wire.endpoint import Address, Endpoint
+from workbench.models.wire.connection import open_reply
+from workbench.models.wire.endpoint import Endpoint
 from workbench.models.wire.keys import ApiKey
+from workbench.transport.address import Address
 
 DEFAULT_WINDOW = 8192
 _PROMPT_CACHE_MIB = 512
@@ -72,15 +73,13 @@ class Runtime:
         file = path.stat()
         reader = f"{xllamacpp.__version__} {path} {file.st_size} {file.st_mtime_ns}"
         self.prompt_cache = PromptCache(self.ask, cache, reader)
-        load_http()
+        self.endpoint.route.load()
         facts = run_sync(self.ask("props"))
         self.window: int = facts["default_generation_settings"]["n_ctx"]
         self.takes_tools: bool = facts["chat_template_caps"]["supports_tools"]
 
     async def ask(self, path: str, body: JsonObject | None = None) -> JsonObject:
         """Use one of llama.cpp's own routes, which the OpenAI protocol has no words for."""
-        from workbench.models.wire.connection import open_reply
-
         content = None if body is None else json.dumps(body).encode()
         async with open_reply(self._root, path, content) as (_, pieces):
             return dict(json.loads(b"".join([piece async for piece in pieces])))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import importlib
 import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -16,8 +15,8 @@ from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ModelError
 from workbench.core.jsondata import JsonObject
 from workbench.core.payloads import HttpInput, HttpOutput
-from workbench.core.running import in_thread
 from workbench.core.secrets import redact
+from workbench.models.wire.connection import open_reply
 from workbench.models.wire.endpoint import Endpoint
 from workbench.models.wire.failures import AttemptError, reported, unexpected
 from workbench.models.wire.stream import EventReader
@@ -33,13 +32,10 @@ _ADVICE = {
     "bad_reply": "Check base_url, which usually ends in /v1.",
     "redirected": "If you trust that address, put it in base_url.",
     "unreachable": "Check that the server is running, and that base_url is right.",
-    "untrusted": "For a private certificate authority, set SSL_CERT_FILE to its certificate.",
     "timeout": "Raise the model's timeout if the server needs longer.",
     "context_length": "Send less: lower max_memory_tokens or max_tokens, or clear the memory.",
     "reply_too_long": "Set max_tokens.",
 }
-
-_is_loaded = False
 
 
 class ReplyReader(Protocol[T_co]):
@@ -55,22 +51,12 @@ class ReplyReader(Protocol[T_co]):
         """Return the result, or raise AttemptError. `head` is how the reply began."""
 
 
-def load_http() -> None:
-    """Do the slow import that a first request would otherwise wait for."""
-    global _is_loaded
-    importlib.import_module("workbench.models.wire.connection")
-    _is_loaded = True
-
-
 async def attempt(
     endpoint: Endpoint, path: str, body: bytes | None, reply: ReplyReader[T], recorded: HttpInput
 ) -> T:
     """Send one request. `recorded` is what `wire_body` needs to rebuild `body`."""
     await endpoint.key.read()  # without its key, nothing is attempted
-    if not _is_loaded:
-        await in_thread(load_http)
-    from workbench.models.wire.connection import open_reply
-
+    await endpoint.route.prepare()
     method = "GET" if body is None else "POST"
     url, parameters = f"{endpoint.address.url}/{path}", hide_credentials(recorded.parameters)
     with gate.span(replace(recorded, method=method, url=url, parameters=parameters)) as step:

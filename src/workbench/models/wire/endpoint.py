@@ -2,59 +2,15 @@
 
 from __future__ import annotations
 
-import base64
-import ipaddress
-import os
-import re
 from collections.abc import Mapping
-from contextlib import suppress
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 from workbench.core.errors import ConfigError
-from workbench.core.keyforms import is_dummy, may_be_ordinary, names_a_secret
-from workbench.core.secrets import register_secret
-from workbench.core.text import one_line
 from workbench.models.wire.keys import ApiKey
+from workbench.transport.address import Address, checked_headers
+from workbench.transport.routes import Route
 
 DEFAULT_TIMEOUT = 300.0
 DEFAULT_RETRIES = 2
-_PASTED_PATH = re.compile(r"/(chat/completions|responses|embeddings|rerank|moderations)$")
-
-
-class Address:
-    """A base URL. `url` is safe to store and show: it has no password and no query."""
-
-    def __init__(self, base_url: str) -> None:
-        try:
-            parts = urlsplit(base_url.strip())
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            usable = False
-        if not usable or re.search(r"[\s\x00-\x1f]", base_url.strip()):
-            shown = one_line(re.sub(r"[^/]*@|\?.*", "", base_url))
-            raise ConfigError(
-                f"The base_url {shown!r} is not an address. Write it as in http://127.0.0.1:8080/v1."
-            )
-        self.host = parts.hostname or ""
-        self.is_secure = parts.scheme == "https"
-        self.site = f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}"
-        self.url = self.site + _PASTED_PATH.sub("", parts.path.rstrip("/"))
-        self.query = f"?{parts.query}" if parts.query else ""
-        self.login: str | None = None
-        if parts.username is not None:
-            password = unquote(parts.password or "")
-            self.login = base64.b64encode(f"{unquote(parts.username)}:{password}".encode()).decode()
-            hide_login(unquote(parts.username), password, self)
-            register_secret(self.login, self)
-        hide_secret_values(dict(parse_qsl(parts.query)), self)
-
-    @property
-    def is_loopback(self) -> bool:
-        try:
-            address = ipaddress.ip_address(self.host)
-        except ValueError:
-            return self.host == "localhost" or self.host.endswith(".localhost")
-        return address.is_loopback or address.is_unspecified
 
 
 class Endpoint:
@@ -68,12 +24,14 @@ class Endpoint:
         headers: Mapping[str, str] | None = None,
         timeout: float = DEFAULT_TIMEOUT,
         max_retries: int = DEFAULT_RETRIES,
+        route: Route | None = None,
     ) -> None:
         if not timeout > 0:
             raise ConfigError(f"timeout must be a number of seconds above 0, not {timeout}.")
         if max_retries < 0:
             raise ConfigError(f"max_retries must be 0 or more, not {max_retries}.")
         self.address = address
+        self.route = route or Route()
         self.key = key
         self.timeout = timeout
         self.max_retries = max_retries
@@ -85,33 +43,3 @@ class Endpoint:
         if login := self.address.login:
             return {"Authorization": f"Basic {login}", **self._headers}
         return self._headers
-
-
-def checked_headers(headers: Mapping[str, str], holder: object = None) -> dict[str, str]:
-    """Refuse what HTTP cannot carry, without showing it, and hide the values that are keys."""
-    for name, value in headers.items():
-        is_text = isinstance(value, str) and value.isascii() and value.strip().isprintable()
-        if not (is_text and re.fullmatch(r"[\w.-]+", name, re.A)):
-            raise ConfigError(f"The header {name!r} needs a plain name and a line of ASCII text.")
-    hide_secret_values(headers, holder)
-    return {name.title(): value.strip() for name, value in headers.items()}
-
-
-def hide_secret_values(values: Mapping[str, str], holder: object = None) -> None:
-    """Register the values whose names say that they are keys, unless they name a key's file."""
-    for name, value in values.items():
-        if not names_a_secret(name) or (os.path.isabs(value) and os.path.exists(value)):
-            continue
-        bare = re.sub(r"^(Bearer|Basic|Token|Api-?Key|Key) +", "", value.strip(), flags=re.I)
-        register_secret(bare, holder)
-        if value.strip().lower().startswith("basic "):
-            with suppress(ValueError):
-                user, _, password = base64.b64decode(bare).decode().partition(":")
-                hide_login(user, password, holder)
-
-
-def hide_login(user: str, password: str, holder: object = None) -> None:
-    """With no password, the user's name is the key. A word is one only beside its user."""
-    register_secret(password or user, holder)
-    if password and may_be_ordinary(password) and not is_dummy(password):
-        register_secret(f"{user}:{password}", holder)

@@ -56,6 +56,14 @@ class ApiKey:
         return key
 
 
+class ClientKey(ApiKey):
+    """The user's own SDK client adds the key itself."""
+
+    @property
+    def advice(self) -> str:
+        return "Check the key of the client."
+
+
 class VariableKey(ApiKey):
     """It is missed only when a request needs it, so that a replay runs without."""
 

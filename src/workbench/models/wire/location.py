@@ -6,15 +6,20 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ConfigError, suggest
 from workbench.models.presets import PRESETS, Preset, is_hosted_by_openai
 from workbench.models.prices import PriceList
-from workbench.models.wire.endpoint import DEFAULT_RETRIES, DEFAULT_TIMEOUT, Address, Endpoint
-from workbench.models.wire.keys import ApiKey, CommandKey, VariableKey
+from workbench.models.wire.endpoint import DEFAULT_RETRIES, DEFAULT_TIMEOUT, Endpoint
+from workbench.models.wire.keys import ApiKey, ClientKey, CommandKey, VariableKey
 from workbench.models.wire.quirks import Quirks
+from workbench.transport.address import Address
+from workbench.transport.routes import HttpClient, Route
+
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI, OpenAI
 
 _OLLAMA_TAG = re.compile(r"latest|instruct|text|v\d.*|\d+b(-.*)?", re.I)
 
@@ -31,6 +36,8 @@ class ServerOptions(TypedDict, total=False):
     headers: Mapping[str, str] | None
     extra_body: Mapping[str, object] | None
     prices: Mapping[str, float] | None
+    http_client: HttpClient | None
+    client: OpenAI | AsyncOpenAI | None
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,8 @@ class Location:
 
 
 def locate(name: str, options: ServerOptions) -> Location:
+    if (client := options.get("client")) is not None:
+        return _locate_client(name, client, options)
     base_url = options.get("base_url")
     preset, model = split_name(name, options)
     hide_credentials(options.get("extra_body"))
@@ -65,18 +74,51 @@ def locate(name: str, options: ServerOptions) -> Location:
         headers={**headers, **(options.get("headers") or {})},
         timeout=DEFAULT_TIMEOUT if timeout is None else timeout,
         max_retries=DEFAULT_RETRIES if retries is None else retries,
+        route=Route(bool(owner and owner.uses_sdk), http_client=options.get("http_client")),
     )
+    return _location(name, model, preset, endpoint, options)
+
+
+def names_a_server(options: ServerOptions) -> bool:
+    """Whether the options say how to reach a server, so that no model in the process is meant."""
+    return any(options.get(key) is not None for key in ("base_url", "client", "http_client"))
+
+
+def _locate_client(name: str, client: OpenAI | AsyncOpenAI, options: ServerOptions) -> Location:
+    """The client has the address and the key. Its limits hold unless the options name others."""
+    for key in ("base_url", "api_key", "api_key_env", "api_key_cmd", "http_client"):
+        if options.get(key) is not None:
+            raise ConfigError(f"Give only one of client and {key}. The client has its own.")
+    route = Route(client=client)
+    preset, model = split_name(name, options)
+    hide_credentials(options.get("extra_body"))
+    timeout, retries = options.get("timeout"), options.get("max_retries")
+    endpoint = Endpoint(
+        Address(str(client.base_url)),
+        ClientKey(),
+        headers=options.get("headers"),
+        timeout=(route.client_timeout or DEFAULT_TIMEOUT) if timeout is None else timeout,
+        max_retries=client.max_retries if retries is None else retries,
+        route=route,
+    )
+    return _location(name, model, preset, endpoint, options)
+
+
+def _location(
+    name: str, model: str, preset: Preset | None, endpoint: Endpoint, options: ServerOptions
+) -> Location:
+    address = endpoint.address
     is_public = address.is_secure and not address.is_loopback
     prices = PriceList(model, options.get("prices"), address.url if is_public else None)
     provider = next((known for known in PRESETS.values() if known.base_url == address.url), None)
     known = (provider if is_public else None) or (preset if name != model else None)
-    api = provider.api if provider and base_url is None else "chat"
+    api = provider.api if provider and options.get("base_url") is None else "chat"
     return Location(model, endpoint, prices, api, known.quirks if known else frozenset())
 
 
 def split_name(name: str, options: ServerOptions) -> tuple[Preset | None, str]:
     """Return the preset that `name` means, if any, and the server's own name for the model."""
-    has_address = options.get("base_url") is not None
+    has_address = options.get("base_url") is not None or options.get("client") is not None
     prefix, colon, model = name.partition(":")
     preset = PRESETS.get(prefix.lower()) if colon else None
     if preset is None or (has_address and preset.is_also_a_model):

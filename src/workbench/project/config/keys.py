@@ -9,10 +9,10 @@ from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ConfigError
 from workbench.core.secrets import register_secret
 from workbench.models.presets import PRESETS
-from workbench.models.wire.endpoint import Address, hide_secret_values
 from workbench.models.wire.keys import expect_keys_from
 from workbench.project.config.file import Config
 from workbench.tools.mcp.endpoints import hide_keys_of_server
+from workbench.transport.address import Address, hide_secret_values
 
 _addresses: dict[str, Address] = {}
 """Each hides the password or the key in it for as long as it lives."""

@@ -19,7 +19,7 @@ from workbench.core.keyforms import (
     names_a_setting,
 )
 from workbench.core.secrets import register_secret
-from workbench.models.wire.endpoint import Address, checked_headers, hide_login, hide_secret_values
+from workbench.transport.address import Address, checked_headers, hide_login, hide_secret_values
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _URL = re.compile(r"[\w+.:-]+://(?:(?P<login>[^/\s]*)@)?(?P<place>[^?\s]*)(?:\?(?P<query>\S*))?")

@@ -16,12 +16,14 @@ import httpx2
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from workbench.core.errors import ToolError
+from workbench.core.errors import ConfigError, ToolError
 from workbench.core.running import in_thread
 from workbench.core.secrets import redact_error
 from workbench.core.text import one_line
 from workbench.tools.mcp import watchdog
 from workbench.tools.mcp.endpoints import Program, Remote
+from workbench.transport.clients import new_client
+from workbench.transport.errors import connection_error
 
 _LONGEST_LINE = 65_536
 _LAST_WORDS_SECONDS = 1
@@ -109,10 +111,11 @@ class Http:
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
         remote = self._remote
-        client = httpx2.AsyncClient(
+        client = await in_thread(
+            new_client,
+            httpx2.AsyncClient,
+            remote.address,
             headers=remote.headers,
-            timeout=None,  # each request has its own limit
-            trust_env=not remote.address.is_loopback,
             event_hooks={"response": [self._note]},
         )
         async with client, streamable_http_client(remote.url, http_client=client) as streams:
@@ -120,8 +123,10 @@ class Http:
 
     async def explain(self, error: BaseException | None) -> str:
         site = self._remote.address.site  # a path may hold a key
-        if isinstance(error, httpx2.ConnectError):
-            return f"cannot be reached at {site}: {_words(error)}"
+        if isinstance(error, ConfigError):
+            return f"cannot be reached at {site}: {error}"
+        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+            return f"cannot be reached at {site}: {_words(connection_error(error))}"
         if self._status >= 300:
             hint = _STATUS_HINTS.get(self._status, "")
             return f"at {site} answered with HTTP status {self._status}. {hint}".rstrip()

@@ -1,0 +1,78 @@
+"""The HTTP client factory. Models, `record`, MCP, downloads and telemetry all connect this way."""
+
+from __future__ import annotations
+
+import os
+import ssl
+from collections.abc import Callable
+from functools import lru_cache
+from importlib import import_module
+from typing import Any, TypeVar
+
+import httpx2
+
+from workbench.core.errors import ConfigError
+from workbench.transport.address import Address
+
+CONNECT_SECONDS = 10
+_IDLE_CONNECTIONS = 32
+_CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+
+_Client = TypeVar("_Client")
+
+
+def new_client(kind: Callable[..., _Client], address: Address, **options: Any) -> _Client:
+    """Make a sync or async client, of httpx2 or httpx, for the server at `address`.
+
+    Unless `options` say otherwise, it follows no redirect, and only connecting has a time limit.
+    """
+    library = import_module(kind.__module__.partition(".")[0])
+    # Loading authorities takes tens of milliseconds, which plain HTTP can do without.
+    may_use_tls = address.is_secure or options.get("follow_redirects")
+    defaults = {
+        "verify": _shared_context(_authorities())
+        if may_use_tls
+        else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        "trust_env": uses_proxies(address),
+        "timeout": library.Timeout(None, connect=CONNECT_SECONDS),
+        "limits": library.Limits(max_connections=None, max_keepalive_connections=_IDLE_CONNECTIONS),
+    }
+    try:
+        return kind(**defaults | options)
+    except (ValueError, ImportError, library.InvalidURL) as error:
+        raise ConfigError(
+            "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. It must be an "
+            "http:// or https:// address, or socks5:// with the socksio package installed."
+        ) from error
+
+
+def uses_proxies(address: Address) -> bool:
+    """Whether the proxy variables apply. A proxy cannot reach this machine's loopback."""
+    return not address.is_loopback
+
+
+def new_ssl_context() -> ssl.SSLContext:
+    """Trust the system's certificate authorities, and those that the variables name."""
+    return _context(_authorities())
+
+
+def _authorities() -> tuple[tuple[str, str], ...]:
+    return tuple((name, os.environ[name]) for name in _CA_VARIABLES if os.environ.get(name))
+
+
+def _context(authorities: tuple[tuple[str, str], ...]) -> ssl.SSLContext:
+    context = httpx2.create_ssl_context(trust_env=False)
+    # The variables often name the same large file, which is read once.
+    for path, variable in {path: variable for variable, path in authorities}.items():
+        try:
+            if variable == "SSL_CERT_DIR" or os.path.isdir(path):
+                context.load_verify_locations(capath=path)
+            else:
+                context.load_verify_locations(cafile=path)
+        except OSError as error:
+            message = f"{variable} names {path}, which is not a readable file of PEM certificates."
+            raise ConfigError(message) from error
+    return context
+
+
+_shared_context = lru_cache(maxsize=4)(_context)

@@ -1,0 +1,62 @@
+"""The ways in which a request fails, in the same terms whichever HTTP library sent it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Literal
+
+from workbench.core.text import one_line
+
+ERROR_BYTES = 64_000
+"""How much of a refusal's body is read."""
+
+
+class StatusError(Exception):
+    """The server answered, with a status that is not one of success."""
+
+    def __init__(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
+        super().__init__(f"HTTP {status}")
+        self.status = status
+        self.headers = headers
+        self.body = body[:ERROR_BYTES]
+
+
+class NetworkError(Exception):
+    """No whole reply came. The text says why, and for a certificate also what to do."""
+
+    def __init__(
+        self, kind: Literal["timeout", "untrusted", "proxy", "unreachable", "broken"], reason: str
+    ) -> None:
+        super().__init__(reason)
+        self.kind = kind
+
+
+def is_http_error(error: BaseException) -> bool:
+    # httpx2 lets anyio's EndOfStream through when a server hangs up during the TLS handshake.
+    return bool(_class_names(error) & {"HTTPError", "InvalidURL", "SSLError", "EndOfStream"})
+
+
+def connection_error(error: BaseException) -> NetworkError:
+    """Describe an error of httpx2, httpx or ssl."""
+    names = _class_names(error)
+    if names & {"ReadTimeout", "WriteTimeout"}:
+        return NetworkError("timeout", "it did not answer in time")
+    silent = "it did not answer in time" if "TimeoutException" in names else "the connection closed"
+    reason = one_line(str(error), 200) or silent
+    if "certificate" in reason.lower():
+        advice = "For a private certificate authority, set SSL_CERT_FILE to its certificate."
+        return NetworkError("untrusted", f"{reason.rstrip('.')}. {advice}")
+    if "ProxyError" in names:
+        return NetworkError("proxy", reason)
+    if names & {"ConnectError", "ConnectTimeout", "InvalidURL"}:
+        return NetworkError("unreachable", reason)
+    return NetworkError("broken", reason)
+
+
+def _class_names(error: BaseException) -> set[str]:
+    """httpx and httpx2 name their errors alike, but share no class."""
+    return {
+        kind.__name__
+        for kind in type(error).__mro__
+        if kind.__module__.partition(".")[0] in ("httpx", "httpx2", "ssl", "anyio")
+    }

@@ -1,0 +1,79 @@
+"""A streamed response of httpx2 or httpx, sync or async, as one kind of stream of bytes."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.core.running import in_thread
+from workbench.transport.address import Address
+from workbench.transport.errors import ERROR_BYTES, StatusError, is_http_error
+
+HEADERS = {
+    "Accept": "application/json, text/event-stream",
+    "Content-Type": "application/json",
+    "User-Agent": "assistant-workbench",
+}
+
+
+@dataclass(frozen=True)
+class HttpRequest:
+    """A POST of JSON, or without a `body` a GET. `timeout` is in seconds of silence."""
+
+    address: Address
+    path: str
+    headers: Mapping[str, str]
+    body: bytes | None
+    timeout: float
+
+    @property
+    def url(self) -> str:
+        return f"{self.address.url}/{self.path}{self.address.query}"
+
+
+class HttpReply:
+    """An open response. A sync client's is read on other threads, so that the loop never waits."""
+
+    def __init__(self, response: Any, *, is_async: bool) -> None:
+        self.status: int = response.status_code
+        self._response = response
+        self._is_async = is_async
+
+    def pieces(self) -> AsyncIterator[bytes]:
+        response = self._response
+        return response.aiter_bytes() if self._is_async else _in_threads(response.iter_bytes())
+
+    async def raise_refusal(self) -> None:
+        """Raise StatusError unless the status is one of success. An endless body is not read."""
+        if self._response.is_success:
+            return
+        body = b""
+        try:
+            async for piece in self.pieces():
+                body += piece
+                if len(body) > ERROR_BYTES:
+                    break
+        except Exception as error:
+            if not is_http_error(error):
+                raise
+        raise StatusError(self.status, self._response.headers, body)
+
+    async def close(self) -> None:
+        if self._is_async:
+            await self._response.aclose()
+        else:
+            self._response.close()
+
+
+async def reply_from(send: Callable[..., Any], *args: Any, **kwargs: Any) -> HttpReply:
+    """Call a sync or async client's method that gives a streamed response."""
+    if inspect.iscoroutinefunction(inspect.unwrap(send)):
+        return HttpReply(await send(*args, **kwargs), is_async=True)
+    return HttpReply(await in_thread(send, *args, **kwargs), is_async=False)
+
+
+async def _in_threads(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
+    while (piece := await in_thread(lambda: next(pieces, None))) is not None:
+        yield piece

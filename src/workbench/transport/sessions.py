@@ -1,0 +1,31 @@
+"""The factory's certificates and proxies, for a library that is built on `requests`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import requests
+from requests.adapters import HTTPAdapter
+
+from workbench.transport.address import Address
+from workbench.transport.clients import new_ssl_context, uses_proxies
+
+
+def new_session(address: Address) -> requests.Session:
+    session = requests.Session()
+    session.trust_env = False  # or one variable's authorities would replace all others
+    if uses_proxies(address):
+        session.proxies = requests.utils.get_environ_proxies(address.url)
+    if address.is_secure:
+        session.mount("https://", _TrustingAdapter())
+    return session
+
+
+class _TrustingAdapter(HTTPAdapter):
+    def __init__(self) -> None:
+        super().__init__()
+        self._context = new_ssl_context()  # its own, since urllib3 adds to it
+
+    def build_connection_pool_key_attributes(self, *args: Any, **kwargs: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*args, **kwargs)
+        return host, {**pool, "ssl_context": self._context}
