@@ -17,9 +17,9 @@ from pathlib import Path
 from workbench.core.chat import ChatResponse
 from workbench.core.events import Ended, Event, Started
 from workbench.core.messages import ToolCall
+from workbench.core.overrides import Overrides
 from workbench.core.payloads import ChatOutput, InferenceInput
 from workbench.project.conversation import Conversation
-from workbench.project.overrides import Overrides
 from workbench.project.project import Project
 
 HERE = Path(__file__).parent

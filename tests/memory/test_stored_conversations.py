@@ -20,8 +20,8 @@ from workbench import (
     UserMessage,
     load_trace,
 )
+from workbench.core.overrides import Overrides
 from workbench.project.conversation import Conversation
-from workbench.project.overrides import Overrides
 from workbench.project.project import Project
 from workbench.testing import tool_call
 from workbench.tools.execution import NOT_RUN_RESULT, UNKNOWN_RESULT

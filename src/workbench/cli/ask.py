@@ -32,6 +32,7 @@ def ask(
     no_tools: options.NoToolsOption = False,
     no_memory: options.NoMemoryOption = False,
     no_rag: options.NoRagOption = False,
+    set_keys: options.SetOption = None,
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -51,7 +52,7 @@ def ask(
     with summary_on_error(as_json), closing(Project.open(config)) as project:
         message = _with_piped_input(text)
         overrides = options.overrides_from(
-            assistant, model, system, prompt, no_tools, no_memory, no_rag
+            assistant, model, system, prompt, no_tools, no_memory, no_rag, set_keys
         )
         conversation = Conversation(project, overrides)
         conversation.start(conversation_id)

@@ -31,6 +31,7 @@ def chat(
     no_tools: options.NoToolsOption = False,
     no_memory: options.NoMemoryOption = False,
     no_rag: options.NoRagOption = False,
+    set_keys: options.SetOption = None,
     config: options.ConfigOption = None,
 ) -> None:
     """Chat, with tools, sources, guardrails and usage in view.
@@ -54,7 +55,7 @@ def chat(
 
             project = cleanup.enter_context(closing(Project.open(config)))
             overrides = options.overrides_from(
-                assistant, model, system, prompt, no_tools, no_memory, no_rag
+                assistant, model, system, prompt, no_tools, no_memory, no_rag, set_keys
             )
             conversation = Conversation(project, overrides)
             if resume:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +12,7 @@ import typer
 from workbench.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from workbench.project.overrides import Overrides
+    from workbench.core.overrides import Overrides
 
 AssistantOption = Annotated[
     str | None, typer.Option("--assistant", metavar="NAME", help="An assistant in workbench.toml.")
@@ -35,6 +37,14 @@ NoMemoryOption = Annotated[
     bool, typer.Option("--no-memory", help="Neither read nor write the memory.")
 ]
 NoRagOption = Annotated[bool, typer.Option("--no-rag", help="Retrieve no sources.")]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Any key of the assistant's table, such as top_k=5 or variables.tone=dry. Repeatable.",
+    ),
+]
 ConfigOption = Annotated[
     Path | None,
     typer.Option(
@@ -55,17 +65,28 @@ def overrides_from(
     no_tools: bool = False,
     no_memory: bool = False,
     no_rag: bool = False,
+    set_keys: Sequence[str] | None = None,
 ) -> Overrides:
-    from workbench.project.overrides import Overrides
+    from workbench.core.overrides import Overrides
 
-    if system is not None and prompt is not None:
-        raise UsageError("Give either --system or --prompt, not both.")
-    return Overrides(
+    flags = Overrides(
         assistant=assistant,
         model=model,
         system=system,
         prompt=prompt,
-        tools=not no_tools,
-        memory=not no_memory,
-        retrieval=not no_rag,
+        tools=False if no_tools else None,
+        memory=False if no_memory else None,
+        retrieval=False if no_rag else None,
     )
+    if system is not None and prompt is not None:
+        raise UsageError("Give either --system or --prompt, not both.")
+    if not set_keys:
+        return flags
+    from workbench.project.overrides import read_set
+
+    keys = read_set(set_keys)
+    named = {*keys.as_json(), *keys.keys}
+    for rivals in ({"model"}, {"system", "prompt"}):
+        for flag, key in product(rivals & flags.as_json().keys(), rivals & named):
+            raise UsageError(f"Give either --{flag} or --set {key}, not both.")
+    return flags | keys

@@ -31,6 +31,7 @@ def run(
     no_tools: options.NoToolsOption = False,
     no_memory: options.NoMemoryOption = False,
     no_rag: options.NoRagOption = False,
+    set_keys: options.SetOption = None,
     assistant: options.AssistantOption = None,
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,
@@ -51,7 +52,7 @@ def run(
 
     with summary_on_error(as_json), closing(Project.open(config)) as project:
         overrides = options.overrides_from(
-            assistant, model, system, None, no_tools, no_memory, no_rag
+            assistant, model, system, None, no_tools, no_memory, no_rag, set_keys
         )
         ran = TargetRun(project, target, read_variables(variables), overrides)
         if names_code(target) and at_terminal() and not (plain or as_json):

@@ -15,7 +15,8 @@ from workbench.core.finish_reasons import incomplete
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import UserMessage
 from workbench.core.notes import HookNote, ResultNote
-from workbench.core.payloads import InvocationInput, InvocationOutput, RecordedOverrides
+from workbench.core.overrides import Overrides
+from workbench.core.payloads import InvocationInput, InvocationOutput
 from workbench.core.sources import Source
 from workbench.core.spending import Spent
 from workbench.core.steps import (
@@ -136,8 +137,8 @@ class Invocation:
         return step.input if isinstance(step, InvocationStep) else InvocationInput()
 
     @property
-    def overrides(self) -> RecordedOverrides:
-        return self.input.overrides or RecordedOverrides()
+    def overrides(self) -> Overrides:
+        return self.input.overrides or Overrides()
 
     @property
     def id(self) -> str:

@@ -13,6 +13,7 @@ from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings, Usage
 from workbench.core.decisions import Answer, Question
 from workbench.core.jsondata import Amount, Count, Json, JsonObject, Number, to_json
 from workbench.core.messages import Message
+from workbench.core.overrides import Overrides
 from workbench.core.sources import Source
 
 Messages = tuple[Message, ...]
@@ -41,7 +42,7 @@ def _plain(value: object) -> Json:
     match value:
         case Payload():
             return {name: _plain(item) for name, item in value.fields().items()}
-        case Usage() | ChatSettings() | Question() | Answer() | Source():
+        case Usage() | ChatSettings() | Overrides() | Question() | Answer() | Source():
             return value.as_json()
         case tuple():
             return [_plain(item) for item in value]
@@ -80,20 +81,6 @@ class Features(Payload, frozen=True):
     retrieval: bool
 
 
-class RecordedOverrides(Payload, frozen=True):
-    """The flags and toggles that a turn ran with."""
-
-    assistant: str | None = None
-    model: str | None = None
-    system: str | None = None
-    prompt: str | None = None
-    tools: bool | None = None
-    memory: bool | None = None
-    retrieval: bool | None = None
-    tools_off: tuple[str, ...] = ()
-    settings: ChatSettings | None = None
-
-
 class InvocationInput(StepInput, frozen=True):
     kind = "invocation"
     service: str = ""
@@ -108,7 +95,7 @@ class InvocationInput(StepInput, frozen=True):
     conversation: str | None = None
     message: str | None = None
     """What the user typed, where a service has its own name for that argument."""
-    overrides: RecordedOverrides | None = None
+    overrides: Overrides | None = None
     tools: dict[str, bool] | None = None
     """The switch of each of the assistant's tools."""
     mcp_tools: tuple[str, ...] = ()

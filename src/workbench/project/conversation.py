@@ -13,6 +13,7 @@ from workbench.core.errors import FileError, UsageError, suggest
 from workbench.core.events import Event, Listener, Progressed
 from workbench.core.invocation import Invocation
 from workbench.core.messages import Attachment, Message, UserMessage
+from workbench.core.overrides import Overrides
 from workbench.core.payloads import InvocationInput
 from workbench.core.running import in_thread
 from workbench.core.text import one_line
@@ -21,7 +22,6 @@ from workbench.models import factory
 from workbench.project.consent import AskConsent, approver_asking
 from workbench.project.loading.assistant import Assistant, TurnRequest, open_assistant
 from workbench.project.loading.retrieval import document_index
-from workbench.project.overrides import Overrides
 from workbench.project.project import Project
 from workbench.project.recorded_models import resumed_model
 from workbench.traces.file import Trace, save_trace
@@ -126,7 +126,7 @@ class Conversation:
 
     def change(self, **overrides: Any) -> None:
         """Set fields of Overrides for the next turns. A change that cannot work raises."""
-        changed = replace(self.overrides, **overrides)
+        changed = replace(self.overrides | Overrides(**overrides), **overrides)
         if overrides.keys() & {"assistant", "model", "prompt"}:
             open_assistant(self.project, changed).check()
         self.overrides = changed
@@ -135,14 +135,13 @@ class Conversation:
 
     def tool_switches(self) -> dict[str, bool]:
         """Each tool's own switch, whether or not tools as a whole are on."""
-        return {
-            tool.name: tool.name not in self.overrides.tools_off for tool in self.assistant.tools()
-        }
+        off = self.overrides.tools_off or ()
+        return {tool.name: tool.name not in off for tool in self.assistant.tools()}
 
     def switch_tool(self, name: str, on: bool) -> None:
         if name not in (known := self.tool_switches()):
             raise UsageError(f"There is no tool {name!r}. {suggest(name, known)}")
-        off = self.overrides.tools_off
+        off = self.overrides.tools_off or frozenset()
         self.change(tools_off=off - {name} if on else off | {name})
 
     def attach(self, path_or_url: str) -> Attachment:
@@ -156,7 +155,9 @@ class Conversation:
         if servers := self.project.mcp:
             servers.start()
         assistant = self.assistant
-        if self.overrides.retrieval and (index := document_index(self.project, assistant.config)):
+        if self.overrides.retrieval_on and (
+            index := document_index(self.project, assistant.config)
+        ):
             index.update_in_background(on_progress=on_progress)
         factory.preload(assistant.model)
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Literal
 
 from workbench.core.errors import ConfigError, FileError, ModelError, WorkbenchError, suggest
+from workbench.core.overrides import Overrides
 from workbench.core.running import all_of
 from workbench.models import factory, local
 from workbench.project.loading.assistant import open_assistant
-from workbench.project.overrides import Overrides
 from workbench.project.project import LOCAL_MODEL, Project
 from workbench.prompts.files import find_prompts, load_prompt
 

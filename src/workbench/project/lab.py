@@ -17,12 +17,14 @@ from workbench.core.invocation import Invocation
 from workbench.core.jsondata import Json
 from workbench.core.messages import Message
 from workbench.core.notes import WarningNote
-from workbench.core.payloads import InvocationInput, PromptInput, RecordedOverrides
+from workbench.core.overrides import Overrides
+from workbench.core.payloads import InvocationInput, PromptInput
 from workbench.core.running import in_thread
 from workbench.core.steps import FunctionStep
 from workbench.core.tokens import estimate_message_tokens
-from workbench.project.loading.prompts import ProjectPrompt, find_prompt
+from workbench.project.loading.prompts import ProjectPrompt
 from workbench.project.project import Project
+from workbench.project.prompt_files import find_prompt
 from workbench.prompts.editing import with_setting
 from workbench.prompts.files import PromptFiles
 from workbench.prompts.prompt import InputVariable
@@ -160,7 +162,7 @@ class Draft:
         usual = self._project.assistant()[1].model
         forced = None if opened.own_model or self._model == usual else self._model
         details = plan.details | InvocationInput(
-            target=self.name, overrides=RecordedOverrides(model=forced)
+            target=self.name, overrides=Overrides(model=forced)
         )
         heard_by = (keep, *self._project.listeners, *listeners)
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -14,8 +15,6 @@ from workbench.models import factory
 from workbench.models.protocols import ChatModel
 from workbench.project.config.file import AssistantConfig, Config, load_config
 from workbench.project.config.keys import hide_keys
-from workbench.project.loading import code
-from workbench.project.loading.tool_files import PYTHON_FILES, ToolFiles, load_tool_files
 from workbench.project.paths import (
     CONFIG_NAME,
     find_config,
@@ -23,10 +22,12 @@ from workbench.project.paths import (
     state_folder,
     traces_path,
 )
+from workbench.project.resources import code
+from workbench.project.resources.tool_files import PYTHON_FILES, ToolFiles, load_tool_files
 from workbench.traces.store import TraceStore
 
 if TYPE_CHECKING:
-    from workbench.project.loading.mcp import McpServers
+    from workbench.project.resources.mcp import McpServers
 
 T = TypeVar("T")
 LOCAL_MODEL = "local"
@@ -47,6 +48,7 @@ class Project:
         self._models: dict[str, ChatModel] = {}
         self._mcp: McpServers | None = None
         self._config_problem: str | None = None
+        self._stamps: dict[Path, tuple[int, int] | None] = {}
         self._stamps = self._read_stamps()
         code.forget_code()
 
@@ -157,7 +159,7 @@ class Project:
     def mcp(self) -> McpServers | None:
         """The servers under `[mcp]`. Once made, they follow the config's changes themselves."""
         if self._mcp is None and self.config.mcp:
-            from workbench.project.loading.mcp import McpServers
+            from workbench.project.resources.mcp import McpServers
 
             self._mcp = McpServers(self)
         return self._mcp
@@ -167,9 +169,10 @@ class Project:
         """What hears every invocation of the project: the trace store, and telemetry if set."""
         if self.config.telemetry is None:
             return [self.traces.record]
-        from workbench.project.loading.telemetry import telemetry_listener
+        from workbench.project.resources.telemetry import telemetry_listener
 
-        return [self.traces.record, self.cached("telemetry", lambda: telemetry_listener(self))]
+        build = partial(telemetry_listener, self.config.telemetry, self.config_name)
+        return [self.traces.record, self.cached("telemetry", build)]
 
     def problems(self) -> list[str]:
         """What is wrong with the project. A turn that depends on any of it fails."""
@@ -195,7 +198,7 @@ class Project:
         self._stamps = {path: _stamp(path) for path in code.loaded_files()} | self._stamps
 
     def _read_stamps(self) -> dict[Path, tuple[int, int] | None]:
-        paths = [*getattr(self, "_stamps", ())]
+        paths = [*self._stamps]
         if self.config_path:
             # A module that failed to import is not among the loaded files, and may yet be fixed.
             paths += [*self.root.glob("*.py"), *(self.root / "tools").rglob(PYTHON_FILES)]

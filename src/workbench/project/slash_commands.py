@@ -46,7 +46,7 @@ def run_command(
 
 
 def _toggle(conversation: Conversation, field: str, word: str, command: str) -> str:
-    on = _SWITCH.get(word.lower()) if word else not getattr(conversation.overrides, field)
+    on = _SWITCH.get(word.lower()) if word else getattr(conversation.overrides, field) is False
     if on is None:
         raise UsageError(f"Write /{command} {COMMANDS[command].usage}.")
     conversation.change(**{field: on})
@@ -57,7 +57,8 @@ def _tools(conversation: Conversation, argument: str) -> str:
     if not argument or argument.lower() in _SWITCH:
         return _toggle(conversation, "tools", argument, "tools")
     name, _, word = argument.partition(" ")
-    on = _SWITCH.get(word.strip().lower()) if word else name in conversation.overrides.tools_off
+    off = conversation.overrides.tools_off or ()
+    on = _SWITCH.get(word.strip().lower()) if word else name in off
     if on is None:
         raise UsageError(f"Write /tools {name} on or /tools {name} off.")
     conversation.switch_tool(name, on)

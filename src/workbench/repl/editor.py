@@ -60,7 +60,11 @@ def typed_lines(
 
 def _status(conversation: Conversation) -> str:
     overrides = conversation.overrides
-    toggles = {"tools": overrides.tools, "memory": overrides.memory, "rag": overrides.retrieval}
+    toggles = {
+        "tools": overrides.tools_on,
+        "memory": overrides.memory_on,
+        "rag": overrides.retrieval_on,
+    }
     parts = [f"{name} {'on' if on else 'off'}" for name, on in toggles.items()]
     parts += [f"+ {item.name or item.media_type}" for item in conversation.attachments]
     return one_line(" · ".join(parts), 200)

@@ -39,7 +39,7 @@ def run_turn(
     first_event = len(conversation.events)
     display = LiveDisplay(sys.stderr, answer_to)
     # Before a tool call a model may say something that is not the answer: keep that out of pipes.
-    may_call_tools = conversation.overrides.tools and any(conversation.tool_switches().values())
+    may_call_tools = conversation.overrides.tools_on and any(conversation.tool_switches().values())
     streams = answer_to is not None and (answer_to.isatty() or not may_call_tools)
     sending = conversation.send(
         text,

@@ -6,14 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from workbench.core.chat import ChatSettings
-from workbench.core.errors import UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import Json, JsonObject
+from workbench.core.overrides import Overrides
 from workbench.core.steps import Step
 from workbench.core.text import one_line
-from workbench.project.overrides import Overrides
-from workbench.project.project import Project
-from workbench.project.recorded_models import recorded_assistant
 
 _TOGGLES = {"tools": "tools", "memory": "memory", "retrieval": "rag"}
 
@@ -68,43 +65,6 @@ class Edit:
         if self.prompt is not None:
             given.setdefault("system", None)
         return replace(recorded, **given, settings=recorded.settings | self.settings)
-
-
-def recorded_overrides(project: Project, turn: Step) -> Overrides:
-    """Return the flags and toggles that a turn ran with, as far as a trace may set them.
-
-    A trace may be a stranger's. So its assistant, model and prompt count only as names of what this
-    project has, and never as an address, a preset or a path.
-    """
-    stored = Invocation(turn).overrides
-    assistant, model, prompt = (
-        recorded_assistant(turn),
-        stored.model,
-        stored.prompt,
-    )
-    return Overrides(
-        assistant=assistant if assistant in project.config.assistants else None,
-        model=model if model in project.model_names() else None,
-        system=stored.system,
-        prompt=prompt if prompt and has_prompt(project, prompt) else None,
-        tools=stored.tools is not False,
-        memory=stored.memory is not False,
-        retrieval=stored.retrieval is not False,
-        tools_off=frozenset(stored.tools_off),
-        settings=stored.settings or ChatSettings(),
-    )
-
-
-def has_prompt(project: Project, name: str) -> bool:
-    """Say whether `name` means one of the prompts in prompts/, and no other file."""
-    from workbench.project.loading.prompts import find_prompt
-    from workbench.prompts.files import find_prompts
-
-    try:
-        path = find_prompt(project, name).resolve()
-    except (UsageError, OSError, ValueError):
-        return False
-    return any(path == own.resolve() for own in find_prompts(project.prompts_folder).values())
 
 
 def edited_arguments(turn: Step, old: str | None, new: str | None) -> JsonObject:

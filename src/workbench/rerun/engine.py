@@ -19,9 +19,10 @@ from workbench.core.steps import FunctionStep, Step, ToolStep
 from workbench.core.text import one_line
 from workbench.project.consent import AskConsent, approver_asking
 from workbench.project.conversation import Conversation
+from workbench.project.overrides import recorded_overrides
 from workbench.project.project import Project
 from workbench.project.recorded_models import lost_model, no_same_model, same_model
-from workbench.rerun.edit import Edit, recorded_overrides
+from workbench.rerun.edit import Edit
 from workbench.rerun.setup import Setup, set_up
 from workbench.tools.execution import Approval
 from workbench.traces.addresses import find_step

@@ -11,11 +11,11 @@ from workbench.core.chat import ChatRequest, ChatSettings, ToolSpec
 from workbench.core.errors import ReplayError, ToolError, UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.messages import Message, SystemMessage, UserMessage
+from workbench.core.overrides import Overrides
 from workbench.core.steps import ChatStep, Step, ToolStep
 from workbench.core.text import one_line
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
 from workbench.models.protocols import ChatModel
-from workbench.project.overrides import Overrides
 from workbench.project.project import Project
 from workbench.rerun.edit import Edit, edited_arguments
 from workbench.rerun.following import following_hooks, guessed_tools, offered_tools

@@ -11,7 +11,8 @@ from workbench.core.errors import ReplayError, UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import without_blanks
 from workbench.core.messages import SystemMessage, UserMessage
-from workbench.core.payloads import InvocationInput, RecordedOverrides
+from workbench.core.overrides import Overrides
+from workbench.core.payloads import InvocationInput
 from workbench.core.running import in_thread
 from workbench.core.steps import (
     ApprovalStep,
@@ -24,7 +25,7 @@ from workbench.core.steps import (
 from workbench.core.text import one_line
 from workbench.models.protocols import ChatSink
 from workbench.project.loading.assistant import Assistant, TurnRequest, open_assistant
-from workbench.project.overrides import Overrides
+from workbench.project.overrides import has_prompt, recorded_overrides
 from workbench.project.project import Project
 from workbench.project.recorded_models import (
     lost_model,
@@ -33,7 +34,7 @@ from workbench.project.recorded_models import (
     same_model,
     server_of,
 )
-from workbench.rerun.edit import Edit, edited_arguments, has_prompt, recorded_overrides
+from workbench.rerun.edit import Edit, edited_arguments
 from workbench.rerun.recorded import COMPARED_KINDS, recorded_plan, recorded_tool
 from workbench.services.pipeline import invoke
 from workbench.services.service import service_methods
@@ -94,7 +95,7 @@ def has_assistant(project: Project, turn: Step) -> bool:
     rendered = [m for step in invocation.steps(PromptStep) for m in step.output.messages]
     has_prompt = any(isinstance(message, SystemMessage) for message in rendered)
     return not (
-        (has_prompt and not Invocation(turn).overrides.fields().keys() & {"system", "prompt"})
+        (has_prompt and not Invocation(turn).overrides.as_json().keys() & {"system", "prompt"})
         or (Invocation(turn).input.tools and not project.config_path)
         or any(invocation.steps(kind) for kind in (RetrievalStep, GuardrailStep))
     )
@@ -138,7 +139,7 @@ def _recorded(
         named = without_blanks(model=stored.model, assistant=stored.assistant)
         named = named or {"model": Invocation(turn).model}
         details = details | InvocationInput(
-            overrides=RecordedOverrides(**edited.recorded().fields() | named),
+            overrides=replace(edited.recorded(), **named),
             server=recorded_server(turn),
         )
     return recorded, lost, details

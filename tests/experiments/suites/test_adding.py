@@ -11,9 +11,9 @@ from tests.support.cli import run, write_project
 from tests.support.server import calls, says, serve
 from tests.support.suites import Shop, shop
 from workbench.core.messages import Attachment, UserMessage
+from workbench.core.overrides import Overrides
 from workbench.experiments.suites.adding import add_case
 from workbench.project.loading.assistant import TurnRequest, open_assistant
-from workbench.project.overrides import Overrides
 from workbench.project.project import Project
 from workbench.testing import ScriptedModel
 from workbench.traces.file import Trace

@@ -33,8 +33,9 @@ from workbench.experiments.suites.updating import require_outcome
 from workbench.experiments.suites.values import holds_words
 from workbench.project.config.tables import parse_table
 from workbench.project.loading.targets import refuse_paths
+from workbench.project.overrides import recorded_overrides
 from workbench.project.project import Project
-from workbench.rerun.edit import Edit, recorded_overrides
+from workbench.rerun.edit import Edit
 from workbench.rerun.setup import allowed_target, has_assistant, recorded_message
 from workbench.storage.files import decode_text, explained, read_bytes, write_atomically
 from workbench.traces.file import Trace
@@ -159,10 +160,10 @@ def _subject(
         "model": overrides.model,
         "system": overrides.system,
         "prompt": overrides.prompt if overrides.system is None else None,
-        "tools": overrides.tools,
-        "memory": overrides.memory,
-        "rag": overrides.retrieval,
-        "tools_off": sorted(overrides.tools_off),
+        "tools": overrides.tools_on,
+        "memory": overrides.memory_on,
+        "rag": overrides.retrieval_on,
+        "tools_off": sorted(overrides.tools_off or ()),
         **{k: v for k, v in overrides.settings.as_json().items() if k in CaseTable.model_fields},
         "history": [_message(message, suite, files) for message in history],
         "stubs": _edited_results(turn),

@@ -12,10 +12,10 @@ from pathlib import Path
 from workbench.core.errors import WorkbenchError
 from workbench.core.jsondata import digest
 from workbench.core.messages import Attachment, Message
+from workbench.core.overrides import Overrides
 from workbench.core.sensitive import find_sensitive
 from workbench.experiments.suites.expectations import Expectation
 from workbench.experiments.suites.format import CaseTable
-from workbench.project.overrides import Overrides
 
 RECORDINGS = "recordings"
 

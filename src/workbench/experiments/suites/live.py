@@ -74,7 +74,7 @@ async def _prepare(
     names: dict[str, bool] = {}
     for variant in variants:
         if variant.prompt:
-            from workbench.project.loading.prompts import find_prompt
+            from workbench.project.prompt_files import find_prompt
 
             find_prompt(project, variant.prompt)
         for case in cases:

@@ -11,6 +11,7 @@ from pathlib import Path
 from workbench.core.errors import ConfigError, FileError, UsageError, suggest
 from workbench.core.jsondata import to_json
 from workbench.core.messages import Attachment, Message, UserMessage, message_from_stored
+from workbench.core.overrides import Overrides
 from workbench.experiments.suites.case import RECORDINGS, Case, recordings_folder, shown_path
 from workbench.experiments.suites.expectations import build_expectations
 from workbench.experiments.suites.format import (
@@ -23,7 +24,6 @@ from workbench.experiments.suites.format import (
 from workbench.experiments.suites.rows import Columns, read_rows
 from workbench.project.config.tables import parse_table, read_toml
 from workbench.project.loading.targets import names_code
-from workbench.project.overrides import Overrides
 from workbench.project.paths import CONFIG_NAME
 from workbench.project.project import Project
 from workbench.storage.attachments import load_attachment
@@ -151,7 +151,7 @@ def _variables(project: Project, table: CaseTable) -> Collection[str] | None:
         config = project.assistant(table.assistant)[1]
         prompts, known = [table.prompt or config.prompt], known | config.variables.keys()
     for name in filter(None, prompts):
-        from workbench.project.loading.prompts import find_prompt
+        from workbench.project.prompt_files import find_prompt
         from workbench.prompts.files import load_prompt
 
         known |= {variable.name for variable in load_prompt(find_prompt(project, name)).variables}

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
+from workbench.core.overrides import Overrides
 from workbench.core.spending import Spent as Spent
 from workbench.experiments.suites.case import Case
-from workbench.project.overrides import Overrides
 from workbench.traces.changes import Change
 
 Outcome: TypeAlias = Literal["passed", "failed", "stale", "error"]
@@ -35,9 +35,9 @@ class Variant:
             own,
             assistant=self.assistant or own.assistant,
             model=self.model or own.model,
-            tools=own.tools and "tools" not in self.switched_off,
-            memory=own.memory and "memory" not in self.switched_off,
-            retrieval=own.retrieval and "retrieval" not in self.switched_off,
+            tools=own.tools_on and "tools" not in self.switched_off,
+            memory=own.memory_on and "memory" not in self.switched_off,
+            retrieval=own.retrieval_on and "retrieval" not in self.switched_off,
         )
 
     @property

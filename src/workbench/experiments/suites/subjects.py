@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from workbench.core.errors import FileError, UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.messages import UserMessage
+from workbench.core.overrides import Overrides
 from workbench.core.payloads import InvocationInput
 from workbench.core.steps import Step
 from workbench.core.text import one_line
 from workbench.experiments.suites.case import Case, shown_path
 from workbench.project.loading.assistant import TurnRequest, open_assistant
 from workbench.project.loading.targets import run_target
-from workbench.project.overrides import Overrides
 from workbench.project.project import Project
 from workbench.project.recorded_models import HOW_TO_NAME, lost_model, recorded_assistant
 from workbench.rerun.edit import Edit

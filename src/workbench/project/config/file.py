@@ -10,8 +10,8 @@ from pydantic import Field, field_validator, model_validator
 
 from workbench.core.chat import ChatSettings
 from workbench.core.errors import ConfigError
+from workbench.project.config.retrieval import RetrievalConfig
 from workbench.project.config.tables import Table, parse_table, read_toml
-from workbench.project.loading.retrieval import RetrievalConfig
 
 FORMAT_VERSION = 1
 Positive = Annotated[int, Field(gt=0, strict=True)]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from workbench.core import gate
-from workbench.core.errors import ConfigError, FileError, UsageError, suggest
+from workbench.core.errors import ConfigError, UsageError, suggest
 from workbench.core.messages import Message
+from workbench.core.overrides import Overrides
 from workbench.models.protocols import ChatModel
 from workbench.project.loading.hooks import project_hooks
-from workbench.project.overrides import Overrides
 from workbench.project.project import LOCAL_MODEL, Project
+from workbench.project.prompt_files import read_prompt
 from workbench.prompts.files import find_prompts, load_prompt
 from workbench.prompts.prompt import (
     ExecutionSettings,
@@ -36,50 +36,9 @@ from workbench.services.plan import Plan, text_format
 from workbench.tools.execution import Approver, ToolPolicy
 from workbench.tools.functions import tools_held_by
 
-__all__ = ["ProjectPrompt", "SystemPrompt", "find_prompt", "open_prompt", "project_hooks"]
-
-
-def find_prompt(project: Project, name: str) -> Path:
-    """Return the prompt at this path, or the one in prompts/ whose name is or ends in this."""
-    known = find_prompts(project.prompts_folder)
-    if name in known:
-        return known[name]
-    for path in (Path(name), project.prompts_folder / name, project.root / name):
-        if name and _exists(path) and (path.is_file() or "/" in name or _is_prompt_folder(path)):
-            return path
-    wanted = _folded(name).replace("/", ".")
-    found = [key for key in known if _folded(key) == wanted] or [
-        key for key in known if _folded(key).endswith(f".{wanted}")
-    ]
-    if len(found) == 1:
-        return known[found[0]]
-    if found:
-        raise FileError(f"{name!r} may mean {' or '.join(found)}.", code="no_prompt")
-    raise FileError(
-        f"There is no prompt {name!r} in {project.prompts_folder}, and no such path. "
-        f"{suggest(name, known)}",
-        code="no_prompt",
-    )
-
-
-def _folded(name: str) -> str:
-    """macOS may store the accents of a file's name as separate characters."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _exists(path: Path) -> bool:
-    try:
-        return path.exists()
-    except OSError:  # too long for a file's name
-        return False
-
-
-def _is_prompt_folder(path: Path) -> bool:
-    return any(child.name.lower() == "skprompt.txt" for child in path.glob("*.[tT][xX][tT]"))
-
 
 def open_prompt(project: Project, name: str, overrides: Overrides | None = None) -> ProjectPrompt:
-    return ProjectPrompt(project, load_prompt(find_prompt(project, name)), overrides)
+    return ProjectPrompt(project, read_prompt(project, name, overrides or Overrides()), overrides)
 
 
 class ProjectPrompt:
@@ -199,32 +158,31 @@ class SystemPrompt(ProjectPrompt):
     """A prompt that goes before a conversation. Its text without tags is the system message."""
 
     def __init__(self, project: Project, name: str, overrides: Overrides) -> None:
-        path = find_prompt(project, name)
-        watched = project.config_path is not None and path.is_relative_to(project.prompts_folder)
-        prompt = project.cached(path, lambda: load_prompt(path)) if watched else load_prompt(path)
-        super().__init__(project, prompt, overrides)
+        super().__init__(project, read_prompt(project, name, overrides), overrides)
+
+    def chosen_tools(self, names: Sequence[str], owner: str) -> Collection[str]:
+        """Return those of the tools of `owner` that this prompt offers."""
+        if self.settings.functions is None:
+            return names
+        chosen = [item.name for item in self._plugins().chosen(self.settings.functions)]
+        for name in chosen:
+            if name not in names and self._overrides.allows(name):
+                raise ConfigError(
+                    f"{self.prompt.template.origin} names the function {name!r}, which is not "
+                    f"a tool of {owner}. Add it there, or take it out of the prompt."
+                )
+        return chosen
 
     def applied_to(self, plan: Plan) -> Plan:
         """Return `plan` with this prompt's choice of tools and its response format."""
-        settings, tools = self.settings, plan.tools
-        if settings.functions is not None:
-            chosen = [item.name for item in self._plugins().chosen(settings.functions)]
-            tools = [tool for tool in tools if tool.name in chosen]
-            has = {tool.name for tool in tools}
-            for name in chosen:
-                if name not in has and self._overrides.allows(name):
-                    raise ConfigError(
-                        f"{self.prompt.template.origin} names the function {name!r}, which is not "
-                        f"a tool of {plan.service}. Add it there, or take it out of the prompt."
-                    )
+        settings = self.settings
+        chosen = self.chosen_tools([tool.name for tool in plan.tools], plan.service)
         if settings.max_tool_rounds is not None:
             rounds = min(settings.max_tool_rounds, plan.tool_policy.max_rounds)
             plan = replace(plan, tool_policy=replace(plan.tool_policy, max_rounds=rounds))
         if settings.response_format and plan.output.returns == "text":
             plan = replace(plan, output=text_format(settings.response_format))
-        if not (tools or plan.tool_provider):
-            plan = replace(plan, settings=replace(plan.settings, tool_choice=None))
-        return replace(plan, tools=tools)
+        return replace(plan, tools=[tool for tool in plan.tools if tool.name in chosen])
 
     async def messages(
         self, variables: Mapping[str, Any], approver: Approver | None = None
@@ -234,13 +192,17 @@ class SystemPrompt(ProjectPrompt):
 
 
 def refuse_unused_variables(
-    project: Project, assistant: str, prompts: Collection[str], variables: Collection[str]
+    project: Project,
+    assistant: str,
+    prompts: Collection[str],
+    variables: Collection[str],
+    overrides: Overrides,
 ) -> None:
     """Each of an assistant's variables must be of use to one of `prompts`."""
     unused, known = list(variables), set[str]()
     for name in prompts:
         if unused:
-            prompt = SystemPrompt(project, name, Overrides())
+            prompt = SystemPrompt(project, name, overrides.only("drafts"))
             unused = [variable for variable in unused if not prompt.can_use(variable)]
             known |= {variable.name for variable in prompt.variables}
     for variable in unused:

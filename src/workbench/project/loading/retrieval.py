@@ -1,24 +1,19 @@
-"""An assistant's retrieval keys, and the index and augmentor that they describe."""
+"""The index and the augmentor that an assistant's retrieval keys describe."""
 
 from __future__ import annotations
 
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
-
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from typing import TYPE_CHECKING, Any
 
 import workbench.rag as rag
 from workbench.core import forks
-from workbench.core.errors import ConfigError
 from workbench.core.jsondata import digest
 from workbench.models import factory
-from workbench.project.config.tables import Table
-from workbench.rag.limits import DEFAULT_CHUNK_SIZE, MOST_SOURCES, check_chunking
+from workbench.project.config.retrieval import RetrievalConfig
 
 if TYPE_CHECKING:
-    from workbench.models.protocols import ChatModel
     from workbench.project.project import Project
     from workbench.rag.stages import Aggregator, QueryTransformer
 
@@ -26,93 +21,22 @@ _indexes: dict[str, tuple[object, rag.DocumentIndex]] = {}
 _indexes_lock = forks.Lock()
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str | dict) else value
+def build_retrieval(
+    project: Project, config: RetrievalConfig, model: str | None = None
+) -> rag.RetrievalAugmentor | None:
+    """Wire the five stages. No file is read and no model is loaded until the first search.
 
-
-def _as_table(value: object) -> object:
-    return {"path": value} if isinstance(value, str) else value
-
-
-_Names = Annotated[list[str], BeforeValidator(_listed)]
-_Count = Annotated[int, Field(ge=1, le=MOST_SOURCES, strict=True)]
-
-
-class DocumentsEntry(Table):
-    """A file or folder. A router reads its description."""
-
-    path: str
-    description: str = ""
-
-    @field_validator("path")
-    @classmethod
-    def _is_a_path(cls, path: str) -> str:
-        if not path.strip() or "\0" in path or "://" in path:
-            raise ValueError("give the path of a file or folder on this machine.")
-        return path.replace("\\", "/")
-
-
-class RetrievalConfig(Table):
-    """The keys of an assistant that concern its documents. docs/retrieval.md explains each."""
-
-    documents: Annotated[
-        list[Annotated[DocumentsEntry, BeforeValidator(_as_table)]], BeforeValidator(_listed)
-    ] = Field(default_factory=list)
-    exclude: _Names = Field(default_factory=list)
-    chunk_size: int = DEFAULT_CHUNK_SIZE
-    chunk_overlap: int = 0
-    embedder: str = "local"
-    store: str | None = None
-    collection: Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")] | None = None
-    search: Literal["fused", "keyword", "vector"] = "fused"
-    top_k: _Count = 3
-    min_score: Annotated[float, Field(ge=0, le=1)] = 0.0
-    filter: dict[str, Any] = Field(default_factory=dict)
-    reranker: str | None = None
-    rerank_candidates: _Count = 20
-    compress_query: bool = False
-    expand_query: bool = False
-    route_query: bool = False
-    query_model: str | None = None
-    source_fields: _Names | None = None
-    source_instruction: str | None = None
-
-    @field_validator("store")
-    @classmethod
-    def _is_a_server(cls, address: str) -> str:
-        if not address.startswith(("postgresql://", "postgres://")):
-            raise ValueError("give a postgresql:// address, or leave it out for SQLite.")
-        return address
-
-    @model_validator(mode="after")
-    def _retrieval_keys_agree(self) -> Self:
-        if self.route_query and "source" in self.filter:
-            raise ValueError("with route_query, leave files out by exclude, not by filter.source.")
-        try:
-            check_chunking(self.chunk_size, self.chunk_overlap)
-            if self.filter:
-                from workbench.rag.filters import checked_filter
-
-                checked_filter(self.filter)
-        except ConfigError as error:
-            raise ValueError(str(error)) from None
-        return self
-
-    @property
-    def document_paths(self) -> list[str]:
-        return [entry.path for entry in self.documents]
-
-
-def build_retrieval(project: Project, config: RetrievalConfig) -> rag.RetrievalAugmentor | None:
-    """Wire the five stages. No file is read and no model is loaded until the first search."""
+    `model` is the one that answers. It also works on the query, unless `query_model` names another.
+    """
     index = document_index(project, config)
     if index is None:
         return None
+    query_model = config.query_model or model
     transformers: list[QueryTransformer] = []
     if config.compress_query:
-        transformers.append(rag.CompressQuery(_query_model(project, config)))
+        transformers.append(rag.CompressQuery(project.chat_model(query_model)))
     if config.expand_query:
-        transformers.append(rag.ExpandQuery(_query_model(project, config)))
+        transformers.append(rag.ExpandQuery(project.chat_model(query_model)))
     wording: dict[str, Any] = {
         "fields": config.source_fields,
         "instruction": config.source_instruction,
@@ -120,7 +44,7 @@ def build_retrieval(project: Project, config: RetrievalConfig) -> rag.RetrievalA
     return rag.RetrievalAugmentor(
         *_retrievers(project, config, index),
         transformer=transformers,
-        router=rag.ModelRouter(_query_model(project, config)) if config.route_query else None,
+        router=rag.ModelRouter(project.chat_model(query_model)) if config.route_query else None,
         aggregator=_aggregator(project, config),
         injector=rag.NumberedSources(**{k: v for k, v in wording.items() if v is not None}),
     )
@@ -213,7 +137,3 @@ def _aggregator(project: Project, config: RetrievalConfig) -> Aggregator:
     name, options = project.model_options(config.reranker)
     model = factory.scoring_model(name, **options)
     return rag.Reranker(model, config.top_k, config.min_score, _candidates(config))
-
-
-def _query_model(project: Project, config: RetrievalConfig) -> ChatModel:
-    return project.chat_model(config.query_model or getattr(config, "model", None))

@@ -18,14 +18,15 @@ from workbench.core.running import in_thread
 from workbench.memory.window import ChatMemory
 from workbench.models.protocols import ChatModel
 from workbench.project.loading.arguments import bind_arguments, parameter_hints
-from workbench.project.loading.assistant import Assistant, TurnRequest
 from workbench.project.loading.entry_points import call_as_invocation, entry_point
-from workbench.project.loading.service_overrides import ServiceOverrides
+from workbench.project.loading.table_assistant import Assistant, TurnRequest
+from workbench.project.overrides import refuse_unread_drafts
 from workbench.services.parameters import Parameters
 from workbench.services.pipeline import invoke
 from workbench.services.plan import Plan
 from workbench.services.plan_overrides import overriding_plans
 from workbench.services.prompting import with_attachments
+from workbench.services.result import Result
 from workbench.services.service import service_method, service_methods
 from workbench.tools.tool import Tool
 
@@ -67,22 +68,21 @@ class ServiceAssistant(Assistant):
         self._bound(TurnRequest(message=UserMessage("")), checking=True)
 
     def details(self, request: TurnRequest) -> InvocationInput:
-        return super().details(request) | InvocationInput(message=request.message.text)
+        return super().details(request) | InvocationInput(message=self._text(request))
 
-    async def answer(self, request: TurnRequest) -> object:
+    async def answer(self, request: TurnRequest) -> Result[Any]:
         self.project.require_config()
         # The project's code is imported on a thread, where it may make sync calls of its own.
         function = await in_thread(self._function)
-        system = self.overrides.system
-        if system is None and self.overrides.prompt is None:
-            system = self.config.system
-        overrides = replace(self.overrides, system=system)
-        model = request.model or self._other_model()
-        with overriding_plans(ServiceOverrides(self.project, overrides, request.approver, model)):
+        self._check_overrides()
+        applier = self._applier(request)
+        # The table's model gives way to one that a flag or a prompt names.
+        applier = replace(applier, model=applier.chosen_model() or self._other_model())
+        with overriding_plans(applier.plan_of_code):
             if service_method(function):
-                return (await invoke(self.plan(request))).output
+                return await invoke(self.plan(request))
             call, arguments = self._bound(request)
-            result = await call_as_invocation(
+            return await call_as_invocation(
                 function,
                 self._target,
                 call,
@@ -91,7 +91,6 @@ class ServiceAssistant(Assistant):
                 details=self.details(request),
                 listeners=request.listeners,
             )
-            return result.output
 
     def plan(self, request: TurnRequest) -> Plan:
         """The conversation's memory stands in for the service's own, which is left untouched."""
@@ -113,6 +112,11 @@ class ServiceAssistant(Assistant):
             on_text=request.on_text,
             details=self.details(request),
         )
+
+    def _check_overrides(self) -> None:
+        """Its variables are arguments, which are checked as they are bound."""
+        subject = f"the assistant {self.name}"
+        refuse_unread_drafts(self.project, self.overrides, subject, [self.prompt_name])
 
     @property
     def _target(self) -> str:
@@ -145,7 +149,7 @@ class ServiceAssistant(Assistant):
         signature, hints = inspect.signature(function), parameter_hints(function)
         named = [p for p in signature.parameters.values() if p.kind not in _ANY_NUMBER]
         parameters = Parameters(signature.replace(parameters=named), hints, self._target)
-        values = dict(self.config.variables)
+        values = self.variables
         if len(named) == len(signature.parameters):
             for unknown in values.keys() - set(parameters.names):
                 raise ConfigError(
@@ -157,7 +161,7 @@ class ServiceAssistant(Assistant):
         message = self._message_parameter(parameters, values, where)
         if checking:
             return signature.bind_partial(), {}
-        values[message] = request.message.text
+        values[message] = self._text(request)
         if attached := request.message.attachments:
             if parameters.attachments:
                 name = parameters.attachments[0]

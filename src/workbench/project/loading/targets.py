@@ -8,15 +8,16 @@ from typing import Any
 
 from workbench.core.errors import UsageError
 from workbench.core.events import Listener
+from workbench.core.overrides import Overrides
 from workbench.core.payloads import InvocationInput
 from workbench.core.running import in_thread
 from workbench.core.text import one_line
 from workbench.models.protocols import ChatModel
 from workbench.project.loading.arguments import bind_arguments, parameter_hints
 from workbench.project.loading.entry_points import call_as_invocation, entry_point
+from workbench.project.loading.overriding import Applier
 from workbench.project.loading.prompts import ProjectPrompt, open_prompt
-from workbench.project.loading.service_overrides import ServiceOverrides
-from workbench.project.overrides import Overrides
+from workbench.project.overrides import refuse_overrides, refuse_unread_drafts
 from workbench.project.project import Project
 from workbench.prompts.prompt import Prompt
 from workbench.services.parameters import holds_attachments
@@ -52,13 +53,18 @@ async def run_target(
     `model` answers in place of the target's own.
     """
     overrides = overrides or Overrides()
-    details = InvocationInput(target=target, overrides=overrides.recorded()) | (
-        details or InvocationInput()
-    )
+    subject = f"{one_line(target)}, which is not an assistant"
+    refuse_overrides(overrides, subject, "keys", "message")
+    read = [None if names_code(target) else target, overrides.prompt]
+    refuse_unread_drafts(project, overrides, subject, read)
+    # They are recorded as the invocation's arguments.
+    variables, overrides = {**variables, **overrides.variables}, replace(overrides, variables={})
+    own = InvocationInput(target=target, overrides=overrides.recorded())
+    details = own | (details or InvocationInput())
     # The project's code is imported on a thread, where it may make sync calls of its own.
     found = await in_thread(_prepared, project, target, variables, overrides, approver)
     model = project.chat_model(overrides.model) if overrides.model else model
-    with overriding_plans(ServiceOverrides(project, overrides, approver, model)):
+    with overriding_plans(Applier(project, overrides, approver, model).plan_of_code):
         if not isinstance(found, Plan):
             call, arguments = bind_arguments(found, target, variables)
             return await call_as_invocation(

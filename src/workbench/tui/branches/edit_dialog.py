@@ -121,7 +121,7 @@ class EditDialog(Dialog[Edit]):
         )
         settings = request.settings.as_json() if request else {}
         yield Horizontal(*(part for name in _NUMBERS for part in _number(name, settings)))
-        overrides = turn.invocation.overrides.fields()
+        overrides = turn.invocation.overrides.as_json()
         yield Horizontal(
             *(
                 Toggle(word, bool(overrides.get(name, True)), id=name, compact=True)

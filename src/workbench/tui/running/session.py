@@ -110,12 +110,12 @@ def _read_setup(conversation: Conversation, before: ChatSnapshot) -> ChatSnapsho
         model=assistant.model_name,
         is_demo=assistant.model_name == "local" and "local" not in project.config.models,
         has_project=project.config_path is not None,
-        tools=overrides.tools,
-        memory=overrides.memory,
-        retrieval=overrides.retrieval if assistant.has_documents else None,
+        tools=overrides.tools_on,
+        memory=overrides.memory_on,
+        retrieval=overrides.retrieval_on if assistant.has_documents else None,
         switches={
             tool.name: ToolSwitch(
-                tool.name not in overrides.tools_off, tool.spec.description, tool.approval
+                tool.name not in (overrides.tools_off or ()), tool.spec.description, tool.approval
             )
             for tool in tools
         },

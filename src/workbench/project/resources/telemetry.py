@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import logging
 from functools import cache
-from typing import TYPE_CHECKING
 
 from workbench.core.errors import ConfigError
 from workbench.core.events import Listener
 from workbench.interop.exporting.telemetry import Telemetry
 from workbench.project.config.tables import Table, parse_table
-
-if TYPE_CHECKING:
-    from workbench.project.project import Project
 
 
 class TelemetryConfig(Table):
@@ -23,12 +19,12 @@ class TelemetryConfig(Table):
     service_name: str | None = None
 
 
-def telemetry_listener(project: Project) -> Listener:
-    table = parse_table(TelemetryConfig, project.config.telemetry, project.config_name, "telemetry")
+def telemetry_listener(data: object, file: str) -> Listener:
+    table = parse_table(TelemetryConfig, data, file, "telemetry")
     try:
         return _listener(table.endpoint, table.content, table.service_name)
     except ConfigError as error:
-        raise ConfigError(f"{project.config_name}: [telemetry]: {error}", code=error.code) from None
+        raise ConfigError(f"{file}: [telemetry]: {error}", code=error.code) from None
 
 
 @cache

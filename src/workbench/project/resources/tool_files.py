@@ -8,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from workbench.core.errors import UsageError
-from workbench.project.loading import code
+from workbench.project.resources import code
 from workbench.tools.functions import is_tool, tools_held_by
 from workbench.tools.tool import Tool
 

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import os
 import re
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Protocol
 
 from pydantic import Field, StrictBool
 
 from workbench.core import forks
 from workbench.core.errors import ConfigError
 from workbench.core.running import all_of
+from workbench.project.config.file import Config
 from workbench.project.config.tables import Table, parse_table
+from workbench.project.resources.tool_files import ToolFiles
 from workbench.tools.mcp.endpoints import VARIABLE, words_of
 from workbench.tools.mcp.server import DEFAULT_STARTUP_TIMEOUT, DEFAULT_TIMEOUT, McpServer
 from workbench.tools.tool import Tool
-
-if TYPE_CHECKING:
-    from workbench.project.project import Project
 
 PATIENCE_SECONDS = 5.0
 """How long a turn waits for a server that has been started before."""
@@ -40,10 +40,23 @@ class McpConfig(Table):
     enabled: bool = True
 
 
+class McpHost(Protocol):
+    """What the servers need of their project, which may reload at any time."""
+
+    root: Path
+    config: Config
+
+    @property
+    def config_name(self) -> str: ...
+
+    @property
+    def tool_files(self) -> ToolFiles: ...
+
+
 class McpServers:
     """The project's servers, following its config. Only `start` and `ready` start any."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: McpHost) -> None:
         self._project = project
         self._tables: dict[str, dict[str, Any]] = {}
         self._servers: dict[str, McpServer] = {}
