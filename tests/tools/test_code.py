@@ -2,7 +2,7 @@ from itertools import count
 
 import pytest
 
-from workbench.project import code as project_code
+from workbench.project.loading import code as project_code
 from workbench.tools.code import code_fingerprint
 
 SHOP = '''
@@ -144,7 +144,7 @@ def test_any_other_change_leaves_it(fingerprint, name, old, new):
 
 def test_it_is_the_same_on_every_machine_and_version_of_python(fingerprint, monkeypatch):
     monkeypatch.setenv("SHOP_HOME", "/elsewhere")
-    assert fingerprint("price") == "PINNED"
+    assert fingerprint("price") == "f89b1a4be52db80b3341"
 
 
 def test_code_with_no_source_has_none():

@@ -16,11 +16,18 @@ Channel: TypeAlias = Literal["text", "reasoning"]
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """An error as it is recorded."""
+    """An error as it is recorded. One that a tool's own code raised has a `traceback`."""
 
     code: str
     message: str
     type: str = ""
+    traceback: str = field(default="", compare=False, repr=False)
+
+    @property
+    def described(self) -> str:
+        """What a model is told. A message such as `'A-999'` means little without its type."""
+        is_bare = self.traceback and self.message != self.type
+        return f"{self.type}: {self.message}" if is_bare else self.message
 
 
 @dataclass(frozen=True, slots=True)

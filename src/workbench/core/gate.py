@@ -43,6 +43,7 @@ from workbench.core.payloads import (
 )
 from workbench.core.secrets import StreamRedactor, redact_error
 from workbench.core.steps import step_class
+from workbench.core.tracebacks import RecordedError, users_traceback
 
 _log = logging.getLogger("workbench")
 _EPOCH = time.time() - time.perf_counter()  # so that durations survive a change of the clock
@@ -72,6 +73,7 @@ class _Frame:
     recording: AnswerSource | None = None
     accounted_for: bool = False
     """It stems from a `sealed` or `detached` block, and not from a thread that lost its context."""
+    tool_context: object = None
 
 
 _frame: ContextVar[_Frame] = ContextVar("workbench", default=_Frame())  # noqa: B039 (frozen)
@@ -115,7 +117,14 @@ class OpenStep:
     def __enter__(self) -> OpenStep:
         outer = self._outer
         self._token = _frame.set(
-            _Frame(self, self.context, self._listeners, outer.recording, outer.accounted_for)
+            _Frame(
+                self,
+                self.context,
+                self._listeners,
+                outer.recording,
+                outer.accounted_for,
+                outer.tool_context,
+            )
         )
         parent_id = self.parent.id if self.parent else None
         self._emit(Started(self.id, _now(), parent_id, self.name, self.input, self.gated))
@@ -134,7 +143,8 @@ class OpenStep:
         if isinstance(error, asyncio.CancelledError | KeyboardInterrupt | GeneratorExit):
             status = "cancelled"
         elif error is not None:
-            status, failure = "failed", describe_failure(error)
+            is_call = isinstance(self.input, ToolInput | FunctionInput)
+            status, failure = "failed", (call_failure if is_call else describe_failure)(error)
         self._emit(Ended(self.id, _now(), status, self.output, failure, self.reused))
 
     async def perform(self, action: Callable[[OpenStep], Awaitable[Output]]) -> Output:
@@ -214,7 +224,9 @@ def invocation(
     name = f"{service}.{method}" if method else service
     step = OpenStep(input, name, listeners=(events.append, *listeners))
     parent_id = step.context.id if step.context else None
-    step.context = InvocationContext(step.id, parent_id, service, method, arguments, memory_id)
+    step.context = InvocationContext(
+        step.id, parent_id, service, method, arguments, memory_id, current_tool_context()
+    )
     view = Invocation.following(events)
     try:
         with step:
@@ -278,6 +290,20 @@ def detached(*listeners: Listener) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def providing(tool_context: object) -> Iterator[None]:
+    """Give the tools of what starts inside the block their context. None keeps the caller's."""
+    if tool_context is None:
+        yield
+    else:
+        with _using(replace(_frame.get(), tool_context=tool_context)):
+            yield
+
+
+def current_tool_context() -> object:
+    return _frame.get().tool_context
+
+
 def current_step() -> OpenStep | None:
     return _frame.get().step
 
@@ -327,6 +353,15 @@ def describe_failure(error: BaseException) -> Failure:
     code = error.code if isinstance(error, WorkbenchError) else "exception"
     name = type(error).__name__
     return Failure(code, redact_error(str(error)) or name, name)
+
+
+def call_failure(error: BaseException) -> Failure:
+    """Describe what a tool or a function raised, with the place in its code."""
+    if isinstance(error, RecordedError):
+        return error.failure
+    if isinstance(error, WorkbenchError):
+        return describe_failure(error)
+    return replace(describe_failure(error), traceback=users_traceback(error))
 
 
 def _now() -> float:

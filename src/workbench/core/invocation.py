@@ -57,7 +57,7 @@ class ToolExecution:
         if replaced := step.noted(ResultNote):
             result = replaced[-1].text
         elif step.error:
-            result = step.error.message
+            result = step.error.described
         elif step.status == "cancelled":
             result = CANCELLED_RESULT
         failed = step.status in ("failed", "cancelled")

@@ -240,14 +240,19 @@ class CallInput(StepInput, frozen=True):
 class ToolInput(CallInput, frozen=True):
     kind = "tool"
     call_id: str = ""
+    code: str | None = None
+    """The fingerprint of the tool's code, where that is known."""
 
 
 class ToolOutput(StepOutput, frozen=True):
     result: str | None = None
+    messages: Messages = ()
+    """The message that the model got, where the result has images or files."""
 
 
 class FunctionInput(CallInput, frozen=True):
     kind = "function"
+    code: str | None = None
 
 
 class FunctionOutput(StepOutput, frozen=True):

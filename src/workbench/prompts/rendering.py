@@ -31,6 +31,7 @@ class TemplateFunction:
     parameters: Sequence[str]
     call: Callable[[dict[str, Any]], Awaitable[object]]
     can_use: Callable[[str], bool] | None = None
+    code: str | None = None
 
 
 Functions: TypeAlias = Mapping[str, TemplateFunction]
@@ -93,7 +94,8 @@ class Rendering:
 
         try:
             arguments = self._bind(found[0], positional, named)
-            output = await gate.perform(FunctionInput(to_json(arguments)), run, found[0])
+            given = FunctionInput(to_json(arguments), function.code)
+            output = await gate.perform(given, run, found[0])
         except ArgumentError as error:
             raise TemplateError(f"{source.place(offset)}: {error}", code=error.code) from error
         except WorkbenchError:

@@ -35,7 +35,7 @@ def code_fingerprint(function: Callable[..., Any]) -> str | None:
     try:
         reached.add_callable(function)
         reached.follow()
-    except RecursionError:  # an expression of a thousand terms
+    except (RecursionError, ValueError):  # a thousand terms, or a number too long to print
         return None
     return digest(sorted(reached.parts)) if reached.parts else None
 

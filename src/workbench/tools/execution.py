@@ -182,7 +182,8 @@ class ToolRound:
             result = await _timed(tool, checked, self._context)
             return ToolOutput(masks.masked_result(_as_text(result)))
 
-        step = gate.OpenStep(ToolInput(to_json(arguments), call.id), call.name, gated=True)
+        given = ToolInput(to_json(arguments), call.id, tool.code)
+        step = gate.OpenStep(given, call.name, gated=True)
         self.ran = True
         await self._save(index, ToolMessage(call.id, call.name, UNKNOWN_RESULT, failed=True))
         self.results[index] = ToolMessage(call.id, call.name, CANCELLED_RESULT, failed=True)
@@ -224,9 +225,9 @@ class ToolRound:
         self, index: int, step: gate.OpenStep, error: Exception, handler: ToolErrorHandler | None
     ) -> None:
         call = self._calls[index]
-        text = gate.describe_failure(error).message
+        text = gate.call_failure(error).described
         self.results[index] = ToolMessage(call.id, call.name, text, failed=True)
-        if text == str(error) and not isinstance(error, WorkbenchError):  # ours come masked
+        if text.endswith(str(error)) and not isinstance(error, WorkbenchError):  # ours come masked
             masks.written_now([self.results[index]])
         if handler is not None:
             text = redact_error(_as_text(await call_user(handler, error, call)))

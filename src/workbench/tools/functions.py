@@ -23,6 +23,7 @@ from workbench.core.chat import ToolSpec
 from workbench.core.context import InvocationContext, MemoryId
 from workbench.core.errors import DeclarationError
 from workbench.core.jsondata import to_json
+from workbench.tools.code import code_fingerprint
 from workbench.tools.running import call_once
 from workbench.tools.tool import Tool, by_name
 
@@ -156,6 +157,7 @@ def function_tool(function: Callable[..., Any], declared: _Declared | None = Non
         approval=declared.approval,
         timeout=declared.timeout,
         convert=convert,
+        code=code_fingerprint(function),
     )
 
 

@@ -11,6 +11,7 @@ from workbench.core.chat import ToolSpec
 from workbench.core.context import InvocationContext
 from workbench.core.errors import DeclarationError, ToolError
 from workbench.core.messages import Message, UserMessage
+from workbench.tools.code import code_fingerprint
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -31,6 +32,8 @@ class Tool:
     timeout: float | None = None
     convert: Callable[[Mapping[str, Any]], dict[str, Any]] | None = field(default=None, repr=False)
     """Checks and converts the model's arguments. Left out, they are checked against the schema."""
+    code: str | None = field(default=None, repr=False)
+    """Changes when the tool's code does. Left out, it is taken from the executor's source."""
 
     def __post_init__(self) -> None:
         if not _VALID_NAME.fullmatch(self.name):
@@ -39,6 +42,8 @@ class Tool:
             )
         if self.timeout is not None and self.timeout <= 0:
             raise DeclarationError(f"The timeout of the tool {self.name!r} must be above 0.")
+        if self.code is None:
+            object.__setattr__(self, "code", code_fingerprint(self.executor))
 
     @property
     def name(self) -> str:

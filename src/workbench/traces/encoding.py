@@ -89,6 +89,8 @@ class Encoder:
         _set(stored, "reused", event.reused)
         error = event.error
         known = error and {"code": error.code, "message": error.message, "type": error.type}
+        if known and error and error.traceback:
+            known["traceback"] = error.traceback
         _set(stored, "error", known and {**(stored.get("error") or {}), **known})
         stored["output"] = self._payload(event.output, stored.get("output"))
         return stored

@@ -7,6 +7,7 @@ import builtins
 from workbench.core import errors
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Failure
+from workbench.core.tracebacks import RecordedError
 
 _UNFIT = (StopIteration, StopAsyncIteration, BaseExceptionGroup, errors.ReplayError)
 
@@ -26,6 +27,8 @@ def recorded_error(failure: Failure) -> Exception:
         ours: Exception = kind(failure.message, code=failure.code)
         return ours
     # Built-in errors differ in the arguments that they need, and in how they print them.
+    bases = (RecordedError,) if base is Exception else (base, RecordedError)
     members = {"__init__": Exception.__init__, "__str__": Exception.__str__}
-    error: Exception = type(name, (base,), members)(failure.message)
+    error: RecordedError = type(name, bases, members)(failure.message)
+    error.failure = failure
     return error

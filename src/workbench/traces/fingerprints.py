@@ -14,7 +14,15 @@ from workbench.core.jsondata import Json, JsonObject, digest, without_blanks
 from workbench.core.messages import AiMessage, Attachment, Message, ToolMessage, UserMessage
 from workbench.core.notes import ResultNote
 from workbench.core.payloads import Payload
-from workbench.core.steps import AgentStep, ChatStep, DecisionStep, InvocationStep, Step, ToolStep
+from workbench.core.steps import (
+    AgentStep,
+    ChatStep,
+    DecisionStep,
+    FunctionStep,
+    InvocationStep,
+    Step,
+    ToolStep,
+)
 from workbench.traces.jsontext import SORTED, map_strings, write_json
 
 FINGERPRINT_VERSION = 1
@@ -24,7 +32,8 @@ Mask: TypeAlias = Callable[[str], str]
 
 _IGNORED_INPUT: dict[type[Step], set[str]] = {
     ChatStep: {"attempt"},
-    ToolStep: {"call_id"},
+    ToolStep: {"call_id", "code"},
+    FunctionStep: {"code"},
     AgentStep: {"description"},  # where a model reads it, it is in that request
     DecisionStep: {"thresholds"},  # applied to the answer, and never sent
 }
@@ -38,6 +47,12 @@ def fingerprint(step: Step, *, ignoring: Collection[str] = (), mask: Mask | None
         asked["messages"] = "".join(message.digest for message in asked["messages"])
     text = canonical([step.kind, step.name, asked], mask)
     return f"{FINGERPRINT_VERSION}:{hashlib.blake2b(text.encode(), digest_size=12).hexdigest()}"
+
+
+def code_changed(recorded: Step, live: Step) -> bool:
+    """Say whether a call's code is known on both sides, and differs."""
+    codes = [s.input.code for s in (recorded, live) if isinstance(s, ToolStep | FunctionStep)]
+    return len(set(filter(None, codes))) == 2
 
 
 def canonical(value: Json, mask: Mask | None = None) -> str:

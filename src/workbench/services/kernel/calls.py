@@ -192,6 +192,7 @@ class KernelCall:
                 partial(self.plugins.can_use, function)
                 if isinstance(function.body, Prompt)
                 else None,
+                self.plugins.code_of(function),
             )
             for name, function in self.plugins.items()
         }
@@ -224,7 +225,7 @@ class KernelCall:
             step,
             view,
         ):
-            given = FunctionInput(to_json(arguments))
+            given = FunctionInput(to_json(arguments), tool.code)
             recorded = (await gate.perform(given, run, function.full_name)).result
             step.output = InvocationOutput(text=text_of(recorded), value=recorded)
         return Result(results[0] if results else recorded, view)
@@ -262,7 +263,8 @@ class KernelCall:
         async def answer(arguments: dict[str, Any], context: InvocationContext) -> object:
             return whole_output(await self.invoke(function, arguments, checked=list(arguments)))
 
-        return Tool(ToolSpec(name, body.description, _schema(body)), answer, convert=dict)
+        spec = ToolSpec(name, body.description, _schema(body))
+        return Tool(spec, answer, convert=dict, code=self.plugins.code_of(function))
 
     async def _tool_failed(self, error: Exception, call: ToolCall) -> str:
         # Told of the limit, a model could try again at every level, which would never end.
@@ -276,7 +278,7 @@ class KernelCall:
             raise error
         if handler := self.tool_policy.on_error:
             return str(await call_user(handler, error, call))
-        return gate.describe_failure(error).message
+        return gate.call_failure(error).described
 
 
 def _schema(prompt: Prompt) -> JsonObject:

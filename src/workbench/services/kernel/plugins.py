@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from workbench.core.errors import ArgumentError, DeclarationError, FileError, suggest
+from workbench.core.jsondata import digest
 from workbench.prompts.files import find_prompts, load_prompt
 from workbench.prompts.prompt import Prompt
 from workbench.prompts.rendering import matching_names, no_such_function
@@ -109,6 +110,13 @@ class Plugins(Mapping[str, KernelFunction]):
                 called = (self[found] for found in matching_names(name, self))
                 reached += [item for item in called if not any(item is seen for seen in reached)]
         return reached
+
+    def code_of(self, function: KernelFunction) -> str | None:
+        """A prompt's code is its template, with all that the template calls."""
+        if isinstance(function.body, Tool):
+            return function.body.code
+        bodies = (item.body for item in self.reached_from(function))
+        return digest([b.code if isinstance(b, Tool) else b.template.source for b in bodies])
 
     def can_use(self, function: KernelFunction, name: str) -> bool:
         return any(item.reads(name) for item in self.reached_from(function))

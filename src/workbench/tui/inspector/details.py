@@ -136,7 +136,7 @@ def _facts(step: Step) -> Iterator[Item]:
     yield SPACE
     if step.error:
         yield heading("Error", step.error.code, "red")
-        yield from (*text_items(step.error.message), SPACE)
+        yield from (*text_items(step.error.traceback or step.error.message), SPACE)
 
 
 def _section(title: str, value: Json) -> Iterator[Item]:
