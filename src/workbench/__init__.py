@@ -57,7 +57,7 @@ _EXPORTS = {
     "memory.window": ["ChatMemory"],
     "models.factory": ["chat_model", "embedding_model", "moderation_model", "scoring_model"],
     "models.protocols": ["ChatModel", "ChatSink"],
-    "prompts.files": ["load_prompt"],
+    "prompts.files": ["load_prompt", "prompt_from_json"],
     "prompts.prompt": ["ExecutionSettings", "InputVariable", "Prompt"],
     "prompts.templates": ["register_template_format"],
     "prompts.values": ["Inserted"],
@@ -146,7 +146,7 @@ if TYPE_CHECKING:
         scoring_model,
     )
     from workbench.models.protocols import ChatModel, ChatSink
-    from workbench.prompts.files import load_prompt
+    from workbench.prompts.files import load_prompt, prompt_from_json
     from workbench.prompts.prompt import ExecutionSettings, InputVariable, Prompt
     from workbench.prompts.templates import register_template_format
     from workbench.prompts.values import Inserted
@@ -271,6 +271,7 @@ __all__ = [
     "moderate",
     "moderation_model",
     "output_guardrails",
+    "prompt_from_json",
     "register_template_format",
     "replay",
     "save_trace",

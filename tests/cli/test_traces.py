@@ -34,7 +34,7 @@ def test_listing_and_searching(project):
     assert [line.split()[3] for line in lines[1:]] == ["failed", "ok", "ok"]
     assert lines[3].endswith("Add ␛[2J[bold]up")
 
-    assert titles(project, "list") == titles(project, "--since", "1h") == ["Broken", "I", "Add"]
+    assert titles(project) == titles(project, "--since", "1h") == ["Broken", "I", "Add"]
     assert titles(project, "--until", "today", "-n", "1") == ["Broken"]
     assert titles(project, "--status", "FAILED") == ["Broken"]
     assert titles(project, "search", "NOTED", "ann") == ["I"]

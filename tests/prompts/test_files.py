@@ -6,7 +6,7 @@ import pytest
 from workbench.core.chat import ChatSettings, ResponseFormat
 from workbench.core.errors import ArgumentError, FileError, TemplateError
 from workbench.prompts.editing import with_setting
-from workbench.prompts.files import PromptFiles, find_prompts, load_prompt
+from workbench.prompts.files import PromptFiles, find_prompts, load_prompt, prompt_from_json
 from workbench.prompts.prompt import InputVariable, default_of
 
 
@@ -207,3 +207,66 @@ def test_changing_a_setting_keeps_the_rest(name, before, value, after):
     path = write(name, before)
     assert with_setting(PromptFiles.at(path), before, "temperature", value) == after
     assert default_of(load_prompt(write(name, after)).execution_settings).temperature == value
+
+
+WORDS = "yes, NO, on, 12:30, 010, 1.10, 0x1F, 1_000, 1e3, .inf, =, 2026-01-02 10:00:00"
+
+
+async def test_yaml_values_stay_as_they_are_typed():
+    text = f"""---
+response_format:
+  type: json_schema
+  schema:
+    properties:
+      no: {{type: string, enum: [{WORDS}]}}
+      1.10: {{type: number, minimum: 0.50, enum: [1.10, 1e3]}}
+    required: [no, 1.10]
+    additionalProperties: no
+stop: [{WORDS}]
+temperature: 0.70
+input_variables:
+  - {{name: words, default: [{WORDS}]}}
+  - {{name: table, default: {{no: [010, 7, 1.5, true, null]}}}}
+  - {{name: extra, is_required: no}}
+---
+{{{{words}}}} {{{{table}}}}{{{{extra}}}}"""
+    prompt = load_prompt(write("p.md", text))
+    assert await text_of(prompt) == WORDS + ' {"no": ["010", 7, 1.5, true, null]}'
+    settings = default_of(prompt.execution_settings)
+    assert (settings.temperature, list(settings.stop_sequences)) == (0.7, WORDS.split(", "))
+    assert settings.response_format.schema == {
+        "properties": {
+            "no": {"type": "string", "enum": WORDS.split(", ")},
+            "1.10": {"type": "number", "minimum": 0.5, "enum": [1.1, 1000]},
+        },
+        "required": ["no", "1.10"],
+        "additionalProperties": False,
+    }
+
+
+@pytest.mark.parametrize("value", ["no", "True", "null", "010", "12:30", "gpt-4.1", "é 🙂"])
+def test_a_text_that_is_written_reads_the_same_in_yaml_1_1(value):
+    import yaml
+
+    text = with_setting(PromptFiles.at(Path("p.md")), "Hi", "user", value)
+    assert yaml.safe_load(text.split("---")[1]) == {"user": value}
+
+
+async def test_a_prompt_from_a_json_string():
+    config = {
+        "name": "poem",
+        "input_variables": [{"name": "style", "default": "rhyme"}],
+        "execution_settings": {"default": {"max_tokens": 60}},
+    }
+    whole = json.dumps({**config, "template": "In {{$style}}"})
+    for prompt in prompt_from_json(json.dumps(config), "In {{$style}}"), prompt_from_json(whole):
+        assert (prompt.name, await text_of(prompt)) == ("poem", "In rhyme")
+        assert default_of(prompt.execution_settings).max_tokens == 60
+    for arguments, message in [
+        ((whole, "Again"), "given twice"),
+        (("{}",), "needs the key `template`"),
+        (('{\n"temperature": "hot"}', "Hi"), "config:2:16: temperature must be a number"),
+        (("{", "Hi"), "not valid JSON"),
+    ]:
+        with pytest.raises(TemplateError, match=message):
+            prompt_from_json(*arguments)

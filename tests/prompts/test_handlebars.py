@@ -1,10 +1,10 @@
 import asyncio
-import subprocess
-import sys
+import json
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from enum import Enum
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -13,8 +13,11 @@ from workbench.core import gate
 from workbench.core.errors import TemplateError
 from workbench.core.notes import WarningNote
 from workbench.core.steps import FunctionStep
+from workbench.prompts.handlebars import renderer
 from workbench.prompts.rendering import TemplateFunction
+from workbench.prompts.source import TemplateSource
 from workbench.prompts.templates import Template
+from workbench.prompts.values import typed
 
 
 class Mood(Enum):
@@ -189,10 +192,39 @@ def test_an_unknown_format_lists_the_known_ones():
         Template("", "jinja2")
 
 
-def test_a_plain_template_loads_no_library():
-    code = (
-        "import asyncio, sys; from workbench.prompts.templates import Template\n"
-        "print(asyncio.run(Template('{{a}}').render({'a': 1}))[0].text,"
-        " {'dotpromptz_handlebars', 'yaml', 'pydantic_core'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1 set()\n"
+@pytest.mark.parametrize("first", ["x", " ", ""])
+async def test_partials_that_double_each_other_are_stopped(first, monkeypatch):
+    monkeypatch.setattr(renderer, "MAX_REPEATS", 1000)
+    source = f'{{{{#*inline "p0"}}}}{first}{{{{/inline}}}}'
+    for n in range(28):
+        source += f'{{{{#*inline "p{n + 1}"}}}}{f"{{{{> p{n}}}}}" * 2}{{{{/inline}}}}'
+    with pytest.raises(TemplateError, match=r"p\.md:1:\d+: .*limit of 1,000 times"):
+        await render(source + "{{> p28}}")
+
+
+async def test_a_long_chain_of_else_if_is_not_nesting():
+    chain = "".join(f"{{{{else if (equals {n} 1999)}}}}{n}" for n in range(2000))
+    assert await render(f"{{{{#if nothing}}}}{chain}{{{{/if}}}}") == "1999"
+
+
+@pytest.mark.parametrize(
+    "items", [("a", "b"), {"b", "a"}, {1: "a", 2: "b"}.values(), typed('["a", "b"]')], ids=repr
+)
+async def test_any_collection_is_a_list(items):
+    template = Template("{{items.length}} {{items.[1]}} {{#each items}}{{this}}{{/each}}")
+    assert await template.render_text({"items": items}) == "2 b ab"
+
+
+async def test_where_it_differs_from_handlebars_js_on_purpose():
+    template = Template('{"a": {"b": {{b}}}} {{#if empty}}full{{else}}empty{{/if}} {{"{{"}}')
+    assert await template.render_text({"b": 1, "empty": {}}) == '{"a": {"b": 1}} empty {{'
+
+
+AS_IN_JS = json.loads(Path(__file__).with_name("handlebars_js.json").read_text())
+
+
+@pytest.mark.parametrize(("source", "expected"), AS_IN_JS["rendered"].items())
+async def test_renders_what_handlebars_js_does(source, expected):
+    partials = {name: TemplateSource(text) for name, text in AS_IN_JS["partials"].items()}
+    template = Template(TemplateSource(source, partials=partials), strict=False)
+    assert await template.render_text(AS_IN_JS["values"]) == expected

@@ -5,7 +5,6 @@ import contextlib
 import os
 import re
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -13,7 +12,6 @@ from hypothesis import strategies as st
 
 from workbench.core.errors import TemplateError, UsageError
 from workbench.prompts.files import PromptFiles
-from workbench.prompts.handlebars.rewriting import Rewriter
 from workbench.prompts.rendering import TemplateFunction
 from workbench.prompts.roles import stand_in
 from workbench.prompts.templates import Template
@@ -83,20 +81,6 @@ def test_any_source_renders_or_is_refused_by_name(format, source, value):
         assert asyncio.run(template.render({"v": value}, FUNCTIONS))
     except TemplateError as error:
         assert str(error).startswith("p:")
-
-
-@examples
-@given(body=made_of([*"  \n\na\\{}", "{{~this~}}", "{{!c}}", "{{#if 1}}", "{{/if}}", "{{> p}}"]))
-def test_counting_the_text_of_a_loop_leaves_it_as_it_is(body):
-    source = "{{#*inline 'p'}}\n b\nc{{/inline}}{{#each (range 2)}}" + body + "{{/each}}"
-
-    def outcome():
-        with contextlib.suppress(TemplateError):
-            return asyncio.run(Template(source).render_text({}))
-
-    with patch.object(Rewriter, "_counted", lambda self, text, more=0: text):
-        uncounted = outcome()
-    assert outcome() == uncounted
 
 
 WAYS_IN = {

@@ -202,3 +202,16 @@ def test_chunks_fit_stand_at_their_line_and_lose_no_letter(pieces, name):
         assert chunk.text in "\n".join(lines[chunk.line - 1 : chunk.line + chunk.text.count("\n")])
     kept = "".join(chunk.text for chunk in chunks)
     assert list(filter(str.isalpha, kept)) == list(filter(str.isalpha, text))
+
+
+async def test_front_matter_stays_as_typed_and_a_filter_says_what_it_means(index_of):
+    front = "lang: no\nopens: 12:30\nzip: 010\nversion: 1.10\ndraft: off\nseats: 7\nid: '7'"
+    index = index_of({"docs/a.md": f"---\n{front}\n---\nRefunds."})
+
+    async def admits(**conditions):
+        return bool(await index.retriever(filter=conditions).retrieve("refunds"))
+
+    assert await admits(lang="no", opens="12:30", zip="010", version="1.10", draft="off", seats=7)
+    assert await admits(draft=False, zip=10, version={"at_least": 1})
+    for other in {"zip": 8}, {"opens": 750}, {"version": "1.1"}, {"draft": True}, {"id": 7}:
+        assert not await admits(**other)

@@ -81,7 +81,6 @@ def traces(
         raise UsageError(f"Write the options after `{context.invoked_subcommand}`.")
 
 
-@app.command("list", hidden=True)
 @app.command("search")
 def search(
     words: Annotated[

@@ -11,7 +11,7 @@ from workbench.core.chat import ResponseFormat
 from workbench.core.errors import TemplateError
 from workbench.core.jsondata import Json, to_json
 from workbench.prompts.documents import PromptDocument
-from workbench.prompts.fields import Field
+from workbench.prompts.fields import TRUTHS, Field
 from workbench.prompts.prompt import (
     DEFAULT_SERVICE,
     ExecutionSettings,
@@ -43,6 +43,28 @@ _AS_USUAL: dict[str, Json] = {
     "token_selection_biases": {},
     "extension_data": {},
 }
+_SCHEMA_VALUES = ("enum", "const", "default", "examples")
+_SCHEMA_TEXTS = ("title", "description", "pattern", "format", "required")
+_SCHEMA_FLAGS = ("additionalProperties", "unevaluatedProperties", "uniqueItems", "nullable")
+
+
+def _schema(field: Field, *, is_text: bool = False) -> Json:
+    """In a schema the keyword says what a word means: `enum: [1.10]` of a string is text."""
+    if isinstance(field.value, list):
+        return field.map(lambda item: _schema(item, is_text=is_text))
+    if not isinstance(field.value, dict):
+        if field.document.is_json or field.value is None:
+            return field.value
+        if field.path[-1] in _SCHEMA_FLAGS:
+            return TRUTHS.get(str(field.value).lower(), field.value)
+        return field.text() if is_text else field.value
+    of_string = field.value.get("type") in ("string", ["string", "null"], ["null", "string"])
+    texts = (*_SCHEMA_TEXTS, *(_SCHEMA_VALUES if of_string else ()))
+    return field.map(
+        lambda inner: _schema(
+            inner, is_text=inner.path[-1] in texts and (of_string or type(inner.value) is not bool)
+        )
+    )
 
 
 def _response_format(field: Field) -> ResponseFormat | None:
@@ -55,7 +77,7 @@ def _response_format(field: Field) -> ResponseFormat | None:
         raise field.error("A json_schema format needs json_schema with a name and a schema.")
     schema = described["schema"]
     try:
-        data = json.loads(schema.value) if isinstance(schema.value, str) else schema.value
+        data = json.loads(schema.value) if isinstance(schema.value, str) else _schema(schema)
     except (ValueError, RecursionError) as error:
         raise schema.error(f"The schema is not valid JSON: {error}.") from None
     if not isinstance(data, dict):
@@ -231,7 +253,10 @@ def _function_choice(field: Field) -> dict[str, Any]:
 
 
 def _default(field: Field) -> Json:
-    """Keep `007`, `1.10` and `no` as they are written."""
+    """Keep `1.10` and a time of day as they are written, at any depth."""
+    if isinstance(field.value, dict | list):
+        return field.map(_default)
     written = field.document.as_written(field.path)
-    is_faithful = written is None or written.lower() == text_of(field.value).lower()
-    return field.value if is_faithful else written
+    if written is None or field.value is None or written.lower() == text_of(field.value).lower():
+        return field.value
+    return written

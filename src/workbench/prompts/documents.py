@@ -37,6 +37,7 @@ class PromptDocument:
         self.end = len(text) if end is None else end
         self._content = text[:end]
         self._composed: list[Node | None] = []
+        self._pairs: dict[int, dict[str, tuple[Node, Node]]] = {}
         try:
             data = self._read_json() if is_json else self._read_yaml()
         except RecursionError:
@@ -62,8 +63,10 @@ class PromptDocument:
             if node.id == "sequence" and isinstance(step, int):
                 found = node.value[step], node.value[step]
             else:
-                pairs = reversed(node.value) if node.id == "mapping" else ()
-                found = next((pair for pair in pairs if pair[0].value == str(step)), None)
+                if id(node) not in self._pairs:
+                    pairs = node.value if node.id == "mapping" else ()
+                    self._pairs[id(node)] = {str(pair[0].value): pair for pair in pairs}
+                found = self._pairs[id(node)].get(str(step))
         return found
 
     def as_written(self, path: KeyPath) -> str | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from workbench.core.jsondata import Json
 from workbench.prompts.config import OTHER_SPELLINGS
 from workbench.prompts.documents import KeyPath, PromptDocument
-from workbench.prompts.fields import Field
+from workbench.prompts.fields import TRUTHS, Field
 from workbench.prompts.files import PromptFiles
 from workbench.prompts.prompt import DEFAULT_SERVICE
 
@@ -122,5 +122,8 @@ def _block(entry: dict[str, Json], indent: int) -> str:
 
 
 def _yaml(value: Json) -> str:
-    is_word = isinstance(value, str) and re.fullmatch(r"(?!null$)[A-Za-z][\w.-]*", value, re.I)
-    return str(value) if is_word else json.dumps(value)
+    """Quote the words that a reader of YAML 1.1, such as Semantic Kernel, takes for a value."""
+    is_word = isinstance(value, str) and re.fullmatch(r"[A-Za-z][\w.-]*", value)
+    if is_word and value.lower() not in ("null", "y", "n", *TRUTHS):
+        return str(value)
+    return json.dumps(value, ensure_ascii=False)

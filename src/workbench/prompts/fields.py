@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from workbench.core.errors import TemplateError, suggest
@@ -12,6 +12,8 @@ from workbench.core.jsondata import Json
 from workbench.core.text import one_line
 from workbench.prompts.documents import KeyPath, PromptDocument
 from workbench.prompts.source import place
+
+TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,21 @@ class Field:
             raise self.must_be("text (put it in quotes)")
         return self.document.as_written(self.path) or str(self.value)
 
+    def map(self, read: Callable[[Field], Json]) -> Json:
+        """Return a list or a group with each value put through `read`, nulls included."""
+        if isinstance(self.value, list):
+            return [read(item) for item in self.items()]
+        entries = self.entries()
+        return {key: read(entries[key]) if key in entries else None for key in self.value}
+
     def texts(self) -> tuple[str, ...]:
         listed = self.items() if isinstance(self.value, list) else [self]
         return tuple(item.text() for item in listed)
 
     def truth(self) -> bool:
-        if str(self.value).lower() not in ("true", "false"):
+        if (truth := TRUTHS.get(str(self.value).lower())) is None:
             raise self.must_be("true or false")
-        return str(self.value).lower() == "true"
+        return truth
 
     def number(self, lowest: float = -math.inf, highest: float = math.inf) -> float:
         try:
@@ -81,7 +90,7 @@ class Field:
     def whole_number(self, lowest: float = -math.inf) -> int:
         written = self.document.as_written(self.path) or str(self.value)
         if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}|0\d+|\d+(:\d+)+", written):
-            # YAML would take 2.000 as 2, 0100 as 64 and 1:30 as 90.
+            # Other readers take 2.000 as 2 or 2,000, 0100 as 64, and 1:30 as 90.
             raise self.error(f"{written} can be read in two ways. Write it like 1500.")
         if not (number := self.number(lowest)).is_integer():
             raise self.must_be("a whole number")

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from workbench.core.errors import FileError
+from workbench.core.errors import ArgumentError, FileError
 from workbench.prompts.config import PromptConfig
 from workbench.prompts.documents import PromptDocument
 from workbench.prompts.prompt import Prompt
@@ -97,21 +97,47 @@ class PromptFiles:
             raise document.error_at(0, "A YAML prompt needs the key `template`.")
         format = config.format("handlebars" if self.is_markdown else "semantic-kernel")
         source = replace(source, partials=_partials(source.text, self.path.parent))
-        return Prompt(
-            name=config.text("name") or _stem(self.path.absolute()),
-            template=Template(source, format, strict=None if self.is_markdown else False),
-            description=config.text("description"),
-            input_variables=config.variables,
-            execution_settings=config.settings,
-            path=self.path,
-            unknown_keys=tuple(config.unknown_keys),
-        )
+        template = Template(source, format, strict=None if self.is_markdown else False)
+        return _prompt(config, template, _stem(self.path.absolute()), self.path)
 
 
 def load_prompt(path: str | os.PathLike[str]) -> Prompt:
     """Read a Markdown file, a YAML file, or a folder with skprompt.txt."""
     files = PromptFiles.at(Path(path))
     return files.parse(files.read())
+
+
+def prompt_from_json(config: str, template: str | None = None) -> Prompt:
+    """Make a prompt of the text of a config.json. Its key `template` may stand for `template`."""
+    if not isinstance(config, str):
+        kind = type(config).__name__
+        raise ArgumentError(f"config must be JSON text, not {kind}. json.dumps writes it.")
+    document = PromptDocument(config.removeprefix("\ufeff"), "config", is_json=True)
+    keys = PromptConfig(document, strict=False)
+    if keys.template and template is not None:
+        raise keys.template.error("The template is given twice: here, and as an argument.")
+    if template is not None:
+        source = TemplateSource(template)
+    elif keys.template:
+        start = document.offset(keys.template.path)
+        source = TemplateSource(keys.template.text(), document.origin, document.text, start)
+    else:
+        raise document.error_at(0, "It needs the key `template`, or a template beside it.")
+    return _prompt(keys, Template(source, keys.format("semantic-kernel"), strict=False), "prompt")
+
+
+def _prompt(
+    config: PromptConfig, template: Template, name: str, path: Path | None = None
+) -> Prompt:
+    return Prompt(
+        name=config.text("name") or name,
+        template=template,
+        description=config.text("description"),
+        input_variables=config.variables,
+        execution_settings=config.settings,
+        path=path,
+        unknown_keys=tuple(config.unknown_keys),
+    )
 
 
 def find_prompts(folder: Path) -> dict[str, Path]:

@@ -10,7 +10,7 @@ from typing import Any
 from workbench.core import gate
 from workbench.core.errors import TemplateError
 from workbench.core.messages import Message
-from workbench.prompts.handlebars.template import parse_handlebars
+from workbench.prompts.handlebars.template import HandlebarsTemplate
 from workbench.prompts.rendering import (
     MAX_EXPANSION,
     PREDEFINED,
@@ -27,7 +27,7 @@ from workbench.prompts.values import Piece, RenderedText, authored, joined, text
 MAX_TEMPLATE_LENGTH = 1_000_000
 
 _formats: dict[str, TemplateFormat] = {
-    "handlebars": parse_handlebars,
+    "handlebars": HandlebarsTemplate,
     "semantic-kernel": SemanticKernelTemplate,
 }
 

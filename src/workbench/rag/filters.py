@@ -29,6 +29,7 @@ _COMPARISONS = ("not", "at_least", "at_most")
 _VALUES = (str, int, float, date, Decimal, Enum, PurePath, UUID, type(None))
 _TRUTHS = {"yes": "true", "on": "true", "1": "true", "no": "false", "off": "false", "0": "false"}
 _NUMBER = re.compile(r"[+-]?\d{1,30}(?:\.\d{1,30})?")
+_TYPED_NUMBER = re.compile(r"[+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][+-]?\d{1,2})?")
 
 
 class Admission(NamedTuple):
@@ -152,11 +153,23 @@ def _judge_field(word: str, other: Json, key: str, metadata: JsonObject) -> Admi
     return Admission(True)
 
 
+def _as_type_of(value: Json, other: Json) -> Json:
+    """Front matter keeps `no`, `07` and `19.90` as typed, so the filter says what they mean."""
+    if isinstance(value, str) and isinstance(other, bool) and value.isalpha():
+        return {"true": True, "false": False}.get(_TRUTHS.get(value.lower(), ""), value)
+    if isinstance(value, str) and type(other) in (int, float) and _TYPED_NUMBER.fullmatch(value):
+        number = float(value) if re.search("[.eE]", value) else int(value)
+        return value if str(number) == value else number  # that one was in quotes
+    return value
+
+
 def _same(value: Json, other: Json) -> bool:
+    value = _as_type_of(value, other)
     return bool(value == other) and isinstance(value, bool) == isinstance(other, bool)
 
 
 def _is_in_range(word: str, value: Json, limit: Json) -> bool:
+    value = _as_type_of(value, limit)
     if isinstance(value, str) and isinstance(limit, str):
         if value.isdecimal() and limit.isdecimal():  # as texts, "10" would be less than "9"
             value, limit = Decimal(value), Decimal(limit)

@@ -1,1 +1,1 @@
-"""The `handlebars` format: the library does blocks and partials, and never sees what is printed."""
+"""The `handlebars` format: one parser, and a renderer that keeps values apart from the text."""

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
-from typing import Any
 
-from workbench.prompts.handlebars.views import original, viewed
+from workbench.prompts.handlebars.access import ABSENT, is_true, member
 from workbench.prompts.values import json_of, text_of
 
 
@@ -45,13 +44,9 @@ def _range(first: object, second: object = None, step: object = 1) -> range:
     return range(*(int(_number(bound)) for bound in bounds))
 
 
-def _lookup(collection: object, key: Any) -> object:
-    view = viewed(collection)
-    if isinstance(view, Mapping):
-        return original(view.get(key))
-    if isinstance(view, Sequence) and str(key).isdecimal() and int(key) < len(view):
-        return original(view[int(key)])
-    return None
+def _lookup(collection: object, key: object) -> object:
+    found = member(collection, key)
+    return None if found is ABSENT else found
 
 
 def _snake_case(text: object) -> str:
@@ -76,7 +71,7 @@ _BY_NAME: dict[str, Callable[..., object]] = {
     "concat": lambda *values: "".join(map(text_of, values)),
     "array": lambda *values: list(values),
     "range": _range,
-    "or": lambda *values: any(map(viewed, values)),
+    "or": lambda *values: any(map(is_true, values)),
     "add": _add,
     "subtract": _subtract,
     "equals": _equals,
@@ -90,6 +85,9 @@ _BY_NAME: dict[str, Callable[..., object]] = {
     "double_close": _giving("}}"),
     "lookup": _lookup,
 }
+STATEFUL = ("message", "message_to_prompt", "messageToPrompt", "set", "get", "log")
+"""The helpers that the renderer has itself, since they do more than compute."""
+BRACES = ("double_open", "doubleOpen", "double_close", "doubleClose")
 GROWING = frozenset(_BY_NAME[name] for name in ("json", "concat", "array"))
 """Those that can double a value each time it is fed back to them."""
 

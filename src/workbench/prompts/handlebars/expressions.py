@@ -8,17 +8,19 @@ from typing import TypeAlias
 
 from workbench.core.text import one_line
 from workbench.prompts.source import TemplateSource
+from workbench.prompts.values import text_of
 
 MAX_NESTING = 30
 
 STRING = r""""(?:\\"|[^"])*+"|'(?:\\'|[^'])*+'"""
-_SEGMENT = r"""(?:\[[^\]\[(){}|"'=]*\]|[^\s!"#%-,./;->@\[-^`{-~]+)"""
+BRACKETED = r"\[(?:\\\]|[^\]\n])*+\]"
+_SEGMENT = rf"""(?:{BRACKETED}|[^\s!"#%-,./;->@\[-^`{{-~]++)"""
 _PATH = rf"@?(?:(?:\.\.?/)*(?:{_SEGMENT}(?:[./]{_SEGMENT})*|\.\.?))"
 _ENDS = r"(?=[\s)]|\Z)"
 _TOKEN = re.compile(
     rf"\s*(?:(?P<end>\Z)|(?P<open>\()|(?P<close>\))|as\s+\|(?P<names>[\w\s-]+)\|"
-    rf"|(?P<key>[\w-]+)\s*=|(?P<string>{STRING})|(?P<number>-?[0-9]{{1,30}}(?:\.[0-9]+)?){_ENDS}"
-    rf"|(?P<path>{_PATH}){_ENDS})"
+    rf"|(?P<key>{_SEGMENT})\s*=|(?P<string>{STRING})"
+    rf"|(?P<number>-?[0-9]{{1,30}}(?:\.[0-9]+)?){_ENDS}|(?P<path>{_PATH}){_ENDS})"
 )
 _WORDS = {"true": True, "false": False, "null": None, "undefined": None}
 
@@ -30,12 +32,21 @@ class Literal:
 
 @dataclass(frozen=True)
 class Path:
+    """Such as `../order.id`: it climbs `up` one context, then follows two `names`."""
+
     text: str
     offset: int
+    names: tuple[str, ...]
+    up: int = 0
+    is_data: bool = False
+    """It starts with @."""
+    is_scoped: bool = False
+    """It starts with `this` or a dot, so it means the context and no block parameter."""
 
     @property
-    def segments(self) -> list[str]:
-        return [part.strip("[]") for part in re.findall(rf"\.\.|{_SEGMENT}", self.text)]
+    def may_be_function(self) -> bool:
+        """`plugin-function` is one, unless a variable has that name."""
+        return "-" in self.text and self.names == (self.text,)
 
 
 @dataclass
@@ -46,6 +57,31 @@ class Expression:
     terms: list[Term] = field(default_factory=list)
     named: dict[str, Term] = field(default_factory=dict)
     block_names: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        """The first term as a name. Empty if it is computed."""
+        match self.terms[0]:
+            case Path(text):
+                return text
+            case Literal(value):
+                return text_of(value)
+        return ""
+
+    @property
+    def has_arguments(self) -> bool:
+        return len(self.terms) > 1 or bool(self.named)
+
+    @property
+    def as_term(self) -> Term:
+        """What a tag stands for. `{{"first name"}}` is a variable, but `{{"{{"}}` is text."""
+        match self.terms[0]:
+            case _ if self.has_arguments:
+                return self
+            case Literal(str(name)) if re.search(r"\w", name):
+                return Path(name, self.offset, (name,))
+            case first:
+                return first
 
 
 Term: TypeAlias = Literal | Path | Expression
@@ -74,7 +110,7 @@ def read_expression(source: TemplateSource, start: int, end: int) -> Expression:
                 raise source.error(offset, "This ) closes nothing.")
             nested.pop()
         elif kind == "key":
-            key = token[kind]
+            key = _unbracketed(token[kind])
         elif kind == "names":
             current.block_names = token[kind].split()
         else:
@@ -97,7 +133,19 @@ def _term(kind: str, text: str, offset: int) -> Term:
             return Literal(text[1:-1].replace(f"\\{text[0]}", text[0]))
         case "number":
             return Literal(float(text) if "." in text else int(text))
-    return Literal(_WORDS[text]) if text in _WORDS else Path(text, offset)
+    return Literal(_WORDS[text]) if text in _WORDS else _path(text, offset)
+
+
+def _path(text: str, offset: int) -> Path:
+    parts = re.findall(rf"\.\.|{_SEGMENT}", text)
+    up = parts.count("..")
+    has_this = parts[up : up + 1] == ["this"]
+    names = tuple(map(_unbracketed, parts[up + has_this :]))
+    return Path(text, offset, names, up, text[0] == "@", has_this or text[0] == ".")
+
+
+def _unbracketed(segment: str) -> str:
+    return segment[1:-1].replace("\\]", "]") if segment[0] == "[" else segment
 
 
 def _unreadable(rest: str) -> str:

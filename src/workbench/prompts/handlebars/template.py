@@ -1,41 +1,34 @@
-"""Chooses how a Handlebars template renders: most hold only `{{name}}` and need no library."""
+"""A Handlebars template, parsed once with its partials."""
 
 from __future__ import annotations
 
-import re
-
-from workbench.prompts.rendering import ParsedTemplate, Rendering
+from workbench.core.errors import TemplateError
+from workbench.prompts.handlebars.names import Names
+from workbench.prompts.handlebars.parser import parse
+from workbench.prompts.handlebars.renderer import Renderer
+from workbench.prompts.rendering import Rendering
+from workbench.prompts.roles import check_roles
 from workbench.prompts.source import TemplateSource
-from workbench.prompts.values import Inserted, Piece
-
-_NAME_TAG = re.compile(
-    r"(?<![\\{])\{\{\s*(?!(?:else|this|true|false|null|undefined)\b)([^\W\d]\w*)\s*\}\}"
-)
+from workbench.prompts.values import Piece
 
 
-def parse_handlebars(source: TemplateSource) -> ParsedTemplate:
-    if "{{" not in _NAME_TAG.sub(" ", source.text):
-        return _NamesOnly(source)
-
-    from workbench.prompts.handlebars.engine import HandlebarsTemplate
-
-    return HandlebarsTemplate(source)
-
-
-class _NamesOnly:
-    calls_functions = False
-
+class HandlebarsTemplate:
     def __init__(self, source: TemplateSource) -> None:
-        self._source = source
-        self._tags = list(_NAME_TAG.finditer(source.text))
-        self.variables = frozenset(tag[1] for tag in self._tags)
+        self._body = parse(source)
+        for partial in source.partials.values():
+            check_roles(partial)
+        self._partials = {name: parse(partial) for name, partial in source.partials.items()}
+        names = Names(self._body, self._partials)
+        self._assigned = names.assigned
+        self.variables = frozenset(names.read - names.assigned)
+        self.called_names = names.functions
+        self.calls_functions = bool(names.functions)
+        self.other_names = None if names.reads_any else names.read | names.possible
+        """What else it may read: a name before it is set, say. None if that may be anything."""
 
     async def render(self, rendering: Rendering) -> list[Piece]:
-        text, done = self._source.text, 0
-        pieces: list[Piece] = []
-        for tag in self._tags:
-            if tag[1] not in rendering.values:
-                rendering.missing(tag[1], self._source, tag.start(1))
-            pieces += text[done : tag.start()], Inserted(rendering.values.get(tag[1]))
-            done = tag.end()
-        return [*pieces, text[done:]]
+        try:
+            return await Renderer(rendering, self._assigned).render(self._body, self._partials)
+        except RecursionError:
+            origin = self._body.source.origin
+            raise TemplateError(f"{origin}: Its blocks or its values nest too deep.") from None

@@ -101,7 +101,7 @@ def _parse(language: str, block: str, lines_above: int) -> Json:
         root = compose_yaml(block)
         if twice := repeated_key(root):
             raise _UnreadableError(f"it has the key {twice.value!r} twice")
-        return yaml_data(root) if root else {}
+        return yaml_data(root, exact_numbers=True) if root else {}
     except YAML_FAULTS as error:
         mark = getattr(error, "problem_mark", None)
         place = f"line {lines_above + mark.line + 1}" if mark else "it"
