@@ -33,6 +33,8 @@ _EXPORTS = {
     ],
     "core.events": ["Ended", "Event", "Noted", "Started", "Streamed"],
     "core.hooks": [
+        "ChatCompletionFailed",
+        "FunctionFailed",
         "FunctionInvoked",
         "FunctionInvoking",
         "Hooks",
@@ -74,6 +76,7 @@ _EXPORTS = {
         "system_message",
         "user_message",
     ],
+    "services.partial_stream": ["PartialStream"],
     "services.result": ["Result"],
     "services.service": ["ai_service", "evict_memory", "memory_of", "with_options"],
     "services.stream": ["TokenStream"],
@@ -116,6 +119,8 @@ if TYPE_CHECKING:
     )
     from workbench.core.events import Ended, Event, Noted, Started, Streamed
     from workbench.core.hooks import (
+        ChatCompletionFailed,
+        FunctionFailed,
         FunctionInvoked,
         FunctionInvoking,
         Hooks,
@@ -163,6 +168,7 @@ if TYPE_CHECKING:
     )
     from workbench.services.kernel.kernel import Kernel
     from workbench.services.kernel.time_plugin import time_plugin
+    from workbench.services.partial_stream import PartialStream
     from workbench.services.result import Result
     from workbench.services.service import ai_service, evict_memory, memory_of, with_options
     from workbench.services.stream import TokenStream
@@ -193,6 +199,7 @@ __all__ = [
     "Approval",
     "ArgumentError",
     "Attachment",
+    "ChatCompletionFailed",
     "ChatMemory",
     "ChatModel",
     "ChatRequest",
@@ -207,6 +214,7 @@ __all__ = [
     "Event",
     "ExecutionSettings",
     "FileError",
+    "FunctionFailed",
     "FunctionInvoked",
     "FunctionInvoking",
     "GuardrailError",
@@ -225,6 +233,7 @@ __all__ = [
     "ModerationError",
     "Noted",
     "OutputError",
+    "PartialStream",
     "PostChatCompletion",
     "PreChatCompletion",
     "Prompt",

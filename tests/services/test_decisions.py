@@ -233,11 +233,6 @@ def test_a_threshold_is_between_0_and_1(threshold):
         desk(1, threshold=threshold)
 
 
-def test_a_model_name_is_no_model():
-    with pytest.raises(DeclarationError, match="chat_model"):
-        decision_service(Desk, model="local")
-
-
 def test_types_defined_in_a_function_may_be_named_by_strings():
     class Size(enum.Enum):
         SMALL = 1

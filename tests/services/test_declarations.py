@@ -20,7 +20,6 @@ from workbench import (
     Result,
     UsageError,
     UserMessage,
-    ai_service,
     moderate,
     system_message,
     tool,
@@ -91,7 +90,7 @@ def now() -> str:
         (PerUser, {"memory": ChatMemory()}, r"PerUser\.say takes the memory id"),
         (Returning[socket.socket], {}, r"Returning\.greet cannot return socket"),
         (Returning[Any], {}, r"Returning\.greet cannot return"),
-        (Returning[Iterator[str]], {}, r"Returning\.greet cannot return"),
+        (Returning[Iterator[int]], {}, r"Returning\.greet cannot return"),
         (Returning[Result], {}, r"Returning\.greet must say what its Result holds"),
         (Chat, {"memory": ChatMemory(), "memory_provider": ChatMemory}, "Chat: Give memory or"),
         (Chat, {"tools": [now, tool(name="now")(lambda: 1)]}, "Chat: Two tools are named 'now'"),
@@ -103,11 +102,6 @@ def now() -> str:
 def test_a_mistake_raises_when_the_service_is_built(interface, options, message):
     with pytest.raises(DeclarationError, match=message):
         scripted(interface=interface, **options)
-
-
-def test_a_name_in_place_of_a_model_says_how_to_make_one():
-    with pytest.raises(DeclarationError, match="chat_model"):
-        ai_service(Chat, model="local")
 
 
 def test_postponed_annotations_may_name_classes_of_the_enclosing_function():

@@ -76,7 +76,7 @@ def read(kind, text):
         (list[Pet], '[{"name": "Rex"}]', [Pet("Rex")]),
         (Pet, '{"name": "Rex", "born": "2020-01-02"}', Pet("Rex", date(2020, 1, 2))),
         (Pet, 'Sure:\n```json\n{"name": "Rex"}\n```\nAnything else?', Pet("Rex")),
-        (Pet, 'Not {"name": "Tom"} but {"name": "Rex"} [1].', Pet("Rex")),
+        (Pet, 'Not {"nick": "Tom"} but {"name": "Rex"} [1].', Pet("Rex")),
         (Pet, '```json\n{"name": "a ``` b `c`"}\n```', Pet("a ``` b `c`")),
         (Pet, '{"name": "Rex", "tags": null}', Pet("Rex")),
         (Bill, '{"total": 0.1, "mood": "happy"}', Bill(total=Decimal("0.1"), mood=Mood.HAPPY)),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, Unpack, get_args, get_origin
 
 from workbench.agents.conditions import summary
@@ -17,10 +17,11 @@ from workbench.core.jsondata import to_json
 from workbench.core.payloads import FunctionInput, FunctionOutput
 from workbench.core.running import call_user
 from workbench.services.decisions.method import is_decision
+from workbench.services.partial_stream import PartialStream
 from workbench.services.pipeline import invoke
 from workbench.services.result import Result
 from workbench.services.service import refuse_idle_guards, service_method, service_methods
-from workbench.services.stream import TokenStream
+from workbench.services.stream import Stream, TokenStream
 from workbench.tools.execution import time_limit
 from workbench.tools.functions import function_tool, is_tool
 from workbench.tools.running import call_once, refuse_masks
@@ -110,7 +111,7 @@ def _function(source: object) -> Callable[..., Any]:
 
 async def _settled(returned: object) -> object:
     """Wait for a stream, and take a Result's output."""
-    if isinstance(returned, TokenStream):
+    if isinstance(returned, Stream):
         async with returned:
             returned = await returned
     return returned.output if isinstance(returned, Result) else returned
@@ -119,7 +120,9 @@ async def _settled(returned: object) -> object:
 def _settled_type(annotation: Any) -> Any:
     if Result in (annotation, get_origin(annotation)):
         return next(iter(get_args(annotation)), Any)
-    return str if annotation is TokenStream else annotation
+    if get_origin(annotation) is PartialStream:
+        return get_args(annotation)[0]
+    return str if annotation in (TokenStream, Iterator[str], AsyncIterator[str]) else annotation
 
 
 def _kind(function: Callable[..., Any]) -> str:

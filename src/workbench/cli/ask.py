@@ -9,7 +9,7 @@ import typer
 
 from workbench.cli import options
 from workbench.cli.output import exit_status, print_json, summary_on_error
-from workbench.core.errors import UsageError
+from workbench.cli.piped_input import with_piped_input
 
 
 def ask(
@@ -50,7 +50,7 @@ def ask(
     from workbench.repl.turns import run_turn
 
     with summary_on_error(as_json), closing(Project.open(config)) as project:
-        message = _with_piped_input(text)
+        message = with_piped_input(text)
         overrides = options.overrides_from(
             assistant, model, system, prompt, no_tools, no_memory, no_rag, set_keys
         )
@@ -64,21 +64,3 @@ def ask(
     if trace:
         conversation.save(trace)
     raise typer.Exit(exit_status(turn.invocation, turn.error))
-
-
-def _with_piped_input(text: str) -> str:
-    from workbench.project.conversation import MAX_MESSAGE_CHARACTERS
-    from workbench.storage.files import decode_text
-
-    piped = ""
-    if sys.stdin is not None and not sys.stdin.isatty():
-        data = sys.stdin.buffer.read(MAX_MESSAGE_CHARACTERS + 1)
-        if len(data) > MAX_MESSAGE_CHARACTERS:
-            limit = MAX_MESSAGE_CHARACTERS // 1_000_000
-            raise UsageError(f"The piped input is larger than the limit of {limit} MB.")
-        piped = decode_text(data, "The piped input").strip("\n")
-    if message := "\n\n".join(part for part in (text, piped) if part.strip()):
-        return message
-    raise UsageError(
-        'There is nothing to ask. Write workbench ask "your question", or pipe text in.'
-    )

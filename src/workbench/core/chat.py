@@ -50,6 +50,12 @@ class ChatSettings:
     """`auto`, `none` or `required`."""
     top_logprobs: int | None = None
 
+    def __post_init__(self) -> None:
+        stops: object = self.stop_sequences
+        if isinstance(stops, str | list):  # a string alone is one sequence, not its letters
+            whole = (stops,) if stops and isinstance(stops, str) else tuple(stops)
+            object.__setattr__(self, "stop_sequences", whole)
+
     def __or__(self, other: ChatSettings) -> ChatSettings:
         """Return these settings, overridden by those that `other` sets."""
         chosen = {name: value for name, value in vars(other).items() if value is not None}

@@ -1,7 +1,5 @@
 """Replies that are not a whole answer: cut off, refused or filtered."""
 
-from workbench.core.chat import ChatResponse
-from workbench.core.errors import OutputError
 from workbench.core.events import Failure
 
 _INCOMPLETE = {
@@ -17,9 +15,4 @@ def incomplete(finish_reason: str | None, subject: str = "The answer") -> Failur
     if finish_reason not in _INCOMPLETE:
         return None
     code, words = _INCOMPLETE[finish_reason]
-    return Failure(code, f"{subject} {words}", OutputError.__name__)
-
-
-def require_whole(response: ChatResponse, subject: str = "The answer") -> None:
-    if failure := incomplete(response.finish_reason, subject):
-        raise OutputError(failure.message, code=failure.code, text=response.message.text)
+    return Failure(code, f"{subject} {words}", "OutputError")

@@ -1,19 +1,35 @@
-"""Hooks: functions that may replace what passes six points of an invocation."""
+"""Hooks: functions that may replace what passes a point of an invocation, or answer there."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from dataclasses import dataclass, fields, is_dataclass
-from itertools import zip_longest
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
 from typing import Any, TypeAlias, TypeVar, get_args
 
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse
-from workbench.core.errors import DeclarationError, suggest
-from workbench.core.jsondata import to_json
+from workbench.core.errors import (
+    DeclarationError,
+    GuardrailError,
+    ModerationError,
+    ReplayError,
+    suggest,
+)
+from workbench.core.hook_changes import changes, snapshot
 from workbench.core.messages import Message
-from workbench.core.notes import HookChange, HookNote
+from workbench.core.notes import HookNote
 from workbench.core.running import call_user
+from workbench.core.text import one_line
+
+
+class _Absent(Enum):
+    NO_RESULT = "(no result)"
+
+
+NO_RESULT: Any = _Absent.NO_RESULT
+"""No hook has answered. None would not do, since a function may give that."""
+_VERDICTS = (ReplayError, GuardrailError, ModerationError)
 
 
 @dataclass(frozen=True)
@@ -34,10 +50,14 @@ class PromptRendered:
 
 @dataclass(frozen=True)
 class FunctionInvoking:
-    """A function is about to run: a tool, a prompt function or a service's method."""
+    """A function is about to run: a tool, a prompt function or a service's method.
+
+    A hook that sets `result` answers in its place.
+    """
 
     function: str
     arguments: Mapping[str, Any]
+    result: Any = NO_RESULT
 
 
 @dataclass(frozen=True)
@@ -47,13 +67,35 @@ class FunctionInvoked:
     function: str
     arguments: Mapping[str, Any]
     result: Any
+    completion_id: str | None = None
+    """The provider's id for the reply that gave the result."""
+
+
+@dataclass(frozen=True)
+class FunctionFailed:
+    """A function raised `error`. A hook that sets `result` answers in its place."""
+
+    function: str
+    arguments: Mapping[str, Any]
+    error: Exception
+    result: Any = NO_RESULT
 
 
 @dataclass(frozen=True)
 class PreChatCompletion:
-    """`request` is about to go to the model."""
+    """`request` is about to go to the model. A hook that sets `response` answers in its place."""
 
     request: ChatRequest
+    response: ChatResponse | str | None = None
+
+
+@dataclass(frozen=True)
+class ChatCompletionFailed:
+    """The model raised `error`. A hook that sets `response` answers in its place."""
+
+    request: ChatRequest
+    error: Exception
+    response: ChatResponse | str | None = None
 
 
 @dataclass(frozen=True)
@@ -71,8 +113,16 @@ HookPoint: TypeAlias = (
     | FunctionInvoked
     | PreChatCompletion
     | PostChatCompletion
+    | ChatCompletionFailed
+    | FunctionFailed
 )
 P = TypeVar("P", bound=HookPoint)
+_FIELDS: dict[str, type] = {
+    "arguments": Mapping,
+    "messages": Sequence,
+    "request": ChatRequest,
+    "response": ChatResponse,
+}
 
 
 @dataclass(frozen=True)
@@ -105,6 +155,8 @@ class Hooks:
         if point not in get_args(HookPoint):
             known = ", ".join(kind.__name__ for kind in get_args(HookPoint))
             raise DeclarationError(f"{point!r} is not a hook point. Use one of {known}.")
+        if not callable(function):
+            raise DeclarationError(f"A hook is a function, and {function!r} is not.")
         name = name or self._free_name(getattr(function, "__name__", type(function).__name__))
         others = [hook for hook in self._hooks if hook.name != name]
         self._hooks = (*others, _Hook(point, function, name, priority))
@@ -130,18 +182,22 @@ class Hooks:
         point = type(given)
         hooks = [hook for hook in self._hooks if hook.point is point]
         for hook in sorted(hooks, key=lambda hook: hook.priority):
+            before = snapshot(given)
             returned = await call_user(hook.function, given)
-            if returned is None:
-                continue
-            if not isinstance(returned, point):
-                raise DeclarationError(
-                    f"The hook {hook.name!r} returned a {type(returned).__name__}. "
-                    f"Return a {point.__name__}, or None to change nothing."
-                )
-            if changes := tuple(_changes("", given, returned)):
-                gate.note(HookNote(hook=hook.name, point=point.__name__, changes=changes))
-            given = returned
+            given = given if returned is None else returned
+            _check(hook.name, point, given)
+            if made := tuple(changes(before, snapshot(given))):
+                gate.note(HookNote(hook=hook.name, point=point.__name__, changes=made))
         return given
+
+    async def recover(self, function: str, arguments: Mapping[str, Any], error: Exception) -> Any:
+        """Return the result that a hook gives for a function that failed, or NO_RESULT.
+
+        What a guardrail, moderation or a recording has refused stays refused.
+        """
+        if isinstance(error, _VERDICTS):
+            return NO_RESULT
+        return (await self.fire(FunctionFailed(function, arguments, error))).result
 
     def _free_name(self, wanted: str) -> str:
         taken = {hook.name for hook in self._hooks}
@@ -149,21 +205,20 @@ class Hooks:
         return next(name for name in candidates if name not in taken)
 
 
-def _changes(path: str, before: Any, after: Any) -> Iterator[HookChange]:
-    if before is after:
-        return
-    if is_dataclass(before) and type(before) is type(after):
-        for name in (field.name for field in fields(before)):
-            yield from _changes(f"{path}.{name}", getattr(before, name), getattr(after, name))
-    elif isinstance(before, Mapping) and isinstance(after, Mapping):
-        for key in {**before, **after}:
-            yield from _changes(f"{path}.{key}", before.get(key), after.get(key))
-    elif isinstance(before, tuple | list) and isinstance(after, tuple | list):
-        # Leave out the common ending, so that one inserted message is one change.
-        old, new = list(before), list(after)
-        while old and new and old[-1] is new[-1]:
-            del old[-1], new[-1]
-        for index, pair in enumerate(zip_longest(old, new)):
-            yield from _changes(f"{path}[{index}]", *pair)
-    elif (old_json := to_json(before)) != (new_json := to_json(after)):
-        yield HookChange(path.removeprefix("."), old_json, new_json)
+def _check(hook: str, point: type, returned: object) -> None:
+    if not isinstance(returned, point):
+        raise DeclarationError(
+            f"The hook {hook!r} returned a {type(returned).__name__}. "
+            f"Return a {point.__name__}, or None to change nothing."
+        )
+    for name, value in vars(returned).items():
+        if name == "response" and point is not PostChatCompletion and isinstance(value, str | None):
+            continue
+        is_right = isinstance(value, _FIELDS.get(name, object))
+        if name == "messages":
+            is_right = is_right and all(isinstance(item, Message) for item in value)
+        if not is_right:
+            wanted = "a tuple of messages" if name == "messages" else f"a {_FIELDS[name].__name__}"
+            raise DeclarationError(
+                f"The hook {hook!r} set {name} to {one_line(repr(value))}. It must be {wanted}."
+            )

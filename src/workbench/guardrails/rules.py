@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Unpack
 
 from workbench.core.errors import DeclarationError
-from workbench.core.jsondata import refuse_constant
 from workbench.core.sources import cited_numbers
-from workbench.core.text import one_line
 from workbench.guardrails.rejection import Fault, Options, rejecting
+from workbench.guardrails.schemas import json_checker
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest
 
 
@@ -91,31 +90,6 @@ def json_schema(schema: Mapping[str, Any], **options: Unpack[Options]) -> Guardr
         return Fault(message, f"{message}. Answer with only JSON that fits this schema: {wanted}")
 
     return rejecting("json_schema", find, options)
-
-
-def json_checker(schema: Mapping[str, Any]) -> Callable[[str], str | None]:
-    """Return a function that says why a text is not JSON that fits `schema`, if it is not."""
-    import jsonschema
-    import referencing
-
-    kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
-    try:
-        kind.check_schema(dict(schema))
-    except jsonschema.SchemaError as error:
-        raise DeclarationError(
-            f"schema is not a JSON Schema: at {error.json_path}, {one_line(error.message, 200)}."
-        ) from None
-    validator = kind(schema, registry=referencing.Registry())  # so that a $ref is never fetched
-
-    def fault_in(text: str) -> str | None:
-        try:
-            data = json.loads(text, parse_constant=refuse_constant)
-        except (ValueError, RecursionError) as error:
-            return f"It is not JSON: {error}"
-        worst = jsonschema.exceptions.best_match(validator.iter_errors(data))
-        return None if worst is None else f"At {worst.json_path}, {one_line(worst.message, 300)}"
-
-    return fault_in
 
 
 def cites_source(**options: Unpack[Options]) -> Guardrail:

@@ -11,6 +11,7 @@ from typing import ClassVar, Unpack
 from workbench.core import secrets
 from workbench.core.errors import DeclarationError, suggest
 from workbench.core.sensitive import KINDS, find_sensitive
+from workbench.core.text import caseless
 from workbench.guardrails.rejection import Fault, Options, rejecting
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
 
@@ -88,4 +89,4 @@ def _plain(text: str) -> str:
     if not text.isascii():
         letters = unicodedata.normalize("NFKD", text)
         text = "".join(c for c in letters if unicodedata.category(c) not in ("Cf", "Mn"))
-    return " ".join(text.casefold().split())
+    return " ".join(caseless(text).split())

@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from workbench.core import gate
-from workbench.core.chat import ChatRequest, ChatResponse
+from workbench.core.chat import ChatRequest, ChatResponse, Usage
 from workbench.core.events import Event, Listener, Streamed
-from workbench.core.finish_reasons import require_whole
+from workbench.core.messages import AiMessage
+from workbench.core.notes import StubbedNote
 from workbench.core.payloads import (
     ChatInput,
     ChatOutput,
@@ -21,7 +22,7 @@ from workbench.core.payloads import (
     ScoringInput,
     ScoringOutput,
 )
-from workbench.models.enforcement import check_tool_choice, enforce_tool_choice
+from workbench.models.enforcement import check_tool_choice, enforce_tool_choice, require_whole
 from workbench.models.protocols import (
     ChatModel,
     EmbeddingModel,
@@ -29,6 +30,15 @@ from workbench.models.protocols import (
     ModerationModel,
     ScoringModel,
 )
+
+
+def as_chat_model(model: ChatModel | str) -> ChatModel:
+    """Return a model as it is, and for a name what `chat_model` gives."""
+    if not isinstance(model, str):
+        return model
+    from workbench.models.factory import chat_model
+
+    return chat_model(model)
 
 
 async def call_chat(
@@ -43,10 +53,7 @@ async def call_chat(
 
     A component gets a whole answer, or an OutputError.
     """
-    check_tool_choice(request.settings.tool_choice, has_tools=bool(request.tools))
-    if defaults := getattr(model, "settings", None):
-        check_tool_choice(defaults.tool_choice, has_tools=True)  # it is for the calls with tools
-        request = replace(request, settings=defaults | request.settings)
+    request = _as_sent(model, request)
 
     async def ask(step: gate.OpenStep) -> ChatOutput:
         response = await model.chat(request, step)
@@ -62,6 +69,39 @@ async def call_chat(
     if purpose:
         require_whole(output.response, f"The answer of {model.name} ({purpose})")
     return output.response
+
+
+def record_supplied(
+    model: ChatModel,
+    request: ChatRequest,
+    supplied: ChatResponse | str,
+    *,
+    attempt: int = 1,
+    on_text: Callable[[str], None] | None = None,
+) -> ChatResponse:
+    """Record a hook's answer as the call that it stands for, which cost nothing.
+
+    No recording is asked, since the hook is today's code. But a later replay finds the call, if
+    the hook then lets it pass, as a cache does that has been emptied.
+    """
+    if isinstance(supplied, str):
+        supplied = ChatResponse(AiMessage(supplied), "stop")
+    response = replace(supplied, usage=Usage(0, 0), cost=0.0)
+    input = ChatInput(model.name, attempt, _as_sent(model, request))
+    listeners = (_own_text_to(on_text),) if on_text else ()
+    with gate.OpenStep(input, gated=True, listeners=listeners) as step:
+        step.note(StubbedNote())
+        step.text(response.message.text)
+        step.output = ChatOutput(response)
+    return response
+
+
+def _as_sent(model: ChatModel, request: ChatRequest) -> ChatRequest:
+    check_tool_choice(request.settings.tool_choice, has_tools=bool(request.tools))
+    if defaults := getattr(model, "settings", None):
+        check_tool_choice(defaults.tool_choice, has_tools=True)  # it is for the calls with tools
+        return replace(request, settings=defaults | request.settings)
+    return request
 
 
 async def call_embedding(model: EmbeddingModel, texts: Sequence[str]) -> list[list[float]]:

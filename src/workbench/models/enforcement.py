@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse
-from workbench.core.errors import ArgumentError, ModelError, suggest
+from workbench.core.errors import ArgumentError, ModelError, OutputError, suggest
+from workbench.core.finish_reasons import incomplete
 from workbench.core.payloads import ChatInput, ChatOutput
 
 _TOOL_CHOICES = ("auto", "none", "required")
@@ -22,6 +23,11 @@ def check_tool_choice(choice: str | None, *, has_tools: bool) -> None:
             'tool_choice is "required", and the model is offered no tool. '
             "Give it one, or leave tool_choice out."
         )
+
+
+def require_whole(response: ChatResponse, subject: str = "The answer") -> None:
+    if failure := incomplete(response.finish_reason, subject):
+        raise OutputError(failure.message, code=failure.code, text=response.message.text)
 
 
 def enforce_tool_choice(model: str, request: ChatRequest, response: ChatResponse) -> None:

@@ -17,6 +17,16 @@ class ChatSink(Protocol):
     def reasoning(self, piece: str) -> None: ...
 
 
+class _NoSink:
+    def text(self, piece: str) -> None: ...
+
+    def reasoning(self, piece: str) -> None: ...
+
+
+NO_SINK: ChatSink = _NoSink()
+"""For an answer that nobody watches arrive."""
+
+
 class ChatModel(Protocol):
     """Answers chat requests. A `settings` attribute, if it has one, holds its defaults."""
 

@@ -10,6 +10,7 @@ from workbench.core.chat import ChatRequest, ChatSettings, ResponseFormat
 from workbench.core.errors import OutputError
 from workbench.core.jsondata import JsonObject
 from workbench.core.messages import SystemMessage, UserMessage
+from workbench.core.parsing.finding import decode
 from workbench.core.text import one_line
 from workbench.models.calls import call_chat
 from workbench.models.protocols import ChatModel
@@ -34,7 +35,7 @@ async def review(
     )
     text = (await call_chat(model, request, purpose=purpose)).message.text
     with suppress(ValueError, RecursionError):
-        answer: JsonObject = json.loads(text[text.index("{") : text.rindex("}") + 1])
+        answer: JsonObject = decode(text[text.index("{") : text.rindex("}") + 1])
         if all(type(answer.get(name)) is _TYPES[kind["type"]] for name, kind in fields.items()):
             return answer
     raise OutputError(

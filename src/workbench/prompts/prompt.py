@@ -35,6 +35,18 @@ class ExecutionSettings(ChatSettings):
     chat_system_prompt: str | None = None
     """The system message, for a template that makes none."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.functions, str):
+            object.__setattr__(self, "functions", (self.functions,))
+        wanted: object = self.response_format
+        if wanted in ("json", "json_object", {"type": "json_object"}):
+            object.__setattr__(self, "response_format", ResponseFormat())
+        elif not isinstance(wanted, ResponseFormat | None):
+            raise ArgumentError(
+                f'response_format must be "json" or ResponseFormat(schema), not {wanted!r}.'
+            )
+
     def __or__(self, other: ChatSettings) -> ExecutionSettings:
         return replace(self, **{k: v for k, v in vars(other).items() if v is not None})
 

@@ -6,16 +6,14 @@ import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from types import NoneType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
 from workbench.core.annotations import LocalTypes, type_hints
 from workbench.core.chat import ChatSettings
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import ArgumentError, DeclarationError
 from workbench.core.hooks import Hooks
-from workbench.core.messages import AiMessage
-from workbench.core.parsing.kinds import unwrapped
+from workbench.core.settings_checks import settings_fault
 from workbench.guardrails.verdicts import Guardrail
 from workbench.memory.provided import ProvidedMemories
 from workbench.prompts.prompt import Prompt
@@ -23,10 +21,9 @@ from workbench.services.decorators import decorations_of
 from workbench.services.guarding import STAGES, added_up, declared_guardrails, overridden_marks
 from workbench.services.options import check_count
 from workbench.services.parameters import Parameters
-from workbench.services.plan import OutputFormat, Plan, text_format
+from workbench.services.plan import Plan, text_format
 from workbench.services.prompting import MethodPrompt
-from workbench.services.result import Result
-from workbench.services.stream import TokenStream
+from workbench.services.returns import PLAIN_TEXT, returns_of
 from workbench.tools.execution import ToolPolicy
 
 _POLICY = {
@@ -78,7 +75,7 @@ class DeclaredMethod:
         self.is_async = inspect.iscoroutinefunction(function)
         self.parameters = Parameters(signature, hints, where)
         self.prompt = MethodPrompt(self.parameters, own, outer, where)
-        self.gives, self.output = _returned(hints["return"], where, local)
+        self.returns = returns_of(hints["return"], where, local)
         levels = [*overridden_marks(interface, name), outer]
         self.moderated = any(marks.moderate for marks in levels)
         retries = (marks.max_output_retries for marks in levels)
@@ -126,8 +123,8 @@ class ServiceMethod:
             system = prompt.parse(system, "system")
         self.message_parameter = prompt.message_parameter(system)
         settings = prompt.settings(system, options["model"].name, any_model="model" in overridden)
-        output = declared.output
-        if output == OutputFormat():
+        output = declared.returns.output
+        if output is PLAIN_TEXT:
             output = text_format(settings.response_format)
         for key in ("functions", "max_tool_rounds", "chat_system_prompt", "response_format"):
             is_met = key == "response_format" and (
@@ -144,7 +141,7 @@ class ServiceMethod:
             method=declared.name,
             render=partial(prompt.render, system, self.message_parameter),
             settings=settings.chat | given.get("settings", ChatSettings()),
-            output=output,
+            output=declared.returns.format_for(output),
             tool_policy=ToolPolicy(**{to: given[of] for of, to in _POLICY.items() if of in given}),
             moderator=options["moderation_model"] if declared.moderated else None,
             **{name: given[name] for name in _PLAN if name in given},
@@ -171,6 +168,8 @@ class ServiceMethod:
         settings, hooks = base.settings, base.hooks
         if parameters.settings:
             given = self._special(arguments, parameters.settings, ChatSettings)
+            if given and (fault := settings_fault(given)):
+                raise ArgumentError(f"{self.declared.where}: {fault}")
             settings = settings | given if given else settings
         if parameters.hooks:
             hooks = hooks | self._special(arguments, parameters.hooks, Hooks)
@@ -197,50 +196,3 @@ def _filled(hint: Any, type_arguments: Mapping[Any, Any]) -> Any:
     if variables := getattr(hint, "__parameters__", ()):
         return hint[tuple(type_arguments.get(variable, variable) for variable in variables)]
     return next((given for variable, given in type_arguments.items() if variable is hint), hint)
-
-
-def _returned(
-    annotation: Any, where: str, local: LocalTypes
-) -> tuple[Literal["value", "result", "stream"], OutputFormat]:
-    if annotation is TokenStream:
-        return "stream", OutputFormat()
-    if annotation is Result:
-        raise DeclarationError(f"{where} must say what its Result holds, as in Result[str].")
-    if get_origin(annotation) is Result:
-        return "result", _output_format(get_args(annotation)[0], where, local)
-    return "value", _output_format(annotation, where, local)
-
-
-def _output_format(annotation: Any, where: str, local: LocalTypes) -> OutputFormat:
-    bare, marks = unwrapped(annotation)
-    if bare is str and not marks:
-        return OutputFormat()
-    if bare is AiMessage:
-        return OutputFormat(parse=lambda message: message)
-    if bare in (None, NoneType):
-        return OutputFormat(returns="none", parse=lambda message: None)
-
-    from workbench.core.parsing.values import ValueReader
-
-    try:
-        if get_origin(bare) is Result or bare in (TokenStream, Any, object) or _is_open(bare):
-            raise TypeError("it does not say what to ask the model for")
-        reader = ValueReader(annotation, local)
-    except TypeError as error:
-        shown = annotation.__name__ if isinstance(annotation, type) else annotation
-        raise DeclarationError(
-            f"{where} cannot return {shown}: {error}. Use str, a number, a date, an enum, a "
-            "dataclass, a pydantic model, a TypedDict, a collection of those, or TokenStream."
-        ) from None
-    return OutputFormat(
-        returns="structured",
-        parse=lambda message: reader.read(message.text),
-        response_format=reader.response_format,
-        instructions=reader.instructions,
-    )
-
-
-def _is_open(kind: Any) -> bool:
-    """A type variable, or an iterator, which pydantic would fill only as it is read."""
-    lazy = getattr(get_origin(kind), "__name__", "") in ("Iterable", "Iterator", "Generator")
-    return lazy or type(kind).__name__ == "TypeVar"

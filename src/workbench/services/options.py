@@ -9,11 +9,13 @@ from workbench.core.chat import ChatSettings
 from workbench.core.errors import DeclarationError, suggest
 from workbench.core.events import Listener
 from workbench.core.hooks import Hooks
+from workbench.core.settings_checks import settings_fault
 from workbench.core.sources import Augmentor
 from workbench.guardrails.chain import collect_guardrails
 from workbench.guardrails.verdicts import Guardrail
 from workbench.memory.provided import ProvidedMemories
 from workbench.memory.window import ChatMemory
+from workbench.models.calls import as_chat_model
 from workbench.models.protocols import ChatModel, ModerationModel
 from workbench.prompts.prompt import Prompt
 from workbench.services.prompting import SystemProvider
@@ -51,7 +53,7 @@ class ServiceOptions(TypedDict, total=False):
     listeners: Iterable[Listener]
 
 
-_KINDS: dict[str, type] = {"settings": ChatSettings, "memory": ChatMemory, "hooks": Hooks}
+_KINDS: dict[str, type] = {"memory": ChatMemory, "hooks": Hooks}
 _FUNCTIONS = (
     "tool_provider",
     "approver",
@@ -67,6 +69,8 @@ _EITHER = (("memory", "memory_provider"), ("retriever", "augmentor"))
 def prepared(options: Mapping[str, Any], service: str) -> dict[str, Any]:
     """Return the options checked, and in the form that a call uses."""
     try:
+        if isinstance(options.get("model"), str):
+            options = {**options, "model": as_chat_model(options["model"])}
         _check(options)
         return _converted(options)
     except DeclarationError as error:
@@ -85,6 +89,8 @@ def _check(options: Mapping[str, Any]) -> None:
             raise DeclarationError(f"There is no option {name!r}. {suggest(name, known)}")
         if value is None and name != "model":
             continue
+        if name == "settings" and (fault := settings_fault(value)):
+            raise DeclarationError(fault)
         wanted = None
         if name in _KINDS and not isinstance(value, _KINDS[name]):
             wanted = f"a {_KINDS[name].__name__}"
@@ -95,7 +101,7 @@ def _check(options: Mapping[str, Any]) -> None:
             wanted = f"an object such as {made}"
         elif name == "system_message" and not (isinstance(value, str | Prompt) or callable(value)):
             wanted = "a template, or a function of the memory id"
-        elif name == "listeners" and not isinstance(value, Iterable):
+        elif name == "listeners" and (isinstance(value, str) or not isinstance(value, Iterable)):
             wanted = "a list of functions"
         elif name in ("max_tool_rounds", "max_output_retries"):
             check_count(name, value, 1 if name == "max_tool_rounds" else 0)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from types import NoneType
-from typing import Any
+from typing import Any, get_args
 
 from workbench.core.chat import ChatSettings
 from workbench.core.context import MemoryId
 from workbench.core.errors import ArgumentError, DeclarationError
 from workbench.core.hooks import Hooks
-from workbench.core.messages import Attachment, UserMessage
+from workbench.core.messages import Attachment, Message, UserMessage
 from workbench.core.parsing.kinds import alternatives, item_type, unwrapped
 from workbench.services.decorators import UserTemplate
 
@@ -41,6 +41,7 @@ class Parameters:
         self.settings = self._only("ChatSettings", lambda hint: _is_a(hint, ChatSettings))
         self.hooks = self._only("Hooks", lambda hint: _is_a(hint, Hooks))
         self.attachments = tuple(n for n, hint in self._hints.items() if holds_attachments(hint))
+        self.conversations = tuple(n for n, hint in self._hints.items() if _holds_messages(hint))
         taken = {self.memory_id, self.template, self.settings, self.hooks, *self.attachments}
         self.plain = tuple(name for name in self.names if name not in taken)
 
@@ -74,6 +75,11 @@ def _kinds(hint: Any) -> list[Any]:
 
 def _is_a(hint: Any, kind: type) -> bool:
     return _kinds(hint) == [kind]
+
+
+def _holds_messages(hint: Any) -> bool:
+    items = [item for kind in _kinds(hint) for item in _kinds(item_type(kind))]
+    return bool(items) and all(item in get_args(Message) for item in items)
 
 
 def holds_attachments(hint: Any) -> bool:

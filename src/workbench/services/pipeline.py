@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import re
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -11,9 +12,16 @@ from functools import partial
 from typing import Any
 
 from workbench.core import gate, masks
+from workbench.core.chat import ChatResponse
 from workbench.core.context import InvocationContext
 from workbench.core.errors import OutputError, ReplayError
-from workbench.core.hooks import FunctionInvoked, FunctionInvoking, PromptRendered, PromptRendering
+from workbench.core.hooks import (
+    NO_RESULT,
+    FunctionInvoked,
+    FunctionInvoking,
+    PromptRendered,
+    PromptRendering,
+)
 from workbench.core.jsondata import to_json
 from workbench.core.messages import AiMessage, Message, UserMessage
 from workbench.core.notes import RetryNote
@@ -32,6 +40,7 @@ from workbench.guardrails.chain import GuardrailChain
 from workbench.guardrails.parts import Rendered, Span
 from workbench.guardrails.verdicts import GuardrailRequest, Verdict
 from workbench.memory.window import TurnMemory
+from workbench.models.enforcement import require_whole
 from workbench.prompts.values import spans_of
 from workbench.services.plan import Plan
 from workbench.services.plan_overrides import overridden
@@ -74,6 +83,7 @@ class _Turn:
         self._user: UserMessage | None = None
         self._history: tuple[Message, ...] = ()
         self._sources: tuple[Source, ...] = ()
+        self._answered = False
 
     async def run(self) -> Any:
         plan = self._plan
@@ -92,35 +102,54 @@ class _Turn:
                 asked,
             )
             before, self._user, after = _around_user_message(tuple(g.message for g in guarded))
-        sent = self._user and await self._retrieve(self._user)
-        remembered = sent if plan.remember_sources else self._user
+        if invoking.result is not NO_RESULT:
+            return await self._finish(invoking.result, None, self._user, None)
 
-        messages = (*before, *self._history, *self._asking_for_format(sent), *after)
-        loop = ToolLoop(
-            plan,
-            self._context,
-            messages,
-            await self._tools(),
-            partial(self._checkpoint, remembered),
-        )
+        loop: ToolLoop | None = None
+        remembered = self._user
         try:
-            answer, output = await self._accepted_answer(loop)
-            invoked = await plan.hooks.fire(FunctionInvoked(plan.name, invoking.arguments, output))
+            try:
+                sent = self._user and await self._retrieve(self._user)
+                remembered = sent if plan.remember_sources else self._user
+                messages = (*before, *self._history, *self._asking_for_format(sent), *after)
+                checkpoint = partial(self._checkpoint, remembered)
+                loop = ToolLoop(plan, self._context, messages, await self._tools(), checkpoint)
+                answer, output = await self._accepted_answer(loop)
+            except Exception as error:
+                if loop and loop.is_released:
+                    raise
+                output = await plan.hooks.recover(plan.name, invoking.arguments, error)
+                if output is NO_RESULT:
+                    raise
+                return await self._finish(output, None, remembered, loop)
+            return await self._finish(output, answer, remembered, loop)
         except (Exception, asyncio.CancelledError) as error:
             # The model must know what its tools did, even though the turn has no answer.
-            if loop.tools_ran and not isinstance(error, ReplayError):
+            if loop and loop.tools_ran and not (self._answered or isinstance(error, ReplayError)):
                 await self._commit(remembered, *loop.traffic)
             raise
 
-        output = invoked.result
-        if plan.output.returns == "text" and isinstance(output, str) and output != answer.text:
+    async def _finish(
+        self, output: Any, answer: AiMessage | None, user: UserMessage | None, loop: ToolLoop | None
+    ) -> Any:
+        """Hand `output` over, and remember the turn. With no `answer`, a hook gave the output."""
+        plan = self._plan
+        response = loop.last_response if loop and answer else None
+        was_streamed = loop is not None and answer is not None and loop.streams
+        invoked = FunctionInvoked(plan.name, self._context.arguments, output, _id_of(response))
+        output = (await plan.hooks.fire(invoked)).result
+        if answer is None:
+            answer = output if isinstance(output, AiMessage) else AiMessage(_written(output))
+            masks.written_now([answer])
+        elif plan.output.returns == "text" and isinstance(output, str) and output != answer.text:
             answer = replace(answer, text=output)
         self._step.output = InvocationOutput((answer,))
         if plan.output.returns != "text" or not isinstance(output, str | AiMessage):
             self._step.output = InvocationOutput((answer,), value=to_json(output))
+        self._answered = True
         # After the output is set, so that a full disk does not take the answer with it.
-        await self._commit(remembered, *loop.traffic, answer)
-        if plan.on_text and not loop.streams and answer.text:
+        await self._commit(user, *(loop.traffic if loop else ()), answer)
+        if plan.on_text and not was_streamed and answer.text:
             plan.on_text(answer.text)
         return output
 
@@ -177,6 +206,9 @@ class _Turn:
                 answer = replace(answer, text=checked.text)
             again = checked.again
             if again is None:
+                if plan.output.needs_whole and loop.last_response:
+                    # Asking again would only meet the same limit, or the same refusal.
+                    require_whole(replace(loop.last_response, message=answer))
                 try:
                     return answer, plan.output.parse(answer)
                 except OutputError as error:
@@ -206,6 +238,14 @@ class _Turn:
     async def _commit(self, user: UserMessage | None, *rest: Message) -> None:
         if self._memory and user:
             await self._memory.commit((user, *rest))
+
+
+def _id_of(response: ChatResponse | None) -> str | None:
+    return getattr(response, "id", None)
+
+
+def _written(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(to_json(value), ensure_ascii=False)
 
 
 def _with_spans(

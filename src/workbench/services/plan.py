@@ -15,7 +15,7 @@ from workbench.core.messages import AiMessage, Message
 from workbench.core.parsing.finding import fenced_blocks
 from workbench.core.payloads import InvocationInput
 from workbench.core.sources import Augmentor
-from workbench.guardrails.rules import json_checker
+from workbench.guardrails.schemas import json_checker
 from workbench.guardrails.verdicts import Guardrail
 from workbench.memory.window import ChatMemory
 from workbench.models.protocols import ChatModel, ModerationModel
@@ -31,6 +31,10 @@ class OutputFormat:
     parse: Callable[[AiMessage], Any] = lambda message: message.text
     response_format: ResponseFormat | None = None
     instructions: str | None = None
+    needs_whole: bool = False
+    """A reply that was cut off, refused or filtered is an error, as the caller could not tell."""
+    drafts: Callable[[], Callable[[str], None]] | None = None
+    """Called as each reply begins, for what takes its pieces. A later reply replaces it."""
 
 
 def text_format(wanted: ResponseFormat | None) -> OutputFormat:
@@ -42,12 +46,14 @@ def text_format(wanted: ResponseFormat | None) -> OutputFormat:
     def parse(message: AiMessage) -> str:
         if (fault := fault_in(message.text)) is None:
             return message.text
-        for block in fenced_blocks(message.text):
-            if fault_in(block) is None:
-                return block
+        fitting = {block for block in fenced_blocks(message.text) if fault_in(block) is None}
+        if len(fitting) == 1:
+            return fitting.pop()
+        if fitting:
+            fault = "It holds more than one value that fits"
         raise OutputError(f"The answer is not the JSON that was asked for. {fault}.")
 
-    return OutputFormat(parse=parse, response_format=wanted)
+    return OutputFormat(parse=parse, response_format=wanted, needs_whole=True)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -15,7 +15,7 @@ from workbench.core.running import call_user
 from workbench.prompts.files import load_prompt
 from workbench.prompts.prompt import ExecutionSettings, Prompt, default_of, required_models
 from workbench.prompts.templates import Template
-from workbench.prompts.values import attachments_in, text_of
+from workbench.prompts.values import attachments_in, messages_in, text_of, with_spans
 from workbench.services.decorators import Decorations
 from workbench.services.parameters import Parameters
 from workbench.services.structured import fields_of, template_of
@@ -131,6 +131,7 @@ class MethodPrompt:
             return parameters.message
         used = system.variables if isinstance(system, MessageTemplate) else ()
         left = [name for name in parameters.plain if name not in used] or list(parameters.plain)
+        left = [name for name in left if name not in parameters.conversations] or left
         if len(left) == 1:
             return left[0]
         if not left and parameters.attachments:
@@ -154,11 +155,27 @@ class MethodPrompt:
             system = await self._provided(system, arguments)
         before = await system.render(values) if system else ()
         said = await self._user_messages(message, arguments, values)
+        used = {message, *(system.variables if system else ()), *self._user_variables(arguments)}
+        used = {(self._it if name == "it" else name) for name in used}
+        for name in self._parameters.conversations:
+            if name.casefold() not in {other.casefold() for other in used if other}:
+                before += self._conversation(name, arguments[name])
         if attachments:
             said = with_attachments(said, attachments)
         if not any(m.text.strip() or m.attachments for m in said if isinstance(m, UserMessage)):
             raise ArgumentError(f"The message for {self._where} is empty.", code="empty_message")
         return (*before, *said)
+
+    def _user_variables(self, arguments: Mapping[str, Any]) -> Collection[str]:
+        name = self._parameters.template
+        template = self.template(arguments[name], "user") if name else self._user
+        return template.variables if template else ()
+
+    def _conversation(self, name: str, value: object) -> tuple[Message, ...]:
+        """All their text is the caller's, which the guardrails that screen text must see."""
+        if value and not messages_in(value):
+            raise ArgumentError(f"{name} of {self._where} must hold only messages.")
+        return tuple(with_spans(replace(m), [(0, len(m.text))]) for m in messages_in(value))
 
     async def _values(
         self, arguments: Mapping[str, Any]
@@ -210,6 +227,8 @@ class MethodPrompt:
             if not isinstance(arguments[name], str):
                 raise ArgumentError(f"{name} of {self._where} must be a template, as a string.")
             return await self.template(arguments[name], "user").render(values)
+        if message and (message in self._parameters.conversations or messages_in(values[message])):
+            return self._conversation(message, values[message])
         return (UserMessage(str(text_of(values[message])) if message else ""),)
 
 

@@ -26,7 +26,6 @@ from workbench.services.guarding import STAGES, guard_in, overridden_marks, refu
 from workbench.services.method import DeclaredMethod, ServiceMethod
 from workbench.services.options import ServiceOptions, prepared
 from workbench.services.pipeline import invoke
-from workbench.services.stream import TokenStream
 
 T = TypeVar("T")
 _STATE = "__workbench_state__"
@@ -42,9 +41,9 @@ class _State:
 
 
 def ai_service(
-    interface: Callable[..., T], /, *, model: ChatModel, **options: Unpack[ServiceOptions]
+    interface: Callable[..., T], /, *, model: ChatModel | str, **options: Unpack[ServiceOptions]
 ) -> T:
-    """Implement `interface`, a Protocol or a class, with `model`.
+    """Implement `interface`, a Protocol or a class, with `model`, or the model of that name.
 
     Each method without a body becomes an invocation: its arguments fill the templates, and its
     return type says how the answer is read. A mistake in the declaration raises here.
@@ -75,7 +74,7 @@ def with_options(
     service: T,
     /,
     *,
-    model: ChatModel | None = None,
+    model: ChatModel | str | None = None,
     replace_guardrails: bool = False,
     **options: Unpack[ServiceOptions],
 ) -> T:
@@ -222,21 +221,21 @@ def _has_no_body(function: Callable[..., Any]) -> bool:
 
 
 def _implement(function: Callable[..., Any], declared: DeclaredMethod) -> Callable[..., Any]:
-    name, gives, bind = declared.name, declared.gives, declared.parameters.bind
+    name, returns, bind = declared.name, declared.returns, declared.parameters.bind
 
     async def awaited(self: object, /, *args: Any, **kwargs: Any) -> Any:
         plan = vars(self)[_STATE].methods[name].plan(bind(args, kwargs))
-        if gives == "stream":
-            return TokenStream(plan, asyncio.get_running_loop())
+        if returns.stream:
+            return returns.stream(plan, asyncio.get_running_loop())
         result = await invoke(plan)
-        return result if gives == "result" else result.output
+        return result if returns.in_result else result.output
 
     def blocking(self: object, /, *args: Any, **kwargs: Any) -> Any:
         plan = vars(self)[_STATE].methods[name].plan(bind(args, kwargs))
-        if gives == "stream":
-            return TokenStream(plan)
+        if returns.stream:
+            return returns.stream(plan, None)
         result = run_sync(invoke(plan))
-        return result if gives == "result" else result.output
+        return result if returns.in_result else result.output
 
     method: Any = functools.wraps(function)(awaited if declared.is_async else blocking)
     signature = declared.parameters.signature

@@ -19,6 +19,7 @@ from workbench.services.plan import Plan
 from workbench.services.result import Result
 
 T = TypeVar("T")
+R = TypeVar("R")
 _running: set[asyncio.Task[None]] = set()  # a loop keeps only weak references to its tasks
 
 
@@ -63,7 +64,7 @@ class _Feed(Generic[T]):
 class Following(Generic[T]):
     """Iterates, with `for` or `async for`, from the start. It ends with the stream's error."""
 
-    def __init__(self, feed: _Feed[T], stream: TokenStream) -> None:
+    def __init__(self, feed: _Feed[T], stream: Stream[Any, Any]) -> None:
         self._feed = feed
         self._stream = stream
 
@@ -88,30 +89,33 @@ class Following(Generic[T]):
         self._stream._raise_failure()
 
 
-class TokenStream:
-    """A running invocation. It goes on to its end whether or not anybody reads it.
-
-    `for` and `async for` give its text. `result()` or `await` gives its Result. Leaving a `with`
-    block around it cancels it, if it has not ended.
-    """
+class Stream(Generic[T, R]):
+    """A running invocation that gives items of `T` on its way to a Result of `R`."""
 
     def __init__(self, plan: Plan, loop: asyncio.AbstractEventLoop | None = None) -> None:
-        self._text: _Feed[str] = _Feed()
+        self._items: _Feed[T] = _Feed()
         self._events: _Feed[Event] = _Feed()
         self._ended: concurrent.futures.Future[None] = concurrent.futures.Future()
         self._ended.set_running_or_notify_cancel()
-        self._result: Result[str] | None = None
+        self._result: Result[R] | None = None
         self._error: BaseException | None = None
         self._loop = loop or background_loop()
-        plan = replace(plan, on_text=self._text.add, listeners=(*plan.listeners, self._events.add))
+        plan = replace(self._feeding(plan), listeners=(*plan.listeners, self._events.add))
         forks.reset_in_child(self._leave_to_parent)
         self._loop.call_soon_threadsafe(self._start, plan)  # this copies the caller's context
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(Following(self._text, self))
+    def _feeding(self, plan: Plan) -> Plan:
+        """Return the plan, set up to add this stream's items."""
+        raise NotImplementedError
 
-    def __aiter__(self) -> AsyncIterator[str]:
-        return aiter(Following(self._text, self))
+    def _accept(self, result: Result[Any]) -> None:
+        """Add what is known only at the end."""
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(Following(self._items, self))
+
+    def __aiter__(self) -> AsyncIterator[T]:
+        return aiter(Following(self._items, self))
 
     def events(self) -> Following[Event]:
         """Follow every event. Unlike the text, these include attempts that were rejected."""
@@ -121,7 +125,7 @@ class TokenStream:
     def done(self) -> bool:
         return self._ended.done()
 
-    def result(self, timeout: float | None = None) -> Result[str]:
+    def result(self, timeout: float | None = None) -> Result[R]:
         """Wait for the end. Raises the invocation's error, or one with the code `cancelled`."""
         self._wait_for(self._ended, timeout)
         self._raise_failure()
@@ -132,7 +136,7 @@ class TokenStream:
             raise error
         return self._result
 
-    def __await__(self) -> Generator[Any, None, Result[str]]:
+    def __await__(self) -> Generator[Any, None, Result[R]]:
         try:
             yield from asyncio.wrap_future(self._ended).__await__()
         except asyncio.CancelledError:
@@ -177,6 +181,7 @@ class TokenStream:
     async def _run(self, plan: Plan) -> None:
         try:
             self._result = await invoke(plan)
+            self._accept(self._result)
         except asyncio.CancelledError:
             raise
         except BaseException as error:  # even SystemExit belongs to the reader, not to the loop
@@ -185,7 +190,7 @@ class TokenStream:
     def _finish(self, task: asyncio.Task[None]) -> None:
         _running.discard(task)
         self._ended.set_result(None)
-        self._text.close()
+        self._items.close()
         self._events.close()
 
     def _leave_to_parent(self) -> None:
@@ -198,7 +203,7 @@ class TokenStream:
             )
         self._ended = concurrent.futures.Future()
         self._ended.set_result(None)
-        self._text.close_unheard()
+        self._items.close_unheard()
         self._events.close_unheard()
 
     def _raise_failure(self) -> None:
@@ -225,3 +230,34 @@ class TokenStream:
         except KeyboardInterrupt:
             self.cancel()
             raise
+
+
+class TokenStream(Stream[str, str]):
+    """A running invocation. It goes on to its end whether or not anybody reads it.
+
+    `for` and `async for` give its text. `result()` or `await` gives its Result. Leaving a `with`
+    block around it cancels it, if it has not ended.
+    """
+
+    def _feeding(self, plan: Plan) -> Plan:
+        return replace(plan, on_text=self._items.add)
+
+
+class TextIterator(TokenStream):
+    """What a method returns as an `Iterator[str]` or an `AsyncIterator[str]`. It is read once."""
+
+    def __init__(self, plan: Plan, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        super().__init__(plan, loop)
+        self._pieces, self._async_pieces = super().__iter__(), super().__aiter__()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> str:
+        return next(self._pieces)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> str:
+        return await anext(self._async_pieces)

@@ -6,19 +6,27 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from workbench.core import masks
-from workbench.core.chat import ChatRequest
+from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.context import InvocationContext
-from workbench.core.errors import ModerationError, ToolError
-from workbench.core.hooks import FunctionInvoked, PostChatCompletion, PreChatCompletion
+from workbench.core.errors import ModerationError, ReplayError, ToolError
+from workbench.core.hooks import (
+    ChatCompletionFailed,
+    FunctionInvoked,
+    PostChatCompletion,
+    PreChatCompletion,
+)
 from workbench.core.jsondata import digest
 from workbench.core.messages import AiMessage, Message, ToolMessage, UserMessage
 from workbench.core.running import all_of
 from workbench.guardrails.parts import text_in
-from workbench.models.calls import call_chat, call_moderation
+from workbench.models.calls import call_chat, call_moderation, record_supplied
+from workbench.models.enforcement import require_whole
 from workbench.models.protocols import ModerationModel
 from workbench.services.plan import Plan
 from workbench.tools.execution import ToolRound
 from workbench.tools.tool import Tool, by_name
+
+_LATE_HOOKS = (PostChatCompletion, FunctionInvoked)
 
 
 class ToolLoop:
@@ -42,16 +50,17 @@ class ToolLoop:
         """What the model called without being offered it, as when a hook took a tool away."""
         self._rounds = 0
         self._moderator = plan.moderator
+        self.is_released = False
+        """Whether the caller has text of the latest reply, which cannot be taken back."""
         self._held: list[str] = []
+        self._reader: Callable[[str], None] | None = None
         self.traffic: list[Message] = []
         """The tool calls so far, each with its result."""
         self.tools_ran = False
-        self.streams = not (
-            plan.output_guardrails
-            or plan.output.returns == "structured"
-            or plan.hooks.watches(PostChatCompletion)
-            or plan.hooks.watches(FunctionInvoked)
-        )
+        self.last_response: ChatResponse | None = None
+        """The reply that is the answer, as the hooks left it. None if a tool gave the answer."""
+        self._may_change = bool(plan.output_guardrails) or any(map(plan.hooks.watches, _LATE_HOOKS))
+        self.streams = not (self._may_change or plan.output.returns == "structured")
         """Whether text is released as it comes, since nothing can reject or change it later."""
 
     def reprompt(self, rejected: AiMessage, instruction: str) -> None:
@@ -60,9 +69,12 @@ class ToolLoop:
     async def answer(self, attempt: int) -> AiMessage:
         """Return the model's next answer that calls no tool."""
         while True:
-            message = await self._ask_moderated(attempt)
-            if not message.tool_calls:
+            self.last_response = response = await self._ask_moderated(attempt)
+            if not (message := response.message).tool_calls:
                 return message
+            # Half a call may still parse, and would run with defaults for what is missing.
+            require_whole(response, f"The reply that calls {message.tool_calls[-1].name}")
+            self.last_response = None
             tool_round = await self._run_tools(_with_distinct_ids(message, len(self._messages)))
             if tool_round.is_immediate:
                 text = "\n".join(result.text for result in tool_round.results)
@@ -70,12 +82,12 @@ class ToolLoop:
                     self._plan.on_text(text)
                 return AiMessage(text)
 
-    async def _ask_moderated(self, attempt: int) -> AiMessage:
+    async def _ask_moderated(self, attempt: int) -> ChatResponse:
         if self._moderator is None:
             return await self._ask(attempt)
-        _, message = await all_of([self._moderate(self._moderator), self._ask(attempt)])
-        assert message is not None
-        return message
+        _, response = await all_of([self._moderate(self._moderator), self._ask(attempt)])
+        assert response is not None
+        return response
 
     async def _moderate(self, moderator: ModerationModel) -> None:
         spoken = [
@@ -100,10 +112,11 @@ class ToolLoop:
     def _release(self, piece: str) -> None:
         if self._moderator is not None:
             self._held.append(piece)
-        elif self._plan.on_text:
-            self._plan.on_text(piece)
+        elif self._reader:
+            self.is_released = self.streams
+            self._reader(piece)
 
-    async def _ask(self, attempt: int) -> AiMessage:
+    async def _ask(self, attempt: int) -> ChatResponse:
         plan, settings = self._plan, self._plan.settings
         defaults = getattr(plan.model, "settings", None) or settings
         # After the first round the choice is free, or the model could never answer.
@@ -112,17 +125,38 @@ class ToolLoop:
         request = ChatRequest(
             tuple(self._messages), self._specs, settings, plan.output.response_format
         )
-        request = (await plan.hooks.fire(PreChatCompletion(request))).request
+        pre = await plan.hooks.fire(PreChatCompletion(request))
+        request = pre.request
         masks.given_to_model(request.messages)
-        on_text: Callable[[str], None] | None = None
-        if self.streams and plan.on_text:
-            on_text = self._release
-        response = await call_chat(plan.model, request, attempt=attempt, on_text=on_text)
+        self.is_released = False
+        if self.streams:
+            self._reader = plan.on_text
+        elif plan.output.drafts and not self._may_change:
+            self._reader = plan.output.drafts()
+        response = await self._respond(request, pre.response, attempt)
         called = {call.name for call in response.message.tool_calls}
         self._withheld = called - {*(spec.name for spec in request.tools), *plan.unlisted_tools}
-        message = (await plan.hooks.fire(PostChatCompletion(request, response))).response.message
-        masks.written_now([message])
-        return message
+        response = (await plan.hooks.fire(PostChatCompletion(request, response))).response
+        masks.written_now([response.message])
+        return response
+
+    async def _respond(
+        self, request: ChatRequest, supplied: ChatResponse | str | None, attempt: int
+    ) -> ChatResponse:
+        plan, on_text = self._plan, self._release if self._reader else None
+        if supplied is None:
+            try:
+                return await call_chat(plan.model, request, attempt=attempt, on_text=on_text)
+            except Exception as error:
+                if self.is_released or isinstance(error, ReplayError):
+                    raise
+                supplied = (await plan.hooks.fire(ChatCompletionFailed(request, error))).response
+                if supplied is None:
+                    raise
+                self._held.clear()
+                if self._reader and plan.output.drafts:
+                    self._reader = plan.output.drafts()
+        return record_supplied(plan.model, request, supplied, attempt=attempt, on_text=on_text)
 
     async def _run_tools(self, message: AiMessage) -> ToolRound:
         plan = self._plan

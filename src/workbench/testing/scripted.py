@@ -15,7 +15,7 @@ from workbench.core.chat import ChatRequest, ChatResponse, Usage
 from workbench.core.errors import ModelError
 from workbench.core.messages import AiMessage, ToolCall
 from workbench.core.tokens import estimate_message_tokens
-from workbench.models.protocols import ChatSink
+from workbench.models.protocols import NO_SINK, ChatSink
 
 Reply: TypeAlias = str | ToolCall | list[ToolCall] | AiMessage | ChatResponse | Exception
 Responder: TypeAlias = Callable[[ChatRequest], Reply | Awaitable[Reply]]
@@ -46,7 +46,7 @@ class ScriptedModel:
         self._otherwise = otherwise
         self._seconds_per_word = seconds_per_word
 
-    async def chat(self, request: ChatRequest, sink: ChatSink) -> ChatResponse:
+    async def chat(self, request: ChatRequest, sink: ChatSink = NO_SINK) -> ChatResponse:
         self.requests.append(request)
         response = _as_response(await self._next_reply(request), request, self.name)
         if response.message.reasoning:

@@ -10,7 +10,15 @@ from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
 
 from workbench.core.annotations import LocalTypes, type_hints
 
-_LISTS = (list, set, frozenset, tuple, collections.abc.Sequence, collections.abc.Set)
+_LISTS = (
+    list,
+    set,
+    frozenset,
+    tuple,
+    collections.abc.Collection,
+    collections.abc.Sequence,
+    collections.abc.Set,
+)
 
 
 def unwrapped(annotation: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -53,3 +61,16 @@ def record_fields(kind: Any, local: LocalTypes) -> dict[str, Any] | None:
     if dataclasses.is_dataclass(kind) or hasattr(kind, "__required_keys__"):
         return type_hints(kind, local)
     return None
+
+
+def takes_other_keys(kind: Any) -> bool:
+    """Whether a pydantic model may read keys that `record_fields` does not list."""
+    kind = get_origin(kind) or kind
+    if (fields := getattr(kind, "__pydantic_fields__", None)) is None:
+        return False
+    return (
+        getattr(kind, "model_config", {}).get("extra") == "allow"
+        or getattr(kind, "__pydantic_root_model__", False)
+        or bool(kind.__pydantic_decorators__.model_validators)
+        or any(field.validation_alias for field in fields.values())
+    )

@@ -13,13 +13,21 @@ from typing import Any, Literal, TypeAlias, get_args, get_origin
 from workbench.core.annotations import LocalTypes, type_adapter
 from workbench.core.jsondata import Json, to_json
 from workbench.core.parsing.finding import Number
-from workbench.core.parsing.kinds import alternatives, item_type, record_fields, unwrapped
+from workbench.core.parsing.kinds import (
+    alternatives,
+    item_type,
+    record_fields,
+    takes_other_keys,
+    unwrapped,
+)
+from workbench.core.text import caseless
 
 Normalize: TypeAlias = Callable[[Json], Json]
 
 _DECORATION = " \t\r\n\"'`*“”‘’"
 _NOT_FINITE = re.compile(r"[+-]?(?:s?nan|inf|infinity)", re.IGNORECASE)
 _PLAIN_NUMBER = re.compile(r"[+-]?[\d.]+")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.000")
 _GROUPED = re.compile(r"[+-]?\d{1,3}(?:,\d{3}){2,}(?:\.\d+)?|[+-]?\d{1,3}(?:,\d{3})+\.\d+")
 
 
@@ -33,7 +41,7 @@ def bare_word(text: str) -> str:
 
 
 def _folded(text: str) -> str:
-    return bare_word(text).casefold().replace("_", " ").replace("-", " ")
+    return caseless(bare_word(text)).replace("_", " ").replace("-", " ")
 
 
 class Normalizers:
@@ -69,24 +77,29 @@ class Normalizers:
         if origin in (dict, Mapping) and get_args(kind):
             return _mapping(*map(self.of, get_args(kind)))
         if fields := record_fields(kind, self._local):
-            return self._record(fields)
+            return self._record(fields, is_open=takes_other_keys(kind))
         return _as_it_is
 
-    def _record(self, fields: Mapping[str, Any]) -> Normalize:
+    def _record(self, fields: Mapping[str, Any], *, is_open: bool) -> Normalize:
         normalizers = {name: self.of(hint) for name, hint in fields.items()}
-        names = {_folded(name): name for name in fields}
+        names = _unshared((_folded(name), name) for name in fields)
         never_none = {name for name, hint in fields.items() if not _admits_none(hint)}
 
         def normalize(data: Json) -> Json:
             if not isinstance(data, dict):
                 return data
-            normalized = {}
+            if data and not is_open and not any(k in fields or _folded(k) in names for k in data):
+                # With a default for every field, any object at all would pass.
+                raise MisfitError(f"it has none of the keys {', '.join(fields)}")
+            normalized: dict[str, Json] = {}
             for key, value in data.items():
                 name = key if key in normalizers else names.get(_folded(key)) or key
                 if (name != key and name in data) or (value is None and name in never_none):
                     continue  # models write null for a field that they mean to leave out
                 try:
-                    normalized[name] = normalizers.get(name, _as_it_is)(value)
+                    value = normalizers.get(name, _as_it_is)(value)
+                    if normalized.setdefault(name, value) != value:
+                        raise MisfitError("it is given two values")
                 except MisfitError as error:
                     raise MisfitError(f"{name}: {error}") from None
             return normalized
@@ -96,7 +109,8 @@ class Normalizers:
     def _union(self, members: tuple[Any, ...]) -> Normalize:
         kinds = [member for member in members if member is not NoneType]
         if len(kinds) == 1:
-            return self.of(kinds[0])
+            present = self.of(kinds[0])
+            return lambda data: None if data is None else present(data)
         takes_text = any(unwrapped(kind)[0] is str for kind in kinds)
         options = [(self.of(kind), type_adapter(kind, self._local)) for kind in kinds]
 
@@ -146,7 +160,10 @@ def _mapping(normalize_key: Normalize, normalize_value: Normalize) -> Normalize:
     def normalize(data: Json) -> Json:
         if not isinstance(data, dict):
             return data
-        return {normalize_key(key): normalize_value(value) for key, value in data.items()}
+        normalized = {normalize_key(key): normalize_value(value) for key, value in data.items()}
+        if len(normalized) < len(data):
+            raise MisfitError("two of its keys mean the same")
+        return normalized
 
     return normalize
 
@@ -156,18 +173,29 @@ def _choice(options: Iterable[Any]) -> Normalize:
     values = [(option, to_json(option)) for option in options]
     exact = {option.name: value for option, value in values if isinstance(option, Enum)}
     exact |= {str(value): value for _, value in values}
-    loose = {_folded(word): value for word, value in reversed(exact.items())}
-    cased = {word.casefold(): value for word, value in reversed(exact.items())}
+    loose = _unshared((_folded(word), value) for word, value in exact.items())
+    cased = _unshared((caseless(word), value) for word, value in exact.items())
 
     def normalize(data: Json) -> Json:
-        if isinstance(data, list | dict):
+        if data is None or isinstance(data, list | dict):
             return data
         word = str(data)
-        if word in exact:
-            return exact[word]
-        return cased.get(bare_word(word).casefold(), loose.get(_folded(word), data))
+        # An option may itself end in what looks like emphasis, as the grade A* does.
+        for form in (word, word.strip().removesuffix("."), bare_word(word)):
+            if form in exact:
+                return exact[form]
+            if caseless(form) in cased:
+                return cased[caseless(form)]
+        return loose.get(_folded(word), data)
 
     return normalize
+
+
+def _unshared(pairs: Iterable[tuple[str, Json]]) -> dict[str, Json]:
+    """Leave out each spelling that stands for two things."""
+    found: dict[str, Json] = {}
+    shared = {word for word, value in pairs if found.setdefault(word, value) != value}
+    return {word: value for word, value in found.items() if word not in shared}
 
 
 def _boolean(data: Json) -> Json:
@@ -188,6 +216,13 @@ def _exact_number(data: Json) -> Json:
     return data.digits if isinstance(data, Number) else _number(data)
 
 
+def _whole_number(data: Json) -> Json:
+    data = _exact_number(data)
+    if _THOUSANDS.fullmatch(str(data)):
+        raise MisfitError(f"{data} may be thousands or not. Write only digits")
+    return data
+
+
 def _moment(data: Json) -> Json:
     data = bare_word(data).upper() if isinstance(data, str) else data
     if _PLAIN_NUMBER.fullmatch(str(data)):  # it would be read as seconds since 1970
@@ -197,7 +232,7 @@ def _moment(data: Json) -> Json:
 
 _SCALARS: dict[type, Normalize] = {
     bool: _boolean,
-    int: _exact_number,
+    int: _whole_number,
     float: _number,
     Decimal: _exact_number,
     date: _moment,

@@ -91,7 +91,7 @@ def _rules(expect: Expect) -> Iterator[tuple[str, Callable[[Invocation], str | N
 
 
 def _fails(wanted: str, invocation: Invocation) -> str | None:
-    if (error := invocation.error) is None:
+    if (error := invocation.error or invocation.incomplete) is None:
         return f"It was to fail with {quoted(wanted)}, and it did not fail."
     if error.code == wanted or holds_words(error.message, wanted):
         return None

@@ -72,6 +72,13 @@ class Expect(Table):
     guardrails: Annotated[list[str | dict[str, Any]], BeforeValidator(_listed)] = []
     python: Texts = []
 
+    @field_validator("contains", "not_contains", "error")
+    @classmethod
+    def _has_words(cls, given: list[str] | str | None) -> list[str] | str | None:
+        if any(not text.strip() for text in ([given] if isinstance(given, str) else given or ())):
+            raise ValueError("this is blank, and every text contains that. Give it some words.")
+        return given
+
     @field_validator("regex", "not_regex")
     @classmethod
     def _compiles(cls, patterns: list[str]) -> list[str]:

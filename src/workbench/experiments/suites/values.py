@@ -6,7 +6,7 @@ import json
 import unicodedata
 
 from workbench.core.jsondata import Json, JsonObject, to_json
-from workbench.core.text import one_line
+from workbench.core.text import caseless, one_line
 
 
 def has_values(actual: Json, wanted: JsonObject) -> bool:
@@ -34,7 +34,7 @@ def holds_words(text: str, words: str) -> bool:
 
 
 def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(caseless(text).split())
 
 
 def as_text(value: Json) -> str:

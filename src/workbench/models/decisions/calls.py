@@ -11,6 +11,7 @@ from workbench.core.chat import ChatSettings
 from workbench.core.decisions import Answer, Question
 from workbench.core.errors import DeclarationError, ModelError
 from workbench.core.payloads import DecisionInput, DecisionOutput
+from workbench.models.calls import as_chat_model
 from workbench.models.decisions.logprobs import LogprobDecisions
 from workbench.models.decisions.protocol import DecisionModel, DecisionRequest, DecisionResponse
 from workbench.models.protocols import ChatModel
@@ -18,8 +19,10 @@ from workbench.models.protocols import ChatModel
 _ROUNDING = 0.02
 
 
-def as_decision_model(model: DecisionModel | ChatModel) -> DecisionModel:
+def as_decision_model(model: DecisionModel | ChatModel | str) -> DecisionModel:
     """Return a decision model as it is, and for a chat model one that reads its probabilities."""
+    if isinstance(model, str):
+        model = as_chat_model(model)
     if hasattr(model, "decide"):
         return cast(DecisionModel, model)
     if hasattr(model, "chat"):
@@ -30,6 +33,16 @@ def as_decision_model(model: DecisionModel | ChatModel) -> DecisionModel:
     )
 
 
+def check_model_name(decider: DecisionModel, wanted: str | None) -> None:
+    """A chat model is one model, and cannot answer under another name."""
+    is_chat_model = isinstance(decider, LogprobDecisions) or hasattr(decider, "chat")
+    if is_chat_model and wanted not in (None, decider.name):
+        raise DeclarationError(
+            f"The model {decider.name!r} cannot answer as {wanted!r}. "
+            f"Give model=chat_model({wanted!r}, …) instead."
+        )
+
+
 async def call_decision(
     model: DecisionModel | ChatModel,
     request: DecisionRequest,
@@ -38,6 +51,7 @@ async def call_decision(
 ) -> DecisionResponse:
     """Ask `model`. The `thresholds`, by question, are only recorded, for whoever shows the step."""
     decider = as_decision_model(model)
+    check_model_name(decider, request.model)
 
     async def ask(step: gate.OpenStep) -> DecisionOutput:
         response = await decider.decide(request)
@@ -48,7 +62,7 @@ async def call_decision(
         return DecisionOutput(response.usage, response.cost, dict(response.answers), response.model)
 
     input = DecisionInput(
-        model=decider.name,
+        model=request.model or decider.name,
         input=request.input,
         questions=tuple(request.questions),
         settings=None if request.settings == ChatSettings() else request.settings,

@@ -21,9 +21,10 @@ from workbench.core.errors import OutputError
 from workbench.core.messages import SystemMessage, UserMessage
 from workbench.core.payloads import InferenceInput, InferenceOutput
 from workbench.core.running import all_of
-from workbench.core.text import one_line
+from workbench.core.text import caseless, one_line
 from workbench.models.decisions.protocol import DecisionRequest, DecisionResponse
-from workbench.models.protocols import ChatModel
+from workbench.models.enforcement import require_whole
+from workbench.models.protocols import NO_SINK, ChatModel
 
 Group: TypeAlias = tuple[str, ...]
 
@@ -33,6 +34,7 @@ _INSTRUCTION = SystemMessage(
 )
 _SETTINGS = ChatSettings(temperature=0, max_tokens=24, top_logprobs=20)
 _DOUBT = re.compile(r"\b(?:not|no|never|cannot|neither|nor|unless|until|before|if)\b|n t\b")
+_NO_AS_ADJECTIVE = re.compile(r" (?:idea|doubt|clue|comment|one|answer|question|way to)\b")
 _NEGLIGIBLE = 0.005
 _DECORATION = " \t\n*_`\"'“”‘’([<"
 
@@ -59,14 +61,6 @@ class LogprobDecisions:
         )
 
 
-class Unheard:
-    """A sink for an answer that nobody watches arrive."""
-
-    def text(self, piece: str) -> None: ...
-
-    def reasoning(self, piece: str) -> None: ...
-
-
 class _Inquiry:
     """The requests that answer one question."""
 
@@ -83,13 +77,14 @@ class _Inquiry:
         options = self._question.options
         menu: dict[str, Group] = {option: (option,) for option in options}
         response = await self._ask(menu)
-        label = _named_in(response.message.text, options)
+        label = _named_in(response.message.text, options, is_cut=response.finish_reason == "length")
         # Without an option in the text, the first token is only a look-alike: "don't" and "done".
         is_read = label or begun_by(response.message.text, options)
         if is_read and (weights := await self._weigh(menu, response)):
             return Answer.from_weights({option: weights[option] for option in options})
         if label:
             return Answer(label)
+        require_whole(response, f"The answer of {self._model.name}")
         raise OutputError(
             f"{self._model.name} answered {one_line(response.message.text)!r} to "
             f"{self._question.text!r}, which is none of: {one_line(', '.join(options), 200)}.",
@@ -138,9 +133,11 @@ class _Inquiry:
     async def _send(self, request: ChatRequest) -> ChatResponse:
         input = InferenceInput(self._model.name, request)
         with gate.span(input, self._question.name) as step:
-            response = await self._model.chat(request, Unheard())
+            response = await self._model.chat(request, NO_SINK)
             step.output = InferenceOutput(response.message.text)
         self.responses.append(response)
+        if response.finish_reason != "length":  # only the beginning is asked for
+            require_whole(response, f"The answer of {self._model.name}")
         return response
 
     def _prompt(self, menu: Mapping[str, Group]) -> str:
@@ -163,12 +160,10 @@ class _Inquiry:
 
 def begun_by(token: str, labels: Sequence[str]) -> Group:
     """Return the labels that an answer starting with `token` may be, in any letter case."""
-    start = token.lstrip(_DECORATION).rstrip(_DECORATION + ".,:;!)]>").casefold()
+    start = caseless(token.lstrip(_DECORATION).rstrip(_DECORATION + ".,:;!)]>"))
     if not start:
         return ()
-    return tuple(
-        label for label in labels if label.lstrip(_DECORATION).casefold().startswith(start)
-    )
+    return tuple(label for label in labels if caseless(label.lstrip(_DECORATION)).startswith(start))
 
 
 def _plain(menu: Mapping[str, Group]) -> bool:
@@ -188,16 +183,21 @@ def _first_tokens(response: ChatResponse) -> dict[str, float]:
     return {}
 
 
-def _named_in(text: str, options: Sequence[str]) -> str | None:
+def _named_in(text: str, options: Sequence[str], *, is_cut: bool) -> str | None:
     """Return the option that `text` begins with, or else the only one that it affirms."""
-    words = " ".join(re.findall(r"[^\W_]+", text.casefold()))
-    spelt = {" ".join(re.findall(r"[^\W_]+", o.casefold())) or o: o for o in options}
+    words = " ".join(re.findall(r"[^\W_]+", caseless(text)))
+    spelt = {" ".join(re.findall(r"[^\W_]+", caseless(o))) or o: o for o in options}
     if text.strip() in options:
         return text.strip()
     if leading := [key for key in spelt if f"{words} ".startswith(f"{key} ")]:
-        return spelt[max(leading, key=len)]
+        first = max(leading, key=len)
+        rest = words.removeprefix(first)
+        is_set_off = re.match(rf"(?:[\W_]*[^\W_]+){{{len(first.split())}}}\s*[^\w\s/]", text)
+        has_rival = any(f" {key} " in f"{rest} " for key in spelt if key != first)
+        is_unclear = has_rival or (first == "no" and _NO_AS_ADJECTIVE.match(rest))
+        return spelt[first] if is_set_off or not is_unclear else None
     mentioned = [option for key, option in spelt.items() if f" {key} " in f" {words} "]
-    if len(mentioned) != 1:
+    if len(mentioned) != 1 or is_cut:  # the rest might have taken it back
         return None
     key = next(key for key, option in spelt.items() if option == mentioned[0])
     return None if _DOUBT.search(f" {words} ".replace(f" {key} ", " ")) else mentioned[0]

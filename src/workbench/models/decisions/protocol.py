@@ -13,11 +13,12 @@ from workbench.core.payloads import DecisionOutput
 
 @dataclass(frozen=True)
 class DecisionRequest:
-    """Questions about one input."""
+    """Questions about one input. `model` picks one of those that a decision model can reach."""
 
     input: str
     questions: tuple[Question, ...]
     settings: ChatSettings = ChatSettings()
+    model: str | None = None
 
 
 @dataclass(frozen=True)

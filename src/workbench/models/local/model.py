@@ -17,7 +17,7 @@ from workbench.models.local.deciding import CalibratedDecisions
 from workbench.models.local.runtime import Runtime, runtime_for
 from workbench.models.local.tool_emulation import ToolEmulator
 from workbench.models.prices import PriceList
-from workbench.models.protocols import ChatModel, ChatSink
+from workbench.models.protocols import NO_SINK, ChatModel, ChatSink
 from workbench.models.wire import quirks
 from workbench.models.wire.chat import ServerChatModel
 from workbench.models.wire.dialect import attached_name, attached_text
@@ -54,7 +54,8 @@ class EmbeddedModel:
         if weights.cached_gguf(self.name):
             self._load()
 
-    async def chat(self, request: ChatRequest, sink: ChatSink) -> ChatResponse:
+    async def chat(self, request: ChatRequest, sink: ChatSink = NO_SINK) -> ChatResponse:
+        request = replace(request, settings=self.settings | request.settings)
         self._refuse_media(request)
         runtime, model = self._loaded or await in_thread(self._load)
         if self.name == weights.LOCAL:

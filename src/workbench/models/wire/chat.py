@@ -15,7 +15,7 @@ from workbench.core.payloads import ChatInput, HttpInput, InferenceInput
 from workbench.core.secrets import redact
 from workbench.models import enforcement
 from workbench.models.prices import PriceList
-from workbench.models.protocols import ChatSink
+from workbench.models.protocols import NO_SINK, ChatSink
 from workbench.models.wire import quirks
 from workbench.models.wire.answer import AnswerBuffer
 from workbench.models.wire.apis import APIS
@@ -64,7 +64,8 @@ class ServerChatModel:
     def __repr__(self) -> str:
         return f"<chat model {self.origin}>"
 
-    async def chat(self, request: ChatRequest, sink: ChatSink) -> ChatResponse:
+    async def chat(self, request: ChatRequest, sink: ChatSink = NO_SINK) -> ChatResponse:
+        request = replace(request, settings=self.settings | request.settings)
         exchange = _Exchange(self, request, sink, self._memory.recall())
         for parameter, change in quirks.losses(
             request, exchange.quirks - self._harmless, exchange.parameters

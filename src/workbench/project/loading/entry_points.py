@@ -15,7 +15,7 @@ from workbench.core.payloads import InvocationInput, InvocationOutput
 from workbench.core.running import call_user, in_thread
 from workbench.services.result import Result
 from workbench.services.service import service_methods
-from workbench.services.stream import TokenStream
+from workbench.services.stream import Stream
 
 if TYPE_CHECKING:
     from workbench.agents import Agent
@@ -72,7 +72,7 @@ def _is_agent(function: object) -> TypeGuard[Agent]:
 
 async def _finished(returned: object) -> object:
     """Wait for a stream or a generator to end, and take a Result's output."""
-    if isinstance(returned, TokenStream):
+    if isinstance(returned, Stream):
         returned = await returned
     if isinstance(returned, Result):
         return returned.output

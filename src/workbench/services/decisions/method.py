@@ -35,7 +35,7 @@ class _Declared:
 def decide(question: str = "") -> Callable[[F], F]:
     """Give a method its question. Its arguments are the input; its return type picks the kind.
 
-    A method that returns a dataclass may leave the question out, since each field carries one:
+    A method that returns a record may leave the question out, since each field carries one:
     `urgent: Annotated[bool, "Is it urgent?"]`.
     """
     if not isinstance(question, str):
@@ -110,6 +110,7 @@ class DecisionMethod:
         arguments: Mapping[str, Any],
         *,
         model: DecisionModel | ChatModel,
+        model_name: str | None = None,
         threshold: float | None = None,
         settings: ChatSettings = ChatSettings(),
         listeners: Iterable[Listener] = (),
@@ -117,11 +118,15 @@ class DecisionMethod:
         """Run one invocation, which makes one call to the decision model."""
         threshold = DEFAULT_THRESHOLD if threshold is None else threshold
         details = InvocationInput(
-            model=model.name, returns="structured", features=Features(False, False, False)
+            model=model_name or model.name,
+            returns="structured",
+            features=Features(False, False, False),
         )
         names = (self.service, self.name) if self.service else (self.name, "")
         with gate.invocation(*names, arguments, details=details, listeners=listeners) as (step, _):
-            request = DecisionRequest(_input(arguments), self.returns.questions, settings)
+            request = DecisionRequest(
+                _input(arguments), self.returns.questions, settings, model_name
+            )
             thresholds = dict.fromkeys(self.returns.bool_questions, threshold)
             response = await call_decision(model, request, thresholds=thresholds)
             value = self.returns.value(response, threshold)

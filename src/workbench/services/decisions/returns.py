@@ -6,11 +6,12 @@ import dataclasses
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from workbench.core.annotations import LocalTypes, split_annotated, type_hints
 from workbench.core.decisions import NO, YES, Answer, Kind, Question
 from workbench.core.errors import DeclarationError
+from workbench.core.text import caseless
 from workbench.models.decisions.protocol import DecisionResponse
 from workbench.services.decisions.answers import (
     DEFAULT_THRESHOLD,
@@ -83,7 +84,13 @@ class ReturnType:
             part.question.name: part.read(response.answers[part.question.name], threshold)
             for part in self._parts
         }
-        return self._record(**values) if self._record else values.popitem()[1]
+        if self._record is None:
+            return values.popitem()[1]
+        if (fields := _pydantic_fields(self._record)) is None:
+            return self._record(**values)
+        aliases = {name: field.validation_alias for name, field in fields.items()}
+        by_alias = {aliases[k] if isinstance(aliases[k], str) else k: v for k, v in values.items()}
+        return self._record(**by_alias)
 
     def wrap(self, value: Any, response: DecisionResponse) -> Any:
         return DecisionResult(value, response) if self._with_response else value
@@ -92,19 +99,34 @@ class ReturnType:
 def _is_record(annotation: Any) -> bool:
     ours = (YesNoAnswer, Choice, Scale, DecisionResult)
     is_class = isinstance(annotation, type) and not issubclass(annotation, enum.Enum)
-    return is_class and dataclasses.is_dataclass(annotation) and annotation not in ours
+    has_fields = dataclasses.is_dataclass(annotation) or _pydantic_fields(annotation) is not None
+    return is_class and has_fields and annotation not in ours
+
+
+def _pydantic_fields(kind: Any) -> dict[str, Any] | None:
+    return getattr(kind, "__pydantic_fields__", None)
+
+
+def _hints(record: type, local: LocalTypes) -> dict[str, Any]:
+    """A pydantic field's description is its question, as a string in Annotated is."""
+    if (fields := _pydantic_fields(record)) is not None:
+        annotated: Any = Annotated
+        return {
+            name: annotated[(field.annotation, field.description, *field.metadata)]
+            for name, field in fields.items()
+        }
+    hints = type_hints(record, local)
+    return {field.name: hints[field.name] for field in dataclasses.fields(record) if field.init}
 
 
 def _fields(record: type, question: str, where: str, local: LocalTypes) -> list[_Part]:
-    hints = type_hints(record, local)
     parts = []
-    for field in dataclasses.fields(record):
-        if field.init:
-            bare, marks = split_annotated(hints[field.name])
-            unmarked = f"{field.name.replace('_', ' ').capitalize()}?"
-            own = next((mark for mark in marks if isinstance(mark, str)), unmarked)
-            place = f"The field {record.__name__}.{field.name} of {where}"
-            parts.append(_part(bare, field.name, f"{question} {own}".strip(), place))
+    for name, hint in _hints(record, local).items():
+        bare, marks = split_annotated(hint)
+        unmarked = f"{name.replace('_', ' ').capitalize()}?"
+        own = next((mark for mark in marks if isinstance(mark, str)), unmarked)
+        place = f"The field {record.__name__}.{name} of {where}"
+        parts.append(_part(bare, name, f"{question} {own}".strip(), place))
     if not parts:
         raise DeclarationError(f"{where} returns {record.__name__}, which has no fields to ask.")
     return parts
@@ -127,9 +149,10 @@ def _part(annotation: Any, name: str, text: str, where: str) -> _Part:
         shown = getattr(annotation, "__name__", "") if get_origin(annotation) is None else ""
         raise DeclarationError(
             f"{where} has the type {shown or annotation}, which is not a decision. Use {_KINDS}; "
-            "a method may also return a dataclass of those, or DecisionResult[...]."
+            "a method may also return a dataclass or pydantic model of those, "
+            "or DecisionResult[...]."
         )
-    distinct = {label.strip().casefold() for label, _ in labelled} - {""}
+    distinct = {caseless(label.strip()) for label, _ in labelled} - {""}
     if len(labelled) < 2 or len(distinct) < len(labelled):
         raise DeclarationError(
             f"{where} needs two or more options, whose names differ in more than letter case."

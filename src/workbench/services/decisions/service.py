@@ -11,7 +11,9 @@ from workbench.core.chat import ChatSettings
 from workbench.core.errors import DeclarationError
 from workbench.core.events import Listener
 from workbench.core.running import run_sync
+from workbench.core.settings_checks import settings_fault
 from workbench.models.decisions import DecisionModel, as_decision_model
+from workbench.models.decisions.calls import check_model_name
 from workbench.models.protocols import ChatModel
 from workbench.services.decisions.method import DecisionMethod, check_threshold
 
@@ -21,7 +23,8 @@ T = TypeVar("T")
 def decision_service(
     interface: Callable[..., T],
     *,
-    model: DecisionModel | ChatModel,
+    model: DecisionModel | ChatModel | str,
+    model_name: str | None = None,
     threshold: float | None = None,
     settings: ChatSettings = ChatSettings(),
     listeners: Iterable[Listener] = (),
@@ -29,13 +32,18 @@ def decision_service(
     """Implement `interface`, a Protocol whose methods carry `@decide("question")`.
 
     A `bool` answer is True when the probability of yes reaches `threshold`, by default 0.5.
-    `settings` are the request parameters.
+    `settings` are the request parameters, and `model_name` goes into each request as `model`.
     """
     if not isinstance(interface, type):
         raise DeclarationError(f"Give decision_service a class, not {interface!r}.")
     service = interface.__name__
+    if fault := settings_fault(settings):
+        raise DeclarationError(f"{service}: {fault}")
+    decider = as_decision_model(model)
+    check_model_name(decider, model_name)
     options: dict[str, Any] = {
-        "model": as_decision_model(model),
+        "model": decider,
+        "model_name": model_name,
         "threshold": None if threshold is None else check_threshold(threshold, service),
         "settings": settings,
         "listeners": tuple(listeners),

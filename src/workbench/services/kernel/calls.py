@@ -19,6 +19,7 @@ from workbench.core.errors import (
     ToolError,
 )
 from workbench.core.hooks import (
+    NO_RESULT,
     FunctionInvoked,
     FunctionInvoking,
     Hooks,
@@ -234,7 +235,13 @@ class KernelCall:
         self, function: KernelFunction, tool: Tool, arguments: Mapping[str, Any]
     ) -> object:
         name = function.full_name
-        arguments = (await self.hooks.fire(FunctionInvoking(name, arguments))).arguments
+        invoking = await self.hooks.fire(FunctionInvoking(name, arguments))
+        arguments, result = invoking.arguments, invoking.result
+        if result is NO_RESULT:
+            result = await self._execute(name, tool, arguments)
+        return (await self.hooks.fire(FunctionInvoked(name, arguments, result))).result
+
+    async def _execute(self, name: str, tool: Tool, arguments: Mapping[str, Any]) -> object:
         try:
             checked = tool.checked(arguments)
         except ToolError as error:
@@ -242,8 +249,12 @@ class KernelCall:
         if tool.approval:
             await require_approval(name, to_json(dict(arguments)), self.tool_policy.approver)
         context = gate.current_context() or InvocationContext("", None, name, "", arguments)
-        result = await execute(tool, checked, context)
-        return (await self.hooks.fire(FunctionInvoked(name, arguments, result))).result
+        try:
+            return await execute(tool, checked, context)
+        except Exception as error:
+            if (result := await self.hooks.recover(name, arguments, error)) is NO_RESULT:
+                raise
+            return result
 
     def _offered(self, settings: ExecutionSettings, caller: KernelFunction) -> list[Tool]:
         if settings.functions is not None:

@@ -10,8 +10,11 @@ from workbench.core.errors import ArgumentError, DeclarationError
 from workbench.core.hooks import Hooks
 from workbench.core.messages import Message
 from workbench.core.running import run_sync
+from workbench.core.settings_checks import settings_fault
+from workbench.models.calls import as_chat_model
 from workbench.models.protocols import ChatModel
 from workbench.prompts.prompt import DEFAULT_SERVICE, ExecutionSettings, Prompt
+from workbench.prompts.values import messages_in
 from workbench.services.kernel.calls import KernelCall
 from workbench.services.kernel.plugins import KernelFunction, Plugins, read_plugin
 from workbench.services.kernel.selection import ModelSelector, model_named, select_model
@@ -28,7 +31,7 @@ class Kernel:
 
     def __init__(
         self,
-        models: ChatModel | Mapping[str, ChatModel] | None = None,
+        models: ChatModel | str | Mapping[str, ChatModel | str] | None = None,
         *,
         selector: ModelSelector = select_model,
         hooks: Hooks | None = None,
@@ -36,8 +39,8 @@ class Kernel:
     ) -> None:
         if models is not None and not isinstance(models, Mapping):
             models = {DEFAULT_SERVICE: models}
-        self.hooks = Hooks() if hooks is None else hooks
-        self._models = dict(models or {})
+        self.hooks = Hooks() if hooks is None else _checked_hooks(hooks)
+        self._models = {key: as_chat_model(model) for key, model in (models or {}).items()}
         self._plugins = Plugins()
         self._selector = selector
         self._policy = ToolPolicy(approver=approver)
@@ -88,7 +91,7 @@ class Kernel:
         found, given = self._find(function), _named(arguments)
         # A program may hand the same arguments to each of the kernel's functions in turn.
         own = [name for name in given if not any(f.reads(name) for f in self._plugins.values())]
-        return await call.invoke(found, given, settings, on_text, checked=own)
+        return await call.invoke(found, given, _checked_settings(settings), on_text, checked=own)
 
     def invoke_sync(
         self,
@@ -123,11 +126,14 @@ class Kernel:
         async def given(arguments: Mapping[str, Any]) -> Sequence[Message]:
             return messages
 
+        if not messages_in(messages) or isinstance(messages, Message):
+            raise ArgumentError('Give chat a list of messages, such as [UserMessage("Hi")].')
+        settings = _checked_settings(settings)
         plan = self._call(hooks).plan(*self._find_prompt(Prompt.of("", name="chat")), {}, settings)
         return await invoke(replace(plan, render=given))
 
     def _call(self, hooks: Hooks | None) -> KernelCall:
-        both = self.hooks | hooks
+        both = self.hooks | (None if hooks is None else _checked_hooks(hooks))
         return KernelCall(self._models, self._plugins, self._selector, both, self._policy)
 
     def _find(self, function: str | Prompt) -> KernelFunction:
@@ -145,6 +151,20 @@ class Kernel:
         if not isinstance(found.body, Prompt):
             raise ArgumentError(f"{found.full_name} is a native function, and has no prompt.")
         return found, found.body
+
+
+def _checked_settings(settings: ExecutionSettings | None) -> ExecutionSettings | None:
+    if settings is None:
+        return None
+    if fault := settings_fault(settings, ExecutionSettings):
+        raise ArgumentError(fault)
+    return ExecutionSettings() | settings  # plain ChatSettings will do too
+
+
+def _checked_hooks(hooks: object) -> Hooks:
+    if not isinstance(hooks, Hooks):
+        raise ArgumentError(f"hooks must be a Hooks, filled by its add(), not {hooks!r}.")
+    return hooks
 
 
 def _named(arguments: Arguments) -> dict[str, Any]:
