@@ -240,7 +240,7 @@ async def test_the_rerun_dialog_and_a_chat_from_here_wait_for_a_model(p):
         user.screen.query_one("#system").text = "Rhyme."
         await user.press("enter")
         await user.sees("'onprem'", "PageView")
-        await user.until(lambda: not user.screen.busy)
+        await user.until(lambda: not user.screen.runner.busy)
         await user.press("escape")
         await user.sees("replay", "Header")
         await user.rests()

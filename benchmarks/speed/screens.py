@@ -22,6 +22,7 @@ from workbench.cli import collect_garbage_rarely
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
 from workbench.tui.app import WorkbenchApp
+from workbench.tui.chat.editor import Editor
 from workbench.tui.chat.screen import ChatScreen
 from workbench.tui.running.session import Session
 
@@ -54,7 +55,7 @@ async def settled(app):
 
 async def resume(screen, messages):
     screen.action_command("resume", "stored")
-    await until(lambda: len(screen.turns) >= int(messages) // 2)
+    await until(lambda: len(screen.inspector.turns) >= int(messages) // 2)
     await painted(screen)
 
 
@@ -76,12 +77,12 @@ async def our_stream(kind):
     async with (app := chat_app()).run_test(size=SIZE):
         screen = await settled(app)
         start = time.process_time()
-        screen.send(f"stream {kind} {CHUNKS} {CHUNKS_A_SECOND}")
+        screen.send(Editor.Submitted(f"stream {kind} {CHUNKS} {CHUNKS_A_SECOND}"))
         await asyncio.sleep(CHUNKS / CHUNKS_A_SECOND)
-        await until(lambda: screen.turn and not screen.turn.running, 0.005)
+        await until(lambda: screen.inspector.turn and not screen.inspector.turn.running, 0.005)
         await painted(screen)
         cpu, done = time.process_time() - start, time.time()
-        (call,) = screen.turn.invocation.chat_calls
+        (call,) = screen.inspector.turn.invocation.chat_calls
         expect(call.streamed(), answers.text(kind, CHUNKS))
         # The server keeps to a timetable, so a reader that falls behind is late by this measure.
         last_chunk = call.pieces[0].time + (CHUNKS - 1) / CHUNKS_A_SECOND
@@ -126,10 +127,10 @@ async def busy_keys(messages):
         screen = await settled(app)
         await resume(screen, messages)
         await settled(app)
-        screen.send(f"stream prose {10 * CHUNKS} {CHUNKS_A_SECOND}")
-        await until(lambda: screen.turn.running)
+        screen.send(Editor.Submitted(f"stream prose {10 * CHUNKS} {CHUNKS_A_SECOND}"))
+        await until(lambda: screen.inspector.turn.running)
         times = await press_keys(app)
-        assert screen.turn.running
+        assert screen.inspector.turn.running
         return times
 
 

@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager, closing
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
 from workbench.tui.app import WorkbenchApp
+from workbench.tui.chat.editor import Editor
+from workbench.tui.chat.paths import mentions
 from workbench.tui.chat.screen import ChatScreen
 from workbench.tui.replay.screen import ReplayScreen
 from workbench.tui.running.session import Session
@@ -85,8 +87,8 @@ class User:
     async def enters(self, text):
         """Put `text` in the focused field as if it was typed, and press Enter."""
         field = self.app.focused
-        if hasattr(field, "write"):
-            field.write(text, is_command=True)
+        if isinstance(field, Editor):
+            field.write(Editor.Submitted(text, True, tuple(mentions(text))))
         else:
             field.value = text
         await self.press("enter")

@@ -60,7 +60,7 @@ async def test_an_edited_result_makes_a_branch_that_can_be_switched_to_and_from(
 async def test_a_replay_reruns_with_edits_and_goes_on_as_a_chat(server, config):
     async with chatting(config) as user:
         await user.says("Price of 17?")
-        events = user.screen.all_events()
+        events = user.screen.inspector.all_events()
 
     async with replaying(events, config) as user:
         await user.press("e")
@@ -101,7 +101,7 @@ async def test_a_toggle_shows_its_state_without_colour(config):
 async def test_a_replay_does_not_show_tools_as_off_before_the_first_request(config):
     async with chatting(config) as user:
         await user.says("Price of 17?")
-        events = user.screen.all_events()
+        events = user.screen.inspector.all_events()
     async with replaying(events) as user:
         assert "[x] price" in user.reads("ToolsPane")
         await user.press("0", "right")

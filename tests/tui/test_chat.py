@@ -8,8 +8,8 @@ from tests.support.server import HANG, Whole, calls, delta, error, says, serve
 from workbench.core.errors import ConfigError
 from workbench.traces.file import load_trace
 from workbench.tui.app import WorkbenchApp
-from workbench.tui.chat.notices import welcome
 from workbench.tui.chat.screen import ChatScreen
+from workbench.tui.chat.status import welcome
 from workbench.tui.running.session import ChatSnapshot, Session
 from workbench.tui.widgets.drawing import draw
 
@@ -121,9 +121,11 @@ async def test_escape_stops_a_stream_and_closes_the_connection(server, config):
         await user.enters("Tell a story")
         await user.sees("Once upon", "Transcript")
         await user.enters("too early")
-        assert user.screen.editor.text == "too early"
+        await user.sees("1 queued: too early", "Editor")
         await user.press("escape")
         await user.sees("Stopped.", "Transcript")
+        await user.sees("Not sent: 1 queued message", "Transcript")
+        assert user.screen.editor.text == "too early"
         await user.until(server.hung_up.is_set)
         await user.rests()
         await user.says("Again")
@@ -257,7 +259,7 @@ async def test_suggestions_attachments_and_the_palette(tmp_path, server, config)
 async def test_the_timeline_opens_with_a_step_selected(config):
     async with chatting(config) as user:
         await user.says("Hello")
-        await user.press("f7", "enter")
+        await user.press("f7", "shift+tab", "enter")
         await user.sees("Arguments", "PageView")
 
 

@@ -60,7 +60,7 @@ async def test_ctrl_c_stops_a_turn_that_waits_for_embeddings(project):
         await user.sees("Esc searches by keyword")
         await user.press("ctrl+c")
         await user.rests()
-        assert user.screen.turn.root.status == "cancelled"
+        assert user.screen.inspector.turn.root.status == "cancelled"
 
 
 async def test_the_chat_asks_before_it_embeds_much_on_a_paid_server(project, released):

@@ -90,7 +90,7 @@ async def test_a_small_screen_has_the_panes_as_tabs():
     async with replaying(await busy_turn(), size=(80, 24)) as user:
         await user.press("f6")
         await user.pilot.pause(0)
-        assert not user.screen.timeline.display
+        assert not user.screen.inspector.timeline.display
         assert "Tools 1 · Sources 2 · Guardrails 1 ✗ · Usage" in user.reads("ToolsPane")
         assert not user.screen.query_one("SourcesPane").display
         await user.press("right")
@@ -108,7 +108,7 @@ async def test_foreign_text_is_never_markup_an_escape_or_a_link(no_color, monkey
         for selector in ("Transcript", "ToolsPane", "GuardrailsPane"):
             assert "[bold]x[/] [/" in user.reads(selector)
         assert "go (http://example.com)" in user.reads("Transcript")
-        transcript = user.screen.transcript
+        transcript = user.screen.inspector.transcript
         strips = transcript.render_lines(transcript.outer_size.region)
         styles = [segment.style for strip in strips for segment in strip if segment.style]
         assert not any(style.link or style.meta for style in styles)
@@ -123,10 +123,10 @@ async def test_foreign_text_is_never_markup_an_escape_or_a_link(no_color, monkey
 async def test_a_long_conversation_draws_only_the_turns_in_view(monkeypatch):
     events = [event for n in range(300) for event in await record(f"Question {n}", f"Answer {n}")]
     drawn, lines = set(), TurnDrawing.lines
-    monkeypatch.setattr(TurnDrawing, "lines", lambda d: drawn.add(d.turn.number) or lines(d))
+    monkeypatch.setattr(TurnDrawing, "lines", lambda d, c: drawn.add(d.turn.number) or lines(d))
     async with replaying(events) as user:
         assert "Answer 299" in user.reads("Transcript")
-        user.screen.transcript.focus()
+        user.screen.inspector.transcript.focus()
         await user.press("home")
         assert "Question 0" in user.reads("Transcript")
         await user.press("pagedown")

@@ -4,16 +4,27 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
-from textual import work
+from textual import constants, events, work
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
+from textual.widget import Widget
 
 from workbench.core.text import printable
 from workbench.tui import themes
+
+_KITTY_KEYS_WITHOUT_TEXT = "\x1b[=1;1u"
+
+
+@runtime_checkable
+class Editing(Protocol):
+    """A screen that may hold unsaved work."""
+
+    async def may_leave(self) -> bool: ...
 
 
 class WorkbenchApp(App[Exception]):
@@ -39,10 +50,34 @@ class WorkbenchApp(App[Exception]):
 
     def on_mount(self) -> None:
         self.watch(self, "theme", self._theme_changed, init=False)
+        self._keep_text_plain()
+        self.app_resume_signal.subscribe(self, lambda _: self._keep_text_plain())
+
+    def _keep_text_plain(self) -> None:
+        """Have the terminal send text as text, and only keys such as Shift+Enter as escapes.
+
+        Textual asks for every key as an escape, and cannot read one that is as long as a phrase
+        from a Chinese or Japanese input method.
+        """
+        if self._driver and not constants.DISABLE_KITTY_KEY:
+            self._driver.write(_KITTY_KEYS_WITHOUT_TEXT)
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self.screen:
+            self.action_close_dialog()
+
+    def action_close_dialog(self) -> None:
+        if self.screen.is_modal:
+            self.screen.dismiss(None)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        if offered := getattr(screen, "palette_commands", None):
-            yield from offered()
+        """Offer every key of the screen and its parts that has a tooltip."""
+        for part in screen.walk_children(Widget, with_self=True):
+            for key in part.BINDINGS:
+                if isinstance(key, Binding) and key.tooltip and part.check_action(key.action, ()):
+                    name = self.get_key_display(key.with_key(key.key.split(",")[0]))
+                    name = name.replace("^", "ctrl+").title() if len(name) > 1 else name
+                    yield SystemCommand(key.tooltip, name, partial(part.run_action, key.action))
         yield SystemCommand("Light or dark", "", self.action_toggle_dark)
         yield SystemCommand("Theme", "", self.action_change_theme)
         yield SystemCommand("Quit", "Ctrl+Q", self.action_quit)
@@ -59,7 +94,7 @@ class WorkbenchApp(App[Exception]):
 
     async def _quit_if_allowed(self) -> None:
         for screen in self.screen_stack:
-            if (may_leave := getattr(screen, "may_leave", None)) and not await may_leave():
+            if isinstance(screen, Editing) and not await screen.may_leave():
                 return
         self.exit()
 

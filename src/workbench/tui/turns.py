@@ -7,8 +7,9 @@ from typing import TypeVar
 
 from workbench.core.events import Ended, Event, Progressed, Started
 from workbench.core.invocation import Invocation
-from workbench.core.spending import Spent as Spent
+from workbench.core.spending import Spent
 from workbench.core.steps import ModelStep, Step, StepTree
+from workbench.view.steps import StepView, step_view
 
 S = TypeVar("S", bound=Step)
 
@@ -22,8 +23,6 @@ class Turn:
         self.spent = Spent()
         self.interrupted = False
         """Whether its events stop for good before it ends."""
-        self.branch = ""
-        """Which of several versions of the turn this is, in words."""
         self._tree = StepTree()
         for event in events:
             self.add(event)
@@ -51,6 +50,9 @@ class Turn:
     @property
     def running(self) -> bool:
         return self.root.end is None and not self.interrupted
+
+    def view(self, step: Step) -> StepView:
+        return step_view(step, running=self.running)
 
     def step(self, step_id: str) -> Step | None:
         return self._tree.steps.get(step_id)

@@ -10,7 +10,7 @@ from msgspec import UNSET
 from workbench.core.jsondata import Json
 from workbench.core.notes import ScopeNote
 from workbench.core.spending import Spent
-from workbench.core.steps import AgentStep, DecisionStep, InvocationStep, Step
+from workbench.core.steps import AgentStep, DecisionStep, HumanStep, InvocationStep, Step
 from workbench.core.text import one_line
 from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.view.lines import Line
@@ -20,6 +20,7 @@ WORKFLOWS = frozenset({"sequence", "parallel", "map", "loop", "conditional", "su
 _BAR_CELLS = 20
 _MOST_OPTIONS = 6
 _WIDEST_LABEL = 18
+_STREAMED_PIECES = 12
 
 
 def is_workflow(step: Step) -> bool:
@@ -156,3 +157,17 @@ def scope_entries(turn: Step) -> list[ScopeEntry]:
                 by_key[write.key] = ScopeEntry(write.key, write.value, step, number, event.time)
         entries += by_key.values()
     return entries
+
+
+def latest_words(step: Step) -> Line:
+    """The latest words of the model that a running agent waits for."""
+    if is_workflow(step):
+        return []
+    for below in step.walk():
+        if below.end is None and isinstance(below, HumanStep):
+            return [("  waiting for you", "yellow")]
+        if below.end is None and below.pieces:
+            latest = "".join(piece.text for piece in below.pieces[-_STREAMED_PIECES:])
+            cut = "…" if len(below.pieces) > _STREAMED_PIECES else ""
+            return [(f"  {cut}{one_line(latest, 240)}", "dim")]
+    return []

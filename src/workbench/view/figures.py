@@ -1,5 +1,6 @@
 """Times, counts and costs, written the same way everywhere."""
 
+from workbench.core.chat import Usage
 from workbench.core.spending import Spent
 
 UNKNOWN = "–"
@@ -29,6 +30,10 @@ def dollars(cost: float | None) -> str:
 
 def count(number: int | None) -> str:
     return UNKNOWN if number is None else f"{number:,}"
+
+
+def tokens(usage: Usage | None) -> str:
+    return f"{count(usage.input_tokens)} in · {count(usage.output_tokens)} out" if usage else ""
 
 
 def spent_dollars(spent: Spent) -> str:

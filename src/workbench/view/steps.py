@@ -131,6 +131,42 @@ def is_refusal(step: Step) -> bool:
     return False
 
 
+def verdict_words(step: Step) -> tuple[str, str | None]:
+    """Return the outcome of a guardrail or of moderation, and its reason."""
+    match step:
+        case ModerationStep(status="ok"):
+            return "flagged" if is_refusal(step) else "pass", ", ".join(step.output.categories)
+        case GuardrailStep(status="ok" | "failed"):
+            verdict = GuardrailVerdict.of(step)
+            return verdict.outcome, verdict.message
+    return "", None
+
+
+def incident_line(step: Step) -> Line | None:
+    """Return a step that shaped an answer and is no call: a search, a rewrite, a retry.
+
+    A rejected answer is shown with its verdict, so of refusals only that of the input is here.
+    """
+    match step:
+        case RetrievalStep(status="ok"):
+            sources = step.output.sources
+            locations = one_line(", ".join(source.location for source in sources), 240)
+            found = (plural(len(sources), "source"), "bold") if sources else ("no sources", "dim")
+            return [("◆ ", "magenta"), found, (f"  {locations}", "dim")]
+        case GuardrailStep(status="ok" | "failed"):
+            name, of_input = (one_line(step.name), "bold"), step.input.stage == "input"
+            if step.output.outcome == "rewrite":
+                what = "your message" if of_input else "the answer"
+                return [("✎ ", "yellow"), name, (f" rewrote {what}", "dim")]
+            if of_input and is_refusal(step):
+                return [SIGNS["refused"], name, (" refused your message", "dim")]
+        case HttpStep() if step.error and (chat := step.parent):
+            if step is not chat.children[-1] or chat.end is None:
+                reason = one_line(step.error.message, 240)
+                return [("↻ request retried  ", "yellow"), (reason, "dim")]
+    return None
+
+
 def _state(step: Step, running: bool) -> State:
     if step.end is None:
         return "running" if running else "interrupted"

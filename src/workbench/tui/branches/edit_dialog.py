@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from textual import events
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
+from textual.screen import ModalScreen
 from textual.suggester import SuggestFromList
 from textual.widget import Widget
 from textual.widgets import Checkbox, Input, Label, TextArea
@@ -23,10 +24,12 @@ from workbench.core.messages import SystemMessage
 from workbench.core.steps import CallStep, ChatStep, Step, ToolStep
 from workbench.core.text import one_line, printable
 from workbench.rerun.edit import Edit
-from workbench.tui.dialogs.dialog import Dialog
-from workbench.tui.transcript import step_text
+from workbench.tui.branches.versions import known_names
+from workbench.tui.dialogs.frame import CANCEL, close, frame
+from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn
 from workbench.view.steps import step_view
+from workbench.view.turns import question
 
 _NUMBERS = {"temperature": float, "top_p": float, "max_tokens": int, "seed": int}
 _TOGGLES = {"tools": "tools", "memory": "memory", "retrieval": "rag"}
@@ -61,10 +64,10 @@ class Toggle(Checkbox):
         return box + self.label.pad(1, 1).stylize("reverse" if self.has_focus else "")
 
 
-class EditDialog(Dialog[Edit]):
+class EditDialog(ModalScreen[Edit | None]):
     """Opens with what was recorded, and closes with what the user changed."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter,ctrl+r", "submit", "Rerun")]
+    BINDINGS: ClassVar[list[BindingType]] = [CANCEL, Binding("enter,ctrl+r", "submit", "Rerun")]
 
     def __init__(
         self, turn: Turn, step: Step, models: Sequence[str], prompts: Sequence[str]
@@ -78,7 +81,7 @@ class EditDialog(Dialog[Edit]):
 
     def compose(self) -> ComposeResult:
         keys = {"enter": "rerun", "tab": "next field", "^j": "new line", "esc": "cancel"}
-        with self.frame(f"Edit, and rerun from {self._step.address}", keys):
+        with frame(f"Edit, and rerun from {self._step.address}", keys):
             with VerticalScroll(can_focus=False):
                 yield from self._fields()
             yield Label(classes="fault")
@@ -92,7 +95,7 @@ class EditDialog(Dialog[Edit]):
 
     def action_submit(self) -> None:
         try:
-            self.close(self._edit())
+            close(self, self._edit())
         except UsageError as error:
             self.query_one(".fault", Label).update(Content(str(error)))
 
@@ -103,7 +106,7 @@ class EditDialog(Dialog[Edit]):
         system = (
             [m.text for m in request.messages if isinstance(m, SystemMessage)] if request else []
         )
-        asked = step_text.question(turn)
+        asked = question(turn.root)
         yield from _text("message", "Message", asked.text if asked else "")
         label = "System prompt, as it was sent. Unless you edit it, today's is used"
         yield from _text("system", label, "\n\n".join(system))
@@ -156,6 +159,11 @@ class EditDialog(Dialog[Edit]):
         return Edit(
             **changed, settings=ChatSettings.from_json(numbers), results=results, start=start
         )
+
+
+async def ask_for_edit(app: App[Any], session: Session, turn: Turn, step: Step) -> Edit | None:
+    names = await session.call(lambda chat: known_names(chat.project))
+    return await app.push_screen_wait(EditDialog(turn, step, *names))
 
 
 def _text(field: str, label: str, text: str) -> Iterator[Widget]:

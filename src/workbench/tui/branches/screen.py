@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import ClassVar
 
 from rich.text import Text
@@ -12,62 +11,76 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
+from textual.screen import Screen
 from textual.widgets import Static
 
 from workbench.core.errors import WorkbenchError
-from workbench.core.events import Event, Progressed
+from workbench.core.events import Event
+from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.reports.comparison import render_side_by_side
 from workbench.reports.diff import render_diff
 from workbench.rerun.edit import Edit
-from workbench.rerun.engine import rerun
 from workbench.traces.diff import TraceDiff, diff_turn
-from workbench.traces.file import Trace
-from workbench.tui.branches.edit_dialog import EditDialog
+from workbench.tui.branches.edit_dialog import ask_for_edit
 from workbench.tui.branches.save_case import save_case
-from workbench.tui.branches.versions import Version, known_names, stored_turn
-from workbench.tui.chat import notices as chat_notices
-from workbench.tui.dialogs.viewer import PageView
+from workbench.tui.branches.versions import Version, rerun_version, stored_turn
+from workbench.tui.dialogs.help import help_dialog
+from workbench.tui.running.runner import Runner
 from workbench.tui.running.session import Session
-from workbench.tui.running.working import WorkingScreen
-from workbench.tui.transcript import step_text
+from workbench.tui.transcript import notices
 from workbench.tui.transcript.widget import Transcript
-from workbench.tui.turns import Spent, Turns
+from workbench.tui.turns import Turns
+from workbench.tui.widgets.activity import Activity
 from workbench.tui.widgets.drawing import foreign
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.item_list import Item
 from workbench.tui.widgets.items import SPACE, heading
-from workbench.tui.widgets.key_bar import KeyBar, KeyHint
+from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint
+from workbench.tui.widgets.page_view import PageView
 
 Decision = tuple[str, Version]
 """`switch` or `chat`, and the version that it is for."""
 _KEYS = (
-    KeyHint("enter", "use the right", "decide('switch')"),
-    KeyHint("esc", "back", "escape"),
-    KeyHint("e", "edit", "edit"),
-    KeyHint("← →", "branches", "other(1)"),
-    KeyHint("c", "chat on", "decide('chat')"),
-    KeyHint("t", "test case", "save_case"),
+    KeyHint("enter", "use the right"),
+    KeyHint("esc", "back"),
+    KeyHint("e", "edit"),
+    KeyHint("← →", "branches"),
+    KeyHint("c", "chat on"),
+    KeyHint("t", "test case"),
 )
+_HELP = {
+    "Comparing branches": {
+        "Enter": "Use the branch on the right",
+        "← →": "Show the turn's other branches on the right",
+        "e  Ctrl+R": "Edit the branch on the right, and rerun it",
+        "c": "Go on chatting from the branch on the right",
+        "t": "Save the branch on the right as a test case",
+        "↑ ↓  PgUp PgDn": "Scroll",
+        "Esc": "Stop the rerun; otherwise go back, and keep the branch in use",
+    }
+}
 
 
-class BranchesScreen(WorkingScreen[Decision | None]):
+class BranchesScreen(Screen[Decision | None]):
     """The version in use is on the left. The right is another, or a rerun as it streams."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
+        *HELP_BINDINGS,
         Binding("escape", "escape"),
-        Binding("enter", "decide('switch')", priority=True),
+        Binding("enter", "decide('switch')", priority=True, tooltip="Use the right branch"),
         Binding("left", "other(-1)"),
         Binding("right,b", "other(1)"),
-        Binding("e,ctrl+r", "edit"),
-        Binding("c", "decide('chat')"),
-        Binding("t", "save_case"),
+        Binding("e,ctrl+r", "edit", tooltip="Edit the right branch and rerun it"),
+        Binding("c", "decide('chat')", tooltip="Go on chatting from the right branch"),
+        Binding("t", "save_case", tooltip="Save the right branch as a test case"),
     ]
 
     def __init__(
         self, session: Session, versions: Sequence[Version], in_use: str, edit: Edit | None = None
     ) -> None:
-        super().__init__(session)
+        super().__init__()
+        self.session, self.activity = session, Activity()
         self.versions = list(versions)
         self.left = next(version for version in versions if version.id == in_use)
         self.right = next(reversed(self._others()), self.left)
@@ -85,6 +98,7 @@ class BranchesScreen(WorkingScreen[Decision | None]):
         yield KeyBar(_KEYS)
 
     def on_mount(self) -> None:
+        self.runner = Runner(self, self.activity, self._show_rerun)
         name = Content.styled("branches", "bold $text-accent")
         self.query_one(Header).show([name, Content(f"turn {self.left.turn.number}")], Spent())
         if self._first_edit:
@@ -92,22 +106,24 @@ class BranchesScreen(WorkingScreen[Decision | None]):
         else:
             self._compare()
 
-    def go_back(self) -> None:
-        self.dismiss(None)
+    def action_escape(self) -> None:
+        if self.runner.busy:
+            self.runner.stop()
+        else:
+            self.dismiss(None)
+
+    def action_help(self) -> None:
+        self.app.push_screen(help_dialog(keys=_HELP))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return not (self.busy and action in ("decide", "other", "edit", "save_case"))
+        return not (self.runner.busy and action in ("decide", "other", "edit", "save_case"))
 
-    def absorb(self, events: list[Event]) -> None:
+    def _show_rerun(self, events: list[Event]) -> None:
         for event in events:
-            if isinstance(event, Progressed):
-                self.activity.progress(event)
-            else:
-                self._rerun.add(event)
+            self._rerun.add(event)
         if turn := self._rerun.last:
             self.query(Transcript).last().update(turn)
-            if turn.running and self.busy:
-                self.activity.say(step_text.activity(turn))
+            self.runner.report(turn)
 
     def action_decide(self, what: str) -> None:
         self.dismiss((what, self.right))
@@ -119,9 +135,8 @@ class BranchesScreen(WorkingScreen[Decision | None]):
 
     @work
     async def action_edit(self) -> None:
-        names = await self.session.call(lambda chat: known_names(chat.project))
         turn = self.right.turn
-        if edit := await self.app.push_screen_wait(EditDialog(turn, turn.root, *names)):
+        if edit := await ask_for_edit(self.app, self.session, turn, turn.root):
             self._start(self.right, edit)
 
     @work
@@ -142,27 +157,15 @@ class BranchesScreen(WorkingScreen[Decision | None]):
         ):
             side.update(Content(one_line(caption, 200)))
         self.add_class("-live")
-        self.begin(self._run(base, edit))
+        self.runner.begin(self._run(base, edit))
 
     async def _run(self, base: Version, edit: Edit) -> None:
-        runner, remarks = self.runner, []
+        remarks = []
         try:
-            project = (await self.session.conversation()).project
-            trace = Trace.of(base.turn.events)
-            self.session.named_models.add(edit.model)
-            model = edit.model or self.session.own_model(base.turn)
-            running = rerun(
-                project,
-                trace,
-                base.id,
-                replace(edit, model=model),
-                listener=runner.listener,
-                ask_consent=runner.ask_consent,
-            )
-            if outcome := await runner.run(running):
-                remarks = [foreign(f"! {remark}", "yellow") for remark in outcome.remarks]
+            said = await rerun_version(self.session, self.runner, base, edit)
+            remarks = [foreign(f"! {remark}", "yellow") for remark in said]
         except WorkbenchError as error:
-            remarks = [foreign(f"✗ {chat_notices.explanation(error)}", "red")]
+            remarks = [foreign(f"✗ {notices.explanation(error)}", "red")]
         finally:
             if turn := self._rerun.last:
                 self.right = Version(stored_turn(base.turn.number, turn.events), edit.label)

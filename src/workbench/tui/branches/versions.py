@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from workbench.core.events import Event
+from workbench.core.steps import Step
+from workbench.project.conversation import Conversation
 from workbench.project.project import Project
 from workbench.prompts.files import find_prompts
+from workbench.rerun.edit import Edit
+from workbench.rerun.engine import chat_from, rerun
+from workbench.traces.file import Trace
+from workbench.tui.running.runner import Runner
+from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn
 
 ORIGINAL = "original"
@@ -42,3 +49,36 @@ def with_branches(project: Project, original: Turn) -> list[Version]:
 def known_names(project: Project) -> tuple[list[str], list[str]]:
     """Return the models and the prompts that an edit can name."""
     return project.model_names(), list(find_prompts(project.prompts_folder))
+
+
+async def rerun_version(
+    session: Session, runner: Runner, base: Version, edit: Edit
+) -> Sequence[str]:
+    """Rerun `base`, whose events go to the runner, and return what is to be said of it."""
+    project = (await session.conversation()).project
+    session.named_models.add(edit.model)
+    running = rerun(
+        project,
+        Trace.of(base.turn.events),
+        base.id,
+        replace(edit, model=edit.model or session.own_model(base.turn)),
+        listener=runner.listener,
+        ask_consent=runner.ask_consent,
+    )
+    outcome = await runner.run(running)
+    return outcome.remarks if outcome else ()
+
+
+async def fork(
+    session: Session, events: list[Event], turn: Turn, step: Step | None
+) -> Conversation:
+    """Return a conversation that goes on after `turn`, with which `events` end, or after `step`."""
+
+    def start(chat: Conversation) -> Conversation:
+        forked = chat_from(chat.project, Trace.of(turn.events), (step or turn.root).id)
+        forked.events = events[: -len(turn.events)] if step else events
+        if model := session.own_model(turn):
+            forked.change(model=model)
+        return forked
+
+    return await session.call(start)

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from workbench.core.messages import Message
 from workbench.core.tokens import estimate_message_tokens
 from workbench.tui.dialogs.viewer import Page, Viewer
-from workbench.tui.panes.pane import hint
-from workbench.tui.widgets.item_list import Item
-from workbench.tui.widgets.items import SPACE, json_text, message_items
+from workbench.tui.widgets.item_list import Item, hint
+from workbench.tui.widgets.items import SPACE, message_items
 from workbench.view.figures import count, plural
+from workbench.view.turns import json_text
 
 
 def memory_viewer(messages: Sequence[Message], is_on: bool) -> Viewer:

@@ -11,6 +11,7 @@ from workbench.core.errors import ModelError, WorkbenchError
 from workbench.core.running import BackgroundTask, in_thread
 from workbench.models import factory
 from workbench.tui.dialogs.picker import Picker, PickerOption
+from workbench.tui.running.session import Session
 from workbench.view.figures import plural
 
 if TYPE_CHECKING:
@@ -20,7 +21,17 @@ if TYPE_CHECKING:
 _LISTING_SECONDS = 8
 
 
-def model_picker(project: Project, current: str) -> Picker:
+async def picker_for(command: str, session: Session) -> Picker | None:
+    """Return the picker for a command's argument, or None if there is nothing to pick."""
+    if command == "model":
+        return _model_picker((await session.conversation()).project, session.setup.model)
+    if command == "assistant":
+        return Picker("Assistant", await session.call(_assistants))
+    stored = await session.call(_conversations)
+    return Picker("Conversations", stored) if stored else None
+
+
+def _model_picker(project: Project, current: str) -> Picker:
     models = project.config.models
     choices = [
         PickerOption(
@@ -44,7 +55,7 @@ def model_picker(project: Project, current: str) -> Picker:
     )
 
 
-def assistant_choices(conversation: Conversation) -> list[PickerOption]:
+def _assistants(conversation: Conversation) -> list[PickerOption]:
     current = conversation.assistant.name
     return [
         PickerOption(
@@ -56,7 +67,7 @@ def assistant_choices(conversation: Conversation) -> list[PickerOption]:
     ] or [PickerOption(current, current=True)]
 
 
-def conversation_choices(conversation: Conversation) -> list[PickerOption]:
+def _conversations(conversation: Conversation) -> list[PickerOption]:
     return [
         PickerOption(
             stored.id,

@@ -4,115 +4,99 @@ from __future__ import annotations
 
 import copy
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar
 
 from textual import work
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.widget import Widget
+from textual.screen import Screen
 
 from workbench.core.errors import WorkbenchError
-from workbench.core.running import in_thread
-from workbench.core.text import one_line
 from workbench.project.slash_commands import run_command, split_command
-from workbench.rag.keyword_choice import offering_keywords
-from workbench.tui.branches.actions import BranchingScreen
-from workbench.tui.chat import commands as slash
-from workbench.tui.chat import notices as chat_notices
+from workbench.tui.branches.branching import TURN_KEYS, Branching
+from workbench.tui.chat import commands, status
 from workbench.tui.chat.editor import Editor
-from workbench.tui.panes.pane import PaneSubject
+from workbench.tui.chat.sending import Sender, unattached
+from workbench.tui.inspector.widget import Inspector
 from workbench.tui.running.session import ChatSnapshot, Session
-from workbench.tui.turns import Turn, Turns
-from workbench.tui.widgets.key_bar import KeyHint
+from workbench.tui.transcript import notices
+from workbench.tui.turns import Turns
+from workbench.tui.widgets.header import Header
+from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint
 from workbench.tui.widgets.lazy_list import LazyList
 from workbench.view.figures import plural
 
 if TYPE_CHECKING:
     from workbench.project.conversation import Conversation
-    from workbench.project.typed_history import TypedHistory
 
 _WATCH_SECONDS = 1
 _QUIT_SECONDS = 2
-_PLACEHOLDER = "Write a message, or / for commands"
-_WRITING_KEYS = (
-    KeyHint("F2", "tools", "flip('tools')"),
-    KeyHint("F3", "memory", "flip('memory')"),
-    KeyHint("F4", "rag", "flip('rag')"),
-    KeyHint("F5", "request", "request"),
-    KeyHint("F6", "panes", "next_pane"),
-    KeyHint("^R", "rerun", "edit"),
-    KeyHint("^S", "save", "save_trace"),
-    KeyHint("^T", "model", "pick_model"),
-    KeyHint("F7", "timeline", "timeline"),
-    KeyHint("^O", "conversations", "pick_conversation"),
-    KeyHint("^L", "prompt lab", "lab"),
-    KeyHint("^Q", "quit", "app.quit"),
-)
 
 
-class ChatScreen(BranchingScreen):
+class ChatScreen(Screen[None]):
     """It paints and takes keys at once. The conversation opens meanwhile, on a thread."""
 
-    HELP = "chat"
     AUTO_FOCUS = "Editor"
     BINDINGS: ClassVar[list[BindingType]] = [
+        *HELP_BINDINGS,
         Binding("f2", "flip('tools')", tooltip="Switch tools on or off"),
         Binding("f3", "flip('memory')", tooltip="Switch memory on or off"),
         Binding("f4", "flip('rag')", tooltip="Switch retrieval (rag) on or off"),
         Binding("f8", "memory", tooltip="Show or clear the memory"),
-        Binding("ctrl+t", "pick_model", tooltip="Choose the model"),
-        Binding("ctrl+g", "pick_assistant", tooltip="Choose the assistant"),
-        Binding("ctrl+o", "pick_conversation", tooltip="Open a stored conversation"),
+        Binding("ctrl+t", "pick('model')", tooltip="Choose the model"),
+        Binding("ctrl+g", "pick('assistant')", tooltip="Choose the assistant"),
+        Binding("ctrl+o", "pick('resume')", tooltip="Open a stored conversation"),
         Binding("ctrl+n", "command('new')", tooltip="Start a new conversation"),
         Binding("ctrl+l", "lab", tooltip="Open the prompt lab"),
+        Binding("escape", "escape"),
         Binding("f10", "leave"),
         Binding("ctrl+c", "interrupt"),
     ]
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self.editor = Editor()
-        self.editor.commands, self.editor.placeholder = slash.NAMES, _PLACEHOLDER
-        self.timeline.display = False
-        self.activity.escape_does = self._escape_does
+        super().__init__()
+        self.session = session
+        self.header, self.editor, self.key_bar = Header(), Editor(), KeyBar()
+        self.inspector = Inspector(session, self.editor)
+        self.branching = Branching(session, self.inspector)
+        self.inspector.timeline.display = False
+        self._sender = Sender(session)
         self._shown = ChatSnapshot()
-        self._typed: TypedHistory | None = None
+        self._queued: deque[Editor.Submitted] = deque()
         self._welcome: int | None = None
         self._interrupted = 0.0
         self._set_aside: dict[str, Conversation] = {}
 
-    def controls(self) -> Iterable[Widget]:
-        return [self.editor]
-
-    def facts(self) -> Sequence[Content]:
-        return chat_notices.header_facts(self._shown)
-
-    def keys(self) -> list[KeyHint]:
-        if self.focused is not self.editor:
-            return [KeyHint("esc", "write", "escape"), *super().keys()]
-        leave = [KeyHint("F10", "back to the trace", "leave")]
-        return [*(leave if self.check_action("leave", ()) else []), *_WRITING_KEYS]
-
-    def subject(self) -> PaneSubject:
-        return PaneSubject(self.turns, self.turn, self._shown.switches, self._shown.tools)
+    def compose(self) -> ComposeResult:
+        yield from (self.header, self.branching, self.key_bar)
 
     def on_mount(self) -> None:
-        self.show_state()
+        self.inspector.show_state()
+        self.on_inspector_changed()
         self.call_after_refresh(self._open)
+
+    def on_inspector_changed(self) -> None:
+        self.header.show(status.header_facts(self._shown), self.inspector.turns.spent)
+
+    def on_descendant_focus(self) -> None:
+        if self.focused is not self.editor:
+            self.key_bar.show([KeyHint("esc", "write"), *TURN_KEYS])
+        else:
+            leave = [KeyHint("F10", "back to the trace")] if self.check_action("leave", ()) else []
+            self.key_bar.show([*leave, *commands.WRITING_KEYS])
 
     def on_editor_submitted(self, message: Editor.Submitted) -> None:
         if message.is_command and (command := split_command(message.text)):
             self.action_command(*command, typed=message.text)
         else:
-            self.send(message.text)
+            self.send(message)
 
     def on_text_area_changed(self) -> None:
         if self.editor.text:
-            self.runner.listener.give_way_to_typing()
-        hint = slash.hint_for(self.editor.text) if self.editor.is_command else ""
-        if hint or self.editor.border_subtitle:
-            self.editor.border_subtitle = Content(hint)
+            self.inspector.runner.listener.give_way_to_typing()
 
     def on_lazy_list_chosen(self, event: LazyList.Chosen) -> None:
         target = event.at.target
@@ -121,14 +105,30 @@ class ChatScreen(BranchingScreen):
             self.run_worker(self._change(lambda chat: chat.switch_tool(target.key, on)))
         elif target.part == "suggestion":
             self.editor.focus()
-            self.send(target.key)
+            self.send(Editor.Submitted(target.key))
 
-    def send(self, text: str) -> None:
-        if self.busy:
-            self.editor.write(text)
-            self.notify("The last message is still being answered. Esc stops that.")
+    @work
+    async def on_branching_switched(self, event: Branching.Switched) -> None:
+        self._set_aside[event.old.root.id] = copy.copy(await self.session.conversation())
+        try:
+            known = self._set_aside.pop(event.new.root.id, None)
+            await self._go_on_in(known or await self.branching.fork(event.new))
+        except WorkbenchError as error:
+            self.inspector.show_error(error)
+
+    @work
+    async def on_branching_forked(self, event: Branching.Forked) -> None:
+        await self._go_on_in(event.conversation)
+        words = f"A new conversation goes on from {event.address}."
+        self._tell(notices.remark(f"{words} Ctrl+O leads back to the old one."))
+
+    def send(self, message: Editor.Submitted) -> None:
+        """Answer `message` now, or after those that came before it."""
+        self._queued.append(message)
+        if self.inspector.runner.busy:
+            self._show_editor_title()
         else:
-            self.begin(self._answer(text))
+            self.inspector.runner.begin(self._answer_all())
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         return action != "leave" or self is not self.app.screen_stack[0]
@@ -136,34 +136,22 @@ class ChatScreen(BranchingScreen):
     def action_leave(self) -> None:
         self.dismiss()
 
-    async def switch_branch(self, old: Turn, new: Turn) -> None:
-        self._set_aside[old.root.id] = copy.copy(await self.session.conversation())
-        known = self._set_aside.pop(new.root.id, None)
-        await self._go_on_in(known if known else await self.fork(new))
-
-    async def chat_on(self, conversation: Conversation, place: str) -> None:
-        await self._go_on_in(conversation)
-        words = f"A new conversation goes on from {place}. Ctrl+O leads back to the old one."
-        self.transcript.tell(chat_notices.remark(words))
-
-    def go_back(self) -> None:
-        self.minimize()
-        self.editor.focus()
-        self.follow()
+    def action_page(self, direction: int) -> None:
+        self.inspector.transcript.action_page(direction)
 
     def action_escape(self) -> None:
-        if self.runner.offers_keywords:
-            self.runner.choose_keywords()
+        runner = self.inspector.runner
+        if runner.offers_keywords:
+            runner.choose_keywords()
+        elif runner.busy:
+            runner.stop()
         else:
-            super().action_escape()
-
-    def _escape_does(self) -> str:
-        return "searches by keyword now" if self.runner.offers_keywords else "stops"
+            self._return_to_editor()
 
     def action_interrupt(self) -> None:
         """Ctrl+C stops the turn, or empties the editor, or, pressed twice, quits."""
-        if self.busy:
-            super().action_escape()
+        if self.inspector.runner.busy:
+            self.inspector.runner.stop()
         elif self.editor.text:
             self.editor.clear()
         elif time.monotonic() - self._interrupted < _QUIT_SECONDS:
@@ -171,6 +159,11 @@ class ChatScreen(BranchingScreen):
         else:
             self._interrupted = time.monotonic()
             self.notify("Press Ctrl+C again to quit.", timeout=_QUIT_SECONDS)
+
+    def action_help(self) -> None:
+        from workbench.tui.chat.help import chat_help
+
+        self.app.push_screen(chat_help())
 
     @work
     async def action_flip(self, name: str) -> None:
@@ -180,31 +173,34 @@ class ChatScreen(BranchingScreen):
 
     @work
     async def action_command(self, name: str, argument: str = "", typed: str = "") -> None:
-        if action := slash.action_for(name, argument):
-            await self.run_action(action)
-        elif name in ("new", "resume") and self.busy:
+        if own := commands.screen_command(name, argument):
+            parts = {"screen": self, "inspector": self.inspector, "branching": self.branching}
+            await parts[own.part].run_action(own.action)
+        elif name in ("new", "resume") and self.inspector.runner.busy:
             self.notify("A message is still being answered. Esc stops that.")
         elif await self._change(
-            lambda chat: run_command(chat, name, argument, slash.SCREEN_COMMANDS), tell=True
+            lambda chat: run_command(chat, name, argument, commands.SCREEN_COMMANDS), tell=True
         ):
             if name in ("model", "assistant", "resume"):
                 self._warm_up()
         elif typed and not self.editor.text:
-            self.editor.write(typed, is_command=True)
+            self.editor.write(Editor.Submitted(typed, is_command=True))
 
     @work
-    async def action_pick_model(self) -> None:
-        project = (await self.session.conversation()).project
-        from workbench.tui.chat.pickers import model_picker
+    async def action_pick(self, command: str) -> None:
+        """Ask for the argument of /model, /assistant or /resume."""
+        await self.session.conversation()
+        from workbench.tui.chat.pickers import picker_for
 
-        if name := await self.app.push_screen_wait(model_picker(project, self.session.setup.model)):
-            self.action_command("model", name)
-
-    def action_pick_assistant(self) -> None:
-        self._pick("assistant", "Assistant")
-
-    def action_pick_conversation(self) -> None:
-        self._pick("resume", "Conversations")
+        try:
+            picker = await picker_for(command, self.session)
+        except WorkbenchError as error:
+            self.inspector.show_error(error)
+            return
+        if picker is None:
+            self.notify("No conversation is stored yet.")
+        elif chosen := await self.app.push_screen_wait(picker):
+            self.action_command(command, chosen)
 
     @work
     async def action_memory(self) -> None:
@@ -213,7 +209,7 @@ class ChatScreen(BranchingScreen):
         try:
             messages = await self.session.call(lambda chat: chat.memory.messages)
         except WorkbenchError as error:
-            self.show_error(error)
+            self.inspector.show_error(error)
             return
         if await self.app.push_screen_wait(memory_viewer(messages, self._shown.memory)):
             self.action_command("memory", "clear")
@@ -229,134 +225,128 @@ class ChatScreen(BranchingScreen):
         )
 
     def action_problems(self) -> None:
-        notices = [chat_notices.problem(words) for words in self._shown.problems]
-        for notice in notices or [chat_notices.remark("Nothing is wrong with the project.")]:
-            self.transcript.tell(notice)
-        self.follow()
+        problems = [notices.problem(words) for words in self._shown.problems]
+        for notice in problems or [notices.remark("Nothing is wrong with the project.")]:
+            self._tell(notice)
 
     @work
     async def _open(self) -> None:
         try:
-            self._typed, earlier = await self.session.call(_typed_history)
+            self.editor.remember(await self._sender.sent_before())
         except WorkbenchError as error:
             self.app.exit(error)
             return
-        self.editor.remember(earlier)
         await self._show_setup()
         self._warm_up()
         self.set_interval(_WATCH_SECONDS, self._watch_files)
 
     @work
     async def _warm_up(self) -> None:
-        await self.session.warm_up(self.runner.listener)
+        await self.session.warm_up(self.inspector.runner.listener)
 
     def _watch_files(self) -> None:
         if self.is_active and not self.session.is_occupied:
-            self.take_up_changes()
+            self._take_up_changes()
 
     @work
-    async def take_up_changes(self) -> None:
+    async def _take_up_changes(self) -> None:
         """Reload the files that were saved, and show problems that have come or gone."""
-        may_reload = not self.busy
+        may_reload = not self.inspector.runner.busy
         if await self.session.call(lambda chat: may_reload and chat.project.refresh()):
             self.notify("The project's files were reloaded.", timeout=2)
             self._warm_up()
         await self._show_setup()
 
-    @work
-    async def _pick(self, command: str, title: str) -> None:
-        await self.session.conversation()
-        from workbench.tui.chat import pickers as chat_choices
-        from workbench.tui.dialogs.picker import Picker
-
-        find = (
-            chat_choices.conversation_choices
-            if command == "resume"
-            else chat_choices.assistant_choices
-        )
+    async def _answer_all(self) -> None:
+        """A queued message was written for an answer, so none is sent after a stop or a failure."""
         try:
-            choices = await self.session.call(find)
-        except WorkbenchError as error:
-            self.show_error(error)
-            return
-        if not choices:
-            self.notify("No conversation is stored yet.")
-        elif chosen := await self.app.push_screen_wait(Picker(title, choices)):
-            self.action_command(command, chosen)
+            while self._queued and await self._answer(self._queued.popleft()):
+                pass
+        finally:
+            if self._queued and self.is_attached:
+                unsent = plural(len(self._queued), "queued message")
+                self._tell(notices.remark(f"Not sent: {unsent}. ↑ recalls what you wrote."))
+                if not self.editor.text:
+                    self.editor.write(self._queued[0])
+                self._queued.clear()
+                self._show_editor_title()
+        self._take_up_changes()
 
-    async def _answer(self, text: str) -> None:
-        turn, runner = None, self.runner
+    async def _answer(self, message: Editor.Submitted) -> bool:
+        """Run one turn, and say whether it gave an answer."""
+        inspector, turn = self.inspector, None
+        self._show_editor_title()
         try:
-            conversation = await self.session.conversation()
+            await self.session.conversation()
             await self._show_setup()
-            if self._typed:
-                self.run_worker(in_thread(self._typed.add, text))
+            self.run_worker(self._sender.keep(message.text))
             self._dismiss_welcome()
-            self.follow()
-            count = len(self.turns)
-            sending = conversation.send(
-                text, listener=runner.listener, ask_consent=runner.ask_consent
-            )
-            turn = await runner.run(offering_keywords(runner.offer_keywords, sending))
-            if turn is None and len(self.turns) > count:
-                text = ""  # it was stopped on purpose, and Up brings it back
+            for word in unattached(message.mentions):
+                self._tell(notices.remark(f"There is no file {word}, so @{word} is sent as text."))
+            inspector.follow()
+            count = len(inspector.turns)
+            turn = await self._sender.send(message.text, message.mentions, inspector.runner)
+            if turn is None and len(inspector.turns) > count:
+                return False  # it was stopped on purpose, and Up brings it back
         except Exception as error:
-            self.show_error(error)
-        if text and (turn is None or turn.error) and not self.editor.text:
-            self.editor.write(text)
-        self.take_up_changes()
+            inspector.show_error(error)
+        answered = turn is not None and turn.error is None
+        if not answered and not self.editor.text:
+            self.editor.write(message)
+        return answered
 
     async def _go_on_in(self, conversation: Conversation) -> None:
         await self.session.switch_to(conversation)
         await self._show_setup()
-        self.go_back()
+        self._return_to_editor()
+
+    def _return_to_editor(self) -> None:
+        self.minimize()
+        self.editor.focus()
+        self.inspector.follow()
+
+    def _tell(self, notice: notices.Notice) -> None:
+        self.inspector.transcript.add_notice(notice)
+        self.inspector.follow()
 
     async def _change(self, change: Callable[[Conversation], object], tell: bool = False) -> bool:
         """Apply a change to the conversation, and say whether it worked."""
         try:
             said = await self.session.call(change)
         except WorkbenchError as error:
-            self.show_error(error)
+            self.inspector.show_error(error)
             return False
         await self._show_setup()
         if tell:
-            self.transcript.tell(chat_notices.remark(str(said)))
-            self.follow()
+            self._tell(notices.remark(str(said)))
         return True
 
     async def _show_setup(self) -> None:
-        before, setup = self._shown, self.session.setup
+        before, setup, transcript = self._shown, self.session.setup, self.inspector.transcript
         if setup == before:
             return
         if setup.conversation != before.conversation:
             turns = await self.session.call(lambda chat: Turns.stored(chat.events))
             if self._shown is not before:
                 return
-            self._shown = setup
-            self.show_turns(turns)
-            self._welcome = None if turns else self.transcript.tell(())
+            self.inspector.show_turns(turns)
+            self._welcome = None if turns else transcript.add_notice(())
             before = ChatSnapshot()
         self._shown = setup
         if self._welcome is not None:
-            self.transcript.retell(self._welcome, chat_notices.welcome(setup))
+            transcript.replace_notice(self._welcome, status.welcome(setup))
         self.editor.offers = setup.suggestions if self._welcome is not None else ()
-        files = one_line(", ".join(setup.attachments))
-        self.editor.border_title = Content(
-            f"{plural(len(setup.attachments), 'attachment')}: {files}" if files else ""
-        )
+        self._show_editor_title()
         for words in setup.problems:
             if words not in before.problems:
-                self.transcript.tell(chat_notices.problem(words))
-        self.show_state()
+                transcript.add_notice(notices.problem(words))
+        self.inspector.show_state()
+
+    def _show_editor_title(self) -> None:
+        title = status.editor_title(self._shown, [message.text for message in self._queued])
+        self.editor.border_title = Content(title)
 
     def _dismiss_welcome(self) -> None:
         if self._welcome is not None:
-            self.transcript.retell(self._welcome, ())
+            self.inspector.transcript.replace_notice(self._welcome, ())
         self._welcome, self.editor.offers = None, ()
-
-
-def _typed_history(conversation: Conversation) -> tuple[TypedHistory, list[str]]:
-    from workbench.project.typed_history import TypedHistory
-
-    history = TypedHistory(conversation.project.state)
-    return history, history.entries()

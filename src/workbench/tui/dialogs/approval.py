@@ -6,23 +6,26 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
 from textual.widgets import Input
 
 from workbench.core.jsondata import JsonObject
 from workbench.project.consent import Consent
-from workbench.tui.dialogs.dialog import Dialog
-from workbench.tui.dialogs.viewer import PageView
-from workbench.tui.panes.pane import hint
+from workbench.tui.dialogs.frame import CANCEL, close, frame
 from workbench.tui.widgets.drawing import draw
-from workbench.tui.widgets.items import heading, json_text, text_items
+from workbench.tui.widgets.item_list import hint
+from workbench.tui.widgets.items import heading, text_items
+from workbench.tui.widgets.page_view import PageView
+from workbench.view.turns import whole_text
 
 _NARROWEST = 68
 
 
-class ApprovalDialog(Dialog[Consent]):
+class ApprovalDialog(ModalScreen[Consent | None]):
     """No single key approves, since the user may be typing their next message as this opens."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
+        CANCEL,
         Binding("up", "scroll(-1)", "Scroll up"),
         Binding("down", "scroll(1)", "Scroll down"),
     ]
@@ -38,9 +41,9 @@ class ApprovalDialog(Dialog[Consent]):
         for name, value in self._arguments.items():
             items += [
                 heading(name),
-                *text_items(value if isinstance(value, str) else json_text(value)),
+                *text_items(whole_text(value)),
             ]
-        with self.frame(f"Run the tool {self._tool}?", keys):
+        with frame(f"Run the tool {self._tool}?", keys):
             document = PageView(items or [hint("It takes no arguments.")])
             lines = sum(len(draw(item.renderable, _NARROWEST)) for item in document.items[:40])
             document.styles.height = min(lines, max(self.app.size.height - 10, 3))
@@ -51,15 +54,15 @@ class ApprovalDialog(Dialog[Consent]):
         answer = event.value.strip()
         match answer.casefold():
             case "y" | "yes":
-                self.close(Consent(True))
+                close(self, Consent(True))
             case "a" | "always":
-                self.close(Consent(True, always=True))
+                close(self, Consent(True, always=True))
             case "n" | "no":
-                self.close(Consent(False))
+                close(self, Consent(False))
             case "":
                 self.app.bell()
             case _:
-                self.close(Consent(False, reason=answer))
+                close(self, Consent(False, reason=answer))
 
     def action_scroll(self, lines: int) -> None:
         self.query_one(PageView).scroll_lines(lines)

@@ -8,14 +8,14 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
 from textual.widgets import Input
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.text import one_line
-from workbench.tui.dialogs.dialog import Dialog
-from workbench.tui.panes.pane import hint
+from workbench.tui.dialogs.frame import CANCEL, close, frame
 from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, spread
-from workbench.tui.widgets.item_list import Item, ItemList
+from workbench.tui.widgets.item_list import Item, ItemList, hint
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
 
 
@@ -45,10 +45,11 @@ class Choices(ItemList, can_focus=False):
         return 1
 
 
-class Picker(Dialog[str]):
+class Picker(ModalScreen[str | None]):
     """`more` adds choices that take time to find. With `other`, what was typed is a choice too."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
+        CANCEL,
         Binding("up", "move(-1)", "Previous"),
         Binding("down", "move(1)", "Next"),
         Binding("pageup", "page(-1)", "Page up"),
@@ -72,7 +73,7 @@ class Picker(Dialog[str]):
         self._footnotes = dict.fromkeys(more, hint("  Asking a server for more…"))
 
     def compose(self) -> ComposeResult:
-        with self.frame(self._title, {"↑↓": "move", "enter": "choose", "esc": "close"}):
+        with frame(self._title, {"↑↓": "move", "enter": "choose", "esc": "close"}):
             yield Input(placeholder=self._placeholder, compact=True)
             yield Choices()
 
@@ -87,10 +88,10 @@ class Picker(Dialog[str]):
 
     def on_input_submitted(self) -> None:
         if at := self.query_one(Choices).cursor:
-            self.close(at.target.key)
+            close(self, at.target.key)
 
     def on_lazy_list_chosen(self, event: LazyList.Chosen) -> None:
-        self.close(event.at.target.key)
+        close(self, event.at.target.key)
 
     def action_move(self, direction: int) -> None:
         self.query_one(Choices).action_move(direction)

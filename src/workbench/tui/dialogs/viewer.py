@@ -10,12 +10,15 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
+from textual.screen import ModalScreen
 from textual.widgets import Static
 
-from workbench.tui.dialogs.dialog import Dialog
+from workbench.tui.dialogs.frame import CANCEL, close, frame, key_hints
 from workbench.tui.widgets.clipboard import copy
 from workbench.tui.widgets.drawing import FAINT, Target
-from workbench.tui.widgets.item_list import Item, ItemList
+from workbench.tui.widgets.find_bar import FindBar
+from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.page_view import PageView
 
 FOCUS = Target(part="focus")
 """Marks the item that a page opens on."""
@@ -30,21 +33,17 @@ class Page:
     text: Callable[[], str] | None = None
 
 
-class PageView(ItemList):
-    """Items that the arrow keys scroll."""
-
-    def action_move(self, direction: int) -> None:
-        self.scroll_lines(direction)
-
-
-class Viewer(Dialog[str]):
+class Viewer(ModalScreen[str | None]):
     """Closes with the key that was pressed, if that is one of `actions`."""
 
+    AUTO_FOCUS = "PageView"
     BINDINGS: ClassVar[list[BindingType]] = [
+        CANCEL,
         Binding("right,tab", "turn(1)", "Next page", priority=True),
         Binding("left,shift+tab", "turn(-1)", "Previous page", priority=True),
         Binding("y", "copy", "Copy"),
-        Binding("q", "close", "Close"),
+        Binding("slash,ctrl+f", "find", "Find"),
+        Binding("q", "app.close_dialog", "Close"),
     ]
 
     def __init__(
@@ -61,21 +60,25 @@ class Viewer(Dialog[str]):
         self.page = min(page, len(pages) - 1)
 
     def compose(self) -> ComposeResult:
-        keys = {"←→": "page"} if len(self._pages) > 1 else {}
-        if any(page.text for page in self._pages):
-            keys["y"] = "copy"
-        with self.frame(self._title, keys | self._actions | {"esc": "close"}):
+        with frame(self._title, {}):
             if len(self._pages) > 1:
                 yield Static(classes="tabs")
-            yield PageView()
+            yield (page := PageView())
+            yield FindBar(page)
 
     def on_mount(self) -> None:
         self.action_open(self.page)
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "turn" or not self.query_one(FindBar).display  # ← and → are the field's
+
+    def action_find(self) -> None:
+        self.query_one(FindBar).open()
+
     def on_key(self, event: events.Key) -> None:
-        if event.character in self._actions:
+        if event.character in self._actions and isinstance(self.focused, PageView):
             event.stop()
-            self.close(event.character)
+            close(self, event.character)
 
     def action_turn(self, direction: int) -> None:
         self.action_open((self.page + direction) % len(self._pages))
@@ -87,6 +90,12 @@ class Viewer(Dialog[str]):
         document.show(self._pages[number].items())
         if at := document.find(FOCUS):
             self.call_after_refresh(document.centre, at)
+        keys = {"←→": "page"} if len(self._pages) > 1 else {}
+        keys |= {"/": "find"} | ({"enter f": "fold"} if document.folds else {})
+        keys |= {"y": "copy"} if self._pages[number].text else {}
+        self.query_one(".dialog").border_subtitle = key_hints(
+            keys | self._actions | {"esc": "close"}
+        )
         for tabs in self.query(".tabs").results(Static):
             tabs.auto_links = False
             tabs.update(Content(" ").join(map(self._tab, range(len(self._pages)))))

@@ -17,7 +17,6 @@ from workbench.core.steps import (
     DecisionStep,
     GuardrailStep,
     HttpStep,
-    InvocationStep,
     PromptStep,
     RetrievalStep,
     Step,
@@ -25,24 +24,23 @@ from workbench.core.steps import (
 )
 from workbench.tui.dialogs.viewer import Page
 from workbench.tui.inspector.passages import explanation_page
-from workbench.tui.panes.pane import hint
-from workbench.tui.transcript import step_text
-from workbench.tui.transcript.agents import styled
 from workbench.tui.widgets.drawing import MUTED
-from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.item_list import Item, hint
 from workbench.tui.widgets.items import (
     SPACE,
     field,
     heading,
     json_items,
-    json_text,
     message_items,
+    section,
     text_items,
     value_items,
 )
+from workbench.tui.widgets.step_text import styled
 from workbench.view.agents import decision_lines, figures
-from workbench.view.figures import dollars, duration, plural
+from workbench.view.figures import dollars, duration, plural, tokens
 from workbench.view.steps import is_answer_of
+from workbench.view.turns import gist, json_text, whole_text
 
 
 def pages(step: Step) -> list[Page]:
@@ -107,30 +105,12 @@ def _agent(step: AgentStep) -> Iterator[Item]:
             yield from _section(f"Wrote {write.key}", write.value)
 
 
-def gist(step: Step) -> str:
-    """Return what a user who copies this step wants."""
-    if isinstance(step, ChatStep) and (step.response or step.pieces):
-        return step.response.message.text if step.response else step.streamed()
-    if step.error:
-        return step.error.message
-    if isinstance(step, ToolStep):
-        return ToolExecution.of(step).result or ""
-    if isinstance(step, AgentStep) and step.output.value is not UNSET:
-        return _plain(step.output.value)
-    if isinstance(step, InvocationStep):
-        invocation = Invocation(step)
-        if step.status != "ok":
-            return "".join(chat.streamed() for chat in invocation.chat_calls[-1:])
-        return _plain(invocation.output)
-    return json_text(step.output.data())
-
-
 def _facts(step: Step) -> Iterator[Item]:
     status = step.status if step.end else "not ended"
     yield field("status", f"{status}, from the recording" if step.reused else status)
     yield field("time", duration(step.seconds))
     if step.usage:
-        yield field("tokens", step_text.tokens(step.usage))
+        yield field("tokens", tokens(step.usage))
     if step.cost is not None:
         yield field("cost", dollars(step.cost))
     yield SPACE
@@ -156,8 +136,8 @@ def _request(chat: ChatStep) -> Iterator[Item]:
     yield from _changes([*prompts, *([owner] if owner else []), chat])
     yield from message_items(request.messages)
     for tool in request.tools:
-        yield heading(f"offered: {tool.name}", colour="cyan")
-        yield from (*text_items(tool.description), *json_items(tool.parameters), SPACE)
+        body = (*text_items(tool.description), *json_items(tool.parameters))
+        yield from section(f"offered: {tool.name}", "", "cyan", tool.description, body)
     if request.response_format:
         yield from _section("Response format", request.response_format.schema or "any JSON object")
 
@@ -170,8 +150,8 @@ def _changes(steps: list[Step]) -> Iterator[Item]:
                 yield heading(f"Changed by hook {hook}", point, "yellow")
                 for change in changes:
                     yield from text_items(change.path, MUTED)
-                    yield from text_items(f"- {_plain(change.before)}", "red")
-                    yield from text_items(f"+ {_plain(change.after)}", "green")
+                    yield from text_items(f"- {whole_text(change.before)}", "red")
+                    yield from text_items(f"+ {whole_text(change.after)}", "green")
             case AdaptedNote(parameter, made):
                 yield heading("Adapted to the server", colour="yellow")
                 yield from text_items(f"{parameter}: {made}")
@@ -180,10 +160,6 @@ def _changes(steps: list[Step]) -> Iterator[Item]:
             case _:
                 continue
         yield SPACE
-
-
-def _plain(value: Json) -> str:
-    return value if isinstance(value, str) else json_text(value)
 
 
 def _response(chat: ChatStep) -> Iterator[Item]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from rich.text import Text
 
 from workbench.core.steps import Step
-from workbench.tui.transcript import step_text
 from workbench.tui.turns import Turn
+from workbench.tui.widgets import step_text
 from workbench.tui.widgets.drawing import MUTED, Line, Target, clipped, draw
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
 
@@ -65,7 +65,7 @@ class Timeline(LazyList):
         recorded = self._steps[index]
         step = self._so_far.step(recorded.id)
         label_width = min(max(width // 3, 20), 36)
-        view = step_text.view(self._so_far, step or recorded)
+        view = self._so_far.view(step or recorded)
         label = clipped(
             (_guides(recorded), MUTED),
             step_text.mark(view) if step else ("· ", MUTED),

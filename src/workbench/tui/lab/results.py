@@ -10,17 +10,18 @@ from textual.containers import Horizontal
 from textual.content import Content
 
 from workbench.core.invocation import Invocation
+from workbench.core.steps import ToolStep
 from workbench.core.text import one_line
 from workbench.project.lab import Preview
 from workbench.reports.diff import render_side
 from workbench.traces.changes import Change, Mark
-from workbench.tui.dialogs.viewer import PageView
-from workbench.tui.panes.pane import hint
 from workbench.tui.widgets.drawing import MUTED, clipped, foreign
-from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.item_list import Item, hint
 from workbench.tui.widgets.items import SPACE, message_items
+from workbench.tui.widgets.page_view import PageView
 from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
-from workbench.view.steps import call_text
+from workbench.view.steps import step_view
+from workbench.view.turns import shortfall
 
 
 class Messages(PageView):
@@ -100,21 +101,18 @@ def _run_items(run: Invocation, answer: Text) -> Iterator[Item]:
             f"{key} {settings[key]:g}" for key in ("temperature", "max_tokens") if key in settings
         ]
         yield Item(clipped((one_line(" · ".join([run.model or "", *used]), 200), MUTED)))
-    for ran in run.tool_executions:
-        line = f"{call_text(ran.name, ran.arguments)} → {one_line(ran.result or '…')}"
-        yield Item(clipped((line, "red" if ran.failed else "cyan")))
+    for call in run.steps(ToolStep):
+        yield Item(clipped((step_view(call).summary, "red" if call.error else "cyan")))
     if answer:
         yield Item(answer)
     if run.error:
         yield Item(foreign(f"✗ {run.error.message}", "red"))
-    elif run.status == "cancelled":
-        yield Item(Text("Stopped.", "yellow"))
-    elif run.finish_reason == "length":
-        yield Item(Text("Cut off at the token limit.", "yellow"))
+    elif run.status != "running" and (words := shortfall(run)):
+        yield Item(Text(words, "yellow"))
 
 
 def _figures(run: Invocation) -> str:
     if run.seconds is None:
         return ""
-    figures = [spent_tokens(run.spent, "{sent} in · {received} out"), spent_dollars(run.spent)]
+    figures = [spent_dollars(run.spent), spent_tokens(run.spent, "{sent} in · {received} out")]
     return " · ".join(filter(None, [*figures, duration(run.seconds)]))

@@ -7,60 +7,67 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
 from textual import events, work
-from textual.app import ComposeResult, SystemCommand
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
+from textual.screen import Screen
 from textual.widgets import Input, TextArea
 
 from workbench.core.errors import FileError, WorkbenchError
-from workbench.core.events import Event, Progressed
 from workbench.core.running import BackgroundTask, in_thread
 from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.project.consent import approver_asking
-from workbench.project.conversation import Conversation
 from workbench.project.lab import Draft
 from workbench.project.project import Project
 from workbench.prompts.files import find_prompts
+from workbench.tui.dialogs.help import help_dialog
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.dialogs.viewer import Viewer
 from workbench.tui.inspector import details
 from workbench.tui.lab.external_editor import edit_outside
 from workbench.tui.lab.fields import Settings, SourceArea, ValueArea, Variables
-from workbench.tui.lab.help import help_page
 from workbench.tui.lab.results import Messages, Runs
-from workbench.tui.running.session import Session
-from workbench.tui.running.working import WorkingScreen
+from workbench.tui.running.runner import Runner
+from workbench.tui.widgets.activity import Activity
 from workbench.tui.widgets.header import Header
-from workbench.tui.widgets.key_bar import ALWAYS, KeyBar, KeyHint
+from workbench.tui.widgets.key_bar import KeyBar, KeyHint
 
 _TYPING_PAUSE_SECONDS = 0.05
 _WATCH_SECONDS = 1.0
 _NARROW = 100
 _KEYS = (
-    KeyHint("^R", "run", "run"),
-    KeyHint("^S", "save", "save"),
-    KeyHint("^O", "prompts", "choose"),
-    KeyHint("esc", "back", "escape"),
-    KeyHint("F2", "config", "other_file"),
-    KeyHint("^E", "$EDITOR", "edit_outside"),
-    KeyHint("^T", "model", "model"),
-    KeyHint("F5", "request", "request"),
-    KeyHint("F7", "zoom", "zoom"),
+    KeyHint("^R", "run"),
+    KeyHint("^S", "save"),
+    KeyHint("^O", "prompts"),
+    KeyHint("esc", "back"),
+    KeyHint("F2", "config"),
+    KeyHint("^E", "$EDITOR"),
+    KeyHint("^T", "model"),
+    KeyHint("F5", "request"),
+    KeyHint("F7", "zoom"),
 )
+_NOTES = {
+    "Messages": "They follow what you type. No model, function or hook runs for them: ‹name› "
+    "stands for an empty variable, or for a function that has not run yet",
+    "Roles": "An assistant's system prompt is sent as one, with the assistant's tools and "
+    'variables. In any other prompt, text with no <message role="…"> tag is the user\'s message',
+    "Variables": "Write a list or an object as JSON",
+    "Settings": "A setting goes straight into the prompt's text, and Ctrl+Z there takes it back",
+    "Runs": "Every run is stored as a trace",
+}
 
 
 def _key(key: str, action: str, tooltip: str) -> Binding:
     return Binding(key, action, priority=True, tooltip=tooltip)
 
 
-class LabScreen(WorkingScreen[None]):
+class LabScreen(Screen[None]):
     """Opens on `prompt`, or on the list. `model` answers a prompt that names none."""
 
     CSS_PATH = "lab.tcss"
@@ -81,7 +88,8 @@ class LabScreen(WorkingScreen[None]):
     def __init__(
         self, project: Project, prompt: str | None = None, model: str | None = None
     ) -> None:
-        super().__init__(Session(lambda: Conversation(project)))
+        super().__init__()
+        self.activity = Activity()
         self.header, self.source, self.variables = Header(), SourceArea(), Variables()
         self.messages, self.settings, self.runs = Messages(), Settings(), Runs()
         self.draft: Draft | None = None
@@ -97,9 +105,10 @@ class LabScreen(WorkingScreen[None]):
             yield Vertical(self.messages, self.settings)
         yield self.runs
         yield self.activity
-        yield KeyBar(always=ALWAYS)
+        yield KeyBar()
 
     def on_mount(self) -> None:
+        self.runner = Runner(self, self.activity, lambda events: self._show_runs())
         self.runs.present([])
         self._show_titles()
         self.set_interval(_WATCH_SECONDS, self._take_up_saved)
@@ -110,13 +119,6 @@ class LabScreen(WorkingScreen[None]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "other_file" or (self.draft is not None and self.draft.files.is_folder)
-
-    def palette_commands(self) -> Iterator[SystemCommand]:
-        for key in self.BINDINGS:
-            if isinstance(key, Binding) and self.check_action(key.action, ()):
-                yield SystemCommand(
-                    key.tooltip, key.key.title(), partial(self.run_action, key.action)
-                )
 
     @work
     async def action_choose(self, name: str | None = None) -> None:
@@ -214,7 +216,8 @@ class LabScreen(WorkingScreen[None]):
         self._show_titles()
 
     def _show_titles(self) -> None:
-        self.query_one(KeyBar).show([key for key in _KEYS if self.check_action(key.action, ())])
+        has_config = self.check_action("other_file", ())
+        self.query_one(KeyBar).show([key for key in _KEYS if has_config or key.name != "F2"])
         facts = [Content.styled("prompt lab", "bold $text-accent")]
         if draft := self.draft:
             opened = draft.last_good
@@ -225,8 +228,8 @@ class LabScreen(WorkingScreen[None]):
         self.header.show(facts, self._spent)
 
     def action_run(self) -> None:
-        if self.draft and not self.busy:
-            self.begin(self._run(self.draft))
+        if self.draft and not self.runner.busy:
+            self.runner.begin(self._run(self.draft))
 
     async def _run(self, draft: Draft) -> None:
         self.activity.say("running")
@@ -237,13 +240,10 @@ class LabScreen(WorkingScreen[None]):
         if draft.runs is not earlier:
             self._spent += draft.runs[-1].spent
         self.runs.latest.rewind()
-        self.absorb([])
+        self._show_runs()
         self._changed()
 
-    def absorb(self, events: list[Event]) -> None:
-        for event in events:
-            if isinstance(event, Progressed):
-                self.activity.progress(event)
+    def _show_runs(self) -> None:
         if self.draft:
             self.runs.present(self.draft.runs)
 
@@ -308,10 +308,14 @@ class LabScreen(WorkingScreen[None]):
             self.maximize(box, container=False)
 
     def action_help(self) -> None:
-        self.app.push_screen(Viewer("Help", [help_page(self.BINDINGS)]))
+        keys = {key.key.title(): key.tooltip for key in self.BINDINGS if isinstance(key, Binding)}
+        tab = {"Tab  Shift+Tab": "Go to the next part, the part before"}
+        self.app.push_screen(help_dialog(keys={"Keys": tab | keys, "Good to know": _NOTES}))
 
-    def go_back(self) -> None:
-        if self.maximized:
+    def action_escape(self) -> None:
+        if self.runner.busy:
+            self.runner.stop()
+        elif self.maximized:
             self.minimize()
         else:
             self.run_worker(self._leave())

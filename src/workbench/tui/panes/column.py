@@ -52,6 +52,7 @@ class Panes(Vertical):
             if moved:
                 pane.rewind()
             pane.show(pane.describe(subject))
+            pane.set_class(pane.has_nothing(subject), "-empty")
         self._arrange_panes()
 
     def show_speed(self) -> None:

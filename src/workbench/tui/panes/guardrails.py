@@ -11,12 +11,12 @@ from rich.text import Text
 from workbench.core.invocation import GuardrailVerdict
 from workbench.core.steps import GuardrailStep, ModerationStep, Step
 from workbench.core.text import one_line
-from workbench.tui.panes.pane import Pane, PaneSubject, hint
-from workbench.tui.transcript import step_text
+from workbench.tui.panes.pane import Pane, PaneSubject
 from workbench.tui.turns import Turn
+from workbench.tui.widgets import step_text
 from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, spread
-from workbench.tui.widgets.item_list import Item
-from workbench.view.steps import is_refusal
+from workbench.tui.widgets.item_list import Item, hint
+from workbench.view.steps import is_refusal, verdict_words
 
 
 class GuardrailsPane(Pane):
@@ -54,17 +54,11 @@ def _attempt(step: Step) -> str:
 
 
 def _verdict(turn: Turn, step: Step, attempt: str) -> Iterator[Text | Excerpt | Group]:
-    outcome, message = "", None
-    if isinstance(step, ModerationStep) and step.status == "ok":
-        outcome = "flagged" if is_refusal(step) else "pass"
-        message = ", ".join(step.output.categories)
-    elif isinstance(step, GuardrailStep) and step.status in ("ok", "failed"):
-        verdict = GuardrailVerdict.of(step)
-        outcome, message = verdict.outcome, verdict.message
+    outcome, message = verdict_words(step)
     colour = {"pass": "green", "fail": "red", "fatal": "red"}.get(outcome, "yellow")
     name = one_line(step.name or step.kind)
     head = clipped(
-        step_text.mark(step_text.view(turn, step)),
+        step_text.mark(turn.view(step)),
         (name, "bold"),
         (f" {one_line(outcome)}", colour),
     )

@@ -6,21 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from rich.text import Text
-
 from workbench.core.steps import AgentStep, Step
+from workbench.tui.running.session import ToolSwitch
 from workbench.tui.turns import Turn, Turns
-from workbench.tui.widgets.drawing import MUTED
 from workbench.tui.widgets.item_list import Item, ItemList
-
-
-@dataclass(frozen=True)
-class ToolSwitch:
-    """A tool that the next turn may offer."""
-
-    on: bool
-    description: str = ""
-    needs_approval: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,11 +40,11 @@ class Pane(ItemList):
         """Return a few characters for the title that tell whether the pane is worth a look."""
         return ""
 
+    def has_nothing(self, subject: PaneSubject) -> bool:
+        """Whether it has only a line that says so, and leaves its room to the others."""
+        return not (subject.turn and (not self.KINDS or subject.turn.steps(*self.KINDS)))
+
     def is_relevant(self, subject: PaneSubject) -> bool:
         if not (self.KINDS and subject.turn and subject.has_agents):
             return True
         return bool(subject.turn.steps(*self.KINDS))
-
-
-def hint(words: str) -> Item:
-    return Item(Text(words, f"italic {MUTED}"))

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from rich.console import Group
 
 from workbench.core.text import one_line
-from workbench.tui.panes.pane import Pane, PaneSubject, hint
+from workbench.tui.panes.pane import Pane, PaneSubject
 from workbench.tui.widgets.drawing import Excerpt, Target, clipped, spread
-from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.item_list import Item, hint
 from workbench.view.agents import scope_entries
 from workbench.view.steps import value_text
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from rich.console import Group
@@ -11,10 +12,13 @@ from workbench.core.invocation import Invocation
 from workbench.core.sources import Source, cited_numbers
 from workbench.core.steps import RetrievalStep, Step
 from workbench.core.text import one_line
-from workbench.tui.panes.pane import Pane, PaneSubject, hint
-from workbench.tui.transcript import step_text
+from workbench.tui.panes.pane import Pane, PaneSubject
+from workbench.tui.widgets import step_text
 from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, meter, spread
-from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.item_list import Item, hint
+
+# An excerpt runs its lines together, so a heading needs a sign after it.
+_HEADING = re.compile(r"^#{1,6} +(.*)$", re.MULTILINE)
 
 
 class SourcesPane(Pane):
@@ -31,7 +35,7 @@ class SourcesPane(Pane):
             yield hint("No documents were searched in this turn.")
         for step in retrievals:
             if step.status != "ok":
-                view = step_text.view(turn, step)
+                view = turn.view(step)
                 words = view.outcome or ("searching…" if turn.running else "stopped")
                 yield Item(Text.assemble(step_text.mark(view), words), Target(step.id))
                 continue
@@ -61,4 +65,4 @@ def _passage(number: int, source: Source, cited: bool, best: float, lines: int) 
         score.append_text(meter(source.score / best, 6, "magenta"))
         score.append(f" {source.score:.2f}", MUTED)
     head = clipped((f"{number} ", "bold magenta"), one_line(source.location, 200))
-    return Group(spread(head, score), Excerpt(source.text.lstrip("# "), lines))
+    return Group(spread(head, score), Excerpt(_HEADING.sub(r"\1 › ", source.text), lines))

@@ -12,11 +12,12 @@ from textual.binding import Binding, BindingType
 
 from workbench.core.steps import ChatStep, InvocationStep, Step, ToolStep
 from workbench.core.text import one_line
-from workbench.tui.panes.pane import Pane, PaneSubject, ToolSwitch, hint
-from workbench.tui.transcript import step_text
+from workbench.tui.panes.pane import Pane, PaneSubject
+from workbench.tui.running.session import ToolSwitch
 from workbench.tui.turns import Turn
+from workbench.tui.widgets import step_text
 from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, spread
-from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.item_list import Item, hint
 
 
 class ToolsPane(Pane):
@@ -43,6 +44,10 @@ class ToolsPane(Pane):
     def badge(self, subject: PaneSubject) -> str:
         calls = subject.turn.steps(ToolStep) if subject.turn else []
         return f"{len(calls) or ''}{' ✗' if any(call.error for call in calls) else ''}"
+
+    def has_nothing(self, subject: PaneSubject) -> bool:
+        offered = subject.switches or (subject.turn and _offered(subject.turn))
+        return not offered and super().has_nothing(subject)
 
     def is_relevant(self, subject: PaneSubject) -> bool:
         return bool(subject.switches) or super().is_relevant(subject)
@@ -74,7 +79,7 @@ def _depth(step: Step) -> int:
 
 
 def _call(turn: Turn, step: Step) -> Item:
-    view = step_text.view(turn, step)
+    view = turn.view(step)
     call = Group(spread(clipped(step_text.mark(view), step_text.call(view)), view.timing))
     if result := view.outcome:
         call.renderables.append(Excerpt(f"→ {result}", 2, "red" if step.error else ""))

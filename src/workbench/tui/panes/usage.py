@@ -9,12 +9,19 @@ from rich.text import Text
 from workbench.core.spending import Spent
 from workbench.core.steps import ChatStep, ModelStep
 from workbench.core.text import one_line
-from workbench.tui.panes.pane import Pane, PaneSubject, hint
-from workbench.tui.transcript import step_text
+from workbench.tui.panes.pane import Pane, PaneSubject
 from workbench.tui.turns import Turn
 from workbench.tui.widgets.drawing import MUTED, Target, clipped, meter, spread
-from workbench.tui.widgets.item_list import Item
-from workbench.view.figures import UNKNOWN, count, dollars, duration, spent_dollars, spent_tokens
+from workbench.tui.widgets.item_list import Item, hint
+from workbench.view.figures import (
+    UNKNOWN,
+    count,
+    dollars,
+    duration,
+    spent_dollars,
+    spent_tokens,
+    tokens,
+)
 
 _LEVELS = "▁▂▃▄▅▆▇█"
 _SPARKLINE_TURNS = 16
@@ -61,8 +68,8 @@ def _speed(chats: Sequence[ChatStep]) -> Text:
     seconds = last.pieces[-1].time - last.pieces[0].time
     if seconds > 0.02:
         # Until the server has counted, a piece is taken for a token.
-        tokens = last.usage.output_tokens if last.usage else len(last.pieces)
-        speed.append(" · ", MUTED).append(f"{'' if last.usage else '~'}{tokens / seconds:,.0f}")
+        written = last.usage.output_tokens if last.usage else len(last.pieces)
+        speed.append(" · ", MUTED).append(f"{'' if last.usage else '~'}{written / seconds:,.0f}")
         speed.append(" tok/s", MUTED)
     return speed
 
@@ -89,13 +96,13 @@ def _call(turn: Turn, step: ModelStep) -> Item:
     extras = [
         f"{count(usage.cached_tokens)} cached" if usage and usage.cached_tokens else "",
         f"{count(usage.reasoning_tokens)} reasoning" if usage and usage.reasoning_tokens else "",
-        dollars(step.cost) if step.cost else "",
     ]
     name = one_line(step.name or step.kind, 9)
     line = clipped(
         (f"{name:<10}", MUTED),
-        step_text.tokens(usage) or one_line(step.input.model),
+        tokens(usage) or one_line(step.input.model),
         ("".join(f" · {extra}" for extra in extras if extra), MUTED),
     )
     took = "reused" if step.reused else duration(step.seconds) if step.end else "…"
-    return Item(spread(line, took), Target(step.id))
+    cost = f"{dollars(step.cost)} · " if step.cost else ""
+    return Item(spread(line, cost + took), Target(step.id))

@@ -3,31 +3,45 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import ClassVar
 
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
+from textual.screen import Screen
 
 from workbench.core.events import Event, Streamed
 from workbench.core.text import one_line
-from workbench.tui.branches.actions import BranchingScreen
+from workbench.tui.branches.branching import BRANCHING_HELP, TURN_KEYS, Branching
+from workbench.tui.inspector.widget import INSPECTOR_HELP, Inspector
 from workbench.tui.replay.playback import Playback
 from workbench.tui.running.feed import FRAME_SECONDS
 from workbench.tui.running.session import Session
-from workbench.tui.turns import Turn, Turns
+from workbench.tui.turns import Turns
 from workbench.tui.widgets.drawing import Target
-from workbench.tui.widgets.key_bar import KeyHint
+from workbench.tui.widgets.header import Header
+from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint
 from workbench.view.figures import duration, plural
-from workbench.view.steps import step_view
+
+_KEYS = KeyHint("space", "play"), KeyHint("+ -", "speed"), KeyHint("q", "quit"), *TURN_KEYS
+_HELP = {
+    "Playing": {
+        "← →": "Step back, step on. From a pane, use , and .",
+        "Space": "Play or pause",
+        "+ -": "Faster, slower",
+        "0  $": "Go to the start, the end",
+        "q": "Quit",
+    },
+}
 
 
-class ReplayScreen(BranchingScreen):
+class ReplayScreen(Screen[None]):
     """Opens on the finished state. It reads only the events that it is given."""
 
-    HELP = "replay"
     AUTO_FOCUS = "Timeline"
     BINDINGS: ClassVar[list[BindingType]] = [
+        *HELP_BINDINGS,
         Binding("left,comma", "step(-1)", tooltip="Step back"),
         Binding("right,full_stop", "step(1)", tooltip="Step on"),
         Binding("space", "play", tooltip="Play or pause"),
@@ -39,72 +53,70 @@ class ReplayScreen(BranchingScreen):
     ]
 
     def __init__(self, events: Iterable[Event], title: str, session: Session) -> None:
-        super().__init__(session)
+        super().__init__()
+        self.header, self.inspector, self.key_bar = Header(), Inspector(session), KeyBar()
+        self.branching = Branching(session, self.inspector)
+        self.inspector.activity.display = False
         self.playback = Playback(Turns.stored(events))
         self.playing = False
         self._title = title
         self._ticked = 0.0
-        self.activity.display = False
         self._set_aside: dict[str, Turns] = {}
+
+    def compose(self) -> ComposeResult:
+        yield from (self.header, self.branching, self.key_bar)
 
     def on_mount(self) -> None:
         self._clock = self.set_interval(FRAME_SECONDS, self._tick, pause=True)
-        self.show_turns(self.playback.turns)
+        self._show_turns()
 
-    def facts(self) -> Sequence[Content]:
-        turn = self.turn or self.playback.whole
-        facts = [self._title, plural(len(self.playback.recorded), "turn"), turn.root.name]
-        words = [
-            Content(one_line(str(fact), 48)) for fact in (*facts, turn.invocation.model) if fact
-        ]
-        status = step_view(turn.root, running=turn.running).state
-        if status not in ("ok", "running"):
-            words.append(Content.styled(status, "bold $text-warning"))
-        return [Content.styled("replay", "bold $text-accent"), *words]
+    def on_descendant_focus(self) -> None:
+        step = KeyHint(", ." if self.inspector.panes.has_focus_within else "← →", "step")
+        self.key_bar.show([step, *_KEYS])
 
-    def keys(self) -> list[KeyHint]:
-        step = KeyHint(", ." if self.panes.has_focus_within else "← →", "step")
-        play = [KeyHint("space", "play", "play"), KeyHint("+ -", "speed")]
-        return [step, *play, KeyHint("q", "quit", "app.quit"), *super().keys()]
+    def on_screen_suspend(self) -> None:
+        if self.playing:
+            self._set_playing(False)
+            self._show_clock()
 
-    def all_events(self) -> list[Event]:
-        return [event for turn in self.playback.recorded for event in turn.events]
+    def on_inspector_changed(self) -> None:
+        turn = self.inspector.turn or self.playback.whole
+        turns = plural(len(self.playback.recorded), "turn")
+        about = filter(None, (self._title, turns, turn.root.name, turn.invocation.model))
+        facts = [Content.styled("replay", "bold $text-accent")]
+        facts += [Content(one_line(fact, 48)) for fact in about]
+        if (state := turn.view(turn.root).state) not in ("ok", "running"):
+            facts.append(Content.styled(state, "bold $text-warning"))
+        self.header.show(facts, self.inspector.turns.spent)
+        self._show_clock()
 
-    def whole(self, turn: Turn) -> Turn:
+    def on_inspector_turn_asked(self, event: Inspector.TurnAsked) -> None:
         self._set_playing(False)
-        return self.playback.recorded[turn.number - 1]
-
-    async def switch_branch(self, old: Turn, new: Turn) -> None:
-        self._set_aside[old.root.id] = self.playback.recorded
-        turns = self._set_aside.pop(new.root.id, None) or Turns.stored(self.events_with(new))
-        self.playback = Playback(turns)
+        self.playback.go_to(event.number)
         self._show_position()
 
-    def show_timeline(self) -> None:
-        playback, turn = self.playback, self.turn
-        if turn is None:
-            return
-        whole = playback.recorded[turn.number - 1]
-        now = playback.now if turn is playback.current else whole.events[-1].time
-        self.timeline.show(turn, whole, now)
-        start = whole.root.start.time
-        self.timeline.border_title = f"Timeline · turn {turn.number} of {len(playback.recorded)}"
-        self.timeline.border_subtitle = (
-            f"{'▶' if self.playing else '■' if playback.at_end else '‖'} {playback.speed}× · "
-            f"{duration(now - start)} of {duration(whole.events[-1].time - start)}"
-        )
+    def on_branching_switched(self, event: Branching.Switched) -> None:
+        self._set_aside[event.old.root.id] = self.playback.recorded
+        known = self._set_aside.pop(event.new.root.id, None)
+        self.playback = Playback(known or Turns.stored(self.branching.events_with(event.new)))
+        self._show_position()
+
+    def on_branching_forked(self, event: Branching.Forked) -> None:
+        from workbench.tui.chat.screen import ChatScreen
+
+        self.app.push_screen(ChatScreen(Session(lambda: event.conversation)))
+
+    def action_help(self) -> None:
+        from workbench.tui.dialogs.help import help_dialog
+
+        self.app.push_screen(help_dialog(keys=_HELP | BRANCHING_HELP | INSPECTOR_HELP))
 
     def action_step(self, direction: int) -> None:
         self._set_playing(False)
-        self._start_from_selection()
+        if (turn := self.inspector.turn) and turn is not self.playback.current:
+            self.playback.go_to(turn.number)
         self.playback.step(direction)
         self._show_position()
-
-    def action_turn(self, direction: int) -> None:
-        if self.turn:
-            self._set_playing(False)
-            self.playback.go_to(self.turn.number + direction)
-            self._show_position()
 
     def action_to_start(self) -> None:
         self.playback.go_to(1, 1)
@@ -116,8 +128,8 @@ class ReplayScreen(BranchingScreen):
 
     def action_play(self) -> None:
         if not self.playing:
-            if self.turn and self.turn is not self.playback.current:
-                self.playback.go_to(self.turn.number, 1)
+            if (turn := self.inspector.turn) and turn is not self.playback.current:
+                self.playback.go_to(turn.number, 1)
             elif self.playback.at_end:
                 self.playback.go_to(1, 1)
         self._set_playing(not self.playing)
@@ -125,11 +137,7 @@ class ReplayScreen(BranchingScreen):
 
     def action_speed(self, direction: int) -> None:
         self.playback.change_speed(direction)
-        self.show_timeline()
-
-    def _start_from_selection(self) -> None:
-        if self.turn and self.turn is not self.playback.current:
-            self.playback.go_to(self.turn.number)
+        self._show_clock()
 
     def _set_playing(self, playing: bool) -> None:
         self.playing, self._ticked = playing, time.monotonic()
@@ -149,10 +157,28 @@ class ReplayScreen(BranchingScreen):
         ):
             self._show_position()
         else:
-            self.transcript.update(turn)
-            self.show_timeline()
+            self.inspector.clock = playback.now
+            self.inspector.transcript.update(turn)
+            self.inspector.show_timeline()
+            self._show_clock()
+
+    def _show_turns(self) -> None:
+        self.inspector.recorded, self.inspector.clock = self.playback.recorded, self.playback.now
+        self.inspector.show_turns(self.playback.turns)
 
     def _show_position(self) -> None:
-        self.show_turns(self.playback.turns)
-        self.target = Target(self.playback.current.events[-1].step)
-        self.timeline.point_at(self.target.step)
+        self._show_turns()
+        self.inspector.target = target = Target(self.playback.current.events[-1].step)
+        self.inspector.timeline.point_at(target.step)
+
+    def _show_clock(self) -> None:
+        playback, timeline = self.playback, self.inspector.timeline
+        turn = self.inspector.turn or playback.current
+        whole = playback.recorded[turn.number - 1]
+        start, end = whole.root.start.time, whole.events[-1].time
+        now = playback.now if turn is playback.current else end
+        timeline.border_title = f"Timeline · turn {turn.number} of {len(playback.recorded)}"
+        timeline.border_subtitle = (
+            f"{'▶' if self.playing else '■' if playback.at_end else '‖'} {playback.speed}× · "
+            f"{duration(now - start)} of {duration(end - start)}"
+        )

@@ -10,27 +10,38 @@ from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from textual.screen import Screen
+from textual.widget import Widget
+from textual.worker import Worker
 
-from workbench.core.events import Event
+from workbench.core.events import Event, Progressed
 from workbench.core.human_input import answered_by
 from workbench.core.jsondata import JsonObject
 from workbench.core.running import BackgroundTask
+from workbench.tui.dialogs.frame import close
 from workbench.tui.running.feed import Feed
+from workbench.tui.turns import Turn
+from workbench.tui.widgets.activity import Activity
+from workbench.view.turns import activity
 
 if TYPE_CHECKING:
     from workbench.project.consent import Consent
-    from workbench.tui.dialogs.dialog import Dialog
 
 T = TypeVar("T")
 _CLEAN_UP_SECONDS = 2
 
 
 class Runner:
-    """User code may block the loop that it runs on, so that is never the one that paints."""
+    """One piece of work at a time, with the spinner going, until it ends or is stopped.
 
-    def __init__(self, screen: Screen[Any], show: Callable[[list[Event]], None]) -> None:
-        self.listener = Feed(screen, show)
-        self._app = screen.app
+    User code may block the loop that it runs on, so that is never the one that paints.
+    """
+
+    def __init__(self, owner: Widget, line: Activity, show: Callable[[list[Event]], None]) -> None:
+        """Make it once `owner` is mounted. `show` gets the events, in batches."""
+        self.listener = Feed(owner, self._absorb)
+        self._owner, self._app, self._line, self._show_events = owner, owner.app, line, show
+        line.escape_does = lambda: "searches by keyword now" if self.offers_keywords else "stops"
+        self._work: Worker[None] | None = None
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
         self._one_dialog = asyncio.Lock()
@@ -39,7 +50,32 @@ class Runner:
 
     @property
     def busy(self) -> bool:
-        return self._task is not None
+        return self._work is not None
+
+    def begin(self, work: Coroutine[Any, Any, None]) -> None:
+        """Start `work` on the screen's loop. It hands its invocations to `run`."""
+
+        async def until_done() -> None:
+            try:
+                await work
+            finally:
+                self._work = None
+                self._line.say("")
+                self._line.drop_bars()
+
+        self._work = self._owner.run_worker(until_done())
+        self._line.say("starting")
+
+    def report(self, turn: Turn) -> None:
+        """Say what a turn that is running waits for."""
+        if turn.running and self.busy:
+            self._line.say(activity(turn.root))
+
+    def _absorb(self, events: list[Event]) -> None:
+        for event in events:
+            if isinstance(event, Progressed):
+                self._line.progress(event)
+        self._show_events(events)
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T | None:
         """Return what `work` gives, or None if it was stopped. Its events are shown by then."""
@@ -66,7 +102,10 @@ class Runner:
 
     def stop(self) -> None:
         if self._task:
+            self._line.say("stopping")
             self._task.cancel()
+        elif self._work:
+            self._work.cancel()
 
     @property
     def offers_keywords(self) -> bool:
@@ -92,19 +131,20 @@ class Runner:
 
         return await self._ask(lambda: QuestionDialog(f"{asker} asks", question, verb="answer"))
 
-    async def _ask(self, make_dialog: Callable[[], Dialog[T]]) -> T:
+    async def _ask(self, make_dialog: Callable[[], Screen[T | None]]) -> T:
         """Show a dialog from any loop. Closing it unanswered stops the invocation."""
         showing = self._context.copy().run(
             asyncio.run_coroutine_threadsafe, self._show(make_dialog), self._loop
         )
         answer = await asyncio.wrap_future(showing)
         if answer is None:
-            self.stop()
+            if self._task:
+                self._task.cancel()
             await asyncio.Event().wait()  # until that stop arrives here
         assert answer is not None
         return answer
 
-    async def _show(self, make_dialog: Callable[[], Dialog[T]]) -> T | None:
+    async def _show(self, make_dialog: Callable[[], Screen[T | None]]) -> T | None:
         async with self._one_dialog:
             self.listener.flush()
             answers: asyncio.Queue[T | None] = asyncio.Queue()
@@ -113,4 +153,4 @@ class Runner:
             try:
                 return await answers.get()
             finally:
-                dialog.close(None)
+                close(dialog, None)

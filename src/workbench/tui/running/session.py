@@ -12,13 +12,21 @@ from typing import TYPE_CHECKING, TypeVar
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Listener
 from workbench.core.running import in_thread
-from workbench.tui.panes.pane import ToolSwitch
 from workbench.tui.turns import Turn
 
 if TYPE_CHECKING:
     from workbench.project.conversation import Conversation
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ToolSwitch:
+    """A tool that the next turn may offer."""
+
+    on: bool
+    description: str = ""
+    needs_approval: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,19 +11,18 @@ from rich.text import Text
 
 from workbench.core.steps import AgentStep, DecisionStep, HumanStep, InvocationStep, Step, ToolStep
 from workbench.core.text import one_line
-from workbench.tui.transcript import step_text
 from workbench.tui.turns import Turn
+from workbench.tui.widgets import step_text
 from workbench.tui.widgets.drawing import MUTED, Target, clipped
+from workbench.tui.widgets.step_text import styled
 from workbench.view import agents
 from workbench.view.figures import plural
-from workbench.view.lines import Line
 from workbench.view.steps import note_line
 
 StepRow: TypeAlias = tuple[RenderableType, Target]
 CallTree: TypeAlias = Callable[[Turn, Step, str, str], Iterable[StepRow]]
 _DRAWN = (AgentStep, ToolStep, InvocationStep, DecisionStep, HumanStep)
 _MOST_MEMBERS = 24
-_STREAMED_PIECES = 12
 
 
 @dataclass(frozen=True)
@@ -40,10 +39,6 @@ class _Row:
         yield clipped(left, (right, MUTED))
 
 
-def styled(line: Line, lead: str = "") -> Text:
-    return clipped((lead, MUTED), *((text, MUTED if s == "dim" else s) for text, s in line))
-
-
 def bars(decision: DecisionStep, indent: str = "") -> Iterator[StepRow]:
     return ((styled(line, indent), Target(decision.id)) for line in agents.decision_lines(decision))
 
@@ -52,10 +47,10 @@ def agent_tree(
     turn: Turn, step: AgentStep, lead: str, indent: str, calls: CallTree
 ) -> Iterator[StepRow]:
     """Yield an agent and all below it. `calls` draws a tool call, or a service that code calls."""
-    said = agents.outcome(step) if step.end or not turn.running else _meanwhile(step)
+    said = agents.outcome(step) if step.end or not turn.running else agents.latest_words(step)
     head = clipped(
         (lead, MUTED),
-        step_text.mark(step_text.view(turn, step)),
+        step_text.mark(turn.view(step)),
         styled([*agents.title(step), *said]),
     )
     yield _Row(head, agents.figures(step)), Target(step.id)
@@ -101,17 +96,3 @@ def _worth_showing(parts: list[Step]) -> list[Step]:
     notable = sorted((p for p in rest if p.status != "ok"), key=lambda p: p.status != "failed")
     kept = set(notable[: _MOST_MEMBERS // 2])
     return [*first, *(part for part in rest if part in kept), parts[-1]]
-
-
-def _meanwhile(step: Step) -> Line:
-    """The latest words of the model that a running agent waits for."""
-    if agents.is_workflow(step):
-        return []
-    for below in step.walk():
-        if below.end is None and isinstance(below, HumanStep):
-            return [("  waiting for you", "yellow")]
-        if below.end is None and below.pieces:
-            latest = "".join(piece.text for piece in below.pieces[-_STREAMED_PIECES:])
-            cut = "…" if len(below.pieces) > _STREAMED_PIECES else ""
-            return [(f"  {cut}{one_line(latest, 240)}", "dim")]
-    return []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from rich.console import RenderableType
@@ -10,14 +9,12 @@ from rich.text import Text
 from textual.strip import Strip
 
 from workbench.core.events import Channel
-from workbench.core.invocation import GuardrailVerdict
-from workbench.core.notes import RetryNote
-from workbench.core.steps import ChatStep, GuardrailStep, Step
+from workbench.core.steps import ChatStep, Step
 from workbench.core.text import one_line
-from workbench.tui.transcript import step_text
 from workbench.tui.transcript.markdown import MarkdownStream
 from workbench.tui.transcript.step_rows import notes, step_rows
 from workbench.tui.turns import Turn
+from workbench.tui.widgets import step_text
 from workbench.tui.widgets.code import CodeBlock
 from workbench.tui.widgets.drawing import (
     BLANK,
@@ -33,6 +30,7 @@ from workbench.tui.widgets.drawing import (
 )
 from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.view.steps import step_view
+from workbench.view.turns import json_text, question, rejection, said, shortfall
 
 _QUESTION_LINES = 12
 _QUESTION_CHARACTERS = 1_500
@@ -73,9 +71,12 @@ class TurnDrawing:
         self._unfolded = unfolded
         self._kept: dict[Hashable, tuple[Hashable, list[Line]]] = {}
         self._streams: dict[Target, _Stream] = {}
+        self._reasoned: list[ChatStep] = []
 
-    def lines(self) -> list[Line]:
+    def lines(self, caption: str = "") -> list[Line]:
+        """`caption` says which of the turn's branches this is."""
         root = self.turn.root
+        self._reasoned = [chat for chat in self.turn.invocation.chat_calls if _has_reasoning(chat)]
         lines = [*self._question(), _GAP]
         for step in root.children:
             if isinstance(step, ChatStep) and not step.name:
@@ -84,7 +85,7 @@ class TurnDrawing:
                 lines += self._step_rows(step)
         lines += self._keep("notes", len(root.notes), lambda: self._indented(notes(root)))
         lines += self._keep(
-            "ending", (root.status, self.turn.interrupted, self.turn.branch), self._ending
+            "ending", (root.status, self.turn.interrupted, caption), lambda: self._ending(caption)
         )
         return _without_double_gaps([*lines, _GAP])
 
@@ -99,7 +100,7 @@ class TurnDrawing:
     def _question(self) -> list[Line]:
         root = self.turn.root
         more = Target(root.id, "more")
-        message = step_text.question(self.turn)
+        message = question(root)
 
         def make() -> Iterator[Line]:
             if message is None:
@@ -133,7 +134,7 @@ class TurnDrawing:
 
     def _chat(self, step: ChatStep) -> list[Line]:
         lines = [*self._step_rows(step), *self._reasoning(step)]
-        if reason := self._rejection(step):
+        if reason := rejection(self.turn.root, step):
             target = Target(step.id, "rejected")
             state = reason, target in self._unfolded
             return lines + self._keep(target, state, lambda: self._rejected(step, reason, target))
@@ -155,49 +156,36 @@ class TurnDrawing:
             return streamed
 
         def whole() -> Iterator[Line]:
-            for number, strip in enumerate(_markdown_lines(_said(step, channel), width)):
+            for number, strip in enumerate(_markdown_lines(said(step, channel), width)):
                 yield lead(strip, number == 0)
 
         return self._keep((target, "whole"), step.status, whole)
 
     def _reasoning(self, step: ChatStep) -> list[Line]:
-        response = step.response
-        streamed = bool(step.pieces) and step.pieces[0].channel == "reasoning"
-        if not (streamed or (response and response.message.reasoning)):
+        """Folded, all the reasoning of a tool loop is one row, at the last call that has any."""
+        unfolded = Target(self.turn.root.id, "reasoning") in self._unfolded
+        if step not in (self._reasoned if unfolded else self._reasoned[-1:]):
             return []
-        target = Target(step.id, "reasoning")
-        unfolded = target in self._unfolded
-        thinking = streamed and step.end is None and step.pieces[-1].channel == "reasoning"
+        target, counted = Target(step.id, "reasoning"), [step] if unfolded else self._reasoned
+        thinking = step.end is None and bool(step.pieces) and step.pieces[-1].channel == "reasoning"
 
         def heading() -> Iterator[Line]:
             if thinking:
                 latest = "".join(piece.text for piece in step.pieces[-40:])
                 words = "thinking  " + one_line(latest[-max(self.width - 16, 8) :], self.width)
             else:
-                words = f"reasoning · {plural(len(_said(step, 'reasoning').split()), 'word')}"
+                length = sum(len(said(chat, "reasoning").split()) for chat in counted)
+                calls = f" in {len(counted)} calls" if len(counted) > 1 else ""
+                words = f"reasoning · {plural(length, 'word')}{calls}"
             sign = "▾" if unfolded else "▸"
             return self._indented([(clipped((f"{sign} {words}", f"italic {MUTED}")), target)])
 
         lines = self._keep(target, (unfolded, thinking and len(step.pieces), step.status), heading)
         return lines + self._markdown(step, "reasoning", target) if unfolded else lines
 
-    def _rejection(self, step: ChatStep) -> str | None:
-        """Return why the answer of this chat step was not taken, if it was not."""
-        if step.response is None or step.response.message.tool_calls:
-            return None
-        root, attempt = self.turn.root, step.input.attempt
-        checks = [c for c in root.children_of(GuardrailStep) if c.status in ("ok", "failed")]
-        reasons = [
-            f"{verdict.name}: {verdict.message or verdict.outcome}"
-            for verdict in map(GuardrailVerdict.of, checks)
-            if (verdict.stage, verdict.attempt, verdict.accepted) == ("output", attempt, False)
-        ]
-        retries = [str(note.reason) for note in root.noted(RetryNote) if note.attempt == attempt]
-        return "; ".join(reasons or retries) or None
-
     def _rejected(self, step: ChatStep, reason: str, target: Target) -> Iterator[Line]:
         title = f"↻ attempt {step.input.attempt} rejected  "
-        text = _said(step, "text")
+        text = said(step, "text")
         yield from self._indented([(clipped((title, "yellow"), one_line(reason, 240)), target)])
         if target in self._unfolded:
             for strip in hang(draw(foreign(text, MUTED), self.width - 4), "  │ ", MUTED, "  │ "):
@@ -217,7 +205,7 @@ class TurnDrawing:
         response = invocation.last_response
         return response is not None and invocation.output in (response.message.text, None)
 
-    def _ending(self) -> Iterator[Line]:
+    def _ending(self, caption: str) -> Iterator[Line]:
         turn, root = self.turn, self.turn.root
         if turn.running:
             return
@@ -227,18 +215,18 @@ class TurnDrawing:
             if isinstance(value, str):
                 strips = _markdown_lines(value, self.width - 2)
             else:
-                code = json.dumps(value, indent=2, ensure_ascii=False)
+                code = json_text(value)
                 strips = CodeBlock("json", self.width - 2).lines(code)
             yield from (_GAP, *(Line(s, target) for s in hang(strips, "● ", "magenta")), _GAP)
         if root.error:
             strips = draw(foreign(root.error.message[:4_000], "red"), self.width - 2)
             yield from (_GAP, *(Line(s, Target(root.id)) for s in hang(strips, "✗ ", "bold red")))
-        elif root.status != "ok":
-            words = "Interrupted: the recording ends here." if turn.interrupted else "Stopped."
-            yield Line(draw(Text(f"■ {words}", "yellow"), self.width)[0], Target(root.id))
-        yield from self._indented([(self._figures(), Target(root.id))])
+        elif words := shortfall(turn.invocation):
+            strips = hang(draw(Text(words, "yellow"), self.width - 2), "■ ", "yellow")
+            yield from (Line(strip, Target(root.id)) for strip in strips)
+        yield from self._indented([(self._figures(caption), Target(root.id))])
 
-    def _figures(self) -> Text:
+    def _figures(self, caption: str) -> Text:
         turn, invocation = self.turn, self.turn.invocation
         figures = [
             one_line(str(invocation.model or ""), 40),
@@ -246,12 +234,8 @@ class TurnDrawing:
             spent_tokens(turn.spent, "{sent} in · {received} out"),
             spent_dollars(turn.spent),
         ]
-        line = clipped((" · ".join(filter(None, figures)), MUTED))
-        if invocation.finish_reason == "length":
-            line.append(" · cut off at the token limit", "yellow")
-        if turn.branch:
-            line.append(f" · {turn.branch}", "cyan")
-        return line
+        line = Text(" · ".join(filter(None, figures)), MUTED)
+        return line.append(f" · {caption}", "cyan") if caption else line
 
     def _indented(self, items: Iterable[tuple[RenderableType, Target]]) -> Iterator[Line]:
         for renderable, target in items:
@@ -259,10 +243,9 @@ class TurnDrawing:
                 yield Line(strip, target)
 
 
-def _said(step: ChatStep, channel: Channel) -> str:
-    if response := step.response:
-        return response.message.text if channel == "text" else response.message.reasoning or ""
-    return step.streamed(channel)
+def _has_reasoning(chat: ChatStep) -> bool:
+    streamed = bool(chat.pieces) and chat.pieces[0].channel == "reasoning"
+    return streamed or bool(chat.response and chat.response.message.reasoning)
 
 
 def _markdown_lines(text: str, width: int) -> list[Strip]:
@@ -272,7 +255,6 @@ def _markdown_lines(text: str, width: int) -> list[Strip]:
 
 
 def _without_double_gaps(lines: list[Line]) -> list[Line]:
-
     kept: list[Line] = []
     for line in lines:
         if not (line is _GAP and kept[-1] is _GAP):

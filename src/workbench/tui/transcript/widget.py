@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
 
+from workbench.core.steps import CallStep, ChatStep
+from workbench.tui.transcript.notices import Notice
 from workbench.tui.turns import Turn
 from workbench.tui.widgets.drawing import BLANK, Line, Target, draw
-from workbench.tui.widgets.item_list import Item
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
+from workbench.view.turns import gist, question, rejection, said, whole_text
 
 if TYPE_CHECKING:
     from workbench.tui.transcript.turn import TurnDrawing
-
-Notice = tuple[Item, ...]
-"""Something that the workbench itself says between turns."""
 
 
 class Transcript(LazyList):
@@ -29,6 +28,8 @@ class Transcript(LazyList):
 
     def __init__(self) -> None:
         super().__init__()
+        self.captions: dict[str, str] = {}
+        """By a turn's id: which of its branches it is."""
         self._entries: list[Turn | Notice] = []
         self._places: dict[int, int] = {}
         self._drawings: LRUCache[int, TurnDrawing] = LRUCache(64)
@@ -50,7 +51,7 @@ class Transcript(LazyList):
 
             self._drawings.discard(index)
             drawing = self._drawings[index] = TurnDrawing(entry, width, self._unfolded)
-        return drawing.lines()
+        return drawing.lines(self.captions.get(entry.root.id, ""))
 
     def show(self, entries: Iterable[Turn | Notice]) -> None:
         """Replace everything, and go to the end."""
@@ -68,13 +69,13 @@ class Transcript(LazyList):
         self._entries[self._places[turn.number]] = turn
         self.redraw(self._places[turn.number])
 
-    def tell(self, notice: Notice) -> int:
-        """Add a notice, and return its place for `retell`."""
+    def add_notice(self, notice: Notice) -> int:
+        """Add a notice, and return its place for `replace_notice`."""
         self._entries.append(notice)
         self.redraw(len(self._entries) - 1)
         return len(self._entries) - 1
 
-    def retell(self, place: int, notice: Notice) -> None:
+    def replace_notice(self, place: int, notice: Notice) -> None:
         self._entries[place] = notice
         self.redraw(place)
 
@@ -91,11 +92,26 @@ class Transcript(LazyList):
 
     def action_choose(self) -> None:
         if self.cursor and _folds(self.cursor.target):
-            self._unfolded ^= {self.cursor.target}
+            self._unfolded ^= {self._fold_of(*self.cursor)}
             self.following = False
             self.redraw(self.cursor.entry)
         else:
             super().action_choose()
+
+    def entry_texts(self, index: int) -> list[tuple[Target | None, str]] | None:
+        entry = self._entries[index]
+        return list(_texts(entry)) if isinstance(entry, Turn) else None
+
+    def unfold(self, index: int, targets: Iterable[Target]) -> None:
+        folds = {self._fold_of(index, target) for target in targets if _folds(target)}
+        if not folds <= self._unfolded:
+            self._unfolded |= folds
+            self.redraw(index)
+
+    def _fold_of(self, index: int, target: Target) -> Target:
+        """All of a turn's reasoning folds as one."""
+        turn = self.turn_at(Cursor(index, target))
+        return Target(turn.root.id, "reasoning") if turn and target.part == "reasoning" else target
 
     def clicks_to_choose(self, target: Target) -> int:
         return 1 if _folds(target) or not target.step else 2
@@ -103,3 +119,24 @@ class Transcript(LazyList):
 
 def _folds(target: Target) -> bool:
     return target.part in ("reasoning", "rejected", "more")
+
+
+def _texts(turn: Turn) -> Iterator[tuple[Target, str]]:
+    """Yield all that was said in a turn, each text with the row that shows some or all of it."""
+    root = turn.root
+    if asked := question(root):
+        yield Target(root.id, "more"), asked.text
+    yield Target(root.id, "answer"), gist(root) if root.end else ""
+    for step in (root, *root.walk()):
+        if isinstance(step, ChatStep):
+            reason = rejection(root, step) if step.parent is root else None
+            yield Target(step.id, "reasoning"), said(step, "reasoning")
+            yield (
+                Target(step.id, "rejected" if reason else "answer"),
+                f"{reason or ''} {said(step)}",
+            )
+        elif isinstance(step, CallStep):
+            yield Target(step.id), f"{step.name} {whole_text(step.input.arguments)} {gist(step)}"
+        else:
+            view = turn.view(step)
+            yield Target(step.id), f"{view.label} {view.outcome}" if step.parent else view.call

@@ -13,27 +13,29 @@ from workbench.view.figures import spent_dollars, spent_tokens
 
 
 class Header(Widget):
-    """The totals give way when the line is too narrow for both."""
+    """In a narrow line the name gives way, then the tokens, then the facts, but not the cost."""
 
     ALLOW_SELECT = False
 
     def __init__(self) -> None:
         super().__init__()
         self.set_reactive(Widget.auto_links, False)
-        self._facts = self._totals = Content()
+        self._facts = self._totals = self._cost = Content()
 
     def show(self, facts: Sequence[Content], spent: Spent) -> None:
-        totals = filter(None, (spent_tokens(spent, "{total} tokens"), spent_dollars(spent)))
+        cost = spent_dollars(spent)
+        totals = filter(None, (spent_tokens(spent, "{total} tokens"), cost))
+        self._cost = Content.styled(cost, FAINT)
         self._facts = Content.styled(" · ", FAINT).join(facts)
         self._totals = Content.styled("  ".join(totals), FAINT)
         self.refresh()
 
     def render(self) -> Content:
-        name = Content.assemble((" workbench ", "bold reverse $primary"), " ")
-        if name.cell_length + self._facts.cell_length > self.size.width:
-            name = Content(" ")
-        left = name + self._facts
-        room = self.size.width - left.cell_length - self._totals.cell_length - 1
-        if room < 2:
-            return left.truncate(self.size.width, ellipsis=True)
-        return Content.assemble(left, " " * room, self._totals)
+        width = self.size.width - 1
+        left = Content.assemble((" workbench ", "bold reverse $primary"), " ", self._facts)
+        if left.cell_length + self._cost.cell_length + 2 > width:
+            left = Content(" ") + self._facts
+        fits = left.cell_length + self._totals.cell_length + 2 <= width
+        right = self._totals if fits else self._cost
+        left = left.truncate(max(width - right.cell_length - 1, 1), ellipsis=True)
+        return Content.assemble(left, " " * (width - left.cell_length - right.cell_length), right)

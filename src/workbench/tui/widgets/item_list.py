@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rich.console import RenderableType
+from rich.text import Text
 
-from workbench.tui.widgets.drawing import Line, Target, draw
+from workbench.tui.widgets.drawing import MUTED, Line, Target, draw
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
 
 
@@ -16,6 +17,15 @@ class Item(NamedTuple):
 
     renderable: RenderableType
     target: Target | None = None
+    text: str = ""
+    """All of a long item's words, so that a search need not draw it."""
+    folded: RenderableType | None = None
+    """For a heading that folds the `in_fold` items after it: how it looks then."""
+    in_fold: bool = False
+
+
+def hint(words: str) -> Item:
+    return Item(Text(words, f"italic {MUTED}"))
 
 
 class ItemList(LazyList):
@@ -32,8 +42,11 @@ class ItemList(LazyList):
         return len(self.items)
 
     def draw_entry(self, index: int, width: int) -> list[Line]:
-        renderable, target = self.items[index]
-        return [Line(strip, target) for strip in draw(renderable, width)]
+        item = self.items[index]
+        return [Line(strip, item.target) for strip in draw(item.renderable, width)]
+
+    def entry_texts(self, index: int) -> list[tuple[Target | None, str]] | None:
+        return [(None, text)] if (text := self.items[index].text) else None
 
     def show(self, items: Iterable[Item]) -> None:
         self.items = list(items)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Iterator
 
 from rich.console import Console, ConsoleOptions
@@ -17,6 +16,7 @@ from workbench.core.tokens import estimate_message_tokens
 from workbench.tui.widgets.drawing import MUTED, clipped, spread
 from workbench.tui.widgets.item_list import Item
 from workbench.view.figures import count
+from workbench.view.turns import json_text
 
 SPACE = Item(Text())
 _PIECE_CHARACTERS = 4_000
@@ -37,39 +37,47 @@ def field(name: str, value: object, style: str = "") -> Item:
 
 def text_items(text: str, style: str = "") -> Iterator[Item]:
     for piece in _pieces(printable(text)):
-        yield Item(Padding(Text(piece, style, overflow="fold"), (0, 0, 0, 2)))
+        yield Item(Padding(Text(piece, style, overflow="fold"), (0, 0, 0, 2)), text=piece)
 
 
-def json_text(data: Json) -> str:
-    return json.dumps(data, indent=2, ensure_ascii=False, default=_stored_form)
-
-
-def json_items(data: Json) -> Iterator[Item]:
+def json_items(data: object) -> Iterator[Item]:
     for piece in _pieces(printable(json_text(data))):
-        yield Item(Padding(_JsonPiece(piece), (0, 0, 0, 2)))
+        yield Item(Padding(_JsonPiece(piece), (0, 0, 0, 2)), text=piece)
 
 
 def value_items(value: Json) -> Iterator[Item]:
     return text_items(value) if isinstance(value, str) else json_items(value)
 
 
+def section(title: str, aside: str, colour: str, gist: str, body: Iterable[Item]) -> Iterator[Item]:
+    """Yield a heading that folds `body` away, and then shows `gist` in its place."""
+    name, style, aside = one_line(title, 200), f"bold {colour}", one_line(aside)
+    folded = clipped((f"▸ {name}", style), (f"  {one_line(gist[:1_000], 200)}", MUTED))
+    yield Item(spread(clipped((f"▾ {name}", style)), aside), folded=spread(folded, aside))
+    yield from (item._replace(in_fold=True) for item in (*body, SPACE))
+
+
 def message_items(messages: Iterable[Message]) -> Iterator[Item]:
     for message in messages:
         title = f"tool {message.name}" if isinstance(message, ToolMessage) else message.role
         size = f"~{count(estimate_message_tokens(message))} tokens"
-        yield heading(title, size, _ROLE_COLOURS[message.role])
-        if isinstance(message, AiMessage) and message.reasoning:
-            yield from text_items(message.reasoning, f"italic {MUTED}")
-        failed = isinstance(message, ToolMessage) and message.failed
-        yield from text_items(message.text, "red" if failed else "")
-        match message:
-            case AiMessage(tool_calls=calls):
-                for call in calls:
-                    yield from text_items(f"→ {call.name} {call.arguments}", "cyan")
-            case UserMessage(attachments=files):
-                for file in files:
-                    yield from text_items(f"+ {file.name or file.url} ({file.media_type})", "cyan")
-        yield SPACE
+        body = list(_message_body(message))
+        gist = message.text or (body[-1].text if body else "")
+        yield from section(title, size, _ROLE_COLOURS[message.role], gist, body)
+
+
+def _message_body(message: Message) -> Iterator[Item]:
+    if isinstance(message, AiMessage) and message.reasoning:
+        yield from text_items(message.reasoning, f"italic {MUTED}")
+    failed = isinstance(message, ToolMessage) and message.failed
+    yield from text_items(message.text, "red" if failed else "")
+    match message:
+        case AiMessage(tool_calls=calls):
+            for call in calls:
+                yield from text_items(f"→ {call.name} {call.arguments}", "cyan")
+        case UserMessage(attachments=files):
+            for file in files:
+                yield from text_items(f"+ {file.name or file.url} ({file.media_type})", "cyan")
 
 
 def _pieces(text: str) -> Iterator[str]:
@@ -79,15 +87,6 @@ def _pieces(text: str) -> Iterator[str]:
         line_end = text.rfind("\n", start, limit) if limit < len(text) else -1
         yield text[start : limit if line_end < 0 else line_end]
         start = limit if line_end < 0 else line_end + 1
-
-
-def _stored_form(value: object) -> Json:
-    """Give JSON for the typed values in a payload."""
-    if stored := getattr(value, "stored", None):
-        return stored
-    if as_json := getattr(value, "as_json", None):
-        return as_json()
-    return vars(value) if hasattr(value, "__dataclass_fields__") else repr(value)
 
 
 class _JsonPiece:

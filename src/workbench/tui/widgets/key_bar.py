@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from textual.binding import Binding
 from textual.content import Content
 from textual.widget import Widget
 
@@ -12,25 +13,30 @@ from workbench.tui.widgets.drawing import FAINT
 
 
 class KeyHint(NamedTuple):
-    """A click on it runs the screen's `action`."""
+    """A click on it presses the key, if `name` is that of one key: `^R`, `F2`, `esc`, `e`."""
 
     name: str
     does: str
-    action: str = ""
 
 
-ALWAYS = KeyHint("F1", "help", "help"), KeyHint("^P", "commands", "app.command_palette")
+HELP_BINDINGS = (
+    Binding("f1", "help", priority=True, tooltip="Help: the keys and commands"),
+    Binding("question_mark", "help"),
+)
+"""Every screen has these, and an `action_help`."""
+_ALWAYS = KeyHint("F1", "help"), KeyHint("^P", "commands")
+_KEY_NAMES = {"esc": "escape", "/": "slash"}
 
 
 class KeyBar(Widget):
-    """`keys` are dropped from their end until they fit. `always` stay, on the right."""
+    """`keys` are dropped from their end until they fit. Help and commands stay, on the right."""
 
     ALLOW_SELECT = False
 
-    def __init__(self, keys: Sequence[KeyHint] = (), always: Sequence[KeyHint] = ()) -> None:
+    def __init__(self, keys: Sequence[KeyHint] = ()) -> None:
         super().__init__()
         self.set_reactive(Widget.auto_links, False)
-        self._keys, self._always = keys, always
+        self._keys = keys
 
     def show(self, keys: Sequence[KeyHint]) -> None:
         if keys != self._keys:
@@ -38,7 +44,7 @@ class KeyBar(Widget):
             self.refresh()
 
     def render(self) -> Content:
-        left, right = Content(), Content().join(map(_hint, self._always))
+        left, right = Content(), Content().join(map(_hint, _ALWAYS))
         room = self.size.width - right.cell_length
         for hint in map(_hint, self._keys):
             if left.cell_length + hint.cell_length > room:
@@ -49,5 +55,5 @@ class KeyBar(Widget):
 
 def _hint(key: KeyHint) -> Content:
     hint = Content.assemble((f" {key.name}", "bold $primary"), (f" {key.does} ", FAINT))
-    action = key.action if "." in key.action else f"screen.{key.action}"
-    return hint.stylize(f"@click={action}") if key.action else hint
+    pressed = _KEY_NAMES.get(key.name, key.name.replace("^", "ctrl+").lower())
+    return hint if " " in key.name else hint.stylize(f"@click=app.simulate_key('{pressed}')")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from typing import ClassVar, NamedTuple
@@ -20,6 +22,7 @@ from workbench.tui.widgets.clipboard import copy
 from workbench.tui.widgets.dragging import Drag
 from workbench.tui.widgets.drawing import BLANK, Line, Target
 from workbench.tui.widgets.lazy_lines import LazyLines, Place
+from workbench.tui.widgets.search import Match, highlight, matches, pattern_for, row_matches
 
 _MARGINS = 3  # the cursor's column on the left; a space and the scroll bar on the right
 _CURSOR_COLUMN = Offset(1, 0)
@@ -92,6 +95,7 @@ class LazyList(Widget, can_focus=True):
         self._painted: LRUCache[object, tuple[Strip, Strip]] = LRUCache(200)
         self._drag: Drag | None = None
         self._holding_thumb = False
+        self._match: Match | None = None
 
     @property
     def entry_count(self) -> int:
@@ -99,6 +103,55 @@ class LazyList(Widget, can_focus=True):
 
     def draw_entry(self, index: int, width: int) -> list[Line]:
         raise NotImplementedError
+
+    def entry_texts(self, index: int) -> list[tuple[Target | None, str]] | None:
+        """Return an entry's whole texts, by row. With None, a search draws the entry to look."""
+        return None
+
+    def prepare_search(self, pattern: re.Pattern[str]) -> None:
+        """Bring back entries that are folded away and hold `pattern`."""
+
+    def unfold(self, index: int, targets: Iterable[Target]) -> None:
+        """Show the whole text of these rows, where that can be done."""
+
+    def search(self, phrase: str, direction: int, *, again: bool = True) -> bool:
+        """Go to the next match, round the end. Unless `again`, the present one may stay."""
+        last, self._match = self._match, None
+        if phrase.strip() and self._measure():
+            self.prepare_search(pattern_for(phrase))
+            edge = self._lines.shifted(self._top, 0 if direction > 0 else self.size.height - 1)
+            start = last.position if last else (*edge, 0 if direction > 0 else self.size.width)
+            self._match = self._next_match(phrase, start, direction, again and last is not None)
+        if match := self._match:
+            first, final = (Place(match.entry, match.spans[n].line) for n in (0, -1))
+            self._reveal(self._lines.shifted(first, -1), self._lines.shifted(final, 1))
+            if target := self._lines.of(match.entry)[first.line].target:
+                self.cursor = Cursor(match.entry, target)
+                self.post_message(self.Moved(self, self.cursor))
+        self._repaint()
+        return self._match is not None or not phrase.strip()
+
+    def _next_match(
+        self, phrase: str, start: tuple[int, int, int], direction: int, beyond: bool
+    ) -> Match | None:
+        pattern, count = pattern_for(phrase), self.entry_count
+        words = re.findall(r"\w+", phrase.casefold())
+        for step in range(count + 1 if count else 0):
+            index = (start[0] + step * direction) % count
+            texts = self.entry_texts(index)
+            if texts is not None:  # by the word, since Markdown is drawn without its signs
+                whole = " ".join(text for _, text in texts).casefold()
+                if not all(word in whole for word in words):
+                    continue
+            rows = {target for target, text in texts or () if target and pattern.search(text)}
+            self.unfold(index, rows)
+            lines = self._lines.of(index)
+            found = row_matches(index, lines, list(matches(index, lines, pattern)), rows)
+            for match in sorted(found)[::direction]:
+                ahead = match.position > start if direction > 0 else match.position < start
+                if step or ahead or (match.position == start and not beyond):
+                    return match
+        return None
 
     def redraw(self, *entries: int) -> None:
         """Draw these entries again, or all of them when none is named."""
@@ -108,6 +161,7 @@ class LazyList(Widget, can_focus=True):
     def rewind(self) -> None:
         """Forget the cursor and the scroll position, for contents that are new."""
         self.cursor, self._top, self.following = None, Place(0, 0), self.FOLLOWS
+        self._match = None
 
     def select(self, at: Cursor | None) -> None:
         """Put the cursor on `at`, and bring that into view."""
@@ -163,6 +217,11 @@ class LazyList(Widget, can_focus=True):
         if self.cursor:
             self.post_message(self.Chosen(self, self.cursor))
 
+    def on_resize(self) -> None:
+        if self.has_focus and self.cursor is None:  # it had no rows when it took the focus
+            self._repaint()
+            self.on_focus()
+
     def on_focus(self) -> None:
         in_view = [row.at for row in self._rows if row.at]
         if in_view and self.cursor is None:
@@ -210,7 +269,8 @@ class LazyList(Widget, can_focus=True):
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        if offset and offset.x < self.size.width - 1 and (at := self._rows[offset.y].at):
+        inside = offset and offset.x < self.size.width - 1 and offset.y < len(self._rows)
+        if offset and inside and (at := self._rows[offset.y].at):
             self.cursor = at
             self._repaint()
             self.post_message(self.Moved(self, at))
@@ -296,7 +356,8 @@ class LazyList(Widget, can_focus=True):
         rows = []
         for y, (place, line) in enumerate(shown):
             at = Cursor(place.entry, line.target) if line.target else None
-            rows.append(_Row(line.strip, at, at is not None and at == cursor, y in thumb))
+            strip = highlight(line.strip, place, self._match)
+            rows.append(_Row(strip, at, at is not None and at == cursor, y in thumb))
         return rows + [_EMPTY_ROW] * (height - len(rows))
 
     def _repaint(self, focused: bool | None = None) -> None:
