@@ -231,7 +231,7 @@ async def test_a_broken_tool_file_is_reported_and_a_mended_one_is_reloaded(tmp_p
             "from workbench.tools.functions import tool\n@tool\ndef now() -> int: ..."
         )
         await user.sees("[x] now", "ToolsPane")
-        assert "✗" not in user.reads("Header")
+        await user.until(lambda: "✗" not in user.reads("Header"))
 
 
 async def test_suggestions_attachments_and_the_palette(tmp_path, server, config):

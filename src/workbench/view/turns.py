@@ -97,9 +97,7 @@ def shortfall(invocation: Invocation) -> str:
         return "Stopped."
     if invocation.status != "ok":
         return "Interrupted: the recording ends here."
-    if invocation.finish_reason == "length":
-        return "The answer was cut off at the token limit. Raise max_tokens for more."
-    return ""
+    return invocation.incomplete.message if invocation.incomplete else ""
 
 
 def gist(step: Step) -> str:

@@ -32,6 +32,7 @@ class Activity(Widget):
         self.escape_does: Callable[[], str] = lambda: "stops"
         self._doing = ""
         self._since = 0.0
+        self._lines = 1
         self._bars: dict[str, Progressed] = {}
 
     def on_mount(self) -> None:
@@ -78,8 +79,8 @@ class Activity(Widget):
 
     def _fit(self) -> None:
         lines = max(min(len(self._bars), _MOST_BARS) + bool(self._doing), 1)
-        if lines != self.size.height:
-            self.styles.height = lines
+        if lines != self._lines:  # not its size, which lags until the next layout
+            self.styles.height = self._lines = lines
         self.refresh()
 
 
