@@ -15,7 +15,7 @@ _EXPORTS = {
         "ToolSpec",
         "Usage",
     ],
-    "core.context": ["InvocationContext", "MemoryId"],
+    "core.context": ["InvocationContext", "MemoryId", "ToolContext"],
     "core.errors": [
         "ArgumentError",
         "ConfigError",
@@ -101,7 +101,7 @@ if TYPE_CHECKING:
         ToolSpec,
         Usage,
     )
-    from workbench.core.context import InvocationContext, MemoryId
+    from workbench.core.context import InvocationContext, MemoryId, ToolContext
     from workbench.core.errors import (
         ArgumentError,
         ConfigError,
@@ -253,6 +253,7 @@ __all__ = [
     "TokenStream",
     "Tool",
     "ToolCall",
+    "ToolContext",
     "ToolError",
     "ToolExecution",
     "ToolMessage",

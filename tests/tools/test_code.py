@@ -2,7 +2,7 @@ from itertools import count
 
 import pytest
 
-from workbench.project.loading import code as project_code
+from workbench.project.resources import code as project_code
 from workbench.tools.code import code_fingerprint
 
 SHOP = '''

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypedDict
 
 from workbench.agents.conditions import Condition, ScopeFunction, as_condition
-from workbench.agents.inputs import Input, signature_of
+from workbench.agents.inputs import signature_of
 from workbench.agents.monitor import AgentRun
 from workbench.agents.recovery import ErrorHandler
-from workbench.agents.running import Call, run_outermost
-from workbench.agents.scope import Key, Scope, key_name, type_name
+from workbench.agents.running import AgentSpec, run_outermost
+from workbench.agents.scope import Key, Scope, type_name
 from workbench.core import gate
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import DeclarationError, suggest
@@ -48,25 +48,8 @@ class AgentResult(Result[Any]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Agent:
+class Agent(AgentSpec):
     """Call it for its answer, or put it in a workflow. Functions such as `agent` make one."""
-
-    kind: str
-    name: str
-    work: Callable[[Call], Awaitable[Any]]
-    inputs: tuple[Input, ...] = ()
-    """For a workflow: what its agents read before any of them has written it."""
-    members: tuple[Agent, ...] = ()
-    returns: Any = Any
-    description: str = ""
-    output: str | Key[Any] | None = None
-    optional: bool = False
-    background: bool = False
-    when: Condition | None = None
-    listeners: tuple[Listener, ...] = ()
-    on_error: ErrorHandler | None = None
-    member_keys: frozenset[str] = frozenset()
-    """The keys that its members write to the shared scope."""
 
     def __repr__(self) -> str:
         return f"<Agent {self.name} ({self.kind})>"
@@ -86,6 +69,10 @@ class Agent:
             raise TypeError(f"{self.name}(): {error}") from None
         others = bound.arguments.pop("_others", {})
         return await self.invoke({**bound.arguments, **others})
+
+    def with_context(self, context: object) -> Agent:
+        """Return a copy whose tools and functions get `context` for a ToolContext parameter."""
+        return replace(self, tool_context=context)
 
     async def invoke(
         self,
@@ -112,20 +99,6 @@ class Agent:
     @cached_property
     def __signature__(self) -> inspect.Signature:
         return signature_of(self.inputs)
-
-    @property
-    def output_key(self) -> str | None:
-        return None if self.output is None else key_name(self.output)
-
-    @property
-    def keys(self) -> frozenset[str]:
-        """All that it may write, as far as that is declared."""
-        return self.member_keys | {self.output_key} if self.output_key else self.member_keys
-
-    def walk(self) -> Iterator[Agent]:
-        yield self
-        for member in self.members:
-            yield from member.walk()
 
 
 def configured(agent: Agent, options: AgentOptions) -> Agent:

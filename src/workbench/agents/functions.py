@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, Unpack, get_args, get_origin
 
 from workbench.agents.conditions import summary
@@ -12,19 +13,22 @@ from workbench.agents.inputs import AgentParameters
 from workbench.agents.running import Call
 from workbench.core import gate
 from workbench.core.annotations import local_types, type_adapter
-from workbench.core.errors import DeclarationError
-from workbench.core.jsondata import to_json
+from workbench.core.errors import DeclarationError, ReplayError
+from workbench.core.jsondata import Json, to_json
 from workbench.core.payloads import FunctionInput, FunctionOutput
 from workbench.core.running import call_user
 from workbench.services.decisions.method import is_decision
 from workbench.services.partial_stream import PartialStream
 from workbench.services.pipeline import invoke
-from workbench.services.result import Result
+from workbench.services.result import Result, whole_output
 from workbench.services.service import refuse_idle_guards, service_method, service_methods
 from workbench.services.stream import Stream, TokenStream
+from workbench.tools.code import code_fingerprint
 from workbench.tools.execution import time_limit
 from workbench.tools.functions import function_tool, is_tool
 from workbench.tools.running import call_once, refuse_masks
+
+_IF_PURE = "changes nothing outside, give its agent side_effects=False, and it runs in a rerun."
 
 
 def agent(
@@ -32,8 +36,8 @@ def agent(
 ) -> Agent:
     """Make an agent of a function, a service's method, or a service that has only one method.
 
-    Given an agent, return a copy with other options. A function with `side_effects`, as every
-    @tool is taken to have, is recorded: a rerun gets its result and does not run it unasked.
+    Given an agent, return a copy with other options. A function is recorded like a tool: a rerun
+    gets its result and does not run it unasked. With `side_effects=False` it always runs.
     """
     if isinstance(source, Agent):
         if side_effects is not None:
@@ -54,20 +58,25 @@ def agent(
     async def work(call: Call) -> Any:
         arguments = parameters.by_parameter(call.arguments)
         if method := service_method(function):
-            return (await invoke(method.plan(arguments))).output
-        scope = {parameters.scope: call.scope} if parameters.scope else {}
+            return whole_output(await invoke(method.plan(arguments)))
+        supplied = {name: get() for name, get in parameters.supplied.items()}
+        given = arguments | supplied | ({parameters.scope: call.scope} if parameters.scope else {})
         if recorded:
             refuse_masks(name, call.arguments)
         async with time_limit(name, as_tool.timeout if as_tool else None):
             if recorded:  # a retry after a time-out must not start it beside the first call
-                return await _settled(await call_once(name, function, arguments, **arguments))
-            return await _settled(await call_user(function, **arguments, **scope))
+                return await _settled(await call_once(name, function, arguments, (), given))
+            return await _settled(await call_user(function, **given))
 
-    recorded = is_tool(function) if side_effects is None else side_effects
+    kind = _kind(function)
+    recorded = kind == "function" if side_effects is None else side_effects
+    is_declared = bool(side_effects or as_tool)
     made = Agent(
-        _kind(function),
+        kind,
         name,
-        _recorded(work, name, parameters) if recorded else work,
+        _recorded(work, name, parameters, code_fingerprint(function), is_declared=is_declared)
+        if recorded
+        else work,
         parameters.inputs,
         returns=_settled_type(parameters.returns),
         description=summary(function)
@@ -114,7 +123,7 @@ async def _settled(returned: object) -> object:
     if isinstance(returned, Stream):
         async with returned:
             returned = await returned
-    return returned.output if isinstance(returned, Result) else returned
+    return whole_output(returned) if isinstance(returned, Result) else returned
 
 
 def _settled_type(annotation: Any) -> Any:
@@ -132,29 +141,63 @@ def _kind(function: Callable[..., Any]) -> str:
 
 
 def _recorded(
-    work: Callable[[Call], Any], name: str, parameters: AgentParameters
-) -> Callable[..., Any]:
-    if parameters.scope:
+    work: Callable[[Call], Awaitable[Any]],
+    name: str,
+    parameters: AgentParameters,
+    code: str | None,
+    *,
+    is_declared: bool,
+) -> Callable[[Call], Awaitable[Any]]:
+    """Put `work` behind the gate. A result is stored only if it can stand in for the call.
+
+    It cannot if JSON does not restore it, or if the function may have changed the scope or its
+    arguments. A function that `is_declared` to have side effects must always be storable.
+    """
+    if parameters.scope and is_declared:
         raise DeclarationError(
             f"{name} has side effects, so a rerun takes its result from the trace and would miss "
             "what it does with the scope. Give it a parameter for each key that it reads."
         )
+    adapter = None
     try:
         adapter = type_adapter(_settled_type(parameters.returns), local_types())
     except TypeError:
-        raise DeclarationError(
-            f"{name} has side effects, so its result is stored. Give it a return type that has "
-            "a JSON form."
-        ) from None
+        if is_declared:
+            raise DeclarationError(
+                f"{name} has side effects, so its result is stored. Give it a return type that "
+                "has a JSON form."
+            ) from None
+
+    def restored(data: Json) -> Any:
+        assert adapter is not None
+        return adapter.validate_json(json.dumps(data))
+
+    def is_restorable(value: object) -> bool:
+        if adapter is None or parameters.scope:
+            return False
+        try:
+            again = restored(to_json(value))
+            return bool(again == value) and isinstance(again, type(value))
+        except (ValueError, TypeError):
+            return False
 
     async def recorded(call: Call) -> Any:
-        performed = []
+        performed, arguments = [], to_json(call.arguments)
 
         async def perform(step: gate.OpenStep) -> FunctionOutput:
-            performed.append(await work(call))
-            return FunctionOutput(to_json(performed[0]))
+            performed.append(value := await work(call))
+            if is_declared or (to_json(call.arguments) == arguments and is_restorable(value)):
+                return FunctionOutput(to_json(value))
+            return FunctionOutput()
 
-        output = await gate.perform(FunctionInput(to_json(call.arguments)), perform, name)
-        return performed[0] if performed else adapter.validate_python(output.result)
+        try:
+            output = await gate.perform(FunctionInput(arguments, code), perform, name)
+        except ReplayError as error:
+            if not is_declared and _IF_PURE not in str(error):
+                error.args = (f"{error} If {name} {_IF_PURE}",)
+            raise
+        if performed:
+            return performed[0]
+        return restored(output.result) if adapter else output.result
 
     return recorded

@@ -5,13 +5,23 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from keyword import iskeyword
-from typing import Any
+from typing import Annotated, Any, cast
 
 from workbench.agents.scope import ABSENT, Key, Scope
-from workbench.core.annotations import local_types, split_annotated, type_hints
-from workbench.core.context import MemoryId
-from workbench.core.errors import DeclarationError
+from workbench.core import gate
+from workbench.core.annotations import (
+    describe_invalid,
+    local_types,
+    split_annotated,
+    type_adapter,
+    type_hints,
+)
+from workbench.core.context import InvocationContext, MemoryId, ToolContext
+from workbench.core.errors import ArgumentError, DeclarationError
+from workbench.core.parsing.kinds import marks_of
+from workbench.tools.context import context_reader
 
 _Parameter = inspect.Parameter
 
@@ -26,6 +36,9 @@ class Input:
     default: Any = ABSENT
     required: bool = True
     is_memory_id: bool = False
+    default_factory: Callable[..., Any] | None = None
+    check: Callable[[Any], Any] | None = None
+    """Holds a value against the constraints of the parameter's `Field`."""
 
     @classmethod
     def named(cls, key: str | Key[Any]) -> Input:
@@ -41,6 +54,8 @@ class AgentParameters:
     inputs: tuple[Input, ...]
     scope: str | None
     returns: Any
+    supplied: Mapping[str, Callable[[], object]]
+    """For each parameter that takes the tool context or the invocation's, what gives its value."""
 
     @classmethod
     def of(cls, function: Callable[..., Any], where: str) -> AgentParameters:
@@ -51,6 +66,7 @@ class AgentParameters:
             raise DeclarationError(problem) from None
         hints = _hints(function)
         inputs, scope = [], None
+        supplied: dict[str, Callable[[], object]] = {}
         for name, parameter in signature.parameters.items():
             if name == "self" or parameter.kind in (
                 parameter.VAR_POSITIONAL,
@@ -64,16 +80,28 @@ class AgentParameters:
             annotation = hints.get(name, _known(parameter.annotation))
             if annotation is Scope or (name == "scope" and annotation is Any):
                 scope = name
+            elif any(mark is ToolContext for mark in marks_of(annotation)):
+                read = context_reader(where, parameter, annotation, local_types())
+                supplied[name] = partial(_from_tool_context, read)
+            elif any(mark is InvocationContext for mark in marks_of(annotation)):
+                supplied[name] = gate.current_context
             else:
-                inputs.append(_input(parameter, annotation))
-        return cls(tuple(inputs), scope, hints.get("return", _known(signature.return_annotation)))
+                inputs.append(
+                    _with_field(_input(parameter, annotation), parameter, annotation, where)
+                )
+        returns = hints.get("return", _known(signature.return_annotation))
+        return cls(tuple(inputs), scope, returns, supplied)
 
     def by_parameter(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         return {item.parameter: arguments[item.key] for item in self.inputs}
 
 
+def _from_tool_context(read: Callable[[object], object]) -> object:
+    return read(gate.current_tool_context())
+
+
 def _hints(function: Callable[..., Any]) -> dict[str, Any]:
-    owner = getattr(function, "func", function)  # a partial
+    owner = function.func if isinstance(function, partial) else function
     try:
         return type_hints(
             owner if inspect.isroutine(owner) else type(owner).__call__, local_types()
@@ -95,6 +123,42 @@ def _input(parameter: inspect.Parameter, annotation: Any) -> Input:
     if any(mark is MemoryId or isinstance(mark, MemoryId) for mark in marks):
         found = replace(found, is_memory_id=True, required=False)
     return found
+
+
+def _with_field(found: Input, parameter: inspect.Parameter, annotation: Any, where: str) -> Input:
+    """Take the alias, default and constraints of a pydantic `Field`, as a tool does."""
+    import pydantic
+    from pydantic.fields import FieldInfo
+
+    if not any(isinstance(mark, FieldInfo) for mark in (*marks_of(annotation), parameter.default)):
+        return found
+    if parameter.default is parameter.empty:
+        field = FieldInfo.from_annotation(annotation)
+    else:
+        field = FieldInfo.from_annotated_attribute(annotation, parameter.default)
+    if field.alias and found.key == found.parameter:
+        found = replace(found, key=field.alias)
+    if not field.is_required():
+        default = None if field.default_factory else field.default
+        found = replace(
+            found, default=default, default_factory=field.default_factory, required=False
+        )
+    elif isinstance(found.default, FieldInfo):
+        found = replace(found, default=ABSENT, required=not found.is_memory_id)
+    if not (
+        constraints := [item for item in field.metadata if not isinstance(item, Key | str | type)]
+    ):
+        return found
+    adapter = type_adapter(cast(Any, Annotated)[(found.annotation, *constraints)], local_types())
+
+    def check(value: Any) -> Any:
+        try:
+            return adapter.validate_python(value)
+        except pydantic.ValidationError as error:
+            problem = f"The argument {found.key!r} of {where} is wrong: {describe_invalid(error)}."
+            raise ArgumentError(problem, code="bad_arguments") from None
+
+    return replace(found, check=check)
 
 
 def merged(inputs: Iterable[Input]) -> tuple[Input, ...]:

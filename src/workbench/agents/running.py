@@ -3,31 +3,67 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from workbench.agents.conditions import ask_scope
+from workbench.agents.conditions import Condition, ask_scope
+from workbench.agents.inputs import Input
 from workbench.agents.recovery import MAX_ATTEMPTS, AgentFailure, ErrorHandler, Recovery
-from workbench.agents.scope import ABSENT, Promise, Scope
+from workbench.agents.scope import ABSENT, Key, Promise, Scope, key_name
 from workbench.core import gate
 from workbench.core.errors import ArgumentError, DeclarationError, ReplayError
+from workbench.core.events import Listener
 from workbench.core.jsondata import JsonObject, to_json
 from workbench.core.notes import RecoveredNote, WarningNote
 from workbench.core.payloads import AgentInput, AgentOutput
 from workbench.core.running import call_user
 
-if TYPE_CHECKING:
-    from workbench.agents.definition import Agent
-
 T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AgentSpec:
+    """All that is declared of an agent. `Agent` adds the ways to call it."""
+
+    kind: str
+    name: str
+    work: Callable[[Call], Awaitable[Any]]
+    inputs: tuple[Input, ...] = ()
+    """For a workflow: what its agents read before any of them has written it."""
+    members: tuple[AgentSpec, ...] = ()
+    returns: Any = Any
+    description: str = ""
+    output: str | Key[Any] | None = None
+    optional: bool = False
+    background: bool = False
+    when: Condition | None = None
+    listeners: tuple[Listener, ...] = ()
+    on_error: ErrorHandler | None = None
+    member_keys: frozenset[str] = frozenset()
+    """The keys that its members write to the shared scope."""
+    tool_context: object = None
+
+    @property
+    def output_key(self) -> str | None:
+        return None if self.output is None else key_name(self.output)
+
+    @property
+    def keys(self) -> frozenset[str]:
+        """All that it may write, as far as that is declared."""
+        return self.member_keys | {self.output_key} if self.output_key else self.member_keys
+
+    def walk(self) -> Iterator[AgentSpec]:
+        yield self
+        for member in self.members:
+            yield from member.walk()
 
 
 @dataclass
 class Outcome:
     """What came of an agent. It stays ABSENT if that was skipped, or until it has finished."""
 
-    agent: Agent
+    agent: AgentSpec
     value: Any = ABSENT
 
 
@@ -35,7 +71,7 @@ class Outcome:
 class _System:
     """What one run of the outermost agent has in common. `given_up` errors are not asked about."""
 
-    outermost: Agent
+    outermost: AgentSpec
     given_up: list[Exception] = field(default_factory=list)
 
 
@@ -43,14 +79,14 @@ class _System:
 class Call:
     """One agent at work. A workflow runs its members through this."""
 
-    agent: Agent
+    agent: AgentSpec
     scope: Scope
     arguments: dict[str, Any]
     _system: _System
     _handlers: tuple[ErrorHandler, ...]
     _start: Callable[[Coroutine[Any, Any, None], Promise], None] | None = None
 
-    async def run(self, member: Agent, *, active: bool | None = None, **place: int) -> Outcome:
+    async def run(self, member: AgentSpec, *, active: bool | None = None, **place: int) -> Outcome:
         """Run a member, or only start it if it works in the background.
 
         `active` stands in for its condition, and `place` tells which round or item this is.
@@ -68,11 +104,11 @@ class Call:
         return answer
 
     async def run_on(
-        self, scope: Scope, member: Agent, *, active: bool | None = None, **place: int
+        self, scope: Scope, member: AgentSpec, *, active: bool | None = None, **place: int
     ) -> Outcome:
         return Outcome(member, await self._run(member, scope, active, place).value())
 
-    def _run(self, member: Agent, scope: Scope, active: bool | None, place: JsonObject) -> _Run:
+    def _run(self, member: AgentSpec, scope: Scope, active: bool | None, place: JsonObject) -> _Run:
         return _Run(member, scope, self._system, self._handlers, place, active)
 
     async def with_background(self, body: Callable[[Call], Coroutine[Any, Any, T]]) -> T:
@@ -106,14 +142,14 @@ class Call:
         return result
 
 
-async def run_outermost(agent: Agent, scope: Scope) -> Any:
+async def run_outermost(agent: AgentSpec, scope: Scope) -> Any:
     """A direct call is never skipped, and has nothing to run beside."""
     direct = replace(agent, when=None, optional=False, background=False)
     value = await _Run(direct, scope, _System(agent), (), {}, True).value()
     return None if value is ABSENT else value
 
 
-async def is_active(agent: Agent, scope: Scope) -> bool:
+async def is_active(agent: AgentSpec, scope: Scope) -> bool:
     if agent.when is None:
         return True
     return bool(await ask_scope(agent.when.test, scope, f"The condition of {agent.name}"))
@@ -124,7 +160,7 @@ class _Run:
 
     def __init__(
         self,
-        agent: Agent,
+        agent: AgentSpec,
         scope: Scope,
         system: _System,
         handlers: tuple[ErrorHandler, ...],
@@ -141,7 +177,8 @@ class _Run:
         while True:
             self._again = False
             try:
-                return await self._attempt(attempt)
+                with gate.providing(self._agent.tool_context):
+                    return await self._attempt(attempt)
             except Exception:
                 if not self._again:
                     raise
@@ -188,7 +225,9 @@ class _Run:
                     return f"optional, and the scope has no {wanted.key!r}"
                 raise self._missing(wanted.key)
             if value is ABSENT:
-                value = wanted.default
+                value = wanted.default_factory() if wanted.default_factory else wanted.default
+            elif wanted.check and not agent.members:
+                value = wanted.check(value)
             if value is ABSENT and wanted.is_memory_id and (context := gate.current_context()):
                 value = context.memory_id
             if not agent.members:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar, Unpack
 
@@ -12,7 +13,7 @@ from workbench.agents.running import Call, Outcome, is_active
 from workbench.agents.scope import ABSENT, Key, key_name
 from workbench.agents.workflows import WorkflowOptions, check_limit, members_of, workflow
 from workbench.core import gate
-from workbench.core.errors import ArgumentError, DeclarationError, WorkbenchError
+from workbench.core.errors import ArgumentError, DeclarationError, ToolError, WorkbenchError
 from workbench.core.notes import ExitNote
 from workbench.models.decisions import (
     DecisionModel,
@@ -25,6 +26,7 @@ from workbench.models.protocols import ChatModel
 from workbench.services.decisions.method import as_text
 from workbench.services.decorators import system_message
 from workbench.services.service import ai_service
+from workbench.tools.results import readable
 
 DONE = "done"
 T_co = TypeVar("T_co", covariant=True)
@@ -152,5 +154,12 @@ async def _write_arguments(
 
 def _report(answer: Outcome, arguments: Mapping[str, Any]) -> str:
     given = ", ".join(f"{key}={as_text(value)}" for key, value in arguments.items())
-    outcome = "was skipped" if answer.value is ABSENT else f"answered: {as_text(answer.value)}"
+    outcome = "was skipped" if answer.value is ABSENT else f"answered: {_in_words(answer.value)}"
     return f"Already done: {answer.agent.name}({given}) {outcome}"
+
+
+def _in_words(answer: object) -> str:
+    if answer is not None and not isinstance(answer, Iterator):  # the caller has yet to read that
+        with suppress(ToolError):
+            return readable(answer).text
+    return as_text(answer)

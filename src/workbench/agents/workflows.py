@@ -17,7 +17,7 @@ from workbench.agents.conditions import (
 from workbench.agents.definition import Agent, AgentOptions, configured
 from workbench.agents.functions import as_agent
 from workbench.agents.inputs import Input, merged
-from workbench.agents.running import Call, Outcome, is_active
+from workbench.agents.running import AgentSpec, Call, Outcome, is_active
 from workbench.agents.scope import ABSENT, Key, key_name, type_name
 from workbench.core import gate
 from workbench.core.errors import ArgumentError, DeclarationError, WorkbenchError
@@ -236,7 +236,7 @@ def _inputs_in_order(members: Sequence[Agent]) -> tuple[Input, ...]:
     return merged(inputs)
 
 
-def _label(member: Agent) -> str:
+def _label(member: AgentSpec) -> str:
     return member.output_key or member.name
 
 

@@ -6,7 +6,7 @@ import inspect
 import operator
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import reduce
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
@@ -118,7 +118,10 @@ def describe_invalid(error: ValidationError) -> str:
 
 
 def portable(annotation: Any, local: LocalTypes, inside: tuple[type, ...] = ()) -> Any:
-    """Restate each `typing.TypedDict`, which pydantic refuses before Python 3.12."""
+    """Restate what pydantic refuses or would check only as it is read.
+
+    That is a `Collection`, an `Iterable`, and before Python 3.12 a `typing.TypedDict`.
+    """
     import typing_extensions
 
     if typing.is_typeddict(annotation) and annotation not in inside:
@@ -133,6 +136,8 @@ def portable(annotation: Any, local: LocalTypes, inside: tuple[type, ...] = ()) 
         return restated
     origin, parts = get_origin(annotation), get_args(annotation)
     changed = tuple(portable(part, local, inside) for part in parts)
+    if (origin or annotation) in (Collection, Iterable):
+        return types.GenericAlias(list, changed or (Any,))
     if all(map(operator.is_, parts, changed)):
         return annotation
     if origin is types.UnionType:

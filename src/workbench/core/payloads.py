@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings, Usage
 from workbench.core.decisions import Answer, Question
 from workbench.core.jsondata import Amount, Count, Json, JsonObject, Number, to_json
-from workbench.core.messages import Message
+from workbench.core.messages import Attachment, Message, UserMessage
 from workbench.core.overrides import Overrides
 from workbench.core.sources import Source
 
@@ -247,7 +247,12 @@ class ToolInput(CallInput, frozen=True):
 class ToolOutput(StepOutput, frozen=True):
     result: str | None = None
     messages: Messages = ()
-    """The message that the model got, where the result has images or files."""
+    """Holds the result's images and files, so that a trace stores each of them once."""
+
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        held = (message for message in self.messages if isinstance(message, UserMessage))
+        return tuple(item for message in held for item in message.attachments)
 
 
 class FunctionInput(CallInput, frozen=True):

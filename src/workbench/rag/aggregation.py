@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from workbench.core import gate
-from workbench.core.errors import ModelError
+from workbench.core.errors import ConfigError, ModelError
 from workbench.core.notes import MergedNote, RerankedNote
 from workbench.core.sources import Source
 from workbench.models.calls import call_scoring
+from workbench.models.encoders.scorer import CrossEncoder
 from workbench.models.protocols import ScoringModel
 from workbench.rag.documents.chunking import model_text
 from workbench.rag.limits import check_selection
@@ -55,7 +56,7 @@ class Reranker:
         if not merged:
             return []
         texts = [model_text(source.heading, source.text) for source in merged]
-        scores = await call_scoring(self.model, query.text, texts)
+        scores = await self._scores(query.text, texts)
         if len(scores) != len(texts):
             message = f"{self.model.name} gave {len(scores)} scores for {len(texts)} passages."
             raise ModelError(message, code="bad_reply")
@@ -76,6 +77,21 @@ class Reranker:
             )
         )
         return [source for source in sources if (source.score or 0) >= self.min_score][: self.top_k]
+
+    async def _scores(self, query: str, texts: list[str]) -> Sequence[float]:
+        try:
+            return await call_scoring(self.model, query, texts)
+        except ModelError as error:
+            if error.code != "not_recorded":
+                raise
+            if not isinstance(self.model, CrossEncoder):
+                raise ConfigError(
+                    f"The search cannot be checked: {self.model.name} has other passages to "
+                    "re-rank, and a check calls no server. Record the turn again.",
+                    code="not_indexed",
+                ) from None
+        with gate.detached():  # it runs in this process
+            return (await self.model.score(query, texts)).scores
 
 
 def _fuse(rankings: Sequence[Sequence[Source]]) -> list[Source]:

@@ -15,6 +15,7 @@ from workbench.core import forks, gate
 from workbench.core.errors import ModelError
 from workbench.core.events import Event, Listener, Progressed
 from workbench.core.running import all_of, in_thread
+from workbench.models.encoders.embedder import MiniLmEmbedder
 from workbench.models.protocols import EmbeddingModel
 from workbench.rag.documents.chunking import Chunk, model_text
 from workbench.rag.spending import agree_to, large_bill
@@ -34,6 +35,8 @@ class Embedding:
     def __init__(self, store: Store, model: EmbeddingModel) -> None:
         self.model = model
         self.key = str(getattr(model, "identity", model.name))
+        self.is_local = isinstance(model, MiniLmEmbedder)
+        """Whether it runs in this process, so that an offline check may use it."""
         self._store = store
         self._lock = forks.Lock()
         self._writing = forks.Lock()

@@ -20,6 +20,7 @@ from uuid import UUID
 
 from workbench.core.errors import ConfigError, suggest
 from workbench.core.jsondata import Json, JsonObject, to_json
+from workbench.core.text import caseless
 from workbench.rag.stages import Query
 
 Filter: TypeAlias = Mapping[str, Any]
@@ -212,7 +213,7 @@ def _spelling(value: Json) -> str | None:
 
 
 def _folded(text: str) -> str:
-    plain = unicodedata.normalize("NFKC", text).casefold()
+    plain = caseless(unicodedata.normalize("NFKC", text))
     return re.sub("[\u200b-\u200d\u2060\ufeff]", "", plain).strip()
 
 

@@ -125,15 +125,12 @@ class IndexRetriever:
         try:
             if report.unembedded and not await _embed_passages(embedding):
                 return None
-            vector = vector or embedding.unit((await call_embedding(embedding.model, [text]))[0])
+            vector = vector or await _query_vector(embedding, text)
             if await in_thread(embedding.drop_if_changed, len(vector)):
                 _warn(f"{embedding.model.name} has changed, so its vectors are made anew.")
                 if not await _embed_passages(embedding):
                     return None
         except ModelError as error:
-            if gate.is_offline() and self._search != "vector":
-                _warn(f"Searched by keyword only. {error}")
-                return None
             if not gate.is_offline():
                 advice = 'search = "keyword" needs no embedder.'
                 error.args = (f"Cannot search the documents. {error} {advice}",)
@@ -212,11 +209,32 @@ class IndexRetriever:
         return ExplainedSources(sources, search, rows), ids
 
 
+async def _query_vector(embedding: Embedding, text: str) -> Vector:
+    try:
+        return embedding.unit((await call_embedding(embedding.model, [text]))[0])
+    except ModelError as error:
+        if error.code != "not_recorded":
+            raise
+        if not embedding.is_local:
+            raise ConfigError(
+                f"The search cannot be checked: the recording has no vector of its query from "
+                f"{embedding.model.name}, and a check calls no server. Record the turn again.",
+                code="not_indexed",
+            ) from None
+    with gate.detached():
+        return embedding.unit((await embedding.model.embed([text])).vectors[0])
+
+
 async def _embed_passages(embedding: Embedding) -> bool:
     """Return False if the search is to go by keyword instead, and say why in the trace."""
-    if gate.is_offline():
-        _warn("Searched by keyword only. A check embeds nothing: run `workbench index` first.")
-        return False
+    # A passage with no vector may or may not be found, and keywords cannot tell which.
+    if gate.is_offline() and not embedding.is_local:
+        raise ConfigError(
+            "The search cannot be checked: the documents have changed, and "
+            f"{embedding.model.name} has yet to embed some passages. A check calls no server. "
+            "Run `workbench index` first, or `await index.update()` in Python.",
+            code="not_indexed",
+        )
     await embedding.agree_to_cost()
     if await unless_keywords_are_chosen(embedding.fill):
         return True

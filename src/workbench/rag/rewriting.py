@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from workbench.core.chat import ChatRequest, ChatSettings
 from workbench.core.errors import ConfigError, OutputError
 from workbench.core.messages import AiMessage, UserMessage
-from workbench.core.text import one_line
+from workbench.core.text import caseless, one_line
 from workbench.models.calls import call_chat
 from workbench.models.protocols import ChatModel
 from workbench.rag.stages import Query
@@ -58,9 +58,9 @@ class ExpandQuery:
             f"Write {self.count} different versions of this query, with other words but the same "
             "meaning. Write one on each line, and nothing else."
         )
-        wordings = {query.text.casefold(): query.text}
+        wordings = {caseless(query.text): query.text}
         for line in _lines(await ask(self.model, prompt, "expand")):
-            wordings.setdefault(line.casefold(), line)
+            wordings.setdefault(caseless(line), line)
         return [replace(query, text=text) for text in wordings.values()][: self.count + 1]
 
 

@@ -44,13 +44,21 @@ class ModelRouter:
             "Which collections could hold the answer? Write only their numbers, separated by "
             "commas, or 0 for none."
         )
-        answer = await ask(self.model, prompt, "route")
+        try:
+            answer = await ask(self.model, prompt, "route")
+        except OutputError as error:  # it was cut off or refused
+            if self.fallback == "raise":
+                raise
+            return self._fall_back(str(error), retrievers)
         if (numbers := _choice(answer, about)) is not None:
             return [retriever for n, retriever in enumerate(retrievers, 1) if n in numbers]
         problem = f"The router's answer is not a choice of collections: {one_line(answer)!r}."
         if self.fallback == "raise":
             fix = "Give it a more capable model (query_model), or do without routing."
             raise OutputError(f"{problem} {fix}", code="unroutable", text=answer)
+        return self._fall_back(problem, retrievers)
+
+    def _fall_back(self, problem: str, retrievers: Sequence[Retriever]) -> list[Retriever]:
         gate.warn(f"{problem} Searching {self.fallback}.")
         return list(retrievers) if self.fallback == "all" else []
 

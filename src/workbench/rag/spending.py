@@ -10,6 +10,7 @@ from workbench.core.human_input import current_person
 from workbench.core.running import in_thread
 from workbench.core.tokens import estimate_tokens
 from workbench.models.protocols import EmbeddingModel
+from workbench.models.wire.text_models import ServerTextModel
 from workbench.rag.stores.protocol import Store
 
 _MOST_PASSAGES = 500
@@ -18,9 +19,9 @@ _MOST_TOKENS = 100_000
 
 async def large_bill(model: EmbeddingModel, store: Store, ids: Sequence[int]) -> str | None:
     """Describe the work if it is much, and is priced or on another machine at no known price."""
-    endpoint, prices = getattr(model, "endpoint", None), getattr(model, "prices", None)
-    if endpoint is None or prices is None or not ids:
+    if not isinstance(model, ServerTextModel) or not ids:
         return None
+    endpoint, prices = model.endpoint, model.prices
     sample = ids[:: len(ids) // _MOST_PASSAGES + 1]
     passages = (await in_thread(store.passages, sample)).values()
     tokens = sum(estimate_tokens(passage.text) for passage in passages) * len(ids) // len(sample)

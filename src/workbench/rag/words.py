@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
+from workbench.core.text import caseless
+
 _MOST_QUERY_WORDS = 48
 _LONGEST_WORD = 64
 _ASCII_WORD = re.compile(r"\w+", re.ASCII)
@@ -61,7 +63,7 @@ def _words_of_run(run: str) -> tuple[str, ...]:
         words = [run.replace("_", ""), *(parts if len(parts) > 1 else ())]
     else:
         words = list(_foreign_words(run))
-    return tuple(word.casefold()[:_LONGEST_WORD] for word in words if word)
+    return tuple(caseless(word)[:_LONGEST_WORD] for word in words if word)
 
 
 def _foreign_words(run: str) -> Iterator[str]:

@@ -174,8 +174,13 @@ class ServiceMethod:
         if parameters.hooks:
             hooks = hooks | self._special(arguments, parameters.hooks, Hooks)
             arguments = {k: v for k, v in arguments.items() if k != parameters.hooks}
+        context = None
+        if parameters.context:
+            arguments = dict(arguments)
+            context = arguments.pop(parameters.context, None)
         return replace(
             base,
+            tool_context=context,
             arguments=arguments,
             memory_id=memory_id,
             memory=memory.of(memory_id) if isinstance(memory, ProvidedMemories) else memory,

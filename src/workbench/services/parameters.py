@@ -8,7 +8,7 @@ from types import NoneType
 from typing import Any, get_args
 
 from workbench.core.chat import ChatSettings
-from workbench.core.context import MemoryId
+from workbench.core.context import MemoryId, ToolContext
 from workbench.core.errors import ArgumentError, DeclarationError
 from workbench.core.hooks import Hooks
 from workbench.core.messages import Attachment, Message, UserMessage
@@ -29,12 +29,24 @@ class Parameters:
         for item in every:
             if item.kind in (item.VAR_POSITIONAL, item.VAR_KEYWORD):
                 raise DeclarationError(f"{where} takes {item}. Name each parameter.")
+            if type(item.default).__module__ == "pydantic.fields":
+                raise DeclarationError(
+                    f"{where} has Field(…) as the default of {item.name}, which only a tool's "
+                    "parameter can have. Give it a plain default."
+                )
         self._hints = {item.name: hints.get(item.name, Any) for item in every}
         self.signature = signature.replace(
             parameters=[item.replace(annotation=self._hints[item.name]) for item in every]
         )
+        self._declared = self.signature
+        self.context = self._only("ToolContext", lambda hint: _has_mark(hint, ToolContext))
+        if self.context:
+            self.signature = _with_optional(self.signature, self.context)
+            del self._hints[self.context]
         self.names = tuple(self._hints)
-        self._all_positional = all(item.kind is not item.KEYWORD_ONLY for item in every)
+        self._all_positional = not self.context and all(
+            item.kind is not item.KEYWORD_ONLY for item in every
+        )
         self.memory_id = self._only("MemoryId", lambda hint: _has_mark(hint, MemoryId))
         self.message = self._only("UserMessage", lambda hint: _has_mark(hint, UserMessage))
         self.template = self._only("UserTemplate", lambda hint: _has_mark(hint, UserTemplate))
@@ -49,7 +61,12 @@ class Parameters:
         if self._all_positional and not kwargs and len(args) == len(self.names):
             return dict(zip(self.names, args, strict=True))
         try:
-            bound = self.signature.bind(*args, **kwargs)
+            given = self._declared.bind_partial(*args, **kwargs) if self.context else None
+            bound = (
+                self.signature.bind(**given.arguments)
+                if given
+                else self.signature.bind(*args, **kwargs)
+            )
         except TypeError as error:
             raise CallError(f"{self._where}(): {error}.") from None
         bound.apply_defaults()
@@ -62,6 +79,18 @@ class Parameters:
                 f"{self._where} has two {job} parameters, {names[0]} and {names[1]}. Keep one."
             )
         return names[0] if names else None
+
+
+def _with_optional(signature: inspect.Signature, name: str) -> inspect.Signature:
+    """A rerun or an outer invocation has no argument for the tools' context."""
+    parameters, is_reached = [], False
+    for item in signature.parameters.values():
+        if item.name == name:
+            is_reached = True
+            item = item.replace(default=None) if item.default is item.empty else item
+        kind = item.KEYWORD_ONLY if is_reached else max(item.kind, item.POSITIONAL_OR_KEYWORD)
+        parameters.append(item.replace(kind=kind))
+    return signature.replace(parameters=parameters)
 
 
 def _has_mark(hint: Any, mark: type) -> bool:

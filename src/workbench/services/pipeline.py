@@ -59,14 +59,17 @@ async def invoke(plan: Plan) -> Result[Any]:
         retrieval=plan.augmentor is not None,
     )
     details = InvocationInput(model=plan.model.name, returns=plan.output.returns, features=features)
-    with gate.invocation(
-        plan.service,
-        plan.method,
-        plan.arguments,
-        memory_id=plan.memory_id,
-        details=details | plan.details,
-        listeners=plan.listeners,
-    ) as (step, view):
+    with (
+        gate.providing(plan.tool_context),
+        gate.invocation(
+            plan.service,
+            plan.method,
+            plan.arguments,
+            memory_id=plan.memory_id,
+            details=details | plan.details,
+            listeners=plan.listeners,
+        ) as (step, view),
+    ):
         memory = TurnMemory(plan.memory) if plan.memory else None
         async with memory.held() if memory else nullcontext():
             step.value = await _Turn(plan, step, memory).run()

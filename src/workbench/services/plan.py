@@ -75,6 +75,8 @@ class Plan:
     unlisted_tools: Collection[str] = ()
     """Those that may be called although a request does not list them, as an import's may not."""
     tool_provider: ToolProvider | None = None
+    tool_context: object = field(default=None, repr=False)
+    """None keeps that of the calling invocation."""
     tool_policy: ToolPolicy = ToolPolicy()  # noqa: RUF009 (frozen)
     memory: ChatMemory | None = None
     memory_id: Hashable = DEFAULT_MEMORY_ID

@@ -93,12 +93,14 @@ class ToolLoop:
         spoken = [
             message.text
             for message in self._messages
-            if not isinstance(message, ToolMessage) and not getattr(message, "tool_calls", ())
+            if not isinstance(message, ToolMessage)
+            and not (isinstance(message, AiMessage) and message.tool_calls)
         ]
         attached = [
             text_in(attachment)
             for message in self._messages
-            for attachment in getattr(message, "attachments", ())
+            if isinstance(message, UserMessage)
+            for attachment in message.attachments
         ]
         moderation = await call_moderation(moderator, list(filter(None, [*spoken, *attached])))
         if moderation.flagged:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -14,22 +13,25 @@ from workbench.core.context import InvocationContext
 from workbench.core.errors import ReplayError, ToolError, WorkbenchError, suggest
 from workbench.core.hooks import FunctionInvoked, FunctionInvoking, Hooks
 from workbench.core.invocation import CANCELLED_RESULT
-from workbench.core.jsondata import Json, JsonObject, refuse_constant, to_json
-from workbench.core.messages import ToolCall, ToolMessage
+from workbench.core.jsondata import Json, JsonObject, to_json
+from workbench.core.messages import ToolCall, ToolMessage, UserMessage
 from workbench.core.notes import ResultNote
+from workbench.core.parsing.finding import decode
 from workbench.core.payloads import ApprovalInput, ApprovalOutput, ToolInput, ToolOutput
 from workbench.core.running import all_of, call_user
 from workbench.core.secrets import redact, redact_error
+from workbench.tools.context import BAD_CONTEXT
+from workbench.tools.results import drained, drained_async, readable
 from workbench.tools.running import OUTCOME_UNKNOWN, call_once, refuse_masks
 from workbench.tools.tool import Tool
 
-MAX_RESULT_CHARACTERS = 10_000_000
 UNKNOWN_RESULT = (
     "The program stopped while this call was running. Its outcome is not known: it may have taken "
     "effect. Check before you call it again."
 )
 NOT_RUN_RESULT = "The program stopped before this call began. It did not run."
 NOT_STARTED_RESULT = "The call was cancelled before it began. It did not run."
+_NO_CONTEXT = "The program was not set up for this call. It did not run."
 _NOT_STARTED = ("masked_argument", "still_running")  # the model has to learn why
 
 
@@ -62,19 +64,7 @@ class ToolPolicy:
 
 def result_text(value: object) -> str:
     """Return a tool's result as the model reads it."""
-    return redact(_as_text(value))
-
-
-def _as_text(value: object) -> str:
-    if value is None:
-        return "Success"
-    text = value if isinstance(value, str) else json.dumps(to_json(value), ensure_ascii=False)
-    if len(text) > MAX_RESULT_CHARACTERS:
-        raise ToolError(
-            f"The result has {len(text):,} characters; the limit is {MAX_RESULT_CHARACTERS:,}.",
-            code="result_too_large",
-        )
-    return text
+    return redact(readable(value).text)
 
 
 async def execute(tool: Tool, arguments: dict[str, Any], context: InvocationContext) -> Any:
@@ -85,7 +75,9 @@ async def execute(tool: Tool, arguments: dict[str, Any], context: InvocationCont
 
 async def _timed(tool: Tool, arguments: dict[str, Any], context: InvocationContext) -> Any:
     async with time_limit(tool.name, tool.timeout):
-        return await call_once(tool.name, tool.executor, arguments, arguments, context)
+        given = (arguments, context)
+        result = await call_once(tool.name, tool.executor, arguments, given, {}, finish=drained)
+        return await drained_async(result)
 
 
 @asynccontextmanager
@@ -179,8 +171,10 @@ class ToolRound:
 
         async def run(step: gate.OpenStep) -> ToolOutput:
             refuse_masks(call.name, arguments)  # as written: a parameter's type may conceal one
-            result = await _timed(tool, checked, self._context)
-            return ToolOutput(masks.masked_result(_as_text(result)))
+            result = readable(await _timed(tool, checked, self._context))
+            text = masks.masked_result(result.text)
+            files = (UserMessage("", result.attachments),) if result.attachments else ()
+            return ToolOutput(text, files)
 
         given = ToolInput(to_json(arguments), call.id, tool.code)
         step = gate.OpenStep(given, call.name, gated=True)
@@ -188,18 +182,24 @@ class ToolRound:
         await self._save(index, ToolMessage(call.id, call.name, UNKNOWN_RESULT, failed=True))
         self.results[index] = ToolMessage(call.id, call.name, CANCELLED_RESULT, failed=True)
         try:
-            text = (await step.perform(run)).result or ""
+            output = await step.perform(run)
         except ReplayError:
             raise
         except Exception as error:
+            if isinstance(error, WorkbenchError) and error.code == BAD_CONTEXT:
+                self.results[index] = ToolMessage(call.id, call.name, _NO_CONTEXT, failed=True)
+                raise
             is_refusal = isinstance(error, ToolError) and error.code in _NOT_STARTED
             await self._report(index, step, error, None if is_refusal else self._policy.on_error)
             return
+        text = output.result or ""
         self.results[index] = ToolMessage(call.id, call.name, text)
         masks.given_to_model([self.results[index]])
         invoked = await self._hooks.fire(FunctionInvoked(call.name, arguments, text))
         if invoked.result is not text:
-            self._replace(index, step, masks.masked_result(_as_text(invoked.result)), failed=False)
+            self._replace(
+                index, step, masks.masked_result(readable(invoked.result).text), failed=False
+            )
 
     async def _admit(
         self, call: ToolCall, arguments: Json
@@ -230,7 +230,7 @@ class ToolRound:
         if text.endswith(str(error)) and not isinstance(error, WorkbenchError):  # ours come masked
             masks.written_now([self.results[index]])
         if handler is not None:
-            text = redact_error(_as_text(await call_user(handler, error, call)))
+            text = redact_error(readable(await call_user(handler, error, call)).text)
             self._replace(index, step, text, failed=True)
 
     def _replace(self, index: int, step: gate.OpenStep, text: str, *, failed: bool) -> None:
@@ -244,7 +244,8 @@ def _parse_arguments(text: str) -> Json:
     if text.strip() in ("", "null"):
         return {}
     try:
-        parsed = json.loads(text, parse_constant=refuse_constant)
-    except (ValueError, RecursionError):
+        parsed = decode(text)
+        parsed = decode(parsed) if isinstance(parsed, str) else parsed  # quoted once too often
+    except ValueError:
         return text
     return parsed if isinstance(parsed, dict) else text

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from workbench.core import forks, gate
@@ -42,11 +42,14 @@ async def call_once(
     name: str,
     function: Callable[..., Any],
     arguments: Mapping[str, Any],
-    /,
-    *args: Any,
-    **kwargs: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    finish: Callable[[Any], Any] = lambda result: result,
 ) -> Any:
-    """Call `function`, unless a call with these `arguments` was given up and is still running."""
+    """Call `function`, unless a call with these `arguments` was given up and is still running.
+
+    `finish` gets a sync function's result on that function's thread.
+    """
     if any(map(inspect.iscoroutinefunction, (function, type(function).__call__))):
         return await call_user(function, *args, **kwargs)
     call, ended = (function, call_key(arguments)), threading.Event()
@@ -60,7 +63,7 @@ async def call_once(
 
     def work() -> Any:
         try:
-            return function(*args, **kwargs)
+            return finish(function(*args, **kwargs))
         finally:
             with _lock:
                 ended.set()

@@ -12,6 +12,7 @@ from workbench.core.context import InvocationContext
 from workbench.core.errors import DeclarationError, ToolError
 from workbench.core.messages import Message, UserMessage
 from workbench.tools.code import code_fingerprint
+from workbench.tools.quoting import unquoted
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -51,6 +52,7 @@ class Tool:
 
     def checked(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Return the arguments for the executor, or raise a ToolError that says what is wrong."""
+        arguments = unquoted(dict(arguments), self.spec.parameters)
         try:
             return self.convert(arguments) if self.convert else self._fitting_schema(arguments)
         except ValueError as error:

@@ -42,6 +42,12 @@ def alternatives(annotation: Any) -> tuple[Any, ...]:
     return get_args(bare) if get_origin(bare) in (typing.Union, types.UnionType) else (annotation,)
 
 
+def marks_of(annotation: Any) -> list[Any]:
+    """Return all that may mark a parameter: its types, and what `Annotated` attached to them."""
+    members = (unwrapped(member) for member in alternatives(annotation) if member is not annotation)
+    return [item for bare, marks in (*members, unwrapped(annotation)) for item in (bare, *marks)]
+
+
 def item_type(annotation: Any) -> Any:
     """Return the type of a list's, set's or open-ended tuple's items, or None for any other."""
     bare = unwrapped(annotation)[0]

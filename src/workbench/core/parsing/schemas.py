@@ -20,7 +20,11 @@ _TYPES_IN_WORDS = {
 }
 
 
-def answer_schema(adapter: TypeAdapter[Any], local: LocalTypes) -> JsonObject:
+def answer_schema(
+    adapter: TypeAdapter[Any], local: LocalTypes, *, plain: bool = True
+) -> JsonObject:
+    """Unless it is `plain`, decimals and times keep their own formats, as in a tool's schema."""
+
     def described(schema: JsonObject, kind: object) -> JsonObject:
         for name, hint in (record_fields(kind, local) or {}).items():
             texts = [mark for mark in unwrapped(hint)[1] if isinstance(mark, str)]
@@ -45,6 +49,7 @@ def answer_schema(adapter: TypeAdapter[Any], local: LocalTypes) -> JsonObject:
                 made.update(type="string", enum=[member.name for member in schema["members"]])
             return made
 
+    class Plain(ForModels):
         def decimal_schema(self, schema: Any) -> JsonObject:
             return {"type": "number"}
 
@@ -55,7 +60,7 @@ def answer_schema(adapter: TypeAdapter[Any], local: LocalTypes) -> JsonObject:
         def datetime_schema(self, schema: Any) -> JsonObject:
             return {"type": "string", "description": "a date and time as YYYY-MM-DDTHH:MM:SS"}
 
-    return json_schema(adapter, ForModels)
+    return json_schema(adapter, Plain if plain else ForModels)
 
 
 def _format_of(field: JsonObject) -> str:

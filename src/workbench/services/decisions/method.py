@@ -11,9 +11,11 @@ from typing import Any, TypeVar
 from workbench.core import gate
 from workbench.core.annotations import LocalTypes, local_types, type_hints
 from workbench.core.chat import ChatSettings
+from workbench.core.context import ToolContext
 from workbench.core.errors import DeclarationError
 from workbench.core.events import Listener
 from workbench.core.jsondata import to_json
+from workbench.core.parsing.kinds import marks_of
 from workbench.core.payloads import Features, InvocationInput, InvocationOutput
 from workbench.models.decisions import DecisionModel, DecisionRequest, call_decision
 from workbench.models.protocols import ChatModel
@@ -90,6 +92,8 @@ class DecisionMethod:
         hints = type_hints(function, local)
         if "return" not in hints:
             raise DeclarationError(f"{where} has no return type. Add one, such as `-> bool`.")
+        if any(mark is ToolContext for hint in hints.values() for mark in marks_of(hint)):
+            raise DeclarationError(f"{where} is a decision, which has no tools to take a context.")
         signature = inspect.signature(function)
         parameters = [item for item in signature.parameters.values() if item.name != "self"]
         if not parameters:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
+from datetime import date, time, timedelta
 from functools import partial
 from typing import Any
 
@@ -33,13 +34,14 @@ from workbench.core.running import call_user
 from workbench.models.protocols import ChatModel
 from workbench.prompts.prompt import ExecutionSettings, Prompt, default_of
 from workbench.prompts.rendering import Functions, TemplateFunction, respelled
-from workbench.prompts.values import text_of
+from workbench.prompts.values import is_structure, messages_in, text_of
 from workbench.services.kernel.plugins import KernelFunction, Plugins
 from workbench.services.kernel.selection import ModelSelector, model_named
 from workbench.services.pipeline import invoke
 from workbench.services.plan import Plan, text_format
 from workbench.services.result import Result, whole_output
 from workbench.tools.execution import ToolPolicy, execute, require_approval
+from workbench.tools.results import readable_data
 from workbench.tools.tool import Tool
 
 MAX_DEPTH = 10
@@ -202,7 +204,8 @@ class KernelCall:
         self, function: KernelFunction, arguments: dict[str, Any]
     ) -> object:
         if isinstance(function.body, Tool):
-            return await self._run_native(function, function.body, arguments)
+            result = await self._run_native(function, function.body, arguments)
+            return result if _has_own_text(result) else readable_data(result, function.full_name)
         if not self.asks_models:
             gate.warn(f"{function.full_name} is a prompt, and was not run.")
             return f"‹the answer of {function.full_name}›"
@@ -249,6 +252,7 @@ class KernelCall:
         if tool.approval:
             await require_approval(name, to_json(dict(arguments)), self.tool_policy.approver)
         context = gate.current_context() or InvocationContext("", None, name, "", arguments)
+        context = replace(context, tool_context=gate.current_tool_context())
         try:
             return await execute(tool, checked, context)
         except Exception as error:
@@ -290,6 +294,13 @@ class KernelCall:
         if handler := self.tool_policy.on_error:
             return str(await call_user(handler, error, call))
         return gate.call_failure(error).described
+
+
+def _has_own_text(value: object) -> bool:
+    """Whether a template writes it better than its JSON would."""
+    if messages_in(value) or isinstance(value, date | time | timedelta):
+        return True
+    return is_dataclass(value) and not is_structure(value) and not isinstance(value, Result)
 
 
 def _schema(prompt: Prompt) -> JsonObject:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+from workbench.core import gate
 from workbench.core.errors import ArgumentError, DeclarationError
 from workbench.core.hooks import Hooks
 from workbench.core.messages import Message
@@ -81,17 +82,19 @@ class Kernel:
         settings: ExecutionSettings | None = None,
         hooks: Hooks | None = None,
         on_text: Callable[[str], None] | None = None,
+        context: object = None,
     ) -> Result[Any]:
         """Invoke a Prompt, or the function named `plugin.name`.
 
         `settings` override the prompt's own. `hooks` run for this call only, with the kernel's.
-        `on_text` gets a prompt's answer while it streams.
+        `on_text` gets a prompt's answer while it streams. `context` is the functions' tool context.
         """
         call = self._call(hooks)
         found, given = self._find(function), _named(arguments)
         # A program may hand the same arguments to each of the kernel's functions in turn.
         own = [name for name in given if not any(f.reads(name) for f in self._plugins.values())]
-        return await call.invoke(found, given, _checked_settings(settings), on_text, checked=own)
+        with gate.providing(context):
+            return await call.invoke(found, given, _checked_settings(settings), on_text, checked=own)
 
     def invoke_sync(
         self,
@@ -101,18 +104,27 @@ class Kernel:
         settings: ExecutionSettings | None = None,
         hooks: Hooks | None = None,
         on_text: Callable[[str], None] | None = None,
+        context: object = None,
     ) -> Result[Any]:
         """Like `invoke`, for code that is not async."""
-        work = self.invoke(function, arguments, settings=settings, hooks=hooks, on_text=on_text)
+        work = self.invoke(
+            function, arguments, settings=settings, hooks=hooks, on_text=on_text, context=context
+        )
         return run_sync(work)
 
     async def render(
-        self, function: str | Prompt, arguments: Arguments = None, *, hooks: Hooks | None = None
+        self,
+        function: str | Prompt,
+        arguments: Arguments = None,
+        *,
+        hooks: Hooks | None = None,
+        context: object = None,
     ) -> tuple[Message, ...]:
         """Return a prompt's messages, with no model call. Native functions and hooks run."""
         found, prompt = self._find_prompt(function)
         call = self._call(hooks)
-        return await call.preview(found, call.settings_for(prompt), _named(arguments))
+        with gate.providing(context):
+            return await call.preview(found, call.settings_for(prompt), _named(arguments))
 
     async def chat(
         self,
@@ -120,6 +132,7 @@ class Kernel:
         *,
         settings: ExecutionSettings | None = None,
         hooks: Hooks | None = None,
+        context: object = None,
     ) -> Result[str]:
         """Give a model a list of messages as they are. `settings` may name it."""
 
@@ -130,7 +143,7 @@ class Kernel:
             raise ArgumentError('Give chat a list of messages, such as [UserMessage("Hi")].')
         settings = _checked_settings(settings)
         plan = self._call(hooks).plan(*self._find_prompt(Prompt.of("", name="chat")), {}, settings)
-        return await invoke(replace(plan, render=given))
+        return await invoke(replace(plan, render=given, tool_context=context))
 
     def _call(self, hooks: Hooks | None) -> KernelCall:
         both = self.hooks | (None if hooks is None else _checked_hooks(hooks))
