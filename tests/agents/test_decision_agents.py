@@ -125,7 +125,7 @@ MODEL = {"model": FixedDecisions(0.5)}
     [
         (Triage.urgent, {}, "exactly one of `model` and `model_provider`"),
         (Triage.urgent, {**MODEL, "model_provider": id}, "exactly one"),
-        (Triage.urgent, {"model": "local"}, "neither a decision model nor a chat model"),
+        (Triage.urgent, {"model": 42}, "neither a decision model nor a chat model"),
         (Triage.urgent, {"model_provider": lambda: 1}, "function of one argument"),
         (Triage.urgent, {**MODEL, "threshold": 0.5, "threshold_provider": id}, "not both"),
         (Triage.urgent, {**MODEL, "threshold": 1.01}, "from 0 to 1"),

@@ -94,7 +94,9 @@ class Kernel:
         # A program may hand the same arguments to each of the kernel's functions in turn.
         own = [name for name in given if not any(f.reads(name) for f in self._plugins.values())]
         with gate.providing(context):
-            return await call.invoke(found, given, _checked_settings(settings), on_text, checked=own)
+            return await call.invoke(
+                found, given, _checked_settings(settings), on_text, checked=own
+            )
 
     def invoke_sync(
         self,
