@@ -7,6 +7,7 @@ from tests.support.recorded import plan, record
 from tests.support.server import HANG, calls, says, serve
 from workbench.core.chat import ChatSettings
 from workbench.core.events import Streamed
+from workbench.core.overrides import Overrides
 from workbench.core.sources import Source
 from workbench.guardrails.verdicts import Verdict
 from workbench.memory.window import ChatMemory
@@ -14,8 +15,9 @@ from workbench.project.consent import Consent
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
 from workbench.rag.augmentor import RetrievalAugmentor
-from workbench.rerun.edit import Edit
-from workbench.rerun.engine import chat_from, check, rerun
+from workbench.rerun.engine import chat_from, rerun
+from workbench.rerun.policy import RerunPolicy
+from workbench.rerun.subjects import RecordedTurn
 from workbench.services.pipeline import invoke
 from workbench.testing.scripted import ScriptedModel, tool_call
 from workbench.traces.file import Trace
@@ -51,6 +53,13 @@ async def trace(project, server):
     return Trace.of(conversation.events)
 
 
+at = RecordedTurn.at
+
+
+def check(project, trace, **subject):
+    return rerun(project, at(trace, "turn1", **subject), offline=True)
+
+
 def answering(consent, asked):
     async def ask(name, arguments):
         asked.append(name)
@@ -62,9 +71,9 @@ def answering(consent, asked):
 async def test_a_rerun_streams_and_is_kept_beside_the_other_branches(project, server, trace):
     server.replies += [says("Th", "ree."), says("Drei.")]
     events, turn = [], trace.turns[0].id
-    hotter = Edit(start="chat#1", settings=ChatSettings(temperature=1))
-    first = await rerun(project, trace, turn, hotter, listener=events.append)
-    await rerun(project, first.trace, "turn1", Edit(start="chat#1"))
+    hotter = Overrides(settings=ChatSettings(temperature=1))
+    first = await rerun(project, at(trace, turn, start="chat#1"), hotter, listener=events.append)
+    await rerun(project, at(first.trace, "turn1", start="chat#1"))
 
     assert [event.text for event in events if isinstance(event, Streamed)] == ["Th", "ree."]
     assert [request["temperature"] for request in server.requests] == [1, 1]
@@ -92,7 +101,10 @@ async def test_a_person_is_asked_once_about_a_new_call(
     server.replies += [call, says("Done.")]
     asked = []
     await rerun(
-        project, trace, "turn1", Edit(message="Other"), ask_consent=answering(consent, asked)
+        project,
+        at(trace, "turn1"),
+        Overrides(message="Other"),
+        RerunPolicy(ask=answering(consent, asked)),
     )
     assert len(asked) == 1
     assert server.requests[1]["messages"][-1]["content"].endswith(result)
@@ -100,13 +112,15 @@ async def test_a_person_is_asked_once_about_a_new_call(
 
 async def test_run_tools_is_no_approval(project, server, trace):
     server.replies += [calls("wipe", disk="a"), says("I may not.")]
-    done = await rerun(project, trace, "turn1", Edit(message="Wipe"), run_tools=True)
-    assert "did not allow" in done.invocation.tool_executions[0].result
+    done = await rerun(
+        project, at(trace, "turn1"), Overrides(message="Wipe"), RerunPolicy(run=True)
+    )
+    assert "it needs approval" in str(done.left_recording) and len(server.requests) == 1
 
 
 async def test_cancelling_stops_the_rerun(project, server, trace):
     server.replies.append([HANG])
-    task = asyncio.create_task(rerun(project, trace, "turn1", Edit(start="turn1")))
+    task = asyncio.create_task(rerun(project, at(trace, "turn1", start="turn1")))
     await asyncio.to_thread(server.hanging.wait)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
@@ -127,10 +141,10 @@ async def test_a_prompt_is_checked_with_the_recorded_clock(project, server):
 async def test_code_runs_when_a_flag_names_it(project, server):
     (project.root / "sums.py").write_text("def double(n: int) -> int:\n    return 2 * n\n")
     run("run", "sums:double", "--var", "n=4", cwd=project.root)
-    trace, named = project.traces.load("last"), Edit(target="sums:double")
-    assert (await check(project, trace, named)).diff.first is None
+    trace, named = project.traces.load("last"), {"target": "sums:double"}
+    assert (await check(project, trace, **named)).diff.first is None
     (project.root / "sums.py").write_text("def double(n: int) -> int:\n    return 3 * n\n")
-    (change,) = (await check(Project.open(project.root), trace, named)).diff.first.changes
+    (change,) = (await check(Project.open(project.root), trace, **named)).diff.first.changes
     assert (change.before, change.after) == ("8", "12")
 
 
@@ -157,12 +171,12 @@ class TestWithoutItsCode:
         )
 
     async def test_refused_calls_and_reprompts_are_repeated(self, project, server, foreign):
-        done = await rerun(project, foreign, "turn2")
+        done = await rerun(project, at(foreign, "turn2"))
         assert (done.diff.differences, done.invocation.text, server.requests) == ([], "[1]", [])
 
     async def test_a_new_message_keeps_its_sources_and_history(self, project, server, foreign):
         server.replies.append(says("Rain."))
-        await rerun(project, foreign, "turn2", Edit(message="Bergen?", model="mock"))
+        await rerun(project, at(foreign, "turn2"), Overrides(message="Bergen?", model="mock"))
         *earlier, asked = (message["content"] for message in server.requests[0]["messages"])
         assert earlier == ["Be brief.", "hi", "Hello."]
         assert ("Bergen?" in asked, "Oslo" in asked, "often foggy" in asked) == (True, False, True)
@@ -171,9 +185,8 @@ class TestWithoutItsCode:
         server.replies.append(says("No idea."))
         await rerun(
             project,
-            foreign,
-            "turn2",
-            Edit(memory=False, retrieval=False, tools=False, model="mock"),
+            at(foreign, "turn2"),
+            Overrides(memory=False, retrieval=False, tools=False, model="mock"),
         )
         (request,) = server.requests
         assert [message["content"] for message in request["messages"]] == ["Be brief.", "Oslo?"]
@@ -186,7 +199,9 @@ class TestWithoutItsCode:
         trace = await record(plan(ScriptedModel(tool_call("expert"), "Done."), tools=[expert]))
         server.replies.append(says("New."))
         done = await rerun(
-            project, trace, "turn1", Edit(start="tool:expert/invocation:expert", model="mock")
+            project,
+            at(trace, "turn1", start="tool:expert/invocation:expert"),
+            Overrides(model="mock"),
         )
         assert (done.invocation.name, done.invocation.text) == ("expert", "New.")
 

@@ -47,9 +47,9 @@ async def record(*plans):
     return reloaded(Trace.of(events))
 
 
-async def rerun(trace, *plans, live=None):
+async def rerun(trace, *plans):
     """Run the plans against the trace, and return the new trace and its diff with the old."""
-    recording = Recording(trace, live=live)
+    recording = Recording(trace)
     with gate.answering_from(recording):
         for each in plans:
             await settle(invoke(each))

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.recorded import Unreachable, plan, record, reloaded, rerun, settle
+from tests.support.recorded import Unreachable, plan, record, reloaded, rerun
 from workbench import replay
 from workbench.core import gate
-from workbench.core.chat import ChatSettings
-from workbench.core.errors import ModelError, ReplayError, ToolError
+from workbench.core.errors import ModelError, ReplayError
 from workbench.core.events import Ended, Failure
 from workbench.core.messages import AiMessage, ToolCall, ToolMessage, UserMessage
 from workbench.core.running import run_sync
@@ -23,7 +22,6 @@ from workbench.tools.execution import ToolPolicy
 from workbench.traces.failures import recorded_error
 from workbench.traces.file import Trace, save_trace
 from workbench.traces.history import history_at
-from workbench.traces.recording import Live, Recording
 
 
 @pytest.fixture
@@ -40,10 +38,6 @@ def email(sent):
         return f"Sent to {to}, number {len(sent)}"
 
     return email
-
-
-async def allow(name, arguments):
-    pass
 
 
 def test_replay_answers_sync_code_from_a_file_and_touches_nothing(tmp_path, email, sent):
@@ -184,79 +178,6 @@ async def test_a_step_whose_answer_was_cut_out_is_a_replay_error():
     )
     with replay(emptied), pytest.raises(ReplayError, match="has no answer"):
         await invoke(plan(Unreachable()))
-
-
-class TestLive:
-    @pytest.fixture
-    async def trace(self, email):
-        return await record(
-            plan(ScriptedModel(tool_call("email", to="ann"), "Sent."), tools=[email])
-        )
-
-    async def test_unchanged_requests_are_reused(self, trace, email, sent):
-        new, diff = await rerun(trace, plan(Unreachable(), tools=[email]), live=Live())
-        assert (new.turns[0].text, diff.after.reused_calls, sent) == ("Sent.", 2, ["ann"])
-
-    async def test_the_same_call_gets_its_recorded_result_however_often(self, trace, email, sent):
-        again = tool_call("email", to="ann")
-        model = ScriptedModel(again, again, "Twice.")
-        live = Live(permit=allow)
-        new, _ = await rerun(trace, plan(model, system="New", tools=[email]), live=live)
-        assert [ran.result for ran in new.turns[0].tool_executions] == ["Sent to ann, number 1"] * 2
-        assert sent == ["ann"]
-
-    async def test_another_call_runs_only_when_permitted(self, trace, email, sent):
-        def changed():
-            model = ScriptedModel(tool_call("email", to="bob"), "Done.")
-            policy = ToolPolicy(on_error=lambda error, call: "swallowed")
-            return plan(model, system="New", tools=[email], tool_policy=policy)
-
-        async def deny(name, arguments):
-            raise ToolError("No.", code="denied")
-
-        unasked, _ = await rerun(trace, changed(), live=Live())
-        denied, _ = await rerun(trace, changed(), live=Live(permit=deny))
-        assert unasked.turns[0].error.code == "tool_not_allowed"
-        assert (denied.turns[0].text, sent) == ("Done.", ["ann"])
-        await rerun(trace, changed(), live=Live(permit=allow))
-        assert sent == ["ann", "bob"]
-
-    async def test_from_a_step_on_the_model_is_asked_with_the_new_settings(self, trace, email):
-        model = ScriptedModel("Posted.", name="other")
-        live = Live(start=trace.turns[0].chat_calls[1], ignored=frozenset({"model", "settings"}))
-        hotter = plan(model, tools=[email], settings=ChatSettings(temperature=1))
-        new, _ = await rerun(trace, hotter, live=live)
-        assert [call.reused for call in new.turns[0].chat_calls] == [True, False]
-        assert model.requests[0].settings.temperature == 1
-
-    async def test_starting_at_a_tool_runs_it_again_only_when_permitted(self, trace, email, sent):
-        (start,) = trace.turns[0].steps(ToolStep)
-        await rerun(trace, plan(ScriptedModel("x"), tools=[email]), live=Live(start=start))
-        assert sent == ["ann"]
-        live = Live(start=start, permit=allow)
-        await rerun(trace, plan(ScriptedModel("x"), tools=[email]), live=live)
-        assert sent == ["ann", "ann"]
-
-    async def test_a_failed_model_call_is_asked_again(self):
-        trace = await record(plan(ScriptedModel(ModelError("Down."))))
-        new, _ = await rerun(trace, plan(ScriptedModel("Up.")), live=Live())
-        assert new.turns[0].text == "Up."
-
-    async def test_a_later_call_in_the_turn_remembers_the_new_answer(self):
-        async def interview(model):
-            memory = ChatMemory()
-            with gate.invocation("interview"):
-                for question in ("One", "Two"):
-                    await invoke(plan(model, question, memory=memory))
-
-        events = []
-        with gate.listening(events.append):
-            await interview(ScriptedModel("old", "x"))
-        trace, model = reloaded(Trace.of(events)), ScriptedModel("new", "y")
-
-        with gate.answering_from(Recording(trace, live=Live(start=trace.tree.roots[0]))):
-            await settle(interview(model))
-        assert [message.text for message in model.requests[1].messages[1:]] == ["One", "new", "Two"]
 
 
 async def test_history_at_any_point(email):

@@ -13,16 +13,18 @@ import typer
 
 from workbench.cli import options
 from workbench.cli.output import at_terminal, print_json, summary_on_error
+from workbench.cli.variables import VariablesOption, read_variables
 from workbench.core.errors import UsageError
 from workbench.core.text import diverted_prints
 
 if TYPE_CHECKING:
     from workbench.core.invocation import Invocation
     from workbench.core.jsondata import JsonObject
+    from workbench.core.overrides import Overrides
     from workbench.project.conversation import Conversation
     from workbench.project.project import Project
-    from workbench.rerun.edit import Edit
     from workbench.rerun.engine import Rerun
+    from workbench.rerun.subjects import RecordedTurn
     from workbench.traces.file import Trace
 
 TraceArgument = Annotated[
@@ -49,6 +51,7 @@ def replay(
     message: Annotated[
         str | None, typer.Option("--message", metavar="TEXT", help="Replace the user's message.")
     ] = None,
+    variables: VariablesOption = None,
     results: Annotated[
         list[str] | None,
         typer.Option("--result", metavar="STEP=TEXT", help="Replace a tool's result. Repeatable."),
@@ -70,6 +73,7 @@ def replay(
     model: options.ModelOption = None,
     system: options.SystemOption = None,
     prompt: options.PromptOption = None,
+    set_keys: options.SetOption = None,
     no_tools: options.NoToolsOption = False,
     no_memory: options.NoMemoryOption = False,
     no_rag: options.NoRagOption = False,
@@ -89,13 +93,13 @@ def replay(
 
     for_live = {"--from": start, "--result": results, "--run-tools": run_tools}
     for_live |= {"--as-recorded": as_recorded}
-    for_reruns = {
+    for_reruns: dict[str, object] = {
         "--assistant": assistant,
         "--model": model,
         "--system": system,
         "--prompt": prompt,
     }
-    for_reruns |= {"--message": message, "--target": target}
+    for_reruns |= {"--message": message, "--target": target, "--var": variables, "--set": set_keys}
     switches = {"--no-tools": no_tools, "--no-memory": no_memory, "--no-rag": no_rag}
     with summary_on_error(as_json):
         if check + live + steps > 1:
@@ -113,26 +117,25 @@ def replay(
         if not live and not check:
             return _show(trace, turns, reference, config, plain, steps, as_json)
 
+        from workbench.core.overrides import Overrides
         from workbench.project.project import Project
-        from workbench.rerun.edit import Edit
+        from workbench.rerun.subjects import RecordedTurn
+        from workbench.traces.addresses import find_step
 
-        options.overrides_from(system=system, prompt=prompt)  # refuses the two together
-        edit = Edit(
+        roots = [one.step for one in turns]
+        overrides = options.overrides_from(
+            assistant, model, system, prompt, no_tools, no_memory, no_rag, set_keys=set_keys
+        ) | Overrides(
             message=message,
-            system=system,
-            prompt=prompt,
-            model=model,
-            assistant=assistant,
-            tools=False if no_tools else None,
-            memory=False if no_memory else None,
-            retrieval=False if no_rag else None,
-            results=dict(map(_step_and_text, results or ())),
-            start=start,
-            target=target,
-            as_recorded=as_recorded,
+            variables=read_variables(variables),
+            results={
+                find_step(roots, step).id: text for step, text in map(_step_and_text, results or ())
+            },
         )
+        first = find_step(roots, start) if start else None
+        subjects = [RecordedTurn(trace, root, first, target, as_recorded) for root in roots]
         with closing(Project.open(config)) as project, diverted_prints():
-            rerun = _rerun(project, trace, turns, edit, live, run_tools)
+            rerun = _rerun(project, subjects, overrides, live, run_tools)
     _report(rerun, live, as_json)
     if save_as:
         from workbench.traces.file import save_trace
@@ -205,25 +208,25 @@ def _summary(turn: Invocation) -> JsonObject:
 
 
 def _rerun(
-    project: Project, trace: Trace, turns: list[Invocation], edit: Edit, live: bool, run_tools: bool
+    project: Project,
+    subjects: list[RecordedTurn],
+    overrides: Overrides,
+    live: bool,
+    run_tools: bool,
 ) -> Rerun:
     from workbench.core.human_input import can_ask_at_terminal
     from workbench.core.running import run_sync
     from workbench.repl.turns import ask_consent
     from workbench.reports.live import LiveDisplay
-    from workbench.rerun.engine import check, rerun_turns
+    from workbench.rerun.engine import rerun_turns
+    from workbench.rerun.policy import RerunPolicy
 
-    ids = [turn.id for turn in turns]
     if not live:
-        return run_sync(check(project, trace, edit, turns=ids))
+        return run_sync(rerun_turns(project, subjects, overrides, offline=True))
     can_ask = can_ask_at_terminal()
     with closing(LiveDisplay(sys.stderr)) as display:
-        ask = partial(ask_consent, display) if can_ask else None
-        return run_sync(
-            rerun_turns(
-                project, trace, ids, edit, listener=display, ask_consent=ask, run_tools=run_tools
-            )
-        )
+        policy = RerunPolicy(run=run_tools, ask=partial(ask_consent, display) if can_ask else None)
+        return run_sync(rerun_turns(project, subjects, overrides, policy, listener=display))
 
 
 def _report(rerun: Rerun, live: bool, as_json: bool) -> None:
@@ -259,5 +262,5 @@ def _status(rerun: Rerun, live: bool) -> int:
     for turn in ended_badly:
         calls = [step for step in turn.after.walk() if step.start.gated] if turn.after else []
         if turn.outputs or not all(step.reused for step in calls):
-            return 1
+            return 2 if isinstance(rerun.error, UsageError) else 1
     return 0

@@ -19,8 +19,7 @@ from workbench.core.human_input import can_ask_at_terminal
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
 from workbench.core.running import run_sync
-from workbench.core.text import diverted_prints
-from workbench.experiments.suites.answers import ToolPermit
+from workbench.core.text import diverted_prints, one_line
 from workbench.experiments.suites.case import Case, shown_path
 from workbench.experiments.suites.loading import find_suites, load_suite, unused_recordings
 from workbench.experiments.suites.offline import check_cases
@@ -32,6 +31,7 @@ from workbench.reports.cases import CaseRows, closing_lines, comparison_lines
 from workbench.reports.live import LiveDisplay
 from workbench.reports.printer import Printer
 from workbench.reports.result_files import Report
+from workbench.rerun.policy import RerunPolicy
 from workbench.storage.files import write_atomically
 from workbench.view.figures import plural
 
@@ -131,6 +131,8 @@ def add_cases(
     if not output.as_json:
         where = shown_path(cases[0].suite)
         Printer(sys.stdout).say(f"Added {plural(len(cases), 'case')} to {where}.\n")
+    for path in dict.fromkeys(p for step in turns for p in Invocation(step).overrides.drafts):
+        notes.append(f"A case is stale until {one_line(path)} has the edit that it ran with.")
     recorded = filter(None, (read_recording(case.recording) for case in cases))
     if any(Invocation(one.turn).input.redacted for one in recorded):
         notes.append("Placeholders stand for the credentials, since these files get committed.")
@@ -180,9 +182,9 @@ def _run(
     with diverted_prints(), suppress(KeyboardInterrupt, asyncio.CancelledError):
         run_sync(run())
     report.seconds = time.perf_counter() - started
-    order = {thing: place for place, thing in enumerate([*cases, *report.variants])}
+    order = {case: place for place, case in enumerate(cases)}
     report.results.sort(
-        key=lambda result: (order[result.case], order[result.variant], result.repeat)
+        key=lambda one: (order[one.case], report.variants.index(one.variant), one.repeat)
     )
 
     if output.as_json:
@@ -242,7 +244,7 @@ async def _live(
             advance(*waiting)
 
     can_ask = can_ask_at_terminal()
-    permit = ToolPermit(run_tools=run_tools, ask=ask if can_ask else None)
+    policy = RerunPolicy(run=run_tools, ask=ask if can_ask else None)
     with closing(display), gate.listening(progress):
         advance()
-        await run_live(project, cases, replace(options, permit=permit), advance)
+        await run_live(project, cases, replace(options, policy=policy), advance)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from functools import reduce
 from itertools import product
+from operator import or_
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +17,7 @@ from workbench.cli.output import print_json
 from workbench.core.errors import UsageError, WorkbenchError
 
 if TYPE_CHECKING:
+    from workbench.core.overrides import Overrides
     from workbench.project.project import Project
 
 _SEVERAL = "Give it several times to compare."
@@ -46,6 +49,14 @@ def test(
     ] = None,
     models: Annotated[
         list[str] | None, typer.Option("--model", metavar="NAME", help=f"A model. {_SEVERAL}")
+    ] = None,
+    set_keys: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="A key of the assistant's table. Give one key several times to compare.",
+        ),
     ] = None,
     repeat: Annotated[
         int, typer.Option("--repeat", metavar="N", min=1, max=1000, help="Run each case N times.")
@@ -107,12 +118,12 @@ def test(
       workbench test --live --prompt short --prompt long --model work --repeat 3
     """
     from workbench.cli.suite_runs import Output, add_cases, run_suites
-    from workbench.experiments.suites.results import Variant
 
     changes: dict[str, object] = {
         "--prompt": prompts,
         "--system": systems,
         "--assistant": assistant,
+        "--set": set_keys,
     }
     changes |= {"--no-tools": no_tools, "--no-memory": no_memory, "--no-rag": no_rag}
     several = {"--repeat": repeat > 1, "A second --model": len(models or ()) > 1}
@@ -135,25 +146,45 @@ def test(
             if add is not None:
                 status = add_cases(project, add, paths or [], output, turn, name, contains, target)
                 raise typer.Exit(status)
-            switches = {"tools": no_tools, "memory": no_memory, "retrieval": no_rag}
-            off = tuple(key for key, is_off in switches.items() if is_off)
-            wordings: list[tuple[str | None, str | None]] = [(one, None) for one in prompts or ()]
-            wordings += [(None, text) for text in systems or ()]
-            answerers: list[str | None] = [*models] if models else [None]
-            variants = [
-                Variant(assistant, *wording, model, off)
-                for wording, model in product(wordings or [(None, None)], answerers)
-            ]
             plan = None
             if live or update:
                 from workbench.experiments.suites.live import LiveOptions
 
-                unique = list(dict.fromkeys(variants))
-                plan = LiveOptions(variants=unique, repeat=repeat, jobs=jobs, update=update)
+                shared = options.overrides_from(
+                    assistant, no_tools=no_tools, no_memory=no_memory, no_rag=no_rag
+                )
+                variants = _variants(shared, prompts, systems, models, set_keys)
+                plan = LiveOptions(variants=variants, repeat=repeat, jobs=jobs, update=update)
             status = run_suites(
                 project, paths or [], output, plan, match=match, stale=stale, run_tools=run_tools
             )
     raise typer.Exit(status)
+
+
+def _variants(
+    shared: Overrides,
+    prompts: list[str] | None,
+    systems: list[str] | None,
+    models: list[str] | None,
+    set_keys: list[str] | None,
+) -> list[Overrides]:
+    """Return each combination of the values. A flag and the `--set` of its key are one choice."""
+    from workbench.core.overrides import Overrides
+    from workbench.project.overrides import read_set
+
+    choices = {
+        "prompt": [Overrides(prompt=name) for name in prompts or ()],
+        "model": [Overrides(model=name) for name in models or ()],
+    }
+    choices["prompt"] += [Overrides(system=text) for text in systems or ()]
+    for pair in set_keys or ():
+        key = pair.partition("=")[0].strip()
+        choices.setdefault("prompt" if key == "system" else key, []).append(read_set([pair]))
+    variants: list[Overrides] = []
+    for chosen in product(*filter(None, choices.values())):
+        if (variant := reduce(or_, chosen, shared)) not in variants:
+            variants.append(variant)
+    return variants
 
 
 def _refuse(flags: Mapping[str, object], reason: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+import threading
 import time
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -41,6 +42,7 @@ from workbench.core.payloads import (
     StepOutput,
     ToolInput,
 )
+from workbench.core.running import calling_thread
 from workbench.core.secrets import StreamRedactor, redact_error
 from workbench.core.steps import step_class
 from workbench.core.tracebacks import RecordedError, users_traceback
@@ -72,13 +74,22 @@ class _Frame:
     listeners: tuple[Listener, ...] = ()
     recording: AnswerSource | None = None
     accounted_for: bool = False
-    """It stems from a `sealed` or `detached` block, and not from a thread that lost its context."""
+    """It is known not to stem from a thread that a rerun started without its context."""
     tool_context: object = None
+    review: Callable[[OpenStep], None] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Seal:
+    offline: bool
+    thread: int
+    adopter: _Frame | None
+    """The frame in which work without a context goes on. Without one, it is refused."""
 
 
 _frame: ContextVar[_Frame] = ContextVar("workbench", default=_Frame())  # noqa: B039 (frozen)
 _global_listeners: list[Listener] = []
-_seals: list[bool] = []
+_seals: list[_Seal] = []
 Output = TypeVar("Output", bound=StepOutput)
 
 
@@ -98,7 +109,8 @@ class OpenStep:
         gated: bool = False,
         listeners: tuple[Listener, ...] = (),
     ) -> None:
-        self._outer = outer = _frame.get()
+        outer = _frame.get()
+        self._outer = outer = outer if outer.step else _placed(outer)
         self.id = os.urandom(8).hex()  # a generator would repeat itself in each forked worker
         self.parent = outer.step
         self.name = name
@@ -231,6 +243,8 @@ def invocation(
     try:
         with step:
             yield step, view
+            if review := step._outer.review:
+                review(step)
     except WorkbenchError as error:
         error.invocation = error.invocation or view
         raise
@@ -252,29 +266,54 @@ def listening(listener: Listener, *, all_threads: bool = False) -> Iterator[None
 
 
 @contextmanager
-def answering_from(recording: AnswerSource) -> Iterator[None]:
-    """Put `recording` behind the gate for what starts inside the block."""
+def answering_from(
+    recording: AnswerSource, *, review: Callable[[OpenStep], None] | None = None
+) -> Iterator[None]:
+    """Put `recording` behind the gate for what starts inside the block.
+
+    `review` may fail an outermost invocation that is about to return.
+    """
     frame = _frame.get()
-    with _using(
-        replace(frame, recording=recording, listeners=(*frame.listeners, recording.observe))
-    ):
+    listeners = (*frame.listeners, recording.observe)
+    with _using(replace(frame, recording=recording, listeners=listeners, review=review)):
         yield
 
 
 @contextmanager
-def sealed(*, offline: bool) -> Iterator[None]:
-    """While a rerun owns the process, stop the work of threads that its recording cannot reach."""
-    _seals.append(offline)
+def sealed(*, offline: bool, adopt: bool = False) -> Iterator[None]:
+    """During a rerun, stop the work of threads that may have lost its context.
+
+    With `adopt`, that work goes on behind the current recording instead. Other invocations go
+    through: those that had begun, and those of the main thread or of a thread with its own rerun.
+    """
+    frame = replace(_frame.get(), accounted_for=True)
+    seal = _Seal(offline, calling_thread(), frame if adopt else None)
+    _seals.append(seal)
     try:
-        with _using(replace(_frame.get(), accounted_for=True)):
+        with _using(frame):
             yield
     finally:
-        _seals.remove(offline)
+        _seals.remove(seal)
+
+
+def _placed(frame: _Frame) -> _Frame:
+    """Return the frame for a step that has no parent."""
+    if frame.recording or frame.accounted_for:
+        return frame
+    seals, thread = _seals[:], calling_thread()
+    if not seals or thread in (threading.main_thread().ident, *(seal.thread for seal in seals)):
+        return _Frame(None, frame.context, frame.listeners, None, True, frame.tool_context)
+    # Of several reruns at once, there is no telling whose thread this is.
+    if len(seals) == 1 and (adopter := seals[0].adopter):
+        listeners = (*adopter.listeners, *frame.listeners)
+        return replace(adopter, listeners=listeners, tool_context=frame.tool_context)
+    return frame
 
 
 def _refuse_stray(input: StepInput) -> None:
     changes_things = isinstance(input, ToolInput | FunctionInput | MemoryInput)
-    if changes_things or (not isinstance(input, ClockInput) and any(_seals)):
+    is_offline = any(seal.offline for seal in _seals[:])
+    if changes_things or (is_offline and not isinstance(input, ClockInput)):
         raise ReplayError(
             f"A {input.kind} step began on a thread that is not part of the recorded turn, so it "
             "was not performed. Start that thread's work with asyncio.to_thread or "

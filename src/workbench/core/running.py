@@ -21,6 +21,12 @@ _SIGNAL_SECONDS = 0.2
 _loop: asyncio.AbstractEventLoop | None = None
 _loop_lock = forks.Lock()
 _this_thread = threading.local()
+_caller: contextvars.ContextVar[int] = contextvars.ContextVar("workbench.caller")
+
+
+def calling_thread() -> int:
+    """Return the id of the thread whose work this is, also when the background loop does it."""
+    return _caller.get(threading.get_ident())
 
 
 def background_loop() -> asyncio.AbstractEventLoop:
@@ -64,7 +70,9 @@ class BackgroundTask(Generic[T]):
     def __init__(self, work: Coroutine[Any, Any, T]) -> None:
         self.future: concurrent.futures.Future[T] = concurrent.futures.Future()
         self._loop = background_loop()
-        self._loop.call_soon_threadsafe(self._start, work)  # this copies the caller's context
+        context = contextvars.copy_context()
+        context.run(_caller.set, calling_thread())
+        self._loop.call_soon_threadsafe(self._start, work, context=context)
 
     def cancel(self) -> None:
         # One more turn of the loop lets the task start, so that its cancellation is recorded.
@@ -153,7 +161,9 @@ async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) ->
         with contextlib.suppress(RuntimeError):  # the loop has closed meanwhile
             loop.call_soon_threadsafe(settle, *result)
 
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    context = contextvars.copy_context()
+    context.run(_caller.set, calling_thread())
+    threading.Thread(target=context.run, args=(work,), daemon=True).start()
     try:
         return await outcome
     except asyncio.CancelledError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from workbench.core.invocation import Invocation
-from workbench.core.steps import HttpStep, InferenceStep, Step
+from workbench.core.steps import ChatStep, HttpStep, InferenceStep, Step
 from workbench.core.text import one_line
 from workbench.models.protocols import ChatModel
 from workbench.project.project import LOCAL_MODEL, Project
@@ -49,12 +49,12 @@ def resumed_model(project: Project, turn: Step) -> tuple[str | None, str | None]
     return (None if name == usual else name), (None if name else no_same_model(project, turn))
 
 
-def same_model(project: Project, turn: Step) -> str | None:
-    """Return the project's name for the model that answered a turn, on the same server.
+def same_model(project: Project, turn: Step, call: ChatStep | None = None) -> str | None:
+    """Return the project's name for the model that answered a turn or a call, on the same server.
 
     Where the trace names no server, the name must not be that of models on several.
     """
-    name, server = Invocation(turn).model, recorded_server(turn)
+    name, server = _answerer(turn, call)
     tables = [
         key
         for key, entry in project.config.models.items()
@@ -74,8 +74,8 @@ def same_model(project: Project, turn: Step) -> str | None:
     return next(iter(found)) if len(set(found.values())) == 1 else None
 
 
-def no_same_model(project: Project, turn: Step) -> str:
-    name, server = Invocation(turn).model, recorded_server(turn)
+def no_same_model(project: Project, turn: Step, call: ChatStep | None = None) -> str:
+    name, server = _answerer(turn, call)
     where = f" at {one_line(server, 200)}" if server else ""
     if not name:
         return f"The trace does not say which model answered. {HOW_TO_NAME}"
@@ -83,6 +83,12 @@ def no_same_model(project: Project, turn: Step) -> str:
         f"The recorded model {one_line(name)!r}{where} is not under [models] in "
         f"{project.config_name}, or not clearly one of them. {HOW_TO_NAME}"
     )
+
+
+def _answerer(turn: Step, call: ChatStep | None) -> tuple[str | None, str | None]:
+    last = Invocation(turn).model
+    name, server = (call.input.model, server_called(call)) if call else (last, None)
+    return name, recorded_server(turn) if server is None and name == last else server
 
 
 def server_of(model: ChatModel) -> str:

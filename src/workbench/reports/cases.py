@@ -10,7 +10,7 @@ from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.experiments.suites.case import shown_path
 from workbench.experiments.suites.comparison import Standing, by_case
-from workbench.experiments.suites.results import CaseResult
+from workbench.experiments.suites.results import CaseResult, variant_label
 from workbench.reports.printer import Printer
 from workbench.reports.result_files import Report
 from workbench.view import figures
@@ -142,7 +142,7 @@ def comparison_lines(report: Report) -> Iterator[Line]:
 
 
 def _label(standing: Standing) -> str:
-    return one_line(standing.variant.label, 40) or "as configured"
+    return one_line(variant_label(standing.variant), 40) or "as configured"
 
 
 def _figures(standing: Standing, is_judged: bool) -> Line:
@@ -168,7 +168,7 @@ def _weak_cases(report: Report) -> Iterator[Line]:
     weak = {
         case: runs
         for case, runs in by_case(report.results).items()
-        if any(result.problems for results in runs.values() for result in results)
+        if any(result.problems for result in runs)
     }
     if weak:
         yield []
@@ -178,7 +178,7 @@ def _weak_cases(report: Report) -> Iterator[Line]:
     for case, runs in list(weak.items())[:_MOST_EXPLAINED]:
         yield [(f"  {one_line(case.name, _NAME_WIDTH)}", "")]
         for number, variant in enumerate(report.variants, 1):
-            if results := runs.get(variant):
+            if results := [result for result in runs if result.variant == variant]:
                 yield [(f"    {number}  ", "dim"), *_marks(results)]
     if len(weak) > _MOST_EXPLAINED:
         yield [(f"  and {len(weak) - _MOST_EXPLAINED:,} more (--csv and --json have all)", "dim")]

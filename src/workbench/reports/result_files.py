@@ -11,11 +11,18 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from workbench.core.jsondata import Json, JsonObject
+from workbench.core.overrides import Overrides
 from workbench.core.text import verbatim
 from workbench.experiments.suites.case import shown_path
 from workbench.experiments.suites.comparison import Standing, standings
 from workbench.experiments.suites.credentials import hidden, hiding
-from workbench.experiments.suites.results import MOVEMENTS, OUTCOMES, CaseResult, Variant
+from workbench.experiments.suites.results import (
+    MOVEMENTS,
+    OUTCOMES,
+    CaseResult,
+    set_keys,
+    variant_label,
+)
 from workbench.traces.jsontext import map_strings
 
 REPORT_VERSION = 1
@@ -34,7 +41,7 @@ class Report:
 
     live: bool
     planned: int
-    variants: Sequence[Variant] = (Variant(),)
+    variants: Sequence[Overrides] = (Overrides(),)
     repeat: int = 1
     results: list[CaseResult] = field(default_factory=list)
     seconds: float = 0
@@ -92,7 +99,7 @@ def _result(result: CaseResult) -> JsonObject:
     return {
         "suite": shown_path(result.case.suite),
         "name": result.case.name,
-        "variant": result.variant.label or None,
+        "variant": variant_label(result.variant) or None,
         "repeat": result.repeat,
         "outcome": result.outcome,
         "change": result.movement,
@@ -109,10 +116,11 @@ def _result(result: CaseResult) -> JsonObject:
 def _standing(standing: Standing) -> JsonObject:
     variant = standing.variant
     return {
-        "variant": hidden(variant.label) or None,
+        "variant": hidden(variant_label(variant)) or None,
         "prompt": variant.prompt,
         "system": variant.system and hidden(variant.system),
         "model": variant.model,
+        "set": map_strings(set_keys(variant), hidden),
         "passed": standing.passed,
         "runs": standing.judged,
         "errors": standing.errors,
@@ -146,7 +154,8 @@ def as_junit(report: Report) -> bytes:
         shown = shown_path(path)
         suite = add(root, "testsuite", name=shown, skipped=0, **_totals(results))
         for result in results:
-            name = result.case.name + f" [{result.variant.label}]" * bool(result.variant.label)
+            label = variant_label(result.variant)
+            name = result.case.name + f" [{label}]" * bool(label)
             name += f" #{result.repeat}" * (report.repeat > 1)
             hide = hiding(result)
             name, time = hide(name), f"{result.seconds or 0:.3f}"

@@ -1,156 +1,156 @@
-"""Reruns: a recorded turn checked offline, run again with an edit, or carried on as a chat."""
+"""The one function that runs something again: a subject, its overrides and a tool policy."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import TypedDict, Unpack
+from functools import cached_property
 
 from workbench.core import gate
-from workbench.core.errors import ReplayError, ToolError, UsageError
+from workbench.core.errors import ReplayError, UsageError
 from workbench.core.events import Listener
 from workbench.core.invocation import Invocation
-from workbench.core.jsondata import JsonObject
 from workbench.core.messages import SystemMessage
-from workbench.core.running import call_user
-from workbench.core.steps import FunctionStep, Step, ToolStep
+from workbench.core.overrides import Overrides
+from workbench.core.steps import CallStep, Step
 from workbench.core.text import one_line
-from workbench.project.consent import AskConsent, approver_asking
 from workbench.project.conversation import Conversation
 from workbench.project.overrides import recorded_overrides
 from workbench.project.project import Project
 from workbench.project.recorded_models import lost_model, no_same_model, same_model
-from workbench.rerun.edit import Edit
+from workbench.rerun.answers import LiveAnswers, OfflineAnswers, Reuse
+from workbench.rerun.policy import RerunPolicy
 from workbench.rerun.setup import Setup, set_up
-from workbench.tools.execution import Approval
-from workbench.traces.addresses import find_step
+from workbench.rerun.subjects import NewTurn, RecordedTurn, Subject, step_at
 from workbench.traces.diff import TraceDiff, diff_turn
 from workbench.traces.file import Trace
-from workbench.traces.fingerprints import canonical
 from workbench.traces.history import history_at
-from workbench.traces.recording import Live, Recording, refuse_to_run
 
-_NO_EDIT = Edit()
-
-
-class RerunOptions(TypedDict, total=False):
-    """Who hears a rerun's events, and who decides whether its new tool calls run."""
-
-    listener: Listener | None
-    ask_consent: AskConsent | None
-    run_tools: bool
+_UNCHANGED = Overrides()
+_NO_TOOL_RUNS = RerunPolicy()
 
 
 @dataclass(frozen=True)
 class Rerun:
-    """The new trace, and how it differs from the old. `remarks` are for the person who asked.
-
-    `left_recording` is set when a step could be neither answered nor performed.
-    """
+    """The new trace, and how it differs from the old. `remarks` are for the person who asked."""
 
     trace: Trace
-    diff: TraceDiff
+    pairs: tuple[tuple[Step, Step, tuple[type[Step], ...]], ...] = ()
+    """Each recorded turn, its rerun, and the only kinds of step to compare, if any."""
+    error: BaseException | None = None
+    """What the turn raised."""
     left_recording: ReplayError | None = None
+    """Set when a step could be neither answered nor performed."""
+    denied: tuple[str, ...] = ()
+    """The calls that a person kept from running, which nobody would have outside a rerun."""
     remarks: tuple[str, ...] = ()
 
     @property
     def invocation(self) -> Invocation:
         return self.trace.turns[-1]
 
+    @cached_property
+    def diff(self) -> TraceDiff:
+        return TraceDiff(tuple(diff_turn(old, new, only=only) for old, new, only in self.pairs))
+
     @classmethod
     def joined(cls, reruns: Sequence[Rerun]) -> Rerun:
         return cls(
-            Trace(tuple(event for rerun in reruns for event in rerun.trace.events)),
-            TraceDiff(tuple(turn for rerun in reruns for turn in rerun.diff.turns)),
-            next(filter(None, (rerun.left_recording for rerun in reruns)), None),
-            tuple(dict.fromkeys(remark for rerun in reruns for remark in rerun.remarks)),
+            Trace(tuple(event for one in reruns for event in one.trace.events)),
+            tuple(pair for one in reruns for pair in one.pairs),
+            reruns[-1].error,
+            reruns[-1].left_recording,
+            tuple(call for one in reruns for call in one.denied),
+            tuple(dict.fromkeys(remark for one in reruns for remark in one.remarks)),
         )
-
-
-async def check(
-    project: Project, trace: Trace, edit: Edit = _NO_EDIT, *, turns: Sequence[str] | None = None
-) -> Rerun:
-    """Run today's code against the recorded answers, up to the first turn that differs.
-
-    No model is loaded or called, no tool runs, and nothing is stored. `diff.first` is the verdict.
-    """
-    reruns = []
-    roots = _roots(trace, turns)
-    for turn in roots:
-        setup = set_up(project, turn, _share(edit, turn, roots), offline=True)
-        recording = Recording(trace, [turn], compare_models=edit.model is not None)
-        reruns.append(await _run(setup, recording))
-        if reruns[-1].diff.first or reruns[-1].left_recording:
-            break
-    return Rerun.joined(reruns)
 
 
 async def rerun(
     project: Project,
-    trace: Trace,
-    turn: str,
-    edit: Edit = _NO_EDIT,
-    **options: Unpack[RerunOptions],
+    subject: Subject,
+    overrides: Overrides = _UNCHANGED,
+    policy: RerunPolicy = _NO_TOOL_RUNS,
+    *,
+    offline: bool = False,
+    listener: Listener | None = None,
+    store: bool = True,
 ) -> Rerun:
-    """Run the turn with this address or id again, on its recorded history, and keep the branch.
+    """Run `subject` as the project is today, with `overrides` over those of a recorded turn.
 
-    Recorded answers are reused where they still fit, and the model is asked for the rest. A tool
-    call that the trace has no result for runs only with `run_tools` or a yes from `ask_consent`.
+    Recorded answers are reused where they still fit, and the model is asked for the rest. `offline`
+    makes it a check: no model is loaded or called, no tool runs, and nothing is stored. Otherwise
+    the trace is stored, that of a recorded turn as one of `project.traces.branches(id)`.
+
     A turn that fails is returned; a fault that keeps it from starting is raised. Cancel the calling
-    task to stop it. `project.traces.branches(id)` lists a turn's branches.
+    task to stop it. No conversation's memory is read or written.
     """
-    project.refresh()
-    project.require_config()
-    turns = trace.tree.roots
-    root = _step(trace, turn).root
-    start = _find(turns, root, edit.start) if edit.start else None
-    approver = approver_asking(options.get("ask_consent"))
-    own_start = start if start and start.root is root else None
-    setup = set_up(project, root, edit, offline=False, start=own_start, approver=approver)
-    ignored = {"model"} if setup.no_model or (start and edit.model) else set()
-    if start and edit.settings.as_json():
-        ignored.add("settings")
-
-    live = Live(
-        start=start or (root if setup.other_model else None),
-        ignored=frozenset(ignored),
-        permit=_permit(setup, options),
-        approve=_permit(setup, options | RerunOptions(run_tools=False)),
-        results={_tool_call(turns, root, step).id: text for step, text in edit.results.items()},
-        no_model=setup.no_model,
+    if not offline and subject.case is None:  # a suite runs on the files as it found them
+        project.refresh()
+        project.require_config()
+    setup = set_up(project, subject, replace(overrides, results={}), offline=offline)
+    recorded = subject.recording if isinstance(subject, NewTurn) else subject
+    answers = (OfflineAnswers if offline else LiveAnswers)(
+        recorded.trace if recorded else Trace(()),
+        setup.turn,
+        policy,
+        _reuse(subject, recorded, overrides, setup, offline),
     )
-    with ExitStack() as stack:
-        stack.enter_context(gate.listening(project.traces.branch_recorder(root.id, edit.label)))
-        if listener := options.get("listener"):
-            stack.enter_context(gate.listening(listener))
-        return await _run(setup, Recording(trace, [setup.turn], live=live))
+    listeners = [listener] if listener else []
+    if store and not offline:
+        if isinstance(subject, RecordedTurn) and subject.case is None:
+            label = branch_label(subject, overrides)
+            listeners.insert(0, project.traces.branch_recorder(subject.turn.id, label))
+        else:
+            listeners[:0] = project.listeners
+    with gate.sealed(offline=offline):
+        with ExitStack() as stack:
+            for each in listeners:
+                stack.enter_context(gate.listening(each))
+            stack.enter_context(gate.answering_from(answers))
+            # In a task of its own, so that a recorded cancel is not taken for the caller's.
+            task = asyncio.ensure_future(setup.run())
+        await asyncio.gather(task, return_exceptions=True)
+    error = asyncio.CancelledError() if task.cancelled() else task.exception()
+    trace = answers.rerun
+    if not trace.tree.roots:
+        raise error or UsageError("Nothing was run.")
+    left = next(iter(answers.errors.values()), error if isinstance(error, ReplayError) else None)
+    pairs = ((setup.turn, trace.tree.roots[-1], setup.compared_kinds),) if setup.turn else ()
+    remarks = (*setup.remarks, *_lost_drafts(recorded, overrides))
+    return Rerun(trace, pairs, error, left, tuple(answers.denied), remarks)
 
 
 async def rerun_turns(
     project: Project,
-    trace: Trace,
-    turns: Sequence[str] | None = None,
-    edit: Edit = _NO_EDIT,
-    **options: Unpack[RerunOptions],
+    subjects: Sequence[RecordedTurn],
+    overrides: Overrides = _UNCHANGED,
+    policy: RerunPolicy = _NO_TOOL_RUNS,
+    *,
+    offline: bool = False,
+    listener: Listener | None = None,
 ) -> Rerun:
-    """Rerun several turns, or all, each on its own recorded history, until one is broken off.
+    """Rerun each turn on its own recorded history, until one is broken off or a check differs.
 
-    A new message goes to the turn that `edit.start` lies in, or else to the last.
+    A new message goes to the turn that the start lies in, or else to the last.
     """
-    roots = _roots(trace, turns)
-    edit = replace(
-        edit,
-        start=edit.start and find_step(roots, edit.start).id,
-        results={find_step(roots, step).id: text for step, text in edit.results.items()},
-    )
+    start = subjects[0].start
+    edited = start.root if start else subjects[-1].turn
     reruns = []
-    for turn in roots:
-        reruns.append(await rerun(project, trace, turn.id, _share(edit, turn, roots), **options))
-        if reruns[-1].left_recording or reruns[-1].invocation.status == "cancelled":
+    for subject in subjects:
+        own = overrides if subject.turn is edited else replace(overrides, message=None)
+        done = await rerun(project, subject, own, policy, offline=offline, listener=listener)
+        reruns.append(done)
+        is_over = done.diff.first if offline else done.invocation.status == "cancelled"
+        if is_over or done.left_recording:
             break
     return Rerun.joined(reruns)
+
+
+def branch_label(subject: RecordedTurn, overrides: Overrides) -> str:
+    """Return a few words that tell this branch from the others."""
+    return overrides.label or ("asked again" if subject.start else "unchanged")
 
 
 def chat_from(project: Project, trace: Trace, step: str) -> Conversation:
@@ -158,7 +158,7 @@ def chat_from(project: Project, trace: Trace, step: str) -> Conversation:
 
     If the project lacks the turn's model, the conversation sends nothing until one is named.
     """
-    found = _step(trace, step)
+    found = step_at(trace, step)
     overrides = replace(recorded_overrides(project, found.root), memory=True)
     calls = Invocation(found.root).chat_calls
     turn, no_model = found.root, lost_model(project, found.root)
@@ -178,74 +178,48 @@ def chat_from(project: Project, trace: Trace, step: str) -> Conversation:
     return conversation
 
 
-async def _run(setup: Setup, recording: Recording) -> Rerun:
-    # In a task of its own, so that a recorded cancel is not taken for the caller's.
-    with gate.sealed(offline=recording.offline):
-        with gate.answering_from(recording):
-            task = asyncio.ensure_future(setup.run())
-        (outcome,) = await asyncio.gather(task, return_exceptions=True)
-    trace = recording.rerun
-    if not trace.tree.roots:
-        raise outcome if isinstance(outcome, BaseException) else UsageError("Nothing was run.")
-    turn = trace.tree.roots[-1]
-    diff = TraceDiff((diff_turn(setup.turn, turn, only=setup.compared_kinds),))
-    left = outcome if isinstance(outcome, ReplayError) else None
-    return Rerun(trace, diff, next(iter(recording.errors.values()), left), setup.remarks)
+def _reuse(
+    subject: Subject,
+    recorded: RecordedTurn | None,
+    overrides: Overrides,
+    setup: Setup,
+    offline: bool,
+) -> Reuse:
+    start = subject.start if isinstance(subject, RecordedTurn) else None
+    if offline:
+        ignored = set() if overrides.model or setup.checks_model else {"model"}
+    else:
+        ignored = {"model"} if setup.no_model or (start and overrides.model) else set()
+        ignored |= {"settings"} if start and overrides.settings.as_json() else set()
+    return Reuse(
+        start=start or (setup.turn if setup.other_model else None),
+        ignored=frozenset(ignored),
+        results={_call_at(recorded, step).id: text for step, text in overrides.results.items()},
+        history=subject.history if isinstance(subject, NewTurn) else None,
+        is_case=subject.case is not None,
+        no_model=setup.no_model,
+        codeless_tools=setup.codeless_tools,
+        guarded_tools=setup.guarded_tools,
+    )
 
 
-def _roots(trace: Trace, turns: Sequence[str] | None) -> list[Step]:
-    return trace.tree.roots if turns is None else [_step(trace, turn).root for turn in turns]
+def _lost_drafts(recorded: RecordedTurn | None, overrides: Overrides) -> list[str]:
+    """A trace never chooses a template to run, so its unsaved text gives way to the file."""
+    if recorded is None or recorded.as_recorded or overrides.only("system", "prompt"):
+        return []
+    return [
+        f"The turn ran with an edit of {one_line(path)}. This run has the file as it is saved."
+        for path in Invocation(recorded.turn).overrides.drafts
+        if path not in overrides.drafts
+    ]
 
 
-def _step(trace: Trace, reference: str) -> Step:
-    return trace.tree.steps.get(reference) or find_step(trace.tree.roots, reference)
-
-
-def _share(edit: Edit, turn: Step, turns: Sequence[Step]) -> Edit:
-    """Return the part of an edit to several turns that concerns this one."""
-    if edit.message is None:
-        return edit
-    edited = find_step(turns, edit.start).root if edit.start else turns[-1]
-    return edit if turn is edited else replace(edit, message=None)
-
-
-def _find(turns: Sequence[Step], turn: Step, reference: str) -> Step:
-    """Look in `turn` first, for an address that leaves the turn out."""
-    return find_step([*(other for other in turns if other is not turn), turn], reference)
-
-
-def _tool_call(turns: Sequence[Step], turn: Step, reference: str) -> Step:
-    step = _find(turns, turn, reference)
-    if not isinstance(step, ToolStep | FunctionStep) or not step.start.gated:
+def _call_at(recorded: RecordedTurn | None, reference: str) -> Step:
+    if recorded is None:
+        raise UsageError("Only a recorded call's result can be replaced. Use a stub.")
+    step = step_at(recorded.trace, reference, recorded.turn)
+    if not isinstance(step, CallStep) or not step.start.gated:
         raise UsageError(
             f"{one_line(step.address)} is not a tool call that ran, so it has no result."
         )
     return step
-
-
-def _permit(setup: Setup, options: RerunOptions) -> Callable[[str, JsonObject], Awaitable[None]]:
-    """Return what decides on a call that the trace has no result for."""
-    ask = options.get("ask_consent")
-    approve, one_at_a_time = approver_asking(ask), asyncio.Lock()
-
-    async def permit(name: str, arguments: JsonObject) -> None:
-        if name in setup.codeless_tools:
-            call = one_line(f"{name}({canonical(arguments)})", 200)
-            message = f"The trace has no result for {call}, and tools/ has no {name} to run."
-            raise ReplayError(message, code="no_tool_code")
-        if options.get("run_tools") and name not in setup.guarded_tools:
-            return
-        if ask is None and options.get("run_tools"):
-            raise ReplayError(
-                f"{name} needs approval. Rerun at a terminal, and answer yes.",
-                code="tool_not_allowed",
-            )
-        if ask is None:
-            await refuse_to_run(name, arguments)
-        async with one_at_a_time:
-            answer: Approval = await call_user(approve, name, arguments)
-        if not answer.approved:
-            message = f"The user did not allow {name} to run. {answer.reason or ''}"
-            raise ToolError(message.rstrip(), code="denied")
-
-    return permit

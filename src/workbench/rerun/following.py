@@ -6,7 +6,7 @@ tools, change settings, or rewrite the messages, and their logs may leave out th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TypeAlias
@@ -52,26 +52,32 @@ def guessed_tools(turn: Step, offered: Iterable[ToolSpec]) -> list[ToolSpec]:
 
 
 def following_hooks(
-    calls: Sequence[ChatStep], edited: Callable[[ChatRequest], ChatRequest], opening: int
+    calls: Sequence[ChatStep], edited: Callable[[ChatRequest], Awaitable[ChatRequest]]
 ) -> Hooks:
     """Return a hook that sets each request up like the recorded one after the same tool rounds.
 
-    `edited` applies the user's changes, and `opening` counts the messages of the first request.
+    After other rounds it is like the first, with all the tools. `edited` applies the overrides.
     """
     by_rounds = _by_rounds(calls)
+    first = by_rounds[()].request
+    # After the first round the choice is free, or the model could never answer.
+    choice = "auto" if first.settings.tool_choice == "required" else first.settings.tool_choice
+    settings = replace(first.settings, tool_choice=choice)
+    other = _Recorded(
+        replace(first, tools=tuple(offered_tools(calls)), settings=settings), (), False
+    )
     start: int | None = None
 
-    async def as_recorded(point: PreChatCompletion) -> PreChatCompletion | None:
+    async def as_recorded(point: PreChatCompletion) -> PreChatCompletion:
         nonlocal start
         messages = point.request.messages
         start = len(messages) if start is None else start
         added = messages[start:]
         answers = [message for message in added if isinstance(message, AiMessage)]
-        if (recorded := by_rounds.get(_rounds(answers))) is None:
-            return None
-        request = edited(recorded.request)
+        recorded = by_rounds.get(_rounds(answers), other)
+        request = await edited(recorded.request)
         if recorded.is_rewritten and _went_as(recorded, answers, added):
-            messages = (*messages[: start - opening], *request.messages)  # after a new prompt
+            messages = request.messages
         return PreChatCompletion(replace(request, messages=messages))
 
     hooks = Hooks()

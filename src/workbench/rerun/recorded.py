@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NoReturn
 
-from workbench.core.chat import ChatRequest, ChatSettings, ToolSpec
+from workbench.core.chat import ChatRequest, ToolSpec
 from workbench.core.errors import ReplayError, ToolError, UsageError
+from workbench.core.hooks import PreChatCompletion
 from workbench.core.invocation import Invocation
-from workbench.core.messages import Message, SystemMessage, UserMessage
+from workbench.core.messages import Message, UserMessage
 from workbench.core.overrides import Overrides
 from workbench.core.steps import ChatStep, Step, ToolStep
 from workbench.core.text import one_line
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
-from workbench.models.protocols import ChatModel
+from workbench.project.loading.overriding import Applier
+from workbench.project.overrides import refuse_overrides
 from workbench.project.project import Project
-from workbench.rerun.edit import Edit, edited_arguments
 from workbench.rerun.following import following_hooks, guessed_tools, offered_tools
+from workbench.rerun.models import ModelSequence, RecordedModels
 from workbench.services.plan import OutputFormat, Plan
 from workbench.tools.execution import ToolPolicy
 from workbench.tools.tool import Tool
@@ -27,8 +29,12 @@ COMPARED_KINDS = (ChatStep, ToolStep)
 """The steps that such a rerun repeats. Templates, retrieval and guardrails are in the messages."""
 
 
-def recorded_plan(project: Project, turn: Step, edit: Edit, model: ChatModel) -> Plan:
-    calls = Invocation(turn).chat_calls
+def recorded_plan(
+    project: Project, turn: Step, overrides: Overrides, models: RecordedModels, *, is_new: bool
+) -> Plan:
+    """`is_new` says that the requests are not the recorded ones, whatever the overrides are."""
+    invocation = Invocation(turn)
+    calls = invocation.chat_calls
     request = calls[0].request if calls else None
     if request is None:
         raise UsageError(
@@ -36,53 +42,41 @@ def recorded_plan(project: Project, turn: Step, edit: Edit, model: ChatModel) ->
             "again. Name its code with --target, or an invocation inside it with --from.",
             code="not_rerunnable",
         )
-    messages, question = _edited_messages(request.messages, edit)
-    prompt, prompt_settings, response_format = None, ChatSettings(), None
-    if edit.prompt is not None:
-        from workbench.project.loading.prompts import SystemPrompt
-
-        prompt = SystemPrompt(project, edit.prompt, edit.over(Overrides()))
-        prompt_settings, response_format = prompt.settings.chat, prompt.settings.response_format
-        if not request.tools:
-            prompt_settings = replace(prompt_settings, tool_choice=None)
-
-    async def render(arguments: Mapping[str, Any]) -> Sequence[Message]:
-        return (*(await prompt.messages({}) if prompt else ()), *messages)
-
+    applier = Applier(project, overrides)
+    unused = () if applier.prompt else ("variables", "drafts")
+    refuse_overrides(overrides, "recorded messages", "keys", *unused)
     offered = offered_tools(calls)
     guessed = guessed_tools(turn, offered)
     # Guessed schemas change the request, so they are sent only when it is a new one anyway.
-    changes = edit.message, edit.system, edit.prompt, edit.start
-    is_new = any(change is not None for change in changes) or bool(
-        edit.model and model.name != Invocation(turn).model
-    )
+    added = guessed if is_new or overrides.only("message", "system", "prompt") else []
 
-    def allowed(specs: Iterable[ToolSpec]) -> tuple[ToolSpec, ...]:
-        off = edit.tools_off or ()
-        return () if edit.tools is False else tuple(s for s in specs if s.name not in off)
+    async def render(arguments: Mapping[str, Any]) -> Sequence[Message]:
+        return (await applier.request(request)).messages
 
-    def edited(recorded: ChatRequest) -> ChatRequest:
-        return replace(
-            recorded,
-            messages=tuple(_edited_messages(recorded.messages, edit)[0]),
-            tools=allowed([*recorded.tools, *(guessed if is_new else ())]),
-            settings=recorded.settings | prompt_settings | edit.settings,
-            response_format=recorded.response_format or response_format,
-        )
+    async def edited(recorded: ChatRequest) -> ChatRequest:
+        return await applier.request(replace(recorded, tools=(*recorded.tools, *added)))
 
+    model = ModelSequence(models.each)
+    hooks = following_hooks(calls, edited)
+    hooks.add(PreChatCompletion, _advancing(model))
+    asked = [m.question or m.text for m in request.messages if isinstance(m, UserMessage)][-1:]
+    new = overrides.message
     rejections = _rejections(calls)
     return Plan(
-        service=Invocation(turn).input.service or turn.name,
-        method=Invocation(turn).input.method,
-        arguments=edited_arguments(turn, question, edit.message),
-        memory_id=str(Invocation(turn).input.memory_id),
+        service=invocation.input.service or turn.name,
+        method=invocation.input.method,
+        arguments={
+            name: new if new is not None and value in asked else value
+            for name, value in invocation.input.arguments.items()
+        },
+        memory_id=str(invocation.input.memory_id),
         render=render,
         model=model,
-        settings=request.settings | prompt_settings | edit.settings,
+        settings=request.settings | overrides.settings,
         output=OutputFormat(response_format=request.response_format),
-        tools=[recorded_tool(spec, turn) for spec in allowed([*offered, *guessed])],
+        tools=[recorded_tool(s, turn) for s in (*offered, *guessed) if overrides.allows(s.name)],
         unlisted_tools=[spec.name for spec in guessed],
-        hooks=following_hooks(calls, edited, len(messages)),
+        hooks=hooks,
         tool_policy=ToolPolicy(max_rounds=max(ToolPolicy.max_rounds, len(calls))),
         output_guardrails=[_as_recorded(rejections)] if rejections else [],
         max_output_retries=calls[-1].input.attempt - 1 if rejections else 0,
@@ -111,27 +105,11 @@ def recorded_tool(spec: ToolSpec, turn: Step, *, approval: bool = False) -> Tool
     return Tool(spec, execute, approval=approval, convert=convert)
 
 
-def _edited_messages(messages: Sequence[Message], edit: Edit) -> tuple[list[Message], str | None]:
-    """Return the messages to send, and the user's own words as they were recorded."""
-    edited, question = list(messages), None
-    asked = [(index, m) for index, m in enumerate(messages) if isinstance(m, UserMessage)]
-    if asked:
-        index, user = asked[-1]
-        question = user.question or user.text
-        if edit.retrieval is False:
-            user = UserMessage(question, user.attachments)
-        if edit.message is not None:
-            text = user.text.replace(question, edit.message, 1) if question in user.text else None
-            user = replace(user, text=text or edit.message, question=user.question and edit.message)
-        edited[index] = user
-        if edit.memory is False:
-            edited[:index] = [m for m in edited[:index] if isinstance(m, SystemMessage)]
-    elif edit.message is not None:
-        edited.append(UserMessage(edit.message))
-    if edit.system is not None or edit.prompt is not None:
-        edited = [message for message in edited if not isinstance(message, SystemMessage)]
-        edited[:0] = [SystemMessage(edit.system)] if edit.system else []
-    return edited, question
+def _advancing(model: ModelSequence) -> Callable[[PreChatCompletion], Awaitable[None]]:
+    async def next_model(point: PreChatCompletion) -> None:
+        model.advance()
+
+    return next_model
 
 
 def _rejections(calls: Sequence[ChatStep]) -> dict[tuple[int, str], Verdict]:

@@ -1,106 +1,65 @@
-"""The recording that stands behind the gate during a rerun."""
+"""The recording that stands behind the gate during a check or a replay."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import chain
 
 from workbench.core import forks, masks
-from workbench.core.errors import ModelError, ReplayError, ToolError
+from workbench.core.errors import ModelError, ReplayError
 from workbench.core.events import Ended, Event, Noted, Progressed, Started
 from workbench.core.gate import OpenStep
-from workbench.core.jsondata import JsonObject
-from workbench.core.notes import EditedNote, LiteralNote
-from workbench.core.payloads import ClockOutput, FunctionOutput, StepOutput, ToolOutput
+from workbench.core.notes import LiteralNote
+from workbench.core.payloads import ClockOutput, StepOutput
 from workbench.core.steps import (
-    ApprovalStep,
-    CallStep,
     ChatStep,
     ClockStep,
-    DecisionStep,
     EmbeddingStep,
-    FunctionStep,
-    HumanStep,
+    GuardrailStep,
     MemoryStep,
     ModelStep,
+    RetrievalStep,
     RetrieverStep,
+    ScoringStep,
     Step,
     StepTree,
-    ToolStep,
 )
 from workbench.core.text import one_line
 from workbench.traces.changes import input_changes
+from workbench.traces.diff import diff_turn
 from workbench.traces.failures import recorded_error
 from workbench.traces.file import Trace
-from workbench.traces.fingerprints import canonical
+from workbench.traces.fingerprints import code_changed
 from workbench.traces.matching import Matcher
 from workbench.traces.pacing import Pacer, cut_with_turn, was_cut
 from workbench.traces.redaction import mask_for
 from workbench.traces.scratch import ScratchMemory
 
-_HARMLESS = (ModelStep, RetrieverStep, ApprovalStep, HumanStep)
-
-
-async def refuse_to_run(name: str, arguments: JsonObject) -> None:
-    raise ReplayError(
-        f"The trace has no result for {one_line(f'{name}({canonical(arguments)})', 200)}, and a "
-        "rerun runs no tool unasked. Pass --run-tools, or rerun at a terminal and answer yes.",
-        code="tool_not_allowed",
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Live:
-    """Lets a rerun go on for real where the recording has no answer.
-
-    Models are asked again from the recorded step `start` on. Before it, their answers stand even if
-    their requests differ in what `ignored` names (`model`, `settings`). A tool or a template
-    function runs only if `permit` returns: its ToolError goes to the model, and its ReplayError
-    ends the turn. `results` gives recorded tool calls, by the id of their step, another result.
-    `no_model` says why no chat model may be asked.
-    """
-
-    start: Step | None = None
-    ignored: frozenset[str] = frozenset()
-    permit: Callable[[str, JsonObject], Awaitable[None]] = refuse_to_run
-    approve: Callable[[str, JsonObject], Awaitable[None]] = refuse_to_run
-    """Takes the place of `permit` for a call whose approval came from the recording."""
-    results: Mapping[str, str] = field(default_factory=dict)
-    no_model: str | None = None
-
 
 class Recording:
     """Answers a rerun's gated steps from the `turns` of a trace, or else from all of them.
 
-    Unless it is `live`, only a retriever whose documents have changed is ever performed, and any
-    other step that the trace cannot answer raises ReplayError. Memory is never read or written.
+    Only a retriever whose documents have changed is ever performed, and any other step that the
+    trace cannot answer raises ReplayError. Memory is never read or written.
     """
 
+    offline = True
+
     def __init__(
-        self,
-        trace: Trace,
-        turns: Sequence[Step] | None = None,
-        *,
-        live: Live | None = None,
-        compare_models: bool = False,
+        self, trace: Trace, turns: Sequence[Step] | None = None, *, compare_models: bool = False
     ) -> None:
         self._turns = trace.tree.roots if turns is None else turns
-        self._live = live
-        self.offline = live is None
-        self._ignored = frozenset(() if live or compare_models else ("model",))
+        self._ignored = frozenset(() if compare_models else ("model",))
         self._mask = mask_for(self._turns)
         self._matcher = Matcher(self._turns, self._mask)
         self._pacer = Pacer(trace.events)
-        self._memory = ScratchMemory(follows_writes=live is not None)
+        self._memory = ScratchMemory(follows_writes=not self.offline)
         self._lock = forks.Lock()
         self._events: list[Event] = []
         self._tree = StepTree()
         self._errors: dict[Step, ReplayError] = {}
-        self._approved: set[str] = set()
-        self._approved_before: set[str] = set()
         for event in trace.events:
             if isinstance(event, Noted) and isinstance(event.note, LiteralNote):
                 masks.remember(event.note.marks)
@@ -124,34 +83,61 @@ class Recording:
             if step is not None and isinstance(event, Started | Ended):
                 if isinstance(event, Started):
                     self._matcher.pair(step)
-                elif isinstance(step, ApprovalStep) and step.output.approved:
-                    (self._approved_before if step.reused else self._approved).add(_call_key(step))
                 self._pacer.observe(event, self._matcher.counterpart(step))
+
+    def review(self, step: OpenStep) -> None:
+        """Fail a turn that returns without one of its recorded calls or verdicts."""
+        live = self._tree.steps[step.id]
+        if (recorded := self._matcher.counterpart(live)) is None or live in self._errors:
+            return
+        with self._lock:
+            pairs = list(diff_turn(recorded, live).walk())
+        for pair in pairs:
+            match pair.before, pair.after:
+                case Step() as lost, None if any(map(_must_repeat, (lost, *lost.walk()))):
+                    problem = "is in the recording, and did not happen now"
+                case GuardrailStep(output=was), GuardrailStep(output=now) if (
+                    now.outcome == "pass" and was.outcome not in ("pass", "")
+                ):
+                    problem = f"passes now, and its recorded verdict is {one_line(was.outcome)}"
+                case _:
+                    continue
+            raise self._stop(live, ReplayError(f"{one_line(pair.address, 200)} {problem}."))
 
     async def answer(self, step: OpenStep) -> StepOutput | None:
         live = self._tree.steps[step.id]
         if live.root in self._errors:  # some code caught it, and still the turn must not go on
             raise ReplayError(str(self._errors[live.root]), code=self._errors[live.root].code)
+        return await self._answer(step, live)
+
+    async def _answer(self, step: OpenStep, live: Step) -> StepOutput | None:
         if isinstance(live, ClockStep | MemoryStep):
             return await self._answer_always(step, live)
-        if self._live:
-            return await self._answer_live(step, live, self._live)
         around = self._matcher.surrounding(live)
         if around and was_cut(around) and not self._matcher.counterpart(live):
             await self._pacer.wait_for_turn(around)  # the recording ends before this step
             await self._cut_off(around)
-        with self._lock:
-            recorded = self._matcher.take(live, self._ignored, again=False)
-        if recorded is not None and _is_repeatable(recorded):
+        recorded = self._take(live, self._ignored)
+        if recorded is not None and code_changed(recorded, live):
+            raise self._leave(live, "has other code than the one that gave the recorded result")
+        if recorded is not None and is_repeatable(recorded):
             return await self._repeat(step, live, recorded)
         if _repeats_query(live, self._matcher.counterpart(live)):
             return None
         raise await self._unanswered(live)
 
+    def _take(
+        self, live: Step, ignored: frozenset[str] = frozenset(), *, again: bool = False
+    ) -> Step | None:
+        if isinstance(live, EmbeddingStep) and isinstance(live.parent, RetrieverStep):
+            ignored = frozenset()  # another model's vector means nothing to today's index
+        with self._lock:
+            return self._matcher.take(live, ignored, again=again)
+
     async def _answer_always(self, step: OpenStep, live: Step) -> StepOutput:
         step.reused = True
         recorded = self._matcher.counterpart(live)
-        if recorded is not None and not self._live:
+        if recorded is not None and self.offline:
             await self._repeat(step, live, recorded)
         if isinstance(live, MemoryStep):
             with self._lock:
@@ -167,8 +153,7 @@ class Recording:
 
     async def _repeat(self, step: OpenStep, live: Step, recorded: Step) -> StepOutput:
         """Do again what the recorded step did, be it to fail or to be cancelled."""
-        step.reused = True
-        _stream(step, recorded)
+        reuse(step, recorded)
         await self._pacer.wait_for_turn(recorded)
         if recorded.status == "ok":
             return recorded.output
@@ -185,6 +170,8 @@ class Recording:
     async def _unanswered(self, live: Step) -> BaseException:
         if isinstance(live, EmbeddingStep) and isinstance(live.parent, RetrieverStep):
             return ModelError("The recording has no vector for the query.", code="not_recorded")
+        if isinstance(live, ScoringStep) and isinstance(live.parent, RetrievalStep):
+            return ModelError("The recording has no scores for the passages.", code="not_recorded")
         if recorded := self._matcher.counterpart(live):
             changes = input_changes(recorded, live, self._mask)
             reasons = [str(change) for change in changes if change.field not in self._ignored]
@@ -196,55 +183,10 @@ class Recording:
             await self._pacer.wait_to_be_cancelled(around)  # in the recording it never got this far
         return self._leave(live, "is not in the recording")
 
-    async def _answer_live(self, step: OpenStep, live: Step, rules: Live) -> StepOutput | None:
-        asks_model = isinstance(live, ModelStep)
-        with self._lock:
-            ignored = rules.ignored if asks_model else frozenset()
-            recorded = self._matcher.take(live, ignored, again=isinstance(live, CallStep))
-        if recorded and recorded.id in rules.results:
-            step.reused = True
-            step.note(EditedNote("result"))
-            result = rules.results[recorded.id]
-            return ToolOutput(result) if isinstance(live, ToolStep) else FunctionOutput(result)
-        start = rules.start
-        # A failure of a tool is its answer, whereas that of a model is the lack of one.
-        answered = ("ok",) if isinstance(live, _HARMLESS) else ("ok", "failed")
-        if recorded and (recorded.status not in answered or not _is_repeatable(recorded)):
-            recorded = None
-        if isinstance(live, ApprovalStep) and isinstance(live.parent, FunctionStep):
-            recorded = None  # that function is really running, so an old yes does not count
-        if recorded and asks_model and start and recorded.start.time >= start.start.time:
-            recorded = None
-        wanted_again = recorded and start and (start is recorded or start in recorded.walk())
-        if recorded is None or wanted_again:
-            if rules.no_model and isinstance(live, ChatStep | DecisionStep):
-                error = ReplayError(rules.no_model, code="no_model")
-                raise self._errors.setdefault(live.root, error)
-            if not isinstance(live, CallStep):
-                return None
-            try:
-                await self._ask_to_run(live, rules)
-                return None
-            except (ReplayError, ToolError) as refusal:
-                if recorded is None or start is not recorded:
-                    if isinstance(refusal, ReplayError):
-                        self._errors.setdefault(live.root, refusal)
-                    raise
-        step.reused = True
-        _stream(step, recorded)
-        if recorded.error is not None:
-            raise recorded_error(recorded.error)
-        return recorded.output
-
-    async def _ask_to_run(self, live: CallStep, rules: Live) -> None:
-        if _call_key(live) in self._approved:  # a person has just said yes to this very call
-            self._approved.remove(_call_key(live))
-        else:
-            ask = rules.approve if _call_key(live) in self._approved_before else rules.permit
-            await ask(live.name, live.input.arguments)
-
     def _leave(self, live: Step, problem: str) -> ReplayError:
-        error = ReplayError(f"{one_line(self._address(live), 200)} {problem}.")
+        return self._stop(live, ReplayError(f"{one_line(self._address(live), 200)} {problem}."))
+
+    def _stop(self, live: Step, error: ReplayError) -> ReplayError:
         self._errors.setdefault(live.root, error)
         return error
 
@@ -254,7 +196,13 @@ class Recording:
         return f"{self._address(live.parent)}/{live.place}" if live.parent else live.place
 
 
-def _is_repeatable(recorded: Step) -> bool:
+def _must_repeat(recorded: Step) -> bool:
+    if was_cut(recorded) or isinstance(recorded, ClockStep | MemoryStep):
+        return False
+    return recorded.start.gated or isinstance(recorded, GuardrailStep)
+
+
+def is_repeatable(recorded: Step) -> bool:
     if recorded.error is not None:
         return recorded.error.type != ReplayError.__name__
     return recorded.status != "ok" or recorded.output.is_answer
@@ -276,12 +224,22 @@ def _repeats_query(live: Step, recorded: Step | None) -> bool:
     return False
 
 
-def _stream(step: OpenStep, recorded: Step) -> None:
+def reuse(step: OpenStep, recorded: Step) -> None:
+    """Show in `step` what happened inside the recorded one: its text, and its model calls."""
+    step.reused = True
+    _count_model_calls(recorded)
     for piece in recorded.pieces:
         (step.text if piece.channel == "text" else step.reasoning)(piece.text)
     if isinstance(recorded, ChatStep) and recorded.response and not step.has_streamed("text"):
         step.text(recorded.response.message.text)
 
 
-def _call_key(step: CallStep | ApprovalStep) -> str:
-    return canonical([step.name, step.input.arguments])
+def _count_model_calls(recorded: Step) -> None:
+    """Repeat the calls that went into an answer, or an identical rerun would look cheaper."""
+    for child in recorded.children:
+        if not isinstance(child, ModelStep):
+            _count_model_calls(child)
+        elif child.status == "ok":
+            with OpenStep(child.input, child.name, gated=True) as copy:
+                copy.reused, copy.output = True, child.output
+                _count_model_calls(child)

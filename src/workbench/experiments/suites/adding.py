@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import mimetypes
+import re
 import tomllib
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from pathlib import Path
 import tomli_w
 from filelock import FileLock
 
+from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import ConfigError, UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import Json, JsonObject, without_blanks
@@ -30,13 +32,12 @@ from workbench.experiments.suites.loading import SUITES, build_case, named_table
 from workbench.experiments.suites.recordings import own_turns, write_recording
 from workbench.experiments.suites.results import Outcome
 from workbench.experiments.suites.updating import require_outcome
-from workbench.experiments.suites.values import holds_words
 from workbench.project.config.tables import parse_table
 from workbench.project.loading.targets import refuse_paths
 from workbench.project.overrides import recorded_overrides
 from workbench.project.project import Project
-from workbench.rerun.edit import Edit
-from workbench.rerun.setup import allowed_target, has_assistant, recorded_message
+from workbench.rerun.subjects import allowed_target, has_assistant, user_input
+from workbench.rerun.values import holds_words
 from workbench.storage.files import decode_text, explained, read_bytes, write_atomically
 from workbench.traces.file import Trace
 from workbench.traces.jsontext import map_strings
@@ -108,7 +109,7 @@ def add_turn(
 
 def _wanted_outcome(invocation: Invocation, contains: Sequence[str]) -> Outcome:
     """A turn that shows a fault is kept as a case that fails."""
-    if error := invocation.error:
+    if error := invocation.error or invocation.incomplete:
         return "passed" if error.code in _REJECTIONS and not contains else "failed"
     has_words = all(holds_words(answer_of(invocation) or "", words) for words in contains)
     return "passed" if has_words else "failed"
@@ -139,11 +140,13 @@ def _subject(
         given = {name: value for name, value in arguments.items() if value is not None}
         keys = {"target": target, "variables": given}
     elif has_assistant(project, turn):
-        asked = recorded_message(turn, Edit())
+        asked = user_input(turn)
         keys = {
             "input": asked.text,
             "assistant": Invocation(turn).input.assistant,
             "attachments": [_attachment(item, suite, files) for item in asked.attachments],
+            "conversation": _named_conversation(turn),
+            "variables": dict(Invocation(turn).overrides.variables),
         }
     elif any(call.request for call in Invocation(turn).chat_calls):
         return {"as_recorded": True}
@@ -164,10 +167,17 @@ def _subject(
         "memory": overrides.memory_on,
         "rag": overrides.retrieval_on,
         "tools_off": sorted(overrides.tools_off or ()),
+        "set": {key: "" if value is None else value for key, value in overrides.keys.items()},
         **{k: v for k, v in overrides.settings.as_json().items() if k in CaseTable.model_fields},
         "history": [_message(message, suite, files) for message in history],
         "stubs": _edited_results(turn),
     }
+
+
+def _named_conversation(turn: Step) -> str | None:
+    """An id that we made up says nothing to a reader, and the case gets it from its recording."""
+    name = str(Invocation(turn).input.memory_id or DEFAULT_MEMORY_ID)
+    return None if name == DEFAULT_MEMORY_ID or re.fullmatch("[0-9a-f]{12}", name) else name
 
 
 def _against(project: Project, suite: SuiteTable, keys: JsonObject) -> JsonObject:
@@ -197,7 +207,7 @@ def _expected(invocation: Invocation, contains: Sequence[str]) -> JsonObject:
     expect = without_blanks(contains=_one_or_all(contains))
     if _wanted_outcome(invocation, contains) == "failed":
         return expect
-    if error := invocation.error:
+    if error := invocation.error or invocation.incomplete:
         return {"error": error.code}
     calls = [
         without_blanks(name=step.name, arguments=_without_nulls(step.input.arguments))
@@ -270,7 +280,7 @@ def _storable(text: str) -> str:
 def _case_text(keys: JsonObject) -> str:
     lines = ["", "[[cases]]"]
     for key, value in keys.items():
-        if key in ("variables", "stubs", "expect"):
+        if key in ("variables", "set", "stubs", "expect"):
             lines += [f"{key}.{_key(name)} = {_value(item)}" for name, item in value.items()]
         else:
             lines.append(f"{key} = {_value(value)}")

@@ -5,17 +5,21 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from workbench.core.errors import WorkbenchError
+from workbench.core.context import DEFAULT_MEMORY_ID
+from workbench.core.errors import FileError, WorkbenchError
+from workbench.core.invocation import Invocation
 from workbench.core.jsondata import digest
 from workbench.core.messages import Attachment, Message
 from workbench.core.overrides import Overrides
 from workbench.core.sensitive import find_sensitive
 from workbench.experiments.suites.expectations import Expectation
 from workbench.experiments.suites.format import CaseTable
+from workbench.rerun.policy import RerunPolicy, ToolStub
+from workbench.rerun.subjects import NewTurn, RecordedTurn, Subject
 
 RECORDINGS = "recordings"
 
@@ -39,6 +43,37 @@ class Case:
 
     def expects(self, error: WorkbenchError) -> bool:
         return self.table.expect is not None and self.table.expect.error == error.code
+
+    def subject(self, recording: RecordedTurn | None, *, offline: bool) -> Subject:
+        table = self.table
+        if not table.as_recorded:
+            # A case of an earlier release has its memory id only in its recording.
+            recorded_id = recording and Invocation(recording.turn).input.memory_id
+            return NewTurn(
+                message=table.input or "",
+                attachments=self.attachments,
+                history=self.history,
+                memory_id=table.conversation or str(recorded_id or DEFAULT_MEMORY_ID),
+                target=table.target,
+                case=self.name,
+                recording=recording,
+            )
+        if recording is None:
+            raise FileError(
+                f"With as_recorded, the messages are in {shown_path(self.recording)}, which is "
+                "missing or damaged. Restore it, or add the trace again."
+            )
+        start = None if offline else recording.turn
+        return replace(recording, start=start, as_recorded=True, case=self.name)
+
+    def policy(self, flags: RerunPolicy) -> RerunPolicy:
+        """Return its stubs and the tools that it may run, on top of what the flags allow."""
+        stubs = {
+            name: [ToolStub(stub.arguments, stub.result, stub.error) for stub in entries]
+            for name, entries in self.table.stubs.items()
+        }
+        run = flags.run is True or self.table.run_tools
+        return RerunPolicy(stubs=stubs, run=run, afresh=True, ask=flags.asker)
 
     @cached_property
     def recording(self) -> Path:

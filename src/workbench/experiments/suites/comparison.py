@@ -7,9 +7,10 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from workbench.core.overrides import Overrides
 from workbench.core.spending import Spent
 from workbench.experiments.suites.case import Case
-from workbench.experiments.suites.results import CaseResult, Variant
+from workbench.experiments.suites.results import CaseResult
 
 _Z = statistics.NormalDist().inv_cdf(0.975)
 
@@ -18,7 +19,7 @@ _Z = statistics.NormalDist().inv_cdf(0.975)
 class Standing:
     """How one variant did. A run that ended in an error has no verdict, and no part in a figure."""
 
-    variant: Variant
+    variant: Overrides
     passed: int
     judged: int
     errors: int
@@ -28,7 +29,7 @@ class Standing:
     judge_spent: Spent
 
     @classmethod
-    def of(cls, variant: Variant, results: Sequence[CaseResult]) -> Standing:
+    def of(cls, variant: Overrides, results: Sequence[CaseResult]) -> Standing:
         judged = [result for result in results if result.outcome != "error"]
         times = sorted(result.seconds for result in judged if result.seconds is not None)
         return cls(
@@ -57,12 +58,12 @@ class Standing:
         return max(0.0, middle - reach), min(1.0, middle + reach)
 
 
-def standings(results: Sequence[CaseResult], variants: Sequence[Variant]) -> list[Standing]:
+def standings(results: Sequence[CaseResult], variants: Sequence[Overrides]) -> list[Standing]:
     return [Standing.of(one, [r for r in results if r.variant == one]) for one in variants]
 
 
-def by_case(results: Sequence[CaseResult]) -> dict[Case, dict[Variant, list[CaseResult]]]:
-    grouped: dict[Case, dict[Variant, list[CaseResult]]] = {}
+def by_case(results: Sequence[CaseResult]) -> dict[Case, list[CaseResult]]:
+    grouped: dict[Case, list[CaseResult]] = {}
     for result in results:
-        grouped.setdefault(result.case, {}).setdefault(result.variant, []).append(result)
+        grouped.setdefault(result.case, []).append(result)
     return grouped

@@ -14,7 +14,7 @@ from workbench.core.messages import Attachment
 from workbench.core.sensitive import KINDS
 from workbench.core.steps import GuardrailStep
 from workbench.core.text import one_line
-from workbench.experiments.suites.results import CaseResult
+from workbench.experiments.suites.results import CaseResult, variant_label
 from workbench.traces.file import Trace
 from workbench.traces.placeholders import Placeholders
 from workbench.traces.redaction import learn_trace, redacted_copy
@@ -73,7 +73,9 @@ def hiding(result: CaseResult) -> Callable[[str], str]:
     placeholders.found.update(result.credentials)
     table = result.case.table.model_dump(exclude_defaults=True)
     problems = [asdict(problem) for problem in result.problems]
-    placeholders.learn_data(to_json([table, result.answer, result.variant.label, problems]))
+    placeholders.learn_data(
+        to_json([table, result.answer, variant_label(result.variant), problems])
+    )
     return placeholders.hide
 
 

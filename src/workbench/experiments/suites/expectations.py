@@ -23,10 +23,10 @@ from workbench.core.steps import ModelStep, ToolStep
 from workbench.core.text import one_line
 from workbench.experiments.suites.captured import as_captured, context_of
 from workbench.experiments.suites.format import CaseTable, Expect, ExpectedCall, Judge
-from workbench.experiments.suites.values import as_text, has_values, holds_words, quoted, same
 from workbench.guardrails.chain import guardrail_name
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
 from workbench.project.project import Project
+from workbench.rerun.values import as_text, has_values, holds_words, quoted, same
 from workbench.storage.files import read_text
 from workbench.traces.jsontext import read_json
 

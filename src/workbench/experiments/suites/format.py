@@ -137,6 +137,8 @@ class Shared(SettingsTable):
     rag: bool = True
     tools_off: Texts = []
     variables: dict[str, Any] = {}
+    set: dict[str, Any] = {}
+    conversation: Annotated[str, Field(min_length=1)] | None = None
     history: str | list[HistoryMessage] = []
     stubs: dict[str, Annotated[list[Stub], BeforeValidator(_short_for("result"))]] = {}
     run_tools: bool | list[str] = False
@@ -192,7 +194,7 @@ def merged(outer: Shared, inner: CaseTable) -> CaseTable:
         if given & set(pair):
             inherited -= set(pair)
     update = {key: getattr(outer, key) for key in inherited}
-    for key in ("variables", "stubs"):
+    for key in ("variables", "set", "stubs"):
         if key in given and getattr(outer, key):
             update[key] = getattr(outer, key) | getattr(inner, key)
     if outer.expect and inner.expect:

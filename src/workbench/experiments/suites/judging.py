@@ -48,8 +48,9 @@ async def judge(case: Case, invocation: Invocation) -> Findings:
     """Expectations that may ask a model get an invocation of their own, to keep its cost apart."""
     findings = Findings()
     expects_error = case.table.expect is not None and case.table.expect.error is not None
-    if invocation.status != "ok" and not expects_error:
-        message = invocation.error.message if invocation.error else "It was cancelled."
+    error = invocation.error or invocation.incomplete
+    if (error or invocation.status != "ok") and not expects_error:
+        message = error.message if error else "It was cancelled."
         findings.failed.append(Problem("run", message))
         return findings
     await _apply([e for e in case.expectations if not e.may_ask], invocation, findings)

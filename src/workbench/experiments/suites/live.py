@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from workbench.core import gate
-from workbench.core.errors import FileError, ModelError, UsageError
+from workbench.core.errors import FileError, ModelError, ReplayError, UsageError
 from workbench.core.invocation import Invocation
+from workbench.core.overrides import Overrides
 from workbench.core.running import all_of, in_thread
 from workbench.core.steps import ChatStep
-from workbench.experiments.suites.answers import LiveAnswers, ToolPermit
 from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.credentials import credentials_in
 from workbench.experiments.suites.expectations import answer_of
 from workbench.experiments.suites.judging import judge, judge_offline
-from workbench.experiments.suites.offline import attempt, broken
+from workbench.experiments.suites.offline import broken
 from workbench.experiments.suites.recordings import Recorded, read_recording
-from workbench.experiments.suites.results import CaseResult, Movement, Outcome, Spent, Variant
-from workbench.experiments.suites.subjects import subject_of
+from workbench.experiments.suites.results import CaseResult, Movement, Outcome, Spent
 from workbench.experiments.suites.updating import update_recording
 from workbench.models import factory
 from workbench.project.project import LOCAL_MODEL, Project
 from workbench.project.recorded_models import server_called, server_of
+from workbench.rerun.answers import LiveAnswers, Reuse
+from workbench.rerun.engine import rerun
+from workbench.rerun.policy import RerunPolicy
+from workbench.traces.file import Trace
 
 DEFAULT_JOBS = 4
 
@@ -33,11 +35,11 @@ DEFAULT_JOBS = 4
 class LiveOptions:
     """With `update`, each run that gets as far as a verdict replaces its case's recording."""
 
-    variants: Sequence[Variant] = (Variant(),)
+    variants: Sequence[Overrides] = (Overrides(),)
     repeat: int = 1
     jobs: int | None = None
     update: bool = False
-    permit: ToolPermit = field(default_factory=ToolPermit)
+    policy: RerunPolicy = field(default_factory=RerunPolicy)
 
 
 async def run_live(
@@ -68,7 +70,7 @@ async def run_live(
 
 
 async def _prepare(
-    project: Project, cases: Sequence[Case], variants: Sequence[Variant]
+    project: Project, cases: Sequence[Case], variants: Sequence[Overrides]
 ) -> set[str]:
     """Refuse a wrong name before any token is spent, and keep slow imports out of the latencies."""
     names: dict[str, bool] = {}
@@ -78,7 +80,7 @@ async def _prepare(
 
             find_prompt(project, variant.prompt)
         for case in cases:
-            overrides = variant.over(case.overrides)
+            overrides = case.overrides | variant
             config = project.assistant(overrides.assistant)[1]
             name = overrides.model or config.model or LOCAL_MODEL
             may_choose = case.table.target or case.table.as_recorded or config.service
@@ -96,44 +98,41 @@ async def _run(project: Project, result: CaseResult, options: LiveOptions) -> Ca
         recorded = read_recording(case.recording)
     except FileError:  # recording it again is the very fix
         recorded = None
-    turn = recorded.turn if recorded else None
+    policy = case.policy(options.policy)
     try:
-        overrides = result.variant.over(case.overrides)
-        subject = subject_of(project, case, overrides, turn, offline=False)
-    except UsageError as error:
+        subject = case.subject(recorded.subject if recorded else None, offline=False)
+        done = await rerun(project, subject, case.overrides | result.variant, policy)
+    except Exception as error:
         return broken(result, error)
-    answers = LiveAnswers(case, turn, options.permit)
-    answers.codeless_tools = subject.codeless_tools
-    answers.guarded_tools = subject.guarded_tools
-    with _stored(project):
-        raised = await attempt(subject.run, answers)
-    if isinstance(raised, asyncio.CancelledError):  # Ctrl+C at a tool's question
-        raise raised
-    if not answers.tree.roots:
-        return broken(result, raised)
-    invocation = Invocation(answers.tree.roots[0])
+    if isinstance(done.error, asyncio.CancelledError):  # Ctrl+C at a tool's question
+        raise done.error
+    invocation = done.invocation
     result = replace(
         result,
         answer=answer_of(invocation),
         trace=invocation.id[:12],
         seconds=invocation.seconds,
         spent=Spent.on(invocation.step),
-        credentials=credentials_in(answers.trace),
+        credentials=credentials_in(done.trace),
     )
-    if answers.refusal or _is_outage(case, raised):
-        return broken(result, answers.refusal or raised)
+    if done.denied:  # the model was told of a refusal that no user of the assistant would meet
+        return broken(result, ReplayError(f"{done.denied[0]} was not allowed to run. Add a stub."))
+    if done.left_recording or _is_outage(case, done.error):
+        return broken(result, done.left_recording or done.error)
 
     if not result.variant.model and (unchosen := _unchosen_judge(project, case, invocation)):
         return broken(result, unchosen)
 
-    events = list(answers.events)
-    with gate.answering_from(answers):
+    events = done.trace.events
+    judges = LiveAnswers(Trace(()), None, policy, Reuse(history=(), is_case=True))
+    with gate.answering_from(judges):
         findings = await judge(case, invocation)
     result = replace(result, outcome=findings.outcome, problems=findings.problems)
-    for judging in answers.tree.roots[1:]:
+    judged = judges.rerun
+    for judging in judged.tree.roots:
         if any(step.start.gated for step in judging.walk()):
-            events = answers.events
-            project.traces.add(answers.trace.only(judging))
+            events = done.trace.events + judged.events
+            project.traces.add(judged.only(judging))
             result = replace(result, judge_trace=judging.id[:12], judge_spent=Spent.on(judging))
     if result.outcome == "error":
         return result
@@ -160,13 +159,6 @@ def _unchosen_judge(project: Project, case: Case, invocation: Invocation) -> Usa
         'the one that answered. Give the case or its suite judge_model = "NAME".',
         code="no_model",
     )
-
-
-def _stored(project: Project) -> ExitStack:
-    stack = ExitStack()
-    for listener in project.listeners:
-        stack.enter_context(gate.listening(listener))
-    return stack
 
 
 def _is_outage(case: Case, error: BaseException | None) -> bool:

@@ -160,32 +160,40 @@ def _variables(project: Project, table: CaseTable) -> Collection[str] | None:
 
 def build_case(project: Project, suite: Path, name: str, table: CaseTable) -> Case:
     _check_subject(project, table)
-    overrides = Overrides(
-        assistant=table.assistant,
-        model=table.model,
-        system=table.system,
-        prompt=table.prompt,
-        tools=table.tools,
-        memory=table.memory,
-        retrieval=table.rag,
-        tools_off=frozenset(table.tools_off),
-        settings=table.settings,
-    )
     folder = suite.parent
     return Case(
         suite,
         name,
         table,
-        overrides,
+        _overrides(table),
         build_expectations(project, folder, table),
         _history(project, folder, table),
         tuple(_attachment(folder, entry) for entry in table.attachments),
     )
 
 
+def _overrides(table: CaseTable) -> Overrides:
+    given = {"input": table.input} if table.target and table.input is not None else {}
+    return Overrides(keys={k: None if v == "" else v for k, v in table.set.items()}) | Overrides(
+        assistant=table.assistant,
+        model=table.model,
+        system=table.system,
+        prompt=table.prompt,
+        tools=None if table.tools else False,
+        memory=None if table.memory else False,
+        retrieval=None if table.rag else False,
+        tools_off=frozenset(table.tools_off) or None,
+        settings=table.settings,
+        variables=table.variables | given,
+        message=table.input if table.as_recorded else None,
+    )
+
+
 def _check_subject(project: Project, table: CaseTable) -> None:
     if table.model:
         project.model_options(table.model)
+    if table.conversation and (table.as_recorded or table.target):
+        raise ConfigError("conversation goes with an assistant's input.")
     if table.as_recorded:
         if table.history or table.attachments:
             raise ConfigError("with as_recorded, history and attachments are in the recording.")

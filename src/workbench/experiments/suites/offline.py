@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from workbench.core import gate
-from workbench.core.errors import FileError, ReplayError, UsageError
-from workbench.core.invocation import Invocation
-from workbench.core.steps import Step
+from workbench.core.errors import FileError, UsageError
 from workbench.core.text import one_line
-from workbench.experiments.suites.answers import OfflineAnswers
 from workbench.experiments.suites.case import Case, shown_path
 from workbench.experiments.suites.expectations import answer_of
 from workbench.experiments.suites.judging import judge_offline
 from workbench.experiments.suites.recordings import Recorded, read_recording
 from workbench.experiments.suites.results import CaseResult, Problem, Spent
-from workbench.experiments.suites.subjects import subject_of
 from workbench.project.project import Project
-from workbench.rerun.recorded import COMPARED_KINDS
-from workbench.traces.diff import TraceDiff, diff_turn
+from workbench.rerun.engine import Rerun, rerun
+from workbench.rerun.policy import RerunPolicy
+
+_NO_FLAGS = RerunPolicy()
 
 
 async def check_cases(
@@ -46,25 +43,16 @@ async def check_case(project: Project, case: Case, recorded: Recorded | None = N
         return CaseResult(case=case, outcome="stale", problems=(problem,))
     result = CaseResult(case=case, outcome="error", trace=shown_path(path) if recorded else None)
     try:
-        subject = subject_of(
-            project, case, case.overrides, recorded.turn if recorded else None, offline=True
-        )
-    except UsageError as error:
+        subject = case.subject(recorded.subject if recorded else None, offline=True)
+        done = await rerun(project, subject, case.overrides, case.policy(_NO_FLAGS), offline=True)
+    except Exception as error:
         return broken(result, error)
     assert recorded is not None
-    answers = OfflineAnswers(
-        case, recorded.trace, recorded.turn, compare_models=subject.knows_model
-    )
-    error_raised = await attempt(subject.run, answers)
-    left = next(iter(answers.errors.values()), None)
-    if answers.turn is None or (
-        isinstance(error_raised, UsageError) and not case.expects(error_raised)
-    ):
-        return broken(result, error_raised)
-    if left is not None:
-        problem = _staleness(case, recorded, answers.turn, left)
-        return replace(result, outcome="stale", problems=(problem,))
-    invocation = Invocation(answers.turn)
+    if isinstance(done.error, UsageError) and not case.expects(done.error):
+        return broken(result, done.error)
+    if done.left_recording:
+        return replace(result, outcome="stale", problems=(_staleness(done),))
+    invocation = done.invocation
     findings = await judge_offline(case, invocation, recorded)
     return replace(
         result,
@@ -77,17 +65,6 @@ async def check_case(project: Project, case: Case, recorded: Recorded | None = N
     )
 
 
-async def attempt(
-    run: Callable[[], Awaitable[object]], answers: gate.AnswerSource
-) -> BaseException | None:
-    """Run with `answers` behind the gate, and return what was raised."""
-    # In a task of its own, so that a recorded cancel is not taken for the caller's.
-    with gate.answering_from(answers):
-        task = asyncio.ensure_future(run())
-    await asyncio.gather(task, return_exceptions=True)
-    return asyncio.CancelledError() if task.cancelled() else task.exception()
-
-
 def broken(result: CaseResult, error: BaseException | None) -> CaseResult:
     message = gate.describe_failure(error).message if error else "Nothing was run."
     return replace(
@@ -98,13 +75,11 @@ def broken(result: CaseResult, error: BaseException | None) -> CaseResult:
     )
 
 
-def _staleness(case: Case, recorded: Recorded, turn: Step, left: ReplayError) -> Problem:
+def _staleness(done: Rerun) -> Problem:
     """Name the first step that differs, which is the cause, rather than the one that it stopped."""
-    only = COMPARED_KINDS if case.table.as_recorded else ()
-    diff = TraceDiff((diff_turn(recorded.turn, turn, only=only),))
-    for step in diff.steps[1:]:
+    for step in done.diff.steps[1:]:
         stopped = step.after is not None and step.after.error is not None and not step.after.reused
         if changes := step.inputs or (() if stopped else step.outputs):
             address = one_line(step.address.partition("/")[2], 200)
             return Problem("recording", f"It differs from today's run at {address}.", changes)
-    return Problem("recording", str(left))
+    return Problem("recording", str(done.left_recording))

@@ -11,6 +11,7 @@ from workbench.core.events import Event
 from workbench.core.invocation import Invocation
 from workbench.core.steps import Step
 from workbench.experiments.suites.case import shown_path
+from workbench.rerun.subjects import RecordedTurn
 from workbench.storage.files import read_text
 from workbench.traces.file import Trace, from_document, save_trace
 from workbench.traces.format import MAX_BYTES
@@ -24,6 +25,10 @@ class Recorded:
     trace: Trace
     turn: Step
     judging: list[Step]
+
+    @property
+    def subject(self) -> RecordedTurn:
+        return RecordedTurn(self.trace, self.turn)
 
     @classmethod
     def of(cls, trace: Trace, name: str) -> Recorded:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from workbench.core.jsondata import JsonObject
 from workbench.core.overrides import Overrides
 from workbench.core.spending import Spent as Spent
 from workbench.experiments.suites.case import Case
+from workbench.rerun.values import as_text
 from workbench.traces.changes import Change
 
 Outcome: TypeAlias = Literal["passed", "failed", "stale", "error"]
@@ -17,33 +19,19 @@ OUTCOMES: tuple[Outcome, ...] = ("passed", "failed", "stale", "error")
 MOVEMENTS: tuple[Movement, ...] = ("fixed", "regressed", "unchanged", "new")
 
 
-@dataclass(frozen=True)
-class Variant:
-    """What the flags of a live run change about every case. None leaves the case's own."""
+def variant_label(variant: Overrides) -> str:
+    """Name what the flags of a live run change about every case."""
+    system = variant.system if variant.system is None else f"“{variant.system}”"
+    keys = (f"{key}={as_text(value)}" for key, value in set_keys(variant).items())
+    return " · ".join(
+        filter(None, (variant.assistant, variant.prompt, system, variant.model, *keys))
+    )
 
-    assistant: str | None = None
-    prompt: str | None = None
-    system: str | None = None
-    model: str | None = None
-    switched_off: tuple[str, ...] = ()
-    """Any of `tools`, `memory` and `retrieval`."""
 
-    def over(self, own: Overrides) -> Overrides:
-        if self.prompt is not None or self.system is not None:
-            own = replace(own, prompt=self.prompt, system=self.system)
-        return replace(
-            own,
-            assistant=self.assistant or own.assistant,
-            model=self.model or own.model,
-            tools=own.tools_on and "tools" not in self.switched_off,
-            memory=own.memory_on and "memory" not in self.switched_off,
-            retrieval=own.retrieval_on and "retrieval" not in self.switched_off,
-        )
-
-    @property
-    def label(self) -> str:
-        system = self.system if self.system is None else f"“{self.system}”"
-        return " · ".join(filter(None, (self.assistant, self.prompt, system, self.model)))
+def set_keys(variant: Overrides) -> JsonObject:
+    """Return what only `--set` can give a variant."""
+    variables = {f"variables.{name}": value for name, value in variant.variables.items()}
+    return {**variant.settings.as_json(), **variables, **variant.keys}
 
 
 @dataclass(frozen=True)
@@ -62,7 +50,7 @@ class CaseResult:
     case: Case
     outcome: Outcome
     problems: tuple[Problem, ...] = ()
-    variant: Variant = Variant()
+    variant: Overrides = field(default_factory=Overrides)
     repeat: int = 1
     answer: str | None = None
     trace: str | None = None

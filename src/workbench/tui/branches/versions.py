@@ -12,6 +12,8 @@ from workbench.project.project import Project
 from workbench.prompts.files import find_prompts
 from workbench.rerun.edit import Edit
 from workbench.rerun.engine import chat_from, rerun
+from workbench.rerun.policy import RerunPolicy
+from workbench.rerun.subjects import RecordedTurn
 from workbench.traces.file import Trace
 from workbench.tui.running.runner import Runner
 from workbench.tui.running.session import Session
@@ -59,11 +61,10 @@ async def rerun_version(
     session.named_models.add(edit.model)
     running = rerun(
         project,
-        Trace.of(base.turn.events),
-        base.id,
-        replace(edit, model=edit.model or session.own_model(base.turn)),
+        RecordedTurn.at(Trace.of(base.turn.events), base.id, start=edit.start),
+        replace(edit.overrides, model=edit.model or session.own_model(base.turn)),
+        RerunPolicy(ask=runner.ask_consent),
         listener=runner.listener,
-        ask_consent=runner.ask_consent,
     )
     outcome = await runner.run(running)
     return outcome.remarks if outcome else ()

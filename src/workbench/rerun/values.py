@@ -1,4 +1,4 @@
-"""Comparing a value of a suite file with one of an invocation."""
+"""Comparing a value that a stub or an expectation names with one of an invocation."""
 
 from __future__ import annotations
 

@@ -1,0 +1,65 @@
+"""The tool policy of every rerun, be it of a turn, a case or a draft."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from workbench.core.jsondata import Json, JsonObject
+from workbench.core.running import call_user
+from workbench.project.consent import AskConsent, approver_asking
+from workbench.rerun.values import has_values
+from workbench.tools.execution import Approval
+
+
+@dataclass(frozen=True)
+class ToolStub:
+    """The `result`, or the `error`, of the calls that have at least these arguments."""
+
+    arguments: JsonObject = field(default_factory=dict)
+    result: Json = None
+    error: str | None = None
+
+
+class Asker:
+    """Puts one question at a time to a person, for any number of reruns."""
+
+    def __init__(self, ask: AskConsent) -> None:
+        self._approver = approver_asking(ask)
+        self._one_at_a_time = asyncio.Lock()
+
+    async def __call__(self, name: str, arguments: JsonObject) -> Approval:
+        async with self._one_at_a_time:
+            answer: Approval = await call_user(self._approver, name, arguments)
+        return answer
+
+
+@dataclass(frozen=True, kw_only=True)
+class RerunPolicy:
+    """What answers a call of a tool, a template function or a function agent.
+
+    A call gets its stub; else its recorded result, unless the code has changed or the run wants it
+    afresh; else it runs if `run` allows; else a person is asked; else the run stops. A tool that
+    needs approval runs only after a person's yes. An offline run stops where others would run it.
+    """
+
+    stubs: Mapping[str, Sequence[ToolStub]] = field(default_factory=dict)
+    run: bool | Collection[str] = False
+    """Whether tools may run unasked, or which ones."""
+    afresh: bool = False
+    """The tools that may run do so even where there is a recorded result."""
+    ask: AskConsent | Asker | None = None
+    """Reruns that share an Asker take turns at asking, and share each "always"."""
+
+    def allows(self, name: str) -> bool:
+        return self.run if isinstance(self.run, bool) else name in self.run
+
+    def stub_for(self, name: str, arguments: Json) -> ToolStub | None:
+        stubs = self.stubs.get(name, ())
+        return next((stub for stub in stubs if has_values(arguments, stub.arguments)), None)
+
+    @cached_property
+    def asker(self) -> Asker | None:
+        return self.ask if self.ask is None or isinstance(self.ask, Asker) else Asker(self.ask)
