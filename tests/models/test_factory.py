@@ -14,7 +14,7 @@ from workbench.core.chat import ResponseFormat, Usage
 from workbench.core.errors import ConfigError
 from workbench.models.factory import list_models
 from workbench.models.presets import PRESETS
-from workbench.models.wire import quirks
+from workbench.protocols import quirks
 
 MANUAL = Path(__file__).parents[2] / "docs" / "models.md"
 

@@ -244,7 +244,7 @@ USER = {"m": {"role": "user", "text": "x" * 10_000}}
         ("[" * 101 + "]" * 101, "more than 100 levels"),
         (
             HEAD | {"version": 7, "events": "new"},
-            "version 7, and this workbench reads up to version 1",
+            "version 7, and this workbench reads up to version 2",
         ),
         (HEAD | {"version": "1"}, "version must be an integer"),
         (HEAD | {"events": [started("a") | {"time": None}]}, r"events\[0\].time must be a number"),

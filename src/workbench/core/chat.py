@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Protocol
 
 from workbench.core.jsondata import Count, JsonObject, Number, without_blanks
-from workbench.core.messages import AiMessage, Message
+from workbench.core.messages import AiMessage, Message, SystemMessage
+from workbench.core.verbatim import VerbatimBody
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,21 @@ class ChatRequest:
     tools: tuple[ToolSpec, ...] = ()
     settings: ChatSettings = ChatSettings()
     response_format: ResponseFormat | None = None
+    verbatim: VerbatimBody | None = field(default=None, repr=False)
+    """Set where another program sent it. It is then sent again as a patch on that body."""
+
+
+def request_values(request: ChatRequest) -> JsonObject:
+    """Name the large values of a request that its body, or a reply to it, may repeat."""
+    values: JsonObject = {}
+    if request.messages and isinstance(first := request.messages[0], SystemMessage):
+        values["system"] = first.text
+    if request.response_format:
+        values["schema"] = request.response_format.schema
+    for number, tool in enumerate(request.tools):
+        values[f"description.{number}"] = tool.description
+        values[f"parameters.{number}"] = tool.parameters
+    return values
 
 
 @dataclass(frozen=True)
@@ -139,7 +156,11 @@ class TokenLogprobs:
 
 @dataclass(frozen=True)
 class ChatResponse:
-    """A chat model's answer. `cost` is in US dollars; `context_window` in tokens."""
+    """A chat model's answer. `cost` is in US dollars; `context_window` in tokens.
+
+    Whatever a server calls them, the usual finish reasons are `stop`, `tool_calls`, `length`,
+    `content_filter` and `refusal`. `id` is the server's own for the answer.
+    """
 
     message: AiMessage
     finish_reason: str | None = None
@@ -148,3 +169,12 @@ class ChatResponse:
     cost: float | None = None
     context_window: int | None = None
     logprobs: tuple[TokenLogprobs, ...] = ()
+    id: str | None = None
+
+
+class ChatSink(Protocol):
+    """Takes a model's answer while it streams."""
+
+    def text(self, piece: str) -> None: ...
+
+    def reasoning(self, piece: str) -> None: ...

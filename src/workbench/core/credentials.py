@@ -25,7 +25,7 @@ _DATA_SOURCES = re.compile(r"(^|_)data_sources$")
 _CONTENT = re.compile(
     r"(^|_)(messages|contents?|input|output|choices|instructions|system|prompt|text|documents"
     r"|arguments|logprobs|logit_bias|function|functions|properties|response_format"
-    r"|input_schema|schema|guided_json|filters?)$|^query$"
+    r"|input_schema|schema|guided_json|filters?)$|^(query|\$defs|definitions)$"
 )
 """What a model reads or writes, and schemas, in which `api_key` only names a parameter."""
 

@@ -74,3 +74,18 @@ def digest(data: Json) -> str:
 def without_blanks(**fields: Json) -> JsonObject:
     """Return the fields that are neither None nor an empty list or object."""
     return {key: value for key, value in fields.items() if value not in (None, [], {})}
+
+
+def is_deeper(value: Json, limit: int) -> bool:
+    containers = (dict, list, tuple)
+    level = [value] if type(value) in containers else []
+    for _ in range(limit):
+        if not level:
+            break
+        level = [
+            item
+            for container in level
+            for item in (container.values() if type(container) is dict else container)
+            if type(item) in containers
+        ]
+    return bool(level)

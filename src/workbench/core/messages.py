@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import base64
 import re
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from workbench.core.jsondata import JsonObject, digest, without_blanks
+from workbench.core.verbatim import VerbatimItems, abbreviate, expand
 
 _TEXT_TYPE = re.compile(r"text/|application/(.*\+)?(json|xml|(x-)?yaml|toml|javascript|sql|x-sh)\b")
 
@@ -45,12 +46,27 @@ class ToolCall:
     opaque: JsonObject = field(default_factory=dict, hash=False)
 
 
+@dataclass(frozen=True, kw_only=True)
 class _Stored:
     """Messages never change, so a long history is serialised and hashed only once."""
 
+    # `replace` keeps an InitVar, while `==`, `repr` and a user's own serialising leave it out.
+    if TYPE_CHECKING:
+        verbatim: VerbatimItems | None = None
+    else:
+        verbatim: InitVar[VerbatimItems | None] = None
+
+    def __post_init__(self, verbatim: VerbatimItems | None = None) -> None:  # noqa: RUF033
+        if verbatim:
+            vars(self)["verbatim"] = verbatim
+
     @cached_property
     def stored(self) -> JsonObject:
-        return self._encode()
+        stored = self._encode()
+        if sent := self.verbatim:
+            items = abbreviate(sent.items, message_values(stored))
+            stored["verbatim"] = {"api": sent.api, "items": items}
+        return stored
 
     @cached_property
     def digest(self) -> str:
@@ -87,15 +103,10 @@ class UserMessage(_Stored):
     def with_text(self, text: str) -> UserMessage:
         """Return this message with `text` around or in place of the user's own words."""
         question = self.text if self.question is None else self.question
-        return UserMessage(text, self.attachments, question)
+        return replace(self, text=text, question=question)
 
     def _encode(self) -> JsonObject:
-        attachments = [
-            without_blanks(
-                media_type=item.media_type, name=item.name, url=item.url, data=item.base64
-            )
-            for item in self.attachments
-        ]
+        attachments = list(map(_encode_attachment, self.attachments))
         return without_blanks(
             role=self.role, text=self.text, attachments=attachments, question=self.question
         )
@@ -140,6 +151,7 @@ class ToolMessage(_Stored):
     name: str
     text: str
     failed: bool = False
+    attachments: tuple[Attachment, ...] = ()
 
     def _encode(self) -> JsonObject:
         return without_blanks(
@@ -148,6 +160,7 @@ class ToolMessage(_Stored):
             name=self.name,
             text=self.text,
             failed=self.failed or None,
+            attachments=list(map(_encode_attachment, self.attachments)),
         )
 
 
@@ -158,18 +171,36 @@ def message_from_stored(stored: JsonObject) -> Message:
     """Rebuild a message. Raises KeyError, TypeError or ValueError if the data is not a message."""
     message = _decode(stored)
     vars(message)["stored"] = stored  # keeps the keys that a later version added
+    if sent := stored.get("verbatim"):
+        items = expand(sent["items"], message_values(stored))
+        vars(message)["verbatim"] = VerbatimItems(sent["api"], items)
     return message
+
+
+def message_values(stored: JsonObject) -> JsonObject:
+    """Name the values of a stored message that its protocol's spelling of it repeats."""
+    keys = ("text", "reasoning", "call_id")
+    values: JsonObject = {key: stored[key] for key in keys if key in stored}
+    for number, call in enumerate(stored.get("tool_calls", ())):
+        values |= {f"id.{number}": call["id"], f"arguments.{number}": call["arguments"]}
+    for number, item in enumerate(stored.get("attachments", ())):
+        if data := item.get("data"):
+            values[f"data.{number}"] = data
+            values[f"data_url.{number}"] = f"data:{item['media_type']};base64,{data}"
+        elif url := item.get("url"):
+            values[f"url.{number}"] = url
+    return values
 
 
 def _decode(stored: JsonObject) -> Message:
     text = stored.get("text", "")
     if not isinstance(text, str):
         raise TypeError("a message's text must be a string")
+    attachments = tuple(map(_decode_attachment, stored.get("attachments", ())))
     match stored["role"]:
         case "system":
             return SystemMessage(text)
         case "user":
-            attachments = tuple(map(_decode_attachment, stored.get("attachments", ())))
             return UserMessage(text, attachments, stored.get("question"))
         case "assistant":
             calls = tuple(
@@ -180,9 +211,16 @@ def _decode(stored: JsonObject) -> Message:
                 text, calls, stored.get("reasoning"), stored.get("origin"), stored.get("opaque", {})
             )
         case "tool":
-            return ToolMessage(stored["call_id"], stored["name"], text, stored.get("failed", False))
+            failed = stored.get("failed", False)
+            return ToolMessage(stored["call_id"], stored["name"], text, failed, attachments)
         case role:
             raise ValueError(f"unknown role {role!r}")
+
+
+def _encode_attachment(item: Attachment) -> JsonObject:
+    return without_blanks(
+        media_type=item.media_type, name=item.name, url=item.url, data=item.base64
+    )
 
 
 def _decode_attachment(stored: JsonObject) -> Attachment:

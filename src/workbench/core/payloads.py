@@ -226,6 +226,11 @@ class ChatInput(ModelInput, frozen=True):
     kind = "chat"
     attempt: Count = 1
     request: ChatRequest = ChatRequest(())
+    api: str | None = None
+    extra_body: JsonObject | None = None
+    """With `api`, what the model adds to each request."""
+    reconstructed: bool = False
+    """Whether it was pieced together from spans or an older file, and may lack what was sent."""
 
 
 class ChatOutput(StepOutput, frozen=True):
@@ -372,7 +377,9 @@ class HttpOutput(StepOutput, frozen=True):
     body: str | None = None
     """The text of a refusal."""
     reply: JsonObject | None = None
-    """What another program was sent."""
+    """What another program was sent, if it came whole."""
+    stream: JsonObject | None = None
+    """The same if it was streamed, as `protocols.packing` writes it."""
 
 
 class InferenceInput(StepInput, frozen=True):

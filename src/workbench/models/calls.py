@@ -62,7 +62,10 @@ async def call_chat(
         enforce_tool_choice(model.name, request, response)
         return ChatOutput(response)
 
-    input = ChatInput(model.name, attempt, request)
+    api, extra_body = getattr(model, "api", None), getattr(model, "extra_body", None)
+    if type(api) is not str or type(extra_body) is not dict:  # it is not a model on a server
+        api = extra_body = None
+    input = ChatInput(model.name, attempt, request, api, extra_body or None)
     listeners = (_own_text_to(on_text),) if on_text else ()
     output = await gate.perform(input, ask, purpose, listeners=listeners)
     assert output.response

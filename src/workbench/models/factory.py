@@ -13,7 +13,6 @@ from workbench.core.json_fields import as_objects, as_text
 from workbench.core.payloads import HttpInput
 from workbench.models.presets import PRESETS
 from workbench.models.protocols import ChatModel, EmbeddingModel, ModerationModel, ScoringModel
-from workbench.models.wire.apis import APIS
 from workbench.models.wire.attempts import JsonReply, attempt, persist
 from workbench.models.wire.chat import ServerChatModel
 from workbench.models.wire.keys import CommandKey
@@ -63,14 +62,12 @@ def chat_model(name: str, **options: Unpack[ChatOptions]) -> ChatModel:
 
         return embedded_model(name, settings=settings, context_window=window)
     location = locate(name, options)
-    if (api := options.get("api") or location.api) not in APIS:
-        raise ConfigError(f"There is no api {api!r}. {suggest(api, APIS)}")
     quirks_file = options.get("quirks_file")
     return ServerChatModel(
         location.model,
         location.endpoint,
         location.prices,
-        api=api,
+        api=options.get("api") or location.api,
         settings=settings,
         stream=options.get("stream") is not False,
         extra_body=options.get("extra_body") or {},
@@ -125,9 +122,8 @@ async def list_models(model: ChatModel) -> list[str]:
     if not isinstance(model, ServerChatModel):
         return [model.name]
     endpoint = model.endpoint
-    reply = await persist(
-        endpoint, lambda: attempt(endpoint, "models", None, JsonReply(), HttpInput())
-    )
+    path = model.protocol.models_path(endpoint.address.url)
+    reply = await persist(endpoint, lambda: attempt(endpoint, path, None, JsonReply(), HttpInput()))
     listed = as_objects(reply.get("data") or reply.get("models"))
     return sorted({as_text(item.get("id") or item.get("name")) for item in listed} - {""})
 

@@ -7,14 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from workbench.core.chat import ChatRequest, ChatResponse, Usage
-
-
-class ChatSink(Protocol):
-    """Takes a model's answer while it streams."""
-
-    def text(self, piece: str) -> None: ...
-
-    def reasoning(self, piece: str) -> None: ...
+from workbench.core.chat import ChatSink as ChatSink
 
 
 class _NoSink:

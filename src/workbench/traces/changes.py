@@ -9,10 +9,11 @@ from itertools import zip_longest
 from typing import Literal, TypeAlias
 
 from workbench.core.jsondata import Json, JsonObject
-from workbench.core.steps import ClockStep, InvocationStep, Step
+from workbench.core.steps import ChatStep, ClockStep, InvocationStep, Step
 from workbench.core.text import one_line
 from workbench.traces.fingerprints import Mask, canonical, comparable_input, comparable_output
 from workbench.traces.jsontext import READABLE, write_json
+from workbench.traces.spelling import spelling_differences
 
 Mark: TypeAlias = Literal["same", "removed", "added"]
 
@@ -58,8 +59,22 @@ class Change:
         return f"{one_line(self.field)} was {was} and is now {now}"
 
 
-def input_changes(before: Step, after: Step, mask: Mask | None = None) -> list[Change]:
-    return list(_changes(comparable_input(before), comparable_input(after), mask))
+def input_changes(
+    before: Step, after: Step, mask: Mask | None = None, *, of_models: bool = True
+) -> list[Change]:
+    """Without `of_models`, leave out the api and the `extra_body` of the models that were asked."""
+    neutral = _changes(comparable_input(before), comparable_input(after), mask)
+    return [*neutral, *request_changes(before, after, mask, of_models=of_models)]
+
+
+def request_changes(
+    before: Step, after: Step, mask: Mask | None = None, *, of_models: bool = True
+) -> list[Change]:
+    """Return what two chat calls sent differently, and a fingerprint does not cover."""
+    if not (isinstance(before, ChatStep) and isinstance(after, ChatStep)):
+        return []
+    found = spelling_differences(before.input, after.input, mask, of_models=of_models)
+    return [Change(*difference) for difference in found]
 
 
 def output_changes(before: Step, after: Step, mask: Mask | None = None) -> list[Change]:

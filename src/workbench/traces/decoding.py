@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import count
 from operator import attrgetter
@@ -12,13 +13,20 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings, TokenLogprobs
+from workbench.core.chat import (
+    ChatRequest,
+    ChatResponse,
+    ChatSettings,
+    TokenLogprobs,
+    request_values,
+)
 from workbench.core.events import Ended, Event, Noted, Started, Streamed, Unknown
 from workbench.core.jsondata import DataError, JsonObject
 from workbench.core.messages import AiMessage, Message, message_from_stored
 from workbench.core.notes import NOTE_KINDS, UnknownNote
 from workbench.core.payloads import Payload, UnknownInput, UnknownOutput
 from workbench.core.steps import STEP_KINDS, InferenceStep, Step
+from workbench.core.verbatim import VerbatimBody, expand
 from workbench.traces.format import (
     MAX_BYTES,
     MAX_REFERENCES,
@@ -41,6 +49,7 @@ T = TypeVar("T")
 P = TypeVar("P", bound=Payload)
 
 _NO_SETTINGS = ChatSettings()
+_NO_SUCH_VALUE = "names a value that it does not hold"
 _text_of = attrgetter("text")
 
 
@@ -177,12 +186,21 @@ class Decoder:
         return fields
 
     def _request(self, stored: StoredRequest) -> ChatRequest:
-        return ChatRequest(
+        request = ChatRequest(
             _named(self.lists, stored.messages, "request", "messages"),
             () if stored.tools is None else _named(self._tools, stored.tools, "request", "tools"),
             stored.settings or _NO_SETTINGS,
             stored.response_format,
         )
+        if (sent := stored.verbatim) is None:
+            return request
+        known = request_values(request)
+        try:
+            body = {key: expand(value, known) for key, value in sent.body.items()}
+        except KeyError:
+            raise DataError(_NO_SUCH_VALUE, "request", "verbatim") from None
+        verbatim = VerbatimBody(sent.api, body, sent.model, sent.stream, sent.origin, sent.held)
+        return replace(request, verbatim=verbatim)
 
     def _response(self, stored: StoredResponse) -> ChatResponse:
         return ChatResponse(
@@ -193,6 +211,7 @@ class Decoder:
             stored.cost,
             stored.context_window,
             tuple(map(_logprobs, stored.logprobs)),
+            stored.id,
         )
 
     def _answer(self, name: str) -> AiMessage:
@@ -250,6 +269,8 @@ def _message(name: str, stored: JsonObject) -> Message:
         return message_from_stored(stored)
     except ValueError:
         raise DataError("has an attachment whose data is not base64", "messages", name) from None
+    except (KeyError, TypeError, AttributeError):
+        raise DataError(_NO_SUCH_VALUE, "messages", name) from None
 
 
 def _logprobs(stored: StoredLogprobs) -> TokenLogprobs:

@@ -195,7 +195,8 @@ def _compare(
     if not before.reused and not after.reused and not isinstance(before, RetrieverStep):
         by_input = [lambda step: fingerprint(step, ignoring=["model"], mask=mask)]
         pairs = _aligned(old, new, [*by_input, _label] if _repeats(old, new) else [_label])
-    inputs, outputs = input_changes(before, after, mask), output_changes(before, after, mask)
+    inputs = input_changes(before, after, mask, of_models=not after.reused)
+    outputs = output_changes(before, after, mask)
     return StepDiff(
         address,
         before,

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, count, pairwise, repeat
 
-from workbench.core.chat import ChatRequest, ChatResponse, ToolSpec
+from workbench.core.chat import ChatRequest, ChatResponse, ToolSpec, request_values
 from workbench.core.events import Ended, Event, Noted, Started, Streamed, Unknown
 from workbench.core.jsondata import Json, JsonObject, digest, without_blanks
 from workbench.core.messages import Message
 from workbench.core.payloads import ChatOutput, Payload
 from workbench.core.secrets import redact
+from workbench.core.verbatim import VerbatimBody, abbreviate
 from workbench.traces.coercion import readable
 from workbench.traces.format import StoredMessage, stored_type
 
@@ -142,6 +143,8 @@ class Encoder:
             settings=request.settings.as_json(),
             response_format=wanted and {"name": wanted.name, "schema": wanted.schema},
         )
+        if request.verbatim and not rest.get("verbatim"):
+            rest = rest | {"verbatim": _verbatim(request, request.verbatim)}
         names = {"messages": self._list(request.messages)}
         if request.tools or "tools" in rest:
             names["tools"] = self._tools(request.tools)
@@ -149,6 +152,7 @@ class Encoder:
 
     def _response(self, response: ChatResponse, read: JsonObject | None) -> JsonObject:
         rest = read or without_blanks(
+            id=response.id,
             finish_reason=response.finish_reason,
             usage=response.usage and response.usage.as_json(),
             model=response.model,
@@ -213,6 +217,18 @@ class Encoder:
 def stored_message(message: Message) -> JsonObject:
     stored: JsonObject = readable(message.stored, StoredMessage)
     return stored
+
+
+def _verbatim(request: ChatRequest, sent: VerbatimBody) -> JsonObject:
+    rest = without_blanks(
+        model=sent.model,
+        stream=sent.stream or None,
+        origin=sent.origin,
+        held=sent.held and without_blanks(**vars(sent.held)),
+    )
+    known = request_values(request)
+    body = {key: abbreviate(value, known) for key, value in sent.body.items()}
+    return {"api": sent.api, **rest, "body": body}
 
 
 def _event(tag: str, event: Started | Ended | Noted) -> JsonObject:

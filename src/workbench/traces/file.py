@@ -21,6 +21,7 @@ from workbench.traces.decoding import Decoder
 from workbench.traces.encoding import Encoder, stored_message
 from workbench.traces.format import FORMAT, MAX_BYTES, VERSION
 from workbench.traces.jsontext import READABLE, read_json, write_json
+from workbench.traces.upgrading import upgraded
 
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 _SECTIONS = ("messages", "tools", "lists", "events")
@@ -107,7 +108,7 @@ def from_document(document: Json, name: str) -> Trace:
             code="newer_version",
         )
     try:
-        return Trace(tuple(Decoder(document).events()), document)
+        return Trace(upgraded(Decoder(document).events(), document["version"]), document)
     except DataError as error:
         problem = one_line(str(error), 300)
         raise FileError(f"{name} is a damaged trace: {problem}.", code="bad_trace") from None
@@ -123,8 +124,8 @@ def to_document(trace: Trace) -> JsonObject:
     _keep_unknown_stream_keys(read.get("events", ()), events)
     return {
         "format": FORMAT,
-        "version": VERSION,
         **read,
+        "version": VERSION,
         "messages": {name: stored_message(message) for name, message in encoder.messages.items()},
         "tools": encoder.tools,
         "lists": encoder.lists,

@@ -31,7 +31,7 @@ Mask: TypeAlias = Callable[[str], str]
 """Makes a text equal to its redacted form."""
 
 _IGNORED_INPUT: dict[type[Step], set[str]] = {
-    ChatStep: {"attempt"},
+    ChatStep: {"attempt", "api", "extra_body", "reconstructed"},
     ToolStep: {"call_id", "code"},
     FunctionStep: {"code"},
     AgentStep: {"description"},  # where a model reads it, it is in that request
@@ -148,7 +148,7 @@ def _message(message: Message, position: int | None) -> _ComparableMessage:
         entry["tool_calls"] = _calls(message)
     elif isinstance(message, ToolMessage):
         entry.update(call=position, name=message.name)
-    elif isinstance(message, UserMessage) and message.attachments:
+    if isinstance(message, UserMessage | ToolMessage) and message.attachments:
         entry["attachments"] = [_attachment(item) for item in message.attachments]
     return entry
 

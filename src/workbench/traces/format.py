@@ -1,4 +1,4 @@
-"""Version 1 of the trace format: its limits, and the stored form of each part.
+"""Version 2 of the trace format: its limits, and the stored form of each part.
 
 trace.schema.json is `json_schema()` written out. docs/trace-format.md explains the parts.
 """
@@ -17,12 +17,13 @@ from workbench.core.notes import NOTE_KINDS
 from workbench.core.payloads import Payload
 from workbench.core.sources import Source
 from workbench.core.steps import STEP_KINDS
+from workbench.core.verbatim import HeldHistory, VerbatimItems
 from workbench.storage.files import MEGABYTE
 
 T = TypeVar("T")
 
 FORMAT = "workbench-trace"
-VERSION = 1
+VERSION = 2
 
 MAX_BYTES = 256 * MEGABYTE
 MAX_VALUES = 10_000_000
@@ -48,29 +49,32 @@ class StoredToolCall(Struct):
     opaque: JsonObject = {}
 
 
-class StoredSystemMessage(Struct, tag_field="role", tag="system"):
+class _StoredMessage(Struct, tag_field="role", kw_only=True):
     text: str = ""
+    verbatim: VerbatimItems | None = None
 
 
-class StoredUserMessage(Struct, tag_field="role", tag="user"):
-    text: str = ""
+class StoredSystemMessage(_StoredMessage, tag="system"):
+    pass
+
+
+class StoredUserMessage(_StoredMessage, tag="user"):
     question: str = ""
     attachments: list[StoredAttachment] = []
 
 
-class StoredAiMessage(Struct, tag_field="role", tag="assistant"):
-    text: str = ""
+class StoredAiMessage(_StoredMessage, tag="assistant"):
     tool_calls: list[StoredToolCall] = []
     reasoning: str = ""
     origin: str = ""
     opaque: JsonObject = {}
 
 
-class StoredToolMessage(Struct, tag_field="role", tag="tool"):
+class StoredToolMessage(_StoredMessage, tag="tool"):
     call_id: str
     name: str
-    text: str = ""
     failed: bool = False
+    attachments: list[StoredAttachment] = []
 
 
 StoredMessage = StoredSystemMessage | StoredUserMessage | StoredAiMessage | StoredToolMessage
@@ -82,11 +86,21 @@ class ListSlice(Struct):
     stop: Count
 
 
+class StoredBody(Struct):
+    api: str
+    body: JsonObject
+    model: str = ""
+    stream: bool = False
+    origin: str | None = None
+    held: HeldHistory | None = None
+
+
 class StoredRequest(Struct):
     messages: str
     tools: str | None = None
     settings: ChatSettings | None = None
     response_format: ResponseFormat | None = None
+    verbatim: StoredBody | None = None
 
 
 class StoredLogprob(Struct):
@@ -106,6 +120,7 @@ class StoredResponse(Struct):
     cost: Amount | None = None
     context_window: Count | None = None
     logprobs: list[StoredLogprobs] = []
+    id: str | None = None
 
 
 class StoredPayload(Struct):

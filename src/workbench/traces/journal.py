@@ -33,6 +33,7 @@ from workbench.core.secrets import redact
 from workbench.core.text import one_line
 from workbench.storage.sqlite import WAIT_SECONDS, Database, statements
 from workbench.traces.encoding import Encoder, stored_message
+from workbench.traces.format import VERSION
 from workbench.traces.jsontext import write_json
 
 MIGRATIONS = [
@@ -52,7 +53,9 @@ MIGRATIONS = [
         "CREATE INDEX batches_by_invocation ON batches (invocation)",
         # Messages and tool lists by their digest, shared by all invocations.
         "CREATE TABLE shared (id TEXT PRIMARY KEY, body TEXT NOT NULL)",
-    )
+    ),
+    # That of the trace format. Older invocations stay as they are, and are upgraded when loaded.
+    statements("ALTER TABLE invocations ADD COLUMN version INTEGER NOT NULL DEFAULT 1"),
 ]
 
 _log = logging.getLogger("workbench.traces")
@@ -170,11 +173,12 @@ class Entry:
         texts = (start.step, start.name, title, *details, self.origin, self.label)
         cursor = connection.execute(
             "INSERT INTO invocations (id, name, title, conversation, assistant, model, origin,"
-            " label, started, process) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            " label, started, process, version) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 *(storable(t) if isinstance(t, str) else None for t in texts),
                 start.time,
                 self.process,
+                VERSION,
             ),
         )
         return cursor.lastrowid or 0

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import NoReturn
 
-from workbench.core.jsondata import Json, to_json
+from workbench.core.jsondata import Json, is_deeper, to_json
 from workbench.core.secrets import redact
 from workbench.storage.typos import likely_fix
 from workbench.traces.format import MAX_NESTING, MAX_VALUES
@@ -36,7 +36,7 @@ def write_json(value: Json, encode: Callable[[Json], str] = _compact) -> str:
         shallow = text.count("{") + text.count("[") <= _WRITTEN_NESTING
         # A secret is known as it is and as ASCII JSON, but not with only some characters escaped.
         probe = text if text.isascii() or "\\" not in text else _compact(value)
-        if redact(probe) == probe and (shallow or not _deeper(value, _WRITTEN_NESTING)):
+        if redact(probe) == probe and (shallow or not is_deeper(value, _WRITTEN_NESTING)):
             return text
     except (TypeError, ValueError, RecursionError):
         pass
@@ -76,7 +76,7 @@ def read_json(text: str) -> Json:
         raise ValueError(problem.rstrip(". ")) from None
     except ValueError as error:
         raise ValueError(f"is not valid JSON ({str(error).split(';')[0]})") from None
-    if _deeper(value, MAX_NESTING):
+    if is_deeper(value, MAX_NESTING):
         raise ValueError(_TOO_DEEP)
     return value
 
@@ -113,18 +113,3 @@ def _fix_for(error: json.JSONDecodeError) -> str:
     if "trailing comma" in error.msg or (before.endswith(",") and after[0] in "]}"):
         return "Remove the comma before the bracket."
     return ""
-
-
-def _deeper(value: Json, limit: int) -> bool:
-    containers = (dict, list, tuple)
-    level = [value] if type(value) in containers else []
-    for _ in range(limit):
-        if not level:
-            break
-        level = [
-            item
-            for container in level
-            for item in (container.values() if type(container) is dict else container)
-            if type(item) in containers
-        ]
-    return bool(level)

@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 
 from workbench.core.steps import Step
+from workbench.traces.changes import request_changes
 from workbench.traces.fingerprints import Mask, fingerprint
 
 
@@ -62,11 +63,17 @@ class Matcher:
         """
         wanted = self._fingerprint(live, ignoring)
         found = self._counterparts.get(live)
-        if not (found and found.start.gated and self._fingerprint(found, ignoring) == wanted):
+
+        def is_spelt_alike(step: Step) -> bool:
+            return not request_changes(step, live, self._mask, of_models="model" not in ignoring)
+
+        is_in_place = found and found.start.gated and self._fingerprint(found, ignoring) == wanted
+        if not (found and is_in_place and is_spelt_alike(found)):
             same = self._anywhere(live, ignoring).get(wanted, deque())
             turn = self._counterparts.get(live.root)
             ranked = sorted(same, key=lambda step: (step in self._used, step.root is not turn))
-            found = ranked[0] if ranked and (again or ranked[0] not in self._used) else None
+            free = (step for step in ranked if again or step not in self._used)
+            found = next(filter(is_spelt_alike, free), None)
         if found:
             self._used.add(found)
             self._counterparts[live] = found

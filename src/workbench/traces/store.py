@@ -240,6 +240,8 @@ class TraceStore:
             query = "SELECT number FROM invocations WHERE id = ?"
             for (entry.number,) in connection.execute(query, (id,)).fetchall():
                 connection.execute("DELETE FROM batches WHERE invocation = ?", (entry.number,))
+                query = "UPDATE invocations SET version = ? WHERE number = ?"
+                connection.execute(query, (VERSION, entry.number))
                 entry.write(connection)
 
     def typed_messages(self, turns: Sequence[InvocationSummary]) -> list[str]:
@@ -274,16 +276,16 @@ class TraceStore:
     def _trace(self, condition: str, value: str) -> Trace:
         self._journal.flush()
         batches = self._rows(
-            "SELECT number, body, (SELECT json_group_object(id, json(shared.body)) FROM shared"
-            "  WHERE id IN (SELECT value FROM json_each(batches.shared)))"
+            "SELECT number, version, body, (SELECT json_group_object(id, json(shared.body))"
+            "  FROM shared WHERE id IN (SELECT value FROM json_each(batches.shared)))"
             f" FROM invocations JOIN batches ON invocation = number WHERE {condition}"
             " ORDER BY number, batches.rowid",
             (value,),
         )
         documents: dict[int, JsonObject] = {}
         try:
-            for number, body, shared in batches:
-                _merge(documents.setdefault(number, _empty_document()), body, shared)
+            for number, version, body, shared in batches:
+                _merge(documents.setdefault(number, _empty_document(version)), body, shared)
         except (ValueError, KeyError, TypeError) as error:
             raise FileError(f"{self.path} holds a damaged trace: {error}.") from None
         name = f"{one_line(value)} in {self.path}"
@@ -299,9 +301,9 @@ class TraceStore:
             return connection.execute(query, values).fetchall()
 
 
-def _empty_document() -> JsonObject:
+def _empty_document(version: int) -> JsonObject:
     sections: JsonObject = {"messages": {}, "tools": {}, "lists": {}, "events": []}
-    return {"format": FORMAT, "version": VERSION, **sections}
+    return {"format": FORMAT, "version": version, **sections}
 
 
 def _merge(document: JsonObject, body: str, shared: str) -> None:

@@ -30,7 +30,8 @@ class HttpRequest:
 
     @property
     def url(self) -> str:
-        return f"{self.address.url}/{self.path}{self.address.query}"
+        query = self.address.query.replace("?", "&", 1) if "?" in self.path else self.address.query
+        return f"{self.address.url}/{self.path}{query}"
 
 
 class HttpReply:

@@ -283,8 +283,9 @@ async def test_responses_chained_by_id_are_one_turn_and_replay_as_a_stream():
     assert again.trace.turns[0].chat_calls[1].streamed() == "Three"
 
 
-async def test_an_imported_trace_answers_either_api():
-    logged = json.dumps({"request": HELLO, "response": mock.completion("Hi").body})
+async def test_a_list_of_messages_answers_either_api():
+    logged = json.dumps([*HELLO["messages"], {"role": "assistant", "content": "Hi"}])
+    logged = f'{{"model": "m", "messages": {logged}}}'
     async with proxied(trace_from_text(logged, "log", service="log")) as run:
         assert (await run.sdk.chat.completions.create(**HELLO)).choices[0].message.content == "Hi"
         assert (await run.sdk.responses.create(model="m", input="Hello")).output_text == "Hi"

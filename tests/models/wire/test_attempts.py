@@ -26,7 +26,7 @@ from workbench.core.chat import ChatRequest
 from workbench.core.messages import UserMessage
 from workbench.core.notes import WarningNote
 from workbench.models.calls import call_chat
-from workbench.models.wire import stream, tool_calls
+from workbench.protocols import stream, tool_calls
 
 PASSING = {
     **{str(status): error(status, "busy") for status in (408, 409, 429, 500, 502, 503, 529)},

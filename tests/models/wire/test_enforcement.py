@@ -18,8 +18,8 @@ from workbench.core.errors import OutputError
 from workbench.core.hooks import PreChatCompletion
 from workbench.core.messages import SystemMessage
 from workbench.models.wire.rebuild import wire_body
-from workbench.models.wire.stop_sequences import StopSequences
 from workbench.prompts.prompt import ExecutionSettings, Prompt
+from workbench.protocols.stop_sequences import StopSequences
 
 both_apis = pytest.mark.parametrize("api", ["chat", "responses"])
 

@@ -13,13 +13,13 @@ from tests.models.wire import test_requests, test_responses, test_streams
 from tests.support.exchanges import TOOLS, results_for
 from tests.support.server import DONE, Whole
 from workbench.core.chat import ChatRequest
-from workbench.models.wire import quirks
-from workbench.models.wire.answer import AnswerBuffer
-from workbench.models.wire.apis import APIS
-from workbench.models.wire.body import encode_body
-from workbench.models.wire.dialect import Dialect
-from workbench.models.wire.failures import AttemptError
-from workbench.models.wire.stream import EventReader
+from workbench.protocols import quirks
+from workbench.protocols.answer import AnswerBuffer
+from workbench.protocols.body import encode_body
+from workbench.protocols.dialect import Dialect
+from workbench.protocols.failures import AttemptError
+from workbench.protocols.registry import PROTOCOLS
+from workbench.protocols.stream import EventReader
 
 SECONDS = float(os.environ.get("WORKBENCH_FUZZ_SECONDS", 0))
 ROUNDS = 300
@@ -90,7 +90,7 @@ class Heard(list):
 def read(api, pieces):
     """Return the response, or the error that a user would see."""
     reader, heard = EventReader(), Heard()
-    reply = APIS[api].reply(REQUEST, AnswerBuffer(heard), "here")
+    reply = PROTOCOLS[api].reader(REQUEST, AnswerBuffer(heard), "here")
     try:
         for piece in pieces:
             reply.read(reader.feed(piece))
@@ -119,15 +119,15 @@ def check(api, data, cuts):
     if not isinstance(outcome, AttemptError):
         json.dumps(asdict(outcome), allow_nan=False, ensure_ascii=False).encode()
         request = ChatRequest((outcome.message, *results_for(outcome.message)))
-        for each in APIS:
+        for each in PROTOCOLS:
             body = encode_body(request, Dialect(each, "here", frozenset()), {"model": "m"})
             json.loads(body, parse_constant=int)
     return not isinstance(outcome, AttemptError)
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", PROTOCOLS)
 def test_a_damaged_reply_never_crashes_the_reader(api):
-    end, answers = time.monotonic() + SECONDS / len(APIS), 0
+    end, answers = time.monotonic() + SECONDS / len(PROTOCOLS), 0
     for seed in count():
         if seed >= ROUNDS and time.monotonic() > end:
             break

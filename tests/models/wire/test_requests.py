@@ -20,8 +20,8 @@ from workbench.core.messages import (
     UserMessage,
 )
 from workbench.core.steps import HttpStep
-from workbench.models.wire import body
 from workbench.models.wire.rebuild import wire_body
+from workbench.protocols import body
 from workbench.traces.file import Trace, load_trace, save_trace
 
 

@@ -23,8 +23,8 @@ from workbench.core.steps import (
     Step,
     ToolStep,
 )
-from workbench.interop.importing.messages import parse_embedded
 from workbench.models.presets import PRESETS
+from workbench.protocols.messages import parse_embedded
 from workbench.traces.jsontext import READABLE, write_json
 
 OPERATIONS = {

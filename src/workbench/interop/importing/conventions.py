@@ -10,10 +10,11 @@ from workbench.core.jsondata import DataError, Json, JsonObject
 from workbench.core.messages import AiMessage, Message, SystemMessage, ToolCall
 from workbench.core.payloads import EmbeddingInput, EmbeddingOutput
 from workbench.core.sources import Source
-from workbench.interop.importing.messages import parse_embedded, read_messages, text_of
 from workbench.interop.importing.otlp import Span, numbered
-from workbench.interop.importing.replies import packed_vector
-from workbench.interop.importing.requests import UNKNOWN_MODEL, request_of
+from workbench.protocols.embeddings import packed_vector
+from workbench.protocols.messages import parse_embedded, read_messages, text_of
+from workbench.protocols.openai_frames import request_of
+from workbench.protocols.reading import UNKNOWN_MODEL
 
 _KINDS = {
     "llm": "chat",

@@ -1,4 +1,4 @@
-"""Logged calls: OpenAI requests with their responses, and lists of messages."""
+"""Logged calls: requests with their responses, and lists of messages."""
 
 from __future__ import annotations
 
@@ -10,16 +10,20 @@ from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ModelError
 from workbench.core.gate import describe_failure
-from workbench.core.json_fields import as_number, as_object, as_objects
+from workbench.core.json_fields import as_number, as_object, as_objects, as_text
 from workbench.core.jsondata import DataError, Json, JsonObject
 from workbench.core.messages import AiMessage, UserMessage
 from workbench.core.notes import WarningNote
-from workbench.interop.importing.messages import is_message, parse_embedded
-from workbench.interop.importing.replies import ChatReply, embedding_output
-from workbench.interop.importing.requests import RequestReader, embedding_input, model_of
+from workbench.core.payloads import HttpInput
+from workbench.interop.importing.replies import ChatReply
 from workbench.interop.importing.turns import TurnJoiner
-from workbench.models.wire.failures import AttemptError
-from workbench.models.wire.stream import DONE, EventReader
+from workbench.protocols.embeddings import embedding_input, embedding_output
+from workbench.protocols.failures import AttemptError
+from workbench.protocols.interface import WireProtocol
+from workbench.protocols.messages import is_message, parse_embedded
+from workbench.protocols.reading import UNKNOWN_MODEL, RequestReader
+from workbench.protocols.registry import DEFAULT_PROTOCOL, PROTOCOLS, protocol_serving
+from workbench.protocols.stream import DONE, EventReader
 from workbench.traces.jsontext import write_json
 
 MAX_LISTED_MESSAGES = 5000
@@ -34,6 +38,7 @@ class _Entry:
     place: str
     request: JsonObject | None = None
     response: Json = None
+    path: str = ""
 
 
 def emit_logs(
@@ -77,14 +82,17 @@ def _entry(place: str, record: Json) -> _Entry:
     if type(record) is list and record and is_message(record[0]):
         return _Entry(place, {"messages": record})
     fields = as_object(record)
-    if _is_response(fields) and "messages" not in fields and "request" not in fields:
+    if _is_response(fields) and not _speaker_of(fields) and "request" not in fields:
         return _Entry(place, response=fields)
     request = as_object(_body(fields.get("request", fields)))
     response = _body(fields.get("response"))
     if response is None and fields.get("error"):
         response = {"error": fields["error"]}
-    if "messages" in request or ("input" in request and "model" in request):
-        return _Entry(place, request, fields if "choices" in fields else response)
+    if _speaker_of(request):
+        holders = (fields, as_object(fields.get("request")))
+        paths = (as_text(holder.get(key)) for holder in holders for key in ("path", "url"))
+        path = next(filter(None, paths), "").partition("?")[0]
+        return _Entry(place, request, fields if "choices" in fields else response, path)
     if _is_response(as_object(response)):
         return _Entry(place, response=response)
     raise DataError(
@@ -104,9 +112,16 @@ def _is_response(fields: JsonObject) -> bool:
     if fields.get("object") == "chat.completion.chunk":
         return False
     is_error = bool(fields.get("error")) and "input" not in fields
-    return (
-        "choices" in fields or fields.get("object") == "response" or is_error or _is_vectors(fields)
-    )
+    is_reply = "response" not in fields and _author_of(fields) is not None
+    return is_reply or is_error or _is_vectors(fields)
+
+
+def _speaker_of(request: JsonObject) -> WireProtocol | None:
+    return next((p for p in PROTOCOLS.values() if p.is_request(request)), None)
+
+
+def _author_of(event: JsonObject) -> WireProtocol | None:
+    return next((p for p in PROTOCOLS.values() if p.is_reply(event)), None)
 
 
 def _is_vectors(fields: JsonObject) -> bool:
@@ -126,40 +141,61 @@ class _Log:
         if _is_vectors(as_object(entry.response)):
             self._add_embedding(body, entry.response)
             return
-        request = self._requests.read(body)
         if entry.response is not None:
-            self._add_call(body, request, entry.response)
-        elif not request.messages:
-            raise DataError("is empty", "messages")
-        elif "model" in body and request.messages[-1].role != "assistant":
-            self._add_unanswered(model_of(body), request)
-        else:
-            self._add_transcript(model_of(body), request)
+            self._add_call(body, entry.response, entry.path)
+            return
+        protocol = protocol_serving(entry.path) or _speaker_of(body) or DEFAULT_PROTOCOL
+        request = self._requests.read(protocol, body, path=entry.path)
+        model = protocol.addressed(entry.path, body).model
+        if not request.messages:
+            raise DataError("is empty", protocol.history_key)
+        if model and request.messages[-1].role != "assistant":
+            self._add_unanswered(model, request)
+        else:  # none of its calls was sent as this body
+            messages = tuple(replace(message, verbatim=None) for message in request.messages)
+            whole = replace(request, messages=messages, verbatim=None)
+            self._add_transcript(model or UNKNOWN_MODEL, whole)
 
-    def _add_call(self, body: JsonObject, request: ChatRequest, logged: Json) -> None:
+    def _add_call(self, body: JsonObject, logged: Json, path: str) -> None:
         events, head = _events(logged)
+        author = next(filter(None, map(_author_of, events)), None)
+        protocol = protocol_serving(path) or author or DEFAULT_PROTOCOL
+        if not author or protocol.history_key not in body:
+            protocol = protocol_serving(path) or _speaker_of(body) or protocol
+        request = self._requests.read(protocol, body, path=path)
+        reply = ChatReply(author or protocol, request)
+        outcome: ChatResponse | AttemptError
+        try:
+            reply.read(events)
+            outcome = reply.result(head)
+        except AttemptError as error:
+            if error.code == "bad_reply":
+                known = " or ".join(each.title for each in reversed(PROTOCOLS.values()))
+                raise DataError(f"is not a reply of {known}", "response") from None
+            protocol.classify(outcome := error)
+        response = outcome if isinstance(outcome, ChatResponse) else None
         first = events[0] if events else {}
         first = as_object(first.get("response")) or first
         created = as_number(first.get("created") or first.get("created_at"))
         time = created if created and 0 < created < _LATEST_TIME else self._time
-        is_chat = "choices" in first or ("messages" in body and "output" not in first)
-        reply = ChatReply("chat" if is_chat else "responses", request, None)
+        model = protocol.addressed(path, body).model or (response and response.model)
+        model = model or as_text(first.get("model")) or UNKNOWN_MODEL
+        assert request.verbatim
+        request = replace(
+            request, verbatim=replace(request.verbatim, model=model) if body else None
+        )
         self._count(len(request.messages))
-        call = self._turns.begin(next(self._seeds), time, model_of({**first, **body}), request)
+        call = self._turns.begin(next(self._seeds), time, model, request)
         if not body:
             call.step.note(WarningNote("The file holds this answer without its request."))
-        try:
-            reply.read(events)
-            response = reply.result(head)
-        except AttemptError as error:
-            if error.code == "bad_reply":
-                raise DataError(
-                    "is not a reply of Chat Completions or Responses", "response"
-                ) from None
-            self._turns.failed(call, time, describe_failure(error), may_repeat=error.transient)
+        elif author in (protocol, None):
+            sent = call.step.child(time, HttpInput("POST", api=protocol.name, origin=model))
+            sent.end(output=reply.kept(None, head, response))
+        if isinstance(outcome, AttemptError):
+            self._turns.failed(call, time, describe_failure(outcome), may_repeat=outcome.transient)
         else:
-            self._requests.remember(body, request, reply.id, response.message)
-            self._turns.answered(call, time, response)
+            self._requests.remember(protocol, request, outcome)
+            self._turns.answered(call, time, outcome)
 
     def _add_unanswered(self, model: str, request: ChatRequest) -> None:
         call = self._turns.begin(next(self._seeds), self._time, model, request)
@@ -208,7 +244,7 @@ def _events(logged: Json) -> tuple[list[JsonObject], bytes]:
     if type(logged) is dict:
         return [logged], b"{}"
     if type(logged) is list and (chunks := as_objects(logged)):
-        return [*chunks, DONE], b"{}"
+        return [*chunks, DONE], b"[]"
     if type(logged) is str:
         reader = EventReader()
         try:

@@ -15,7 +15,6 @@ from workbench.core.jsondata import DataError, digest
 from workbench.core.messages import AiMessage, Message, ToolCall, ToolMessage
 from workbench.core.notes import WarningNote
 from workbench.core.payloads import (
-    ChatInput,
     ChatOutput,
     InvocationInput,
     InvocationOutput,
@@ -28,6 +27,7 @@ from workbench.interop.importing import conventions
 from workbench.interop.importing.otlp import Span
 from workbench.interop.importing.steps import (
     ImportedStep,
+    chat_input,
     emit_prompt,
     emit_tool,
     executions,
@@ -190,7 +190,7 @@ def _emit_children(node: _Node, parent: ImportedStep, listener: Listener) -> Non
 
 def _emit_chat(node: _Node, parent: ImportedStep, purpose: str) -> None:
     span, call = node.span, node.call
-    input = ChatInput(call.model, 1, call.request)
+    input = chat_input(call.model, call.request)
     step = parent.child(span.start, input, span.text("workbench.purpose") or purpose)
     if call.warning:
         step.note(WarningNote(call.warning))

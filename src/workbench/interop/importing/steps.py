@@ -34,7 +34,7 @@ from workbench.core.payloads import (
     ToolOutput,
 )
 from workbench.core.steps import step_class
-from workbench.interop.importing.messages import parse_embedded
+from workbench.protocols.messages import parse_embedded
 
 _GATED = (ChatInput, ToolInput, EmbeddingInput, RetrieverInput)
 
@@ -117,6 +117,12 @@ def invocation_input(
             retrieval=retrieved,
         ),
     )
+
+
+def chat_input(model: str, request: ChatRequest) -> ChatInput:
+    """Only a body says all that was sent. Spans and lists of messages leave some of it out."""
+    sent = request.verbatim
+    return ChatInput(model, 1, request, sent.api if sent else None, reconstructed=sent is None)
 
 
 def emit_prompt(invocation: ImportedStep, messages: Sequence[Message]) -> None:

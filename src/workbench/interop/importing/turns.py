@@ -11,7 +11,6 @@ from workbench.core.events import Failure, Listener
 from workbench.core.jsondata import Json
 from workbench.core.messages import AiMessage, Message, ToolCall
 from workbench.core.payloads import (
-    ChatInput,
     ChatOutput,
     EmbeddingInput,
     InvocationInput,
@@ -19,6 +18,7 @@ from workbench.core.payloads import (
 )
 from workbench.interop.importing.steps import (
     ImportedStep,
+    chat_input,
     emit_prompt,
     emit_tool,
     executions,
@@ -68,7 +68,7 @@ class TurnJoiner:
             emit_prompt(turn.step, messages)
             for call, result in executions(messages[last_question(messages) + 1 :]):
                 emit_tool(turn.step, call, result, time, time)
-        step = turn.step.child(max(time, turn.step.time), ChatInput(model, 1, request))
+        step = turn.step.child(max(time, turn.step.time), chat_input(model, request))
         return OpenCall(step, model, request, turn)
 
     def answered(

@@ -10,6 +10,8 @@ from typing import Protocol
 
 from workbench.core.jsondata import JsonObject
 from workbench.interop.proxy.recorder import RecordedCall
+from workbench.protocols.interface import WireProtocol
+from workbench.protocols.registry import DEFAULT_PROTOCOL
 
 Headers = Sequence[tuple[bytes, bytes]]
 
@@ -23,9 +25,9 @@ class Request:
     query: str
     headers: Headers
     content: bytes | AsyncIterator[bytes]
-    api: str | None = None
-    """With `body` and `call`, set for a request that is traced."""
+    protocol: WireProtocol | None = None
     body: JsonObject | None = None
+    """With `call`, set for a request that is traced."""
     call: RecordedCall | None = None
 
 
@@ -67,6 +69,6 @@ class Router(Protocol):
     async def close(self) -> None: ...
 
 
-def error_body(message: str, code: str) -> bytes:
-    """Return an error as OpenAI writes it, so that the program's SDK shows its message."""
-    return json.dumps({"error": {"message": message, "type": "workbench", "code": code}}).encode()
+def error_body(protocol: WireProtocol | None, message: str, code: str, status: int) -> bytes:
+    """Return an error as the provider writes it, so that the program's SDK shows its message."""
+    return json.dumps((protocol or DEFAULT_PROTOCOL).error_body(message, code, status)).encode()

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-import json
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from itertools import chain
 from typing import cast
 
+from workbench.core.credentials import find_credentials
 from workbench.core.errors import ModelError, UsageError
 from workbench.core.events import Started
-from workbench.core.json_fields import as_object, as_text
-from workbench.core.jsondata import JsonObject
-from workbench.core.payloads import ChatInput, EmbeddingInput, HttpOutput
+from workbench.core.jsondata import DataError, JsonObject
+from workbench.core.payloads import ChatInput, EmbeddingInput
 from workbench.core.steps import ChatStep, EmbeddingStep, HttpStep, Step
 from workbench.core.text import one_line
-from workbench.interop.importing.replies import packed_vector
 from workbench.interop.importing.steps import last_question
-from workbench.interop.proxy import answers
-from workbench.interop.proxy.exchange import Headers, Reply, Request, error_body
-from workbench.traces.changes import input_changes
+from workbench.interop.proxy.exchange import Headers, Reply, Request
+from workbench.interop.proxy.recorded_replies import recorded_reply
+from workbench.models.wire.rebuild import wire_body
+from workbench.protocols.embeddings import UNCOMPARED_KEYS, packed_vector
+from workbench.protocols.reading import RequestReader
+from workbench.protocols.registry import PROTOCOLS
+from workbench.traces.changes import Change, input_changes, request_changes
 from workbench.traces.file import Trace
-from workbench.traces.fingerprints import fingerprint
+from workbench.traces.fingerprints import canonical, fingerprint
 
 NOT_RECORDED = "not_recorded"
-_JSON = "application/json"
 _SHOWN_CHANGES = 3
 _Call = ChatStep | EmbeddingStep
 
@@ -43,9 +45,10 @@ class RecordedServer:
         if not self._steps:
             raise UsageError(f"{name} holds no answered model call, so it cannot answer any.")
         self._used: set[Step] = set()
-        self._alike: dict[str, deque[_Call]] = defaultdict(deque)
-        for step in self._steps:
-            self._alike[fingerprint(_unnamed(step.input))].append(step)
+        self._sent = {step: _unnamed(_as_sent(step)) for step in self._steps}
+        self._alike: dict[str, list[_Call]] = defaultdict(list)
+        for step, sent in self._sent.items():
+            self._alike[fingerprint(sent)].append(step)
 
     async def prepare(self) -> None:
         pass
@@ -56,15 +59,22 @@ class RecordedServer:
     @asynccontextmanager
     async def answer(self, request: Request) -> AsyncIterator[Reply]:
         if request.call is None or request.body is None:
-            raise self._miss(request, "A trace holds only chat, Responses and embedding calls.")
+            raise self._miss(request, "A trace holds only chat and embedding calls.")
         asked = _unnamed(request.call.input)
-        alike = self._alike.get(fingerprint(asked))
-        if not alike:
-            raise self._miss(request, self._difference(asked), _subject(asked))
-        step = alike.popleft() if len(alike) > 1 else alike[0]
+        body, alike = request.body, self._alike.get(fingerprint(asked), [])
+        unused = (step for step in alike if step not in self._used)
+        ranked = chain(unused, (step for step in reversed(alike) if step in self._used))
+        step = next((step for step in ranked if not self._spelling(step, asked, body)), None)
+        if step is None:
+            raise self._miss(request, self._difference(asked, body), _subject(asked))
         self._used.add(step)
         self.answers += 1
-        yield _refusal(step) if step.error else _reply(step, request.api, request.body)
+        try:
+            reply = recorded_reply(step, request)
+        except DataError as error:
+            self.answers -= 1
+            raise self._miss(request, f"The reply of {step.address} {error.args[0]}.") from None
+        yield reply
 
     async def close(self) -> None:
         pass
@@ -77,16 +87,36 @@ class RecordedServer:
         self._report(message)
         return ModelError(message, code=NOT_RECORDED, status=404)  # which no SDK tries again
 
-    def _difference(self, asked: _Call) -> str:
+    def _spelling(self, recorded: _Call, asked: _Call, body: JsonObject) -> list[Change]:
+        """Return how two requests differ in what their fingerprints do not cover."""
+        if isinstance(recorded, ChatStep):
+            return request_changes(self._sent[recorded], asked)
+        sent = next((http.input.parameters for http in recorded.children_of(HttpStep)), None)
+        if sent is None:
+            return []
+        before, after = (
+            {key: canonical(v) for key, v in side.items() if key not in UNCOMPARED_KEYS}
+            for side in (sent, find_credentials(body)[0])
+        )
+        keys = (key for key in before | after if before.get(key) != after.get(key))
+        return [Change(key, before.get(key), after.get(key)) for key in keys]
+
+    def _difference(self, asked: _Call, body: JsonObject) -> str:
         candidates = [step for step in self._steps if type(step) is type(asked)]
         if not candidates:
             return f"The trace holds no {asked.kind} call."
         subject, length = _subject(asked), _length(asked)
+        alike = set(self._alike.get(fingerprint(asked), ()))
         nearest = min(
             candidates,
-            key=lambda s: (_subject(s) != subject, _length(s) != length, s in self._used),
+            key=lambda s: (
+                s not in alike,
+                _subject(s) != subject,
+                _length(s) != length,
+                s in self._used,
+            ),
         )
-        changes = input_changes(nearest, asked)
+        changes = input_changes(self._sent[nearest], asked) or self._spelling(nearest, asked, body)
         shown = "; ".join(map(str, changes[:_SHOWN_CHANGES]))
         more = f"; and {len(changes) - _SHOWN_CHANGES} more" if changes[_SHOWN_CHANGES:] else ""
         return f"The nearest is {one_line(nearest.address)}, where {shown}{more}."
@@ -98,6 +128,20 @@ def _can_answer(step: _Call) -> bool:
     if isinstance(step, ChatStep):
         return step.response is not None
     return bool(step.output.vectors and all(map(packed_vector, step.output.vectors)))
+
+
+def _as_sent(step: _Call) -> ChatInput | EmbeddingInput:
+    """A call of our own client is read from its body, as the program's request is."""
+    if not isinstance(step, ChatStep) or step.input.reconstructed:
+        return step.input
+    http = next(reversed(step.children_of(HttpStep)), None)
+    if http and http.input.parameters is not None and http.input.api in PROTOCOLS:
+        protocol = PROTOCOLS[http.input.api]
+        with suppress(UsageError, DataError):
+            request = RequestReader().read(protocol, wire_body(http))
+            if not (request.verbatim and request.verbatim.held):
+                return ChatInput(step.input.model, 1, request, protocol.name)
+    return step.input
 
 
 def _unnamed(input: ChatInput | EmbeddingInput) -> _Call:
@@ -114,32 +158,3 @@ def _subject(step: _Call) -> str:
 
 def _length(step: _Call) -> int:
     return len(step.request.messages if isinstance(step, ChatStep) else step.input.texts)
-
-
-def _refusal(step: Step) -> Reply:
-    assert step.error
-    http = next((sent.output for sent in reversed(step.children_of(HttpStep))), HttpOutput())
-    status, body = http.status or 0, (http.body or "").encode(errors="replace")
-    body = body or error_body(step.error.message, step.error.code)
-    return Reply.of(status if 400 <= status < 600 else 502, _JSON, [body], retry_after_ms="1")
-
-
-def _reply(step: _Call, api: str | None, body: JsonObject) -> Reply:
-    if isinstance(step, EmbeddingStep):
-        as_base64 = body.get("encoding_format") == "base64"
-        whole = answers.embeddings_of(as_text(body.get("model")), step.output.data(), as_base64)
-        return Reply.of(200, _JSON, [json.dumps(whole).encode()])
-    assert step.response
-    sent = step.children_of(HttpStep)
-    whole = (sent[-1].output.reply if sent and sent[-1].input.api == api else None) or {}
-    pieces = [piece.text for piece in step.pieces if piece.channel == "text"]
-    if api == "responses":
-        whole = {"tools": body.get("tools") or [], **(whole or answers.response_of(step.response))}
-        events = answers.response_events(whole, pieces)
-    else:
-        whole = whole or answers.completion_of(step.response)
-        with_usage = bool(as_object(body.get("stream_options")).get("include_usage"))
-        events = answers.completion_events(whole, pieces, with_usage)
-    if body.get("stream"):
-        return Reply.of(200, "text/event-stream", events)
-    return Reply.of(200, _JSON, [json.dumps(whole).encode()])

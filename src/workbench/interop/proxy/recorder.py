@@ -14,7 +14,6 @@ from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ModelError
 from workbench.core.events import Channel, Failure, Listener
 from workbench.core.gate import describe_failure
-from workbench.core.json_fields import as_count, as_object, as_objects, as_text
 from workbench.core.jsondata import JsonObject
 from workbench.core.payloads import (
     ChatInput,
@@ -25,24 +24,18 @@ from workbench.core.payloads import (
     InvocationInput,
     TextsSlice,
 )
-from workbench.core.secrets import StreamRedactor, redact, redact_error
-from workbench.interop.importing.replies import ChatReply, embedding_output
-from workbench.interop.importing.requests import (
-    RequestReader,
-    embedding_input,
-    is_function,
-    model_of,
-)
-from workbench.interop.importing.steps import ImportedStep
+from workbench.core.secrets import StreamRedactor, redact_error
+from workbench.interop.importing.replies import ChatReply
+from workbench.interop.importing.steps import ImportedStep, chat_input
 from workbench.interop.importing.turns import TurnJoiner
-from workbench.interop.proxy.answers import completion_of
 from workbench.models.prices import PriceList
-from workbench.models.wire.failures import AttemptError, refusal
-from workbench.models.wire.stream import DONE, EventReader
+from workbench.protocols.embeddings import embedding_input, embedding_output
+from workbench.protocols.failures import AttemptError, refusal
+from workbench.protocols.interface import WireProtocol
+from workbench.protocols.reading import RequestReader
+from workbench.protocols.stream import EventReader
 
-PATHS = {"chat": "/chat/completions", "responses": "/responses", "embeddings": "/embeddings"}
 _ERROR_BYTES = 16_000
-_IN_THE_REQUEST = ("messages", "input", "instructions", "tools", "functions")
 
 
 class Recorder:
@@ -58,17 +51,25 @@ class Recorder:
         self.requests = RequestReader()
 
     def begin(
-        self, api: str, body: JsonObject, url: str, *, is_public: bool = False
+        self,
+        protocol: WireProtocol | None,
+        path: str,
+        body: JsonObject,
+        url: str,
+        *,
+        is_public: bool = False,
     ) -> RecordedCall:
-        """Open the steps of a request to the server at `url`, or raise DataError."""
-        body = hide_credentials(body)
-        prices = PriceList(model_of(body), None, url if is_public else None)
-        seed = [self.id, self.calls]
-        call = (
-            _EmbeddingCall(self, seed, body, url, prices)
-            if api == "embeddings"
-            else _ChatCall(self, seed, body, url, prices, api)
-        )
+        """Open the steps of a request to the server at `url`, or raise DataError.
+
+        With no `protocol`, it asks for embeddings.
+        """
+        seed, priced_at = [self.id, self.calls], url if is_public else None
+        call: RecordedCall
+        if protocol:
+            request = self.requests.read(protocol, body, path=path, url=url)
+            call = _ChatCall(self, seed, protocol, request, url + path, priced_at)
+        else:
+            call = _EmbeddingCall(self, seed, hide_credentials(body), url + path, priced_at)
         self.calls += 1
         return call
 
@@ -115,11 +116,17 @@ class RecordedCall(ABC):
         except ModelError as error:
             self.fail(error)
 
-    def fail(self, error: ModelError) -> None:
+    def fail(self, error: ModelError, *, was_dropped: bool = False) -> None:
+        """`was_dropped` says that the server's connection broke, and so the program's did."""
         if not self._is_over:
+            if isinstance(error, AttemptError):
+                self._classify(error)
             failure = describe_failure(error)
             body = redact_error(hide_credentials(self._refusal.decode(errors="replace")))
-            self._end_http(failure, body=body or None)
+            heard = HttpOutput(self._status, body) if body else self._heard()
+            if was_dropped and heard.stream:
+                heard.stream["dropped"] = True
+            self._end_http(heard, failure)
             self._failed(failure, isinstance(error, AttemptError) and error.transient)
 
     async def abandon(self) -> None:
@@ -127,7 +134,7 @@ class RecordedCall(ABC):
         if self._is_whole or self._is_refused:
             await self.end()
         elif not self._is_over:
-            self._end_http(cancelled=True)
+            self._end_http(HttpOutput(self._status), cancelled=True)
             self._abandoned()
 
     @property
@@ -138,16 +145,16 @@ class RecordedCall(ABC):
     def _is_whole(self) -> bool:
         return False
 
+    def _heard(self) -> HttpOutput:
+        return HttpOutput(self._status)
+
+    def _classify(self, error: AttemptError) -> None:
+        return
+
     def _end_http(
-        self,
-        error: Failure | None = None,
-        *,
-        cancelled: bool = False,
-        body: str | None = None,
-        reply: JsonObject | None = None,
+        self, output: HttpOutput, error: Failure | None = None, *, cancelled: bool = False
     ) -> None:
         self._is_over = True
-        output = HttpOutput(self._status, body, reply or None)
         self._http.end(time.time(), output, error, cancelled=cancelled)
 
     @abstractmethod
@@ -169,25 +176,20 @@ class _ChatCall(RecordedCall):
         self,
         recorder: Recorder,
         seed: object,
-        body: JsonObject,
+        protocol: WireProtocol,
+        request: ChatRequest,
         url: str,
-        prices: PriceList,
-        api: str,
+        priced_at: str | None,
     ) -> None:
-        model = model_of(body)
-        origin = f"{model} at {url}"
-        self._request: ChatRequest = recorder.requests.read(body, origin)
-        self._recorder, self._body, self._prices, self._api = recorder, body, prices, api
-        self._open = recorder.turns.begin(seed, time.time(), model, self._request)
-        self._reply = ChatReply(api, self._request, origin, self)
-        self._whole: JsonObject = {}
+        assert request.verbatim
+        model, origin = request.verbatim.model, request.verbatim.origin
+        self._recorder, self._protocol, self._request = recorder, protocol, request
+        self._prices = PriceList(model, None, priced_at)
+        self._open = recorder.turns.begin(seed, time.time(), model, request)
+        self._reply = ChatReply(protocol, request, self)
         self._redactors: dict[Channel, StreamRedactor] = defaultdict(StreamRedactor)
-        self._contents: dict[int, list[str]] = defaultdict(list)
-        parameters = {key: value for key, value in body.items() if key not in _IN_THE_REQUEST}
-        if built_in := [tool for tool in as_objects(body.get("tools")) if not is_function(tool)]:
-            parameters["tools"] = built_in
-        http = HttpInput("POST", url + PATHS[api], api, origin, parameters=parameters)
-        super().__init__(self._open.step, ChatInput(model, request=self._request), http)
+        http = HttpInput("POST", url, protocol.name, origin)
+        super().__init__(self._open.step, chat_input(model, request), http)
 
     def text(self, piece: str) -> None:
         self._stream("text", piece)
@@ -206,36 +208,24 @@ class _ChatCall(RecordedCall):
     def _is_whole(self) -> bool:
         return self._reply.is_whole
 
+    def _heard(self) -> HttpOutput:
+        return self._reply.kept(self._status, self._reader.head, None)
+
+    def _classify(self, error: AttemptError) -> None:
+        self._protocol.classify(error)
+
     def _read(self, events: list[JsonObject]) -> bool:
-        for event in events:
-            whole = as_object(event.get("response")) or event
-            choices = as_objects(event.get("choices"))
-            if "output" in whole or any("delta" not in choice for choice in choices):
-                self._whole = whole
-            for choice in choices:
-                content = as_text(as_object(choice.get("delta")).get("content"))
-                self._contents[as_count(choice.get("index")) or 0].append(content)
         self._reply.read(events)
-        if self._api == "responses":
-            return self._is_whole
-        return any(event is DONE for event in events)
+        return any(map(self._protocol.ends_stream, events))
 
     async def _succeed(self) -> None:
         response = self._reply.result(self._reader.head)
         quote = await self._prices.quote(response.usage, response.model, reported=response.cost)
         response = replace(response, cost=quote.cost, context_window=quote.context_window)
-        # A replay must say what the program read, which the neutral answer may have tidied.
-        kept = {k: v for k, v in self._whole.items() if k not in ("tools", "instructions")}
-        contents = ["".join(self._contents[index]) for index in sorted(self._contents)]
-        if not kept and contents not in ([], [response.message.text]):
-            kept = completion_of(response, contents)
-        spelt = "".join(item.token for item in response.logprobs)
-        if redact(spelt) != spelt:  # token by token, a key would not be recognised
-            response, kept = replace(response, logprobs=()), {}
         self._flush()
-        self._end_http(reply=hide_credentials(kept))
+        self._end_http(self._reply.kept(self._status, self._reader.head, response))
         recorder = self._recorder
-        recorder.requests.remember(self._body, self._request, self._reply.id, response.message)
+        recorder.requests.remember(self._protocol, self._request, response)
         recorder.turns.answered(self._open, time.time(), response, reused=recorder.replaying)
 
     def _failed(self, error: Failure, may_repeat: bool) -> None:
@@ -249,15 +239,16 @@ class _ChatCall(RecordedCall):
 
 class _EmbeddingCall(RecordedCall):
     def __init__(
-        self, recorder: Recorder, seed: object, body: JsonObject, url: str, prices: PriceList
+        self, recorder: Recorder, seed: object, body: JsonObject, url: str, priced_at: str | None
     ) -> None:
         input = embedding_input(body)
         self._invocation, self._step = recorder.turns.begin_embedding(seed, time.time(), input)
-        self._prices, self._is_reused = prices, recorder.replaying
+        self._prices = PriceList(input.model, None, priced_at)
+        self._is_reused = recorder.replaying
         self._reply: JsonObject = {}
         http = HttpInput(
             "POST",
-            url + PATHS["embeddings"],
+            url,
             parameters={key: value for key, value in body.items() if key != "input"},
             texts=TextsSlice("input", 0, len(input.texts)),
         )
@@ -270,7 +261,7 @@ class _EmbeddingCall(RecordedCall):
     async def _succeed(self) -> None:
         output = embedding_output(self._reply, self._reader.head)
         quote = await self._prices.quote(output.usage, reported=output.cost)
-        self._end_http()
+        self._end_http(self._heard())
         self._step.end(
             time.time(),
             EmbeddingOutput(output.usage, quote.cost, output.vectors),

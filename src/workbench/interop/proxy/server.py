@@ -16,7 +16,9 @@ from workbench.core.errors import ModelError
 from workbench.core.jsondata import DataError
 from workbench.core.text import one_line
 from workbench.interop.proxy.exchange import Answerer, Reply, Request, Router, error_body
-from workbench.interop.proxy.recorder import PATHS, RecordedCall, Recorder
+from workbench.interop.proxy.recorder import RecordedCall, Recorder
+from workbench.protocols.embeddings import EMBEDDINGS_PATH
+from workbench.protocols.registry import protocol_serving
 from workbench.storage.files import MEGABYTE
 from workbench.traces.jsontext import read_json
 from workbench.transport.address import hide_secret_values
@@ -88,10 +90,10 @@ class _Proxy:
                 return await _relay(incoming, reply, call)
         except ModelError as error:
             if call:
-                call.fail(error)
+                call.fail(error, was_dropped=error.status is None)
             if error.status is None and incoming.transport:
                 incoming.transport.close()  # the reply broke off, and so must ours
-            body = error_body(str(error), error.code)
+            body = error_body(protocol_serving(path), str(error), error.code, error.status or 502)
             return web.Response(
                 status=error.status or 502, body=body, content_type="application/json"
             )
@@ -110,8 +112,9 @@ class _Proxy:
         if "Content-Encoding" in incoming.headers:  # aiohttp has undone it
             dropped |= {"content-encoding", "content-length"}
         headers = [h for h in incoming.raw_headers if h[0].decode("latin-1").lower() not in dropped]
-        api = next((api for api, end in PATHS.items() if path.rstrip("/").endswith(end)), None)
-        if api is None or incoming.method != "POST":
+        protocol = protocol_serving(path)
+        is_traced = protocol or path.rstrip("/").endswith(EMBEDDINGS_PATH)
+        if not is_traced or incoming.method != "POST":
             content = incoming.content.iter_any() if incoming.body_exists else b""
             return Request(incoming.method, path, query, headers, content)
         data = await self._body(incoming)
@@ -120,12 +123,14 @@ class _Proxy:
             body = read_json(data.decode("utf-8-sig", errors="replace"))
             if type(body) is not dict:
                 raise DataError("is not a JSON object")
-            call = self._recorder.begin(api, body, answerer.url, is_public=answerer.is_public)
+            call = self._recorder.begin(
+                protocol, path, body, answerer.url, is_public=answerer.is_public
+            )
         except ValueError as error:
             problem = error if isinstance(error, DataError) else f"it {error}"
             self._report(f"A request to {one_line(path)} is not traced: {problem}.")
             return request
-        return replace(request, api=api, body=body, call=call)
+        return replace(request, protocol=protocol, body=body, call=call)
 
     async def _body(self, incoming: web.BaseRequest) -> bytes:
         data = bytearray()

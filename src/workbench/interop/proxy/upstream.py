@@ -11,7 +11,7 @@ import httpx2
 from workbench.core.running import in_thread
 from workbench.interop.proxy.exchange import Headers, Reply, Request
 from workbench.models.prices import PriceList
-from workbench.models.wire.failures import AttemptError, cut_short
+from workbench.protocols.failures import AttemptError, cut_short
 from workbench.transport.address import Address
 from workbench.transport.clients import new_client
 from workbench.transport.errors import connection_error

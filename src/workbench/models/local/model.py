@@ -18,10 +18,10 @@ from workbench.models.local.runtime import Runtime, runtime_for
 from workbench.models.local.tool_emulation import ToolEmulator
 from workbench.models.prices import PriceList
 from workbench.models.protocols import NO_SINK, ChatModel, ChatSink
-from workbench.models.wire import quirks
 from workbench.models.wire.chat import ServerChatModel
-from workbench.models.wire.dialect import attached_name, attached_text
-from workbench.models.wire.failures import AttemptError
+from workbench.protocols import quirks
+from workbench.protocols.dialect import attached_name, attached_text
+from workbench.protocols.failures import AttemptError
 
 # A tiny model rambles when it samples, and may never stop by itself.
 _DEMO_SETTINGS = ChatSettings(temperature=0, max_tokens=512)

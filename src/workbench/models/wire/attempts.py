@@ -6,7 +6,7 @@ import asyncio
 import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -18,11 +18,11 @@ from workbench.core.payloads import HttpInput, HttpOutput
 from workbench.core.secrets import redact
 from workbench.models.wire.connection import open_reply
 from workbench.models.wire.endpoint import Endpoint
-from workbench.models.wire.failures import AttemptError, reported, unexpected
-from workbench.models.wire.stream import EventReader
+from workbench.protocols.failures import AttemptError, reported, unexpected
+from workbench.protocols.interface import ReplyReader
+from workbench.protocols.stream import EventReader
 
 T = TypeVar("T")
-T_co = TypeVar("T_co", covariant=True)
 
 FIRST_PAUSE_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 60
@@ -36,19 +36,6 @@ _ADVICE = {
     "context_length": "Send less: lower max_memory_tokens or max_tokens, or clear the memory.",
     "reply_too_long": "Set max_tokens.",
 }
-
-
-class ReplyReader(Protocol[T_co]):
-    """Makes a result of the events of one reply."""
-
-    patience: float | None
-    """Once the result is whole, the seconds to wait for what may follow it, such as usage."""
-
-    def read(self, events: list[JsonObject]) -> None:
-        """Take the events of one network read."""
-
-    def result(self, head: bytes) -> T_co:
-        """Return the result, or raise AttemptError. `head` is how the reply began."""
 
 
 async def attempt(
@@ -66,6 +53,7 @@ async def attempt(
                 step.output = HttpOutput(status)
                 await _read(pieces, reader, reply, endpoint.timeout)
         except AttemptError as error:
+            endpoint.protocol.classify(error)
             if step.output == HttpOutput() and error.status:
                 step.output = HttpOutput(error.status)
             if reply.patience is None or error.code not in ("cut_short", "timeout"):

@@ -1,4 +1,4 @@
-"""A chat model on an OpenAI-compatible server."""
+"""A chat model on a server."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings, TokenLogprobs
+from workbench.core.credentials import find_credentials
 from workbench.core.errors import ConfigError
 from workbench.core.jsondata import Json, JsonObject, to_json
 from workbench.core.notes import AdaptedNote
@@ -16,21 +17,23 @@ from workbench.core.secrets import redact
 from workbench.models import enforcement
 from workbench.models.prices import PriceList
 from workbench.models.protocols import NO_SINK, ChatSink
-from workbench.models.wire import quirks
-from workbench.models.wire.answer import AnswerBuffer
-from workbench.models.wire.apis import APIS
 from workbench.models.wire.attempts import attempt, persist
-from workbench.models.wire.body import encode_body
-from workbench.models.wire.dialect import Dialect
 from workbench.models.wire.endpoint import Endpoint
-from workbench.models.wire.failures import AttemptError
 from workbench.models.wire.quirk_memory import QuirkMemory
+from workbench.protocols import quirks
+from workbench.protocols.answer import AnswerBuffer
+from workbench.protocols.body import encode_body, parameters_of
+from workbench.protocols.dialect import Dialect
+from workbench.protocols.failures import AttemptError
+from workbench.protocols.reading import origin_of
+from workbench.protocols.registry import protocol_named
+from workbench.protocols.resending import with_credentials
 
 _NOT_EXTRA = ("messages", "input", "model", "stream", "n")
 
 
 class ServerChatModel:
-    """Speaks Chat Completions or Responses, and adapts to what the server refuses."""
+    """Speaks one of the protocols, and adapts to what the server refuses."""
 
     def __init__(
         self,
@@ -46,19 +49,22 @@ class ServerChatModel:
         known_quirks: quirks.Quirks,
         quirks_file: Path | None,
     ) -> None:
-        if taken := next((key for key in _NOT_EXTRA if key in extra_body), None):
+        self.protocol = protocol = protocol_named(api)
+        if taken := next((k for k in (*_NOT_EXTRA, protocol.history_key) if k in extra_body), None):
             raise ConfigError(f"extra_body cannot set {taken!r}. Take it out.")
         self.name = name
-        self.endpoint = endpoint
+        self.endpoint = endpoint.speaking(protocol)
         self.prices = prices
         self.api = api
         self.settings = settings
         self.context_window = context_window
-        self.origin = f"{name} at {endpoint.address.url}"
+        self.origin = origin_of(protocol, name, endpoint.address.url)
         self._stream = stream
         # A server that is known to need no `strict` enforces a schema without it.
         self._harmless = known_quirks & {quirks.NO_STRICT}
         self._extra_body: JsonObject = to_json(dict(extra_body))
+        self.extra_body: JsonObject = find_credentials(self._extra_body)[0]
+        """As a trace may hold it."""
         self._memory = QuirkMemory(f"{self.origin} ({api})", known_quirks, quirks_file)
 
     def __repr__(self) -> str:
@@ -94,12 +100,12 @@ class ServerChatModel:
 
     def parameters(self, request: ChatRequest, dialect: Dialect) -> JsonObject:
         """Return the body without its messages and tools. None in `extra_body` takes a key out."""
-        stream = self._stream and quirks.NO_STREAM not in dialect.quirks
-        made = APIS[self.api].parameters(request, dialect, stream)
-        left_out = quirks.left_out(dialect.quirks)
-        body = {"model": self.name}
-        body.update(item for item in made.items() if item[0] not in left_out)
-        return _merged(body, self._extra_body)
+        made = parameters_of(request, dialect, self.streams(request, dialect))
+        return _merged(made, self._extra_body)
+
+    def streams(self, request: ChatRequest, dialect: Dialect) -> bool:
+        is_wanted = request.verbatim.stream if request.verbatim else True
+        return is_wanted and self._stream and quirks.NO_STREAM not in dialect.quirks
 
 
 class _Exchange:
@@ -118,13 +124,14 @@ class _Exchange:
         self._tried = {known}
 
     async def send(self) -> ChatResponse:
-        model, request, api = self._model, self._to_send(self.quirks), APIS[self._model.api]
+        model, request = self._model, self._to_send(self.quirks)
+        filled = with_credentials(request)
         dialect = Dialect(model.api, model.origin, self.quirks)
-        self._parameters = model.parameters(request, dialect)
+        self._parameters = model.parameters(filled, dialect)
         self._answer = AnswerBuffer(self._sink, request.settings.stop_sequences or ())
         outer = gate.current_step()
         asked = outer.input if outer else None
-        is_outer = isinstance(asked, ChatInput | InferenceInput) and asked.request is request
+        is_outer = isinstance(asked, ChatInput | InferenceInput) and asked.request == request
         recorded = HttpInput(
             api=model.api,
             origin=model.origin,
@@ -132,9 +139,11 @@ class _Exchange:
             parameters=self._parameters,
             request=None if is_outer else request,  # a model that wraps this one has its own way
         )
-        body = encode_body(request, dialect, self._parameters)
-        reply = api.reply(request, self._answer, model.origin)
-        response = await attempt(model.endpoint, api.path, body, reply, recorded)
+        body = encode_body(filled, dialect, self._parameters)
+        reply = model.protocol.reader(request, self._answer, model.origin)
+        url, stream = model.endpoint.address.url, model.streams(request, dialect)
+        path = model.protocol.path(url, model.name, stream)
+        response = await attempt(model.endpoint, path, body, reply, recorded)
         if not self._answer.was_cut:
             return response
         if "stop" in self._parameters:
@@ -150,7 +159,8 @@ class _Exchange:
 
     def adapt(self, error: AttemptError) -> bool:
         refused = self._body(self.quirks)
-        for change in quirks.adaptations(error, self._request, self._parameters, self.quirks):
+        protocol = self._model.protocol
+        for change in protocol.adaptations(error, self._request, self._parameters, self.quirks):
             changed = self.quirks ^ {change.quirk}
             if changed not in self._tried and self._body(changed) != refused:
                 self._tried.add(changed)
@@ -161,10 +171,11 @@ class _Exchange:
                 return True
         return False
 
-    def _body(self, known: quirks.Quirks) -> bytes:
-        dialect = Dialect(self._model.api, self._model.origin, known)
-        request = self._to_send(known)
-        return encode_body(request, dialect, self._model.parameters(request, dialect))
+    def _body(self, known: quirks.Quirks) -> tuple[bytes, bool]:
+        model, request = self._model, self._to_send(known)
+        dialect = Dialect(model.api, model.origin, known)
+        body = encode_body(request, dialect, model.parameters(request, dialect))
+        return body, model.streams(request, dialect)  # which some protocols say in the path
 
     def _to_send(self, known: quirks.Quirks) -> ChatRequest:
         """A server that cannot be told to call no tool is offered none."""

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from workbench.models.wire.endpoint import Endpoint
-from workbench.models.wire.failures import AttemptError, cut_short, refusal
+from workbench.protocols.failures import AttemptError, cut_short, refusal
 from workbench.transport.errors import NetworkError, StatusError
 from workbench.transport.replies import HttpRequest
 

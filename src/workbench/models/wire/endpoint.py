@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 
 from workbench.core.errors import ConfigError
 from workbench.models.wire.keys import ApiKey
+from workbench.protocols.interface import WireProtocol
+from workbench.protocols.registry import DEFAULT_PROTOCOL
 from workbench.transport.address import Address, checked_headers
 from workbench.transport.routes import Route
 
@@ -33,13 +36,21 @@ class Endpoint:
         self.address = address
         self.route = route or Route()
         self.key = key
+        self.protocol = DEFAULT_PROTOCOL
+        self._original: Endpoint | None = None
         self.timeout = timeout
         self.max_retries = max_retries
         self._headers = checked_headers(headers or {}, self)
 
+    def speaking(self, protocol: WireProtocol) -> Endpoint:
+        """Return this server, with its key sent and its errors read as `protocol` has them."""
+        other = copy.copy(self)
+        other.protocol = protocol
+        other._original = self  # its headers stay hidden while it lives
+        return other
+
     async def headers(self) -> dict[str, str]:
-        if key := await self.key.read():
-            return {"Authorization": f"Bearer {key}", **self._headers}
-        if login := self.address.login:
-            return {"Authorization": f"Basic {login}", **self._headers}
-        return self._headers
+        key = await self.key.read()
+        login = {"Authorization": f"Basic {self.address.login}"} if self.address.login else {}
+        own = {name.title(): value for name, value in self.protocol.headers(key or None).items()}
+        return ({} if key else login) | own | self._headers

@@ -14,7 +14,7 @@ from workbench.models.presets import PRESETS, Preset, is_hosted_by_openai
 from workbench.models.prices import PriceList
 from workbench.models.wire.endpoint import DEFAULT_RETRIES, DEFAULT_TIMEOUT, Endpoint
 from workbench.models.wire.keys import ApiKey, ClientKey, CommandKey, VariableKey
-from workbench.models.wire.quirks import Quirks
+from workbench.protocols.quirks import Quirks
 from workbench.transport.address import Address
 from workbench.transport.routes import HttpClient, Route
 

@@ -12,7 +12,7 @@ from workbench.core.json_fields import as_number, as_object
 from workbench.core.jsondata import JsonObject
 from workbench.core.running import in_thread
 from workbench.core.secrets import redact
-from workbench.models.wire.quirks import Quirks
+from workbench.protocols.quirks import Quirks
 from workbench.storage.files import read_text, write_atomically
 
 _FORMAT = {"format": "workbench-quirks", "version": 1}

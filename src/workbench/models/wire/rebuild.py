@@ -7,8 +7,8 @@ import json
 from workbench.core.errors import UsageError
 from workbench.core.jsondata import JsonObject
 from workbench.core.steps import HttpStep
-from workbench.models.wire.body import encode_body
-from workbench.models.wire.dialect import Dialect
+from workbench.protocols.body import encode_body, parameters_of
+from workbench.protocols.dialect import Dialect
 
 
 def wire_body(http_step: HttpStep) -> JsonObject:
@@ -20,6 +20,8 @@ def wire_body(http_step: HttpStep) -> JsonObject:
         if recorded.api:
             dialect = Dialect(recorded.api, recorded.origin or "", frozenset(recorded.quirks))
             request = recorded.request or outer["request"]
+            if recorded.parameters is None and request.verbatim:  # another program sent it
+                body = parameters_of(request, dialect, request.verbatim.stream)
             body = json.loads(encode_body(request, dialect, body))
         elif texts := recorded.texts:
             body[texts.key] = list(outer["texts"][texts.start : texts.end])

@@ -19,10 +19,10 @@ from workbench.core.tokens import estimate_tokens
 from workbench.models.prices import PriceList
 from workbench.models.protocols import Embeddings, Moderation, Scores
 from workbench.models.wire.attempts import JsonReply, attempt, persist
-from workbench.models.wire.body import encode_json
 from workbench.models.wire.endpoint import Endpoint
-from workbench.models.wire.failures import AttemptError
-from workbench.models.wire.usage import UsageTally
+from workbench.protocols.body import encode_json
+from workbench.protocols.failures import AttemptError
+from workbench.protocols.usage import UsageTally
 
 _BATCH_TEXTS = 128
 _BATCH_TOKENS = 100_000  # a third of OpenAI's limit, since the count is an estimate

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from workbench.core.chat import ChatSettings
-from workbench.core.errors import ConfigError
+from workbench.core.errors import ConfigError, suggest
 from workbench.project.config.retrieval import RetrievalConfig
 from workbench.project.config.tables import Table, parse_table, read_toml
 
@@ -42,7 +42,7 @@ class ModelConfig(SettingsTable):
     base_url: str | None = None
     api_key_env: str | None = None
     api_key_cmd: str | list[str] | None = None
-    api: Literal["chat", "responses"] | None = None
+    api: str | None = None
     stream: bool | None = None
     timeout: Annotated[float, Field(gt=0)] | None = None
     context_window: Positive | None = None
@@ -59,6 +59,15 @@ class ModelConfig(SettingsTable):
                 'and name that: api_key_env = "WORK_KEY".'
             )
         return data
+
+    @field_validator("api")
+    @classmethod
+    def _known_api(cls, api: str | None) -> str | None:
+        from workbench.protocols.registry import PROTOCOLS
+
+        if api is not None and api not in PROTOCOLS:
+            raise ValueError(f"There is no api {api!r}. {suggest(api, PROTOCOLS)}")
+        return api
 
     @field_validator("api_key_env")
     @classmethod

@@ -11,7 +11,7 @@ from workbench.core.chat import ChatRequest
 from workbench.core.json_fields import as_object
 from workbench.core.jsondata import JsonObject
 from workbench.core.messages import AiMessage, SystemMessage
-from workbench.models.wire.failures import AttemptError
+from workbench.protocols.failures import AttemptError
 
 Quirks: TypeAlias = frozenset[str]
 

@@ -14,8 +14,8 @@ from workbench.core.messages import (
     ToolMessage,
     UserMessage,
 )
-from workbench.models.wire import completions_request, quirks
-from workbench.models.wire.dialect import (
+from workbench.protocols import quirks
+from workbench.protocols.dialect import (
     NO_ANSWER,
     Dialect,
     attached_name,
@@ -25,7 +25,8 @@ from workbench.models.wire.dialect import (
     valid_arguments,
     valid_name,
 )
-from workbench.models.wire.responses_reply import BETWEEN_PARTS
+from workbench.protocols.openai_chat import request as completions_request
+from workbench.protocols.openai_responses.reply import BETWEEN_PARTS
 
 
 def parameters(request: ChatRequest, dialect: Dialect, stream: bool) -> JsonObject:
@@ -74,11 +75,12 @@ def items(message: Message, dialect: Dialect, keep_ids: bool) -> list[JsonObject
             as_it_came = _as_it_came(message, keep_ids) if dialect.echoes(message) else None
             return as_it_came or _plain_answer(message, keep_ids)
         case ToolMessage():
-            id, output = call_id(message.call_id, keep=keep_ids), dialect.result_text(message)
+            id = call_id(message.call_id, keep=keep_ids)
+            output = _user_content(message) if message.attachments else dialect.result_text(message)
             return [{"type": "function_call_output", "call_id": id, "output": output}]
 
 
-def _user_content(message: UserMessage) -> str | list[JsonObject]:
+def _user_content(message: UserMessage | ToolMessage) -> str | list[JsonObject]:
     if not message.attachments:
         return message.text
     said = [{"type": "input_text", "text": message.text}] if message.text else []

@@ -10,10 +10,11 @@ import base64
 import json
 import mimetypes
 from dataclasses import replace
+from itertools import pairwise
 
 from workbench.core.credentials import hide_credentials
 from workbench.core.json_fields import as_object, as_objects, as_text
-from workbench.core.jsondata import DataError, Json, JsonObject
+from workbench.core.jsondata import DataError, Json, JsonObject, is_deeper, refuse_constant
 from workbench.core.messages import (
     AiMessage,
     Attachment,
@@ -24,8 +25,9 @@ from workbench.core.messages import (
     UserMessage,
 )
 from workbench.core.text import one_line
-from workbench.traces.jsontext import read_json
+from workbench.protocols.reading import keeping
 
+_DEEPEST = 100
 _ROLES = {
     "system": "system",
     "developer": "system",
@@ -54,18 +56,39 @@ def is_message(item: Json) -> bool:
 
 
 def read_messages(
-    items: Json, *, after: tuple[Message, ...] = (), origin: str | None = None
+    items: Json, *, after: tuple[Message, ...] = (), origin: str | None = None, api: str = ""
 ) -> tuple[Message, ...]:
-    """Return `after`, followed by the messages in `items`."""
+    """Return `after`, followed by the messages in `items`. With `api`, they keep their items."""
     if type(items) is not list:
         raise DataError("must be a list")
     history = _History(after, origin)
+    starts: list[tuple[int, int]] = []  # of each run of items, and of the messages that it gave
     for index, item in enumerate(items):
+        count = len(history.messages)
         try:
             history.add(item)
         except DataError as error:
             raise error.within(index) from None
-    return tuple(history.messages)
+        if len(history.messages) > count:
+            starts.append((index, count))
+    messages = history.messages
+    if not api or not items:
+        return tuple(messages)
+    if not starts:  # such as the approval of a hosted tool's call
+        starts.append((0, len(messages)))
+        messages.append(UserMessage(f"[{one_line(as_text(items[0].get('type')), 40)}]"))
+    runs = [(_with_lead(items, index, messages[at]), at) for index, at in starts]
+    runs = [(0, len(after)), *runs[1:], (len(items), len(messages))]
+    for (start, first), (end, last) in pairwise(runs):
+        messages[first:last] = keeping(api, items[start:end], messages[first:last])
+    return tuple(messages)
+
+
+def _with_lead(items: list[JsonObject], index: int, message: Message) -> int:
+    """The work of a server's own tools belongs to the answer that it led to."""
+    while index and isinstance(message, AiMessage) and not is_message(items[index - 1]):
+        index -= 1
+    return index
 
 
 def text_of(content: Json) -> str:
@@ -83,15 +106,17 @@ def parse_embedded(value: Json) -> Json:
     if type(value) is not str or not value.lstrip().startswith(("{", "[")):
         return value
     try:
-        return read_json(value)
-    except ValueError:
+        data = json.loads(value, parse_constant=refuse_constant)
+    except (ValueError, RecursionError):
         return value
+    return value if is_deeper(data, _DEEPEST) else data
 
 
 class _History:
     def __init__(self, earlier: tuple[Message, ...], origin: str | None) -> None:
         self.messages = list(earlier)
         self._origin = origin
+        self._own_start = len(earlier)
         last = earlier[-1] if earlier else None
         self._unanswered = list(last.tool_calls) if isinstance(last, AiMessage) else []
         self._is_piecemeal = False
@@ -144,7 +169,7 @@ class _History:
         thoughts = [_thought(part) for part in parts if part.get("type") in _THOUGHTS]
         reasoning = as_text(item.get("reasoning_content")) or as_text(item.get("reasoning"))
         reasoning = reasoning or "\n\n".join(filter(None, thoughts))
-        last = self.messages[-1] if self.messages else None
+        last = self.messages[-1] if len(self.messages) > self._own_start else None
         if joins and isinstance(last, AiMessage):
             self.messages[-1] = replace(
                 last,
@@ -169,7 +194,11 @@ class _History:
             id, name = call.id, call.name
         values = (item[key] for key in ("output", "response", "result", "content") if key in item)
         failed = item.get("is_error") is True or item.get("status") == "error"
-        self.messages.append(ToolMessage(id, name, text_of(next(values, None)), failed))
+        value = next(values, None)
+        files = map(_attachment, as_objects(value) if type(value) is list else ())
+        self.messages.append(
+            ToolMessage(id, name, text_of(value), failed, tuple(filter(None, files)))
+        )
         self._is_piecemeal = False
 
 

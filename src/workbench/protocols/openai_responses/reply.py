@@ -6,11 +6,11 @@ from workbench.core.chat import ChatRequest, ChatResponse, TokenLogprobs
 from workbench.core.json_fields import as_count, as_object, as_objects, as_text, storable
 from workbench.core.jsondata import Json, JsonObject, without_blanks
 from workbench.core.messages import AiMessage
-from workbench.models.wire.answer import AnswerBuffer, read_logprobs
-from workbench.models.wire.failures import cut_short, is_bare_error, reported, unexpected
-from workbench.models.wire.stream import DONE, SECONDS_TO_CLOSE
-from workbench.models.wire.tool_calls import ToolCalls
-from workbench.models.wire.usage import UsageTally
+from workbench.protocols.answer import AnswerBuffer, read_logprobs
+from workbench.protocols.failures import cut_short, is_bare_error, reported, unexpected
+from workbench.protocols.stream import DONE, SECONDS_TO_CLOSE
+from workbench.protocols.tool_calls import ToolCalls
+from workbench.protocols.usage import UsageTally
 
 BETWEEN_PARTS = "\n\n"
 """Joins the messages of one answer, and the parts of its reasoning."""
@@ -20,7 +20,7 @@ _REASONING_DELTAS = (
     "response.reasoning_text.delta",
     "response.reasoning.delta",
 )
-_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 _FINISH_REASONS = {"max_output_tokens": "length", "max_tokens": "length", "": "length"}
 
 
@@ -69,6 +69,7 @@ class ResponsesReply:
             storable(as_text(self._response.get("model"))) or None,
             usage.cost,
             logprobs=tuple(self._logprobs),
+            id=storable(as_text(self._response.get("id"))) or None,
         )
 
     def _read_event(self, kind: str, event: JsonObject) -> None:
@@ -84,7 +85,7 @@ class ResponsesReply:
             self._begin(as_object(event.get("item")), event)
         elif kind == "response.output_item.done":
             self._items += as_objects(event.get("item"))
-        elif kind in _ENDINGS:
+        elif kind in ENDINGS:
             self._end(
                 {"status": kind.removeprefix("response."), **as_object(event.get("response"))}
             )

@@ -10,9 +10,10 @@ from workbench.core.chat import ResponseFormat
 from workbench.core.errors import ArgumentError, FileError
 from workbench.core.jsondata import JsonObject, digest
 from workbench.core.messages import AiMessage, Attachment, ToolCall, ToolMessage
-from workbench.models.wire import quirks
-from workbench.models.wire.schemas import strict_schema
-from workbench.models.wire.tool_calls import is_json_object
+from workbench.core.verbatim import VerbatimBody
+from workbench.protocols import quirks
+from workbench.protocols.schemas import strict_schema
+from workbench.protocols.tool_calls import is_json_object
 from workbench.storage.files import MEGABYTE, decode_text
 
 MAX_ATTACHMENT_BYTES = 50 * MEGABYTE
@@ -30,6 +31,14 @@ class Dialect:
     origin: str
     """Names the model and its server, as `AiMessage.origin` does."""
     quirks: quirks.Quirks
+
+    @property
+    def model(self) -> str:
+        return self.origin.rpartition(" at ")[0] or self.origin
+
+    def answered(self, sent: VerbatimBody) -> bool:
+        """Whether a recorded request went to this model. A log names no server."""
+        return sent.origin == self.origin if sent.origin else sent.model == self.model
 
     @property
     def system_role(self) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from workbench.core.chat import ChatRequest, ToolSpec
 from workbench.core.json_fields import as_object, as_text
 from workbench.core.jsondata import JsonObject, without_blanks
@@ -14,8 +16,8 @@ from workbench.core.messages import (
     ToolMessage,
     UserMessage,
 )
-from workbench.models.wire import quirks
-from workbench.models.wire.dialect import (
+from workbench.protocols import quirks
+from workbench.protocols.dialect import (
     NO_ANSWER,
     Dialect,
     attached_name,
@@ -82,9 +84,22 @@ def items(message: Message, dialect: Dialect, keep_ids: bool) -> list[JsonObject
             return [result]
 
 
+def attached_to_results(results: Sequence[Message]) -> list[JsonObject]:
+    """A tool's message holds only text, so its files follow the round's results as the user's."""
+    parts: list[JsonObject] = []
+    for result in results:
+        if type(result) is ToolMessage and result.attachments:
+            label = f"The result of {valid_name(result.name)} has these attachments:"
+            parts += [{"type": "text", "text": label}, *map(_part, result.attachments)]
+    return [{"role": "user", "content": _content(parts)}] if parts else []
+
+
 def _user_content(message: UserMessage) -> str | list[JsonObject]:
     parts = [{"type": "text", "text": message.text}] if message.text else []
-    parts += map(_part, message.attachments)
+    return _content([*parts, *map(_part, message.attachments)])
+
+
+def _content(parts: list[JsonObject]) -> str | list[JsonObject]:
     if all(part["type"] == "text" for part in parts):  # text-only servers refuse a list
         return "\n\n".join(part["text"] for part in parts)
     return parts

@@ -8,11 +8,11 @@ from workbench.core.chat import ChatRequest, ChatResponse, TokenLogprobs
 from workbench.core.json_fields import as_object, as_objects, as_text, storable
 from workbench.core.jsondata import Json, JsonObject, without_blanks
 from workbench.core.messages import AiMessage
-from workbench.models.wire.answer import AnswerBuffer, read_logprobs
-from workbench.models.wire.failures import cut_short, is_bare_error, reported, unexpected
-from workbench.models.wire.stream import DONE, SECONDS_TO_CLOSE
-from workbench.models.wire.tool_calls import ToolCalls
-from workbench.models.wire.usage import UsageTally
+from workbench.protocols.answer import AnswerBuffer, read_logprobs
+from workbench.protocols.failures import cut_short, is_bare_error, reported, unexpected
+from workbench.protocols.stream import DONE, SECONDS_TO_CLOSE
+from workbench.protocols.tool_calls import ToolCalls
+from workbench.protocols.usage import UsageTally
 
 SECONDS_FOR_USAGE = 10.0
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
@@ -48,7 +48,8 @@ class CompletionsReply:
         self._echo: JsonObject = {}
         self._reasoning_field: str | None = None
         self._whole_message: JsonObject = {}
-        self._model = ""
+        self._model = self._id = ""
+        self._is_first_only = request.verbatim is not None
         self._finish_reason: str | None = None
         self._has_choice = self._has_refused = self._is_done = False
 
@@ -82,6 +83,7 @@ class CompletionsReply:
             storable(self._model) or None,
             self._usage.cost,
             logprobs=tuple(self._logprobs),
+            id=storable(self._id) or None,
         )
 
     def _read_chunk(self, chunk: JsonObject) -> None:
@@ -91,6 +93,7 @@ class CompletionsReply:
         if choices is None and is_bare_error(chunk):
             raise reported(chunk)
         self._model = self._model or as_text(chunk.get("model"))
+        self._id = self._id or as_text(chunk.get("id"))
         if usage := chunk.get("usage") or chunk.get("usageMetadata"):
             self._usage.add(usage)
         if "x_groq" in chunk:
@@ -98,7 +101,8 @@ class CompletionsReply:
         if "timings" in chunk:
             self._usage.add_timings(chunk["timings"])
         for choice in as_objects(choices):
-            self._read_choice(choice)
+            if not (self._is_first_only and choice.get("index")):
+                self._read_choice(choice)
 
     def _read_choice(self, choice: JsonObject) -> None:
         self._has_choice = True

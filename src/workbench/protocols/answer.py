@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from workbench.core.chat import TokenLogprobs
+from workbench.core.chat import ChatSink, TokenLogprobs
 from workbench.core.json_fields import (
     as_list,
     as_number,
@@ -14,9 +14,8 @@ from workbench.core.json_fields import (
     whole_characters,
 )
 from workbench.core.jsondata import Json
-from workbench.models.protocols import ChatSink
-from workbench.models.wire.stop_sequences import StopSequences
-from workbench.models.wire.thinking import ThinkTags, split_unopened
+from workbench.protocols.stop_sequences import StopSequences
+from workbench.protocols.thinking import ThinkTags, split_unopened
 
 _IMPOSSIBLE = -9999.0  # what OpenAI writes for a probability of zero, since JSON has no infinity
 

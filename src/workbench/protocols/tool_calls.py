@@ -10,7 +10,7 @@ from workbench.core.chat import ChatRequest
 from workbench.core.json_fields import as_count, as_object, as_text, storable, whole_characters
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import AiMessage, ToolCall
-from workbench.models.wire.failures import AttemptError
+from workbench.protocols.failures import AttemptError
 
 MAX_CALLS = 1000
 _OWN_FIELDS = frozenset({"index", "id", "type", "function", "name", "arguments"})

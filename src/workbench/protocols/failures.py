@@ -43,6 +43,8 @@ class AttemptError(ModelError):
         self.detail = detail
         self.parameter = parameter
         self.retry_after = retry_after
+        self.body: Json = None
+        """The server's error as JSON, where it sent one."""
 
 
 def refusal(status: int, headers: Mapping[str, str], body: bytes) -> AttemptError:
@@ -97,7 +99,7 @@ def _described(lead: str, status: int | None, body: Json) -> AttemptError:
         code, transient = "out_of_credit", False
     elif status != 429 and _TOO_LONG.search(labelled):
         code, transient = "context_length", False
-    return AttemptError(
+    error = AttemptError(
         f"{lead}: {detail}" if detail else f"{lead}.",
         code=code,
         status=status,
@@ -105,6 +107,8 @@ def _described(lead: str, status: int | None, body: Json) -> AttemptError:
         detail=detail,
         parameter=as_text(fields.get("param")),
     )
+    error.body = body
+    return error
 
 
 def _detail(text: str) -> str:

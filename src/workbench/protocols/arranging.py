@@ -1,4 +1,4 @@
-"""The bytes of a chat request. They follow from what a trace stores, so they can be rebuilt."""
+"""A request's messages, arranged for a server that takes only some roles or orders."""
 
 from __future__ import annotations
 
@@ -6,45 +6,12 @@ import json
 from collections.abc import Iterator, Sequence
 
 from workbench.core.chat import ChatRequest
-from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import AiMessage, Message, SystemMessage, ToolMessage, UserMessage
-from workbench.models.wire import quirks
-from workbench.models.wire.apis import APIS
-from workbench.models.wire.dialect import NO_ANSWER, Dialect
-
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+from workbench.protocols import quirks
+from workbench.protocols.dialect import NO_ANSWER, Dialect
 
 
-def encode_json(value: Json) -> bytes:
-    return _ENCODER.encode(value).encode(errors="replace")
-
-
-def encode_body(request: ChatRequest, dialect: Dialect, parameters: JsonObject) -> bytes:
-    """Put the tools and the messages after `parameters`."""
-    api = APIS[dialect.api]
-    if request.tools:
-        tools = [*parameters.get("tools", ()), *map(api.tool, request.tools)]
-        parameters = {**parameters, "tools": tools}
-    history = b",".join(_encoded(_arranged(request, dialect), dialect))
-    return b'%s,"%s":[%s]}' % (encode_json(parameters)[:-1], api.history_key.encode(), history)
-
-
-def _encoded(messages: Sequence[Message], dialect: Dialect) -> Iterator[bytes]:
-    """Messages never change, so each keeps its last wire form, as it keeps its stored form."""
-    items = APIS[dialect.api].items
-    keys = {keep: (dialect.api, dialect.origin, dialect.quirks, keep) for keep in (False, True)}
-    keep_ids = False  # a result's id follows that of the call before it
-    for message in messages:
-        if type(message) is AiMessage:
-            keep_ids = bool(message.tool_calls) and dialect.keeps_ids_of(message)
-        cached = message.__dict__.get("wire")
-        if cached is None or cached[0] != keys[keep_ids]:
-            encoded = encode_json(items(message, dialect, keep_ids))[1:-1]
-            cached = message.__dict__["wire"] = keys[keep_ids], encoded
-        yield cached[1]
-
-
-def _arranged(request: ChatRequest, dialect: Dialect) -> Sequence[Message]:
+def arranged(request: ChatRequest, dialect: Dialect) -> tuple[Message, ...]:
     messages: Sequence[Message] = request.messages
     if instruction := _format_instruction(request, dialect):
         if messages and isinstance(first := messages[0], SystemMessage):
@@ -55,7 +22,7 @@ def _arranged(request: ChatRequest, dialect: Dialect) -> Sequence[Message]:
         messages = _joined([_as_user(message) for message in messages])
     if quirks.ALTERNATING_ROLES in dialect.quirks:
         messages = list(_alternating(_joined(messages)))
-    return messages
+    return tuple(messages)
 
 
 def _format_instruction(request: ChatRequest, dialect: Dialect) -> str | None:
@@ -67,7 +34,7 @@ def _format_instruction(request: ChatRequest, dialect: Dialect) -> str | None:
         return None if is_said else "Answer with a JSON object and nothing else."
     if not dialect.quirks & {quirks.NO_JSON_SCHEMA, quirks.NO_JSON_MODE}:
         return None
-    schema = _ENCODER.encode(wanted.schema)
+    schema = json.dumps(wanted.schema, ensure_ascii=False, separators=(",", ":"))
     return f"Answer with JSON that fits this JSON Schema, and nothing else:\n{schema}"
 
 

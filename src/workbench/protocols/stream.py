@@ -10,7 +10,7 @@ from jiter import from_json
 from workbench.core.json_fields import as_objects
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.text import one_line
-from workbench.models.wire.failures import AttemptError
+from workbench.protocols.failures import AttemptError
 from workbench.storage.files import MEGABYTE
 
 DONE: JsonObject = {"done": True}

@@ -1,0 +1,78 @@
+"""What a program gets in the server's place: the recorded reply, whole or streamed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncIterator, Iterable
+
+from workbench.core.json_fields import as_text
+from workbench.core.jsondata import JsonObject
+from workbench.core.payloads import HttpOutput
+from workbench.core.steps import ChatStep, EmbeddingStep, HttpStep
+from workbench.interop.proxy.exchange import Reply, Request, error_body
+from workbench.protocols import packing
+from workbench.protocols.embeddings import embeddings_of
+from workbench.protocols.failures import cut_short, reported
+from workbench.protocols.interface import WireProtocol
+
+_JSON = "application/json"
+
+
+def recorded_reply(step: ChatStep | EmbeddingStep, request: Request) -> Reply:
+    """Raises DataError if the trace's copy of it is damaged."""
+    body, protocol = request.body or {}, request.protocol
+    http = next(reversed(step.children_of(HttpStep)), None)
+    heard = http.output if http else HttpOutput()
+    if isinstance(step, EmbeddingStep) or protocol is None:
+        if step.error:
+            return _refusal(step, heard, None)
+        as_base64 = body.get("encoding_format") == "base64"
+        return _whole(embeddings_of(as_text(body.get("model")), step.output.data(), as_base64))
+    if http and http.input.api != protocol.name:
+        heard = HttpOutput(heard.status)
+    known = packing.reply_values(step.request, step.response)
+    wants_stream = protocol.addressed(request.path, body).stream
+    events = packing.unpack_stream(heard.stream, known) if heard.stream else None
+    sent = step.request.verbatim
+    is_same = sent and sent.body.get("stream_options") == body.get("stream_options")
+    if events and wants_stream and (is_same or step.error):
+        return _stream(protocol, events, drops=bool(heard.stream and heard.stream.get("dropped")))
+    whole = heard.reply and packing.unpack_reply(heard.reply, known)
+    if step.error or step.response is None:
+        if whole and heard.status and not wants_stream:  # an error with the status of success
+            return _whole(whole)
+        return _refusal(step, heard, protocol, whole)
+    whole = whole or (protocol.join_stream(events) if events else None)
+    whole = whole or protocol.write_reply(step.response)
+    if not wants_stream:
+        return _whole(whole)
+    pieces = [piece.text for piece in step.pieces if piece.channel == "text"]
+    return _stream(protocol, protocol.split_reply(whole, pieces, body))
+
+
+def _whole(reply: JsonObject) -> Reply:
+    return Reply.of(200, _JSON, [json.dumps(reply).encode()])
+
+
+def _stream(protocol: WireProtocol, events: Iterable[JsonObject], *, drops: bool = False) -> Reply:
+    async def pieces() -> AsyncIterator[bytes]:
+        for event in events:
+            yield protocol.encode_event(event)
+        if drops:
+            raise cut_short()
+
+    return Reply(200, [("content-type", "text/event-stream")], pieces())
+
+
+def _refusal(
+    step: ChatStep | EmbeddingStep,
+    heard: HttpOutput,
+    protocol: WireProtocol | None,
+    logged: JsonObject | None = None,
+) -> Reply:
+    assert step.error
+    status = heard.status or (logged and reported(logged.get("error")).status) or 0
+    status = status if 400 <= status < 600 else 502
+    body = (json.dumps(logged) if logged else heard.body or "").encode(errors="replace")
+    body = body or error_body(protocol, step.error.message, step.error.code, status)
+    return Reply.of(status, _JSON, [body], retry_after_ms="1")

@@ -1,0 +1,97 @@
+"""Another program's request, read into the neutral form with all that it sent kept beside it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from workbench.core.chat import ChatRequest, ChatResponse
+from workbench.core.credentials import hide_credentials
+from workbench.core.json_fields import as_object, as_text
+from workbench.core.jsondata import DataError, Json, JsonObject, digest
+from workbench.core.messages import Message
+from workbench.core.verbatim import HeldHistory, VerbatimBody, VerbatimItems
+from workbench.protocols.interface import WireProtocol
+
+UNKNOWN_MODEL = "unknown"
+_REMEMBERED = 10_000
+_LINK_KEY = re.compile(r"(?i)ur[li]$")
+
+
+class RequestReader:
+    """Remembers answers, because a request may only point at its history."""
+
+    def __init__(self) -> None:
+        self._histories: dict[str, tuple[tuple[Message, ...], JsonObject]] = {}
+
+    def read(
+        self, protocol: WireProtocol, body: JsonObject, *, path: str = "", url: str | None = None
+    ) -> ChatRequest:
+        """Read what was sent to `path` on the server at `url`, or raise DataError."""
+        addressed = protocol.addressed(path, body)
+        model = addressed.model or UNKNOWN_MODEL
+        origin = url and origin_of(protocol, model, url)
+        key = protocol.history_key
+        items = body.get(key, [])
+        # The frame keeps the key, which says whether the history was a list, a bare text or absent.
+        frame = hide_credentials({**body, key: "" if type(items) is str else []})
+        if key not in body:
+            del frame[key]
+        pointers = {name: frame[name] for name in protocol.history_pointers if frame.get(name)}
+        known = (self._histories[id] for id in _ids(pointers) if id in self._histories)
+        earlier, root = next(known, ((), pointers))
+        try:
+            messages = protocol.read_history(_without_signatures(items), earlier, origin)
+        except DataError as error:
+            raise error.within(key) from None
+        held = HeldHistory(len(earlier), history_digest(earlier), root) if pointers else None
+        head = protocol.read_frame(frame)
+        sent = VerbatimBody(protocol.name, frame, model, addressed.stream, origin, held)
+        return replace(head, messages=(*head.messages, *messages), verbatim=sent)
+
+    def remember(self, protocol: WireProtocol, request: ChatRequest, answer: ChatResponse) -> None:
+        if not protocol.history_pointers or (sent := request.verbatim) is None:
+            return
+        start = len(protocol.read_frame(sent.body).messages)
+        history = (*request.messages[start:], answer.message)
+        for id in filter(None, (answer.id, protocol.written_to(sent.body))):
+            self._histories.pop(id, None)
+            self._histories[id] = history, sent.held.root if sent.held else {}
+        while len(self._histories) > _REMEMBERED:
+            del self._histories[next(iter(self._histories))]
+
+
+def origin_of(protocol: WireProtocol, model: str, base_url: str) -> str:
+    """Name a model and its server, as `AiMessage.origin` does."""
+    return f"{model} at {protocol.root(base_url)}"
+
+
+def history_digest(messages: Sequence[Message]) -> str:
+    return digest([message.digest for message in messages])
+
+
+def keeping(api: str, items: list[JsonObject], messages: Sequence[Message]) -> list[Message]:
+    """Return the `messages` that were read from `items`, with the items kept in the first."""
+    return [
+        replace(message, verbatim=VerbatimItems(api, [] if at else items))
+        for at, message in enumerate(messages)
+    ]
+
+
+def _ids(pointers: JsonObject) -> list[str]:
+    return [as_text(value) or as_text(as_object(value).get("id")) for value in pointers.values()]
+
+
+def _without_signatures(value: Json) -> Json:
+    """A message is the user's own text, but the link of an attachment may hold a key."""
+    if type(value) is list:
+        return [_without_signatures(item) for item in value]
+    if type(value) is not dict:
+        return value
+    return {
+        key: hide_credentials(item)
+        if type(item) is str and item[:4].lower() == "http" and _LINK_KEY.search(key)
+        else _without_signatures(item)
+        for key, item in value.items()
+    }
