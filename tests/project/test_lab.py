@@ -3,6 +3,7 @@ import pytest
 from tests.support.cli import run, write_project
 from tests.support.server import error, says, serve
 from workbench.core.errors import ArgumentError, FileError, TemplateError
+from workbench.core.overrides import Overrides
 from workbench.project.lab import Draft
 from workbench.project.project import Project
 
@@ -73,8 +74,8 @@ def test_what_was_saved_elsewhere_is_taken_up_but_never_over_edits(tmp_path):
 
 
 def test_the_chats_model_answers_unless_the_prompt_names_its_own(tmp_path):
-    assert draft_of(tmp_path, "a", model="mock:x").opened().model_name == "mock:x"
-    named = draft_of(tmp_path, "---\nmodel: mock\n---\na", model="mock:x")
+    assert draft_of(tmp_path, "a", chat=Overrides(model="mock:x")).opened().model_name == "mock:x"
+    named = draft_of(tmp_path, "---\nmodel: mock\n---\na", chat=Overrides(model="mock:x"))
     assert named.opened().model_name == "mock"
 
 

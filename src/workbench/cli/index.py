@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,10 +11,11 @@ import typer
 
 from workbench.cli import options
 from workbench.cli.output import print_json
-from workbench.core.errors import ConfigError, WorkbenchError
+from workbench.core.errors import ConfigError, UsageError, WorkbenchError
 
 if TYPE_CHECKING:
     from workbench.project.config.file import AssistantConfig
+    from workbench.project.loading.assistant import Assistant
     from workbench.project.project import Project
     from workbench.rag.corpus import IndexReport
     from workbench.rag.index import DocumentIndex
@@ -25,6 +26,7 @@ def index(
         bool, typer.Option("--no-embed", help="Read the files, and leave their vectors for later.")
     ] = False,
     assistant: options.AssistantOption = None,
+    set_keys: options.SetOption = None,
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -44,7 +46,8 @@ def index(
     from workbench.rag.filters import reads_metadata
 
     with json_on_error(as_json), closing(Project.open(config)) as project, progress_bars():
-        name, settings = project.assistant(assistant)
+        chosen = searching_assistant(project, assistant, set_keys, {})
+        name, settings = chosen.name, chosen.config
         report = run_sync(index_of(project, name, settings).update(embed=not no_embed))
     if reads_metadata(settings.filter):
         report = replace(report, skipped=report.skipped | report.bad_front_matter)
@@ -52,6 +55,26 @@ def index(
         print_json(asdict(report))
     else:
         print("\n".join(_report_lines(report)))
+
+
+def searching_assistant(
+    project: Project, name: str | None, set_keys: list[str] | None, flags: Mapping[str, object]
+) -> Assistant:
+    """Return the assistant with `--set`, and with the keys that the command's own flags give."""
+    from workbench.core.overrides import Overrides
+    from workbench.project.config.retrieval import RetrievalConfig
+    from workbench.project.loading.assistant import open_assistant
+    from workbench.project.overrides import refuse_overrides
+
+    given = options.overrides_from(name, set_keys=set_keys)
+    keys = {key: value for key, value in flags.items() if value is not None}
+    for key in keys.keys() & given.keys.keys():
+        raise UsageError(f"{key} is given twice: by a flag, and by --set.")
+    own = RetrievalConfig.model_fields
+    others = {k: v for k, v in given.keys.items() if k.partition(".")[0] not in own}
+    idle = given.only("system", "prompt", "settings", "variables") | Overrides(keys=others)
+    refuse_overrides(idle, "the documents", *idle.as_json())
+    return open_assistant(project, given | Overrides(keys=keys))
 
 
 def index_of(project: Project, name: str, assistant: AssistantConfig) -> DocumentIndex:

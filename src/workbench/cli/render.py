@@ -10,6 +10,7 @@ import typer
 from workbench.cli import options
 from workbench.cli.output import print_json
 from workbench.cli.variables import VariablesOption, read_variables
+from workbench.core.overrides import Overrides
 from workbench.core.payloads import PromptInput
 from workbench.core.text import diverted_prints
 
@@ -18,16 +19,23 @@ if TYPE_CHECKING:
 
     from workbench.core.jsondata import JsonObject
     from workbench.core.messages import Message
+    from workbench.core.chat import ChatSettings
+    from workbench.project.loading.prompts import ProjectPrompt
+    from workbench.project.project import Project
 
 
 def render(
     prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="A name in prompts/, or a path.")],
     variables: VariablesOption = None,
     model: options.ModelOption = None,
+    assistant: options.AssistantOption = None,
+    set_keys: options.SetOption = None,
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Show the messages that a prompt makes, with no model call.
+
+    An assistant's system prompt is shown as that assistant sends it, with its variables.
 
     \b
     Examples:
@@ -39,22 +47,39 @@ def render(
     from workbench.cli.running import terminal_approver
     from workbench.core import gate
     from workbench.core.running import run_sync
-    from workbench.project.loading.prompts import open_prompt
     from workbench.project.project import Project
     from workbench.reports.live import LiveDisplay
 
     given = read_variables(variables)
     with closing(Project.open(config)) as project, closing(LiveDisplay(sys.stderr)) as display:
-        opened = open_prompt(project, prompt, options.overrides_from(model=model))
+        overrides = options.overrides_from(assistant, model, set_keys=set_keys)
+        opened, defaults, over = _open(project, prompt, overrides)
+        given = {**overrides.variables, **given}
         # The step is there to carry warnings and hooks' changes to the display.
         with diverted_prints(), gate.listening(display), gate.span(PromptInput()):
-            messages = run_sync(opened.render(given, terminal_approver(display)))
-    settings = opened.settings.as_json()
+            messages = run_sync(opened.render(given, terminal_approver(display), defaults=defaults))
+    settings = opened.settings.as_json() | over.as_json()
     if as_json:
         usual = {"temperature": None, "max_tokens": None}
         print_json({"messages": list(map(_as_json, messages)), "settings": usual | settings})
     else:
         _print(messages, settings)
+
+
+def _open(
+    project: Project, name: str, overrides: Overrides
+) -> tuple[ProjectPrompt, JsonObject, ChatSettings]:
+    """Return the prompt, and the variables and the settings that its assistant adds."""
+    from workbench.project.loading.assistant import assistant_of_prompt
+    from workbench.project.loading.prompts import SystemPrompt, open_prompt
+    from workbench.project.overrides import refuse_overrides
+
+    refuse_overrides(overrides, "a prompt's messages", "keys", "system", "prompt")
+    if overrides.assistant:
+        overrides |= Overrides(prompt=name)
+    if owner := assistant_of_prompt(project, name, overrides):
+        return SystemPrompt(project, name, owner.overrides), owner.variables, owner.settings
+    return open_prompt(project, name, overrides), {}, overrides.settings
 
 
 def _as_json(message: Message) -> JsonObject:
@@ -63,6 +88,7 @@ def _as_json(message: Message) -> JsonObject:
 
 
 def _print(messages: Sequence[Message], settings: JsonObject) -> None:
+    from workbench.core.messages import UserMessage
     from workbench.core.text import one_line
     from workbench.core.tokens import estimate_message_tokens
     from workbench.reports.printer import Printer
@@ -72,7 +98,7 @@ def _print(messages: Sequence[Message], settings: JsonObject) -> None:
     for number, message in enumerate(messages):
         printer.print(*[[]] * bool(number), [(f"[{message.role}]", "bold cyan")])
         printer.quote(message.text.removesuffix("\n"))
-        for attachment in getattr(message, "attachments", ()):
+        for attachment in message.attachments if isinstance(message, UserMessage) else ():
             printer.say(f"+ {one_line(attachment.url or attachment.media_type)}", "dim")
     facts = [f"about {plural(sum(map(estimate_message_tokens, messages)), 'token')}"]
     facts += [

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from workbench.cli import options
-from workbench.cli.index import index_of, json_on_error
+from workbench.cli.index import index_of, json_on_error, searching_assistant
 from workbench.cli.output import print_json
 from workbench.core.errors import UsageError
 from workbench.core.payloads import RetrievalInput, RetrievalOutput
@@ -46,6 +46,7 @@ def search(
     ] = None,
     method: Annotated[Method | None, typer.Option("--by", help="How to search.")] = None,
     assistant: options.AssistantOption = None,
+    set_keys: options.SetOption = None,
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -64,10 +65,9 @@ def search(
     with json_on_error(as_json, sources=[]), closing(Project.open(config)) as project:
         if not (question := " ".join(query)).strip():
             raise UsageError('There is nothing to search for. Write workbench search "words".')
-        name, settings = project.assistant(assistant)
-        settings = settings.model_copy(update={k: v for k, v in flags.items() if v is not None})
-        index_of(project, name, settings)
-        augmentor = build_retrieval(project, settings)
+        chosen = searching_assistant(project, assistant, set_keys, flags)
+        index_of(project, chosen.name, chosen.config)
+        augmentor = build_retrieval(project, chosen.config, chosen.model_name)
         assert augmentor is not None
         with _waiting():
             step = run_sync(_retrieve(augmentor, question))

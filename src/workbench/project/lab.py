@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,20 +15,23 @@ from workbench.core.errors import ArgumentError, FileError, WorkbenchError
 from workbench.core.events import Event, Listener, Noted, Progressed
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import Json
-from workbench.core.messages import Message
+from workbench.core.messages import Message, UserMessage
 from workbench.core.notes import WarningNote
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import InvocationInput, PromptInput
 from workbench.core.running import in_thread
 from workbench.core.steps import FunctionStep
 from workbench.core.tokens import estimate_message_tokens
-from workbench.project.loading.prompts import ProjectPrompt
+from workbench.project.loading.prompts import ProjectPrompt, SystemPrompt, open_prompt
+from workbench.project.loading.targets import run_target
+from workbench.project.loading.assistant import Assistant, TurnRequest, assistant_of_prompt, open_assistant
 from workbench.project.project import Project
-from workbench.project.prompt_files import find_prompt
+from workbench.project.prompt_files import draft_names, find_prompt
 from workbench.prompts.editing import with_setting
 from workbench.prompts.files import PromptFiles
 from workbench.prompts.prompt import InputVariable
-from workbench.prompts.values import blank, typed
+from workbench.prompts.values import blank, text_of, typed
+from workbench.prompts.rendering import respelled
 from workbench.services.pipeline import invoke
 from workbench.storage.files import read_bytes, write_atomically
 from workbench.tools.execution import Approver
@@ -58,10 +61,11 @@ class Preview:
 class Draft:
     """A prompt's texts as they are being edited. The settings are always what the texts say.
 
-    `model` answers when the prompt names no model of the project.
+    `chat` holds the chat's overrides. An assistant's system prompt runs as a turn of that assistant,
+    and any other prompt as `workbench run` runs it.
     """
 
-    def __init__(self, project: Project, name: str, model: str | None = None) -> None:
+    def __init__(self, project: Project, name: str, chat: Overrides | None = None) -> None:
         self.name = name
         self.files = PromptFiles.at(find_prompt(project, name))
         self.texts = self.files.read()
@@ -70,12 +74,14 @@ class Draft:
         self.last_good: ProjectPrompt | None = None
         """The last version that parsed, whose variables and settings the forms keep showing."""
         self._variables: list[InputVariable] = []
+        self._message_field: InputVariable | None = None
         self._project = project
-        self._model = model
+        self._chat = chat or Overrides()
         self._saved = dict(self.texts)
+        self._has_chosen_model = False
 
     @classmethod
-    def create(cls, project: Project, name: str, model: str | None = None) -> Draft:
+    def create(cls, project: Project, name: str, chat: Overrides | None = None) -> Draft:
         """Start prompts/NAME.md. A dot or a slash in the name makes a folder."""
         parts = re.split(r"[./]", name.removesuffix(".md"))
         if not all(re.fullmatch(r"[^\W_][\w-]{0,80}", part) for part in parts):
@@ -83,21 +89,69 @@ class Draft:
         path = project.prompts_folder.joinpath(*parts).with_suffix(".md")
         if not path.exists():
             write_atomically(path, _NEW_PROMPT)
-        return cls(project, ".".join(parts), model)
+        return cls(project, ".".join(parts), chat)
 
     @property
     def is_modified(self) -> bool:
         return self.texts != self._saved
 
     @property
+    def assistant(self) -> Assistant | None:
+        """The assistant whose system prompt this is."""
+        return assistant_of_prompt(self._project, self.name, self._chat)
+
+    @property
+    def target(self) -> str | None:
+        """What a run runs, if not an assistant."""
+        return None if self.assistant else self.name
+
+    @property
     def variables(self) -> list[InputVariable]:
-        return self._variables
+        """The form's fields. For a system prompt, the last is the user's message."""
+        return [*self._variables, *filter(None, [self._message_field])]
+
+    @property
+    def message(self) -> str:
+        field = self._message_field
+        return (self.values.get(field.name) or field.default or "") if field else ""
+
+    @property
+    def overrides(self) -> Overrides:
+        """All that a run of the texts and the values as they are now changes, the message too."""
+        project, assistant, opened = self._project, self.assistant, self.opened()
+        edits = Overrides(drafts=self._unsaved(), variables=self._given())
+        if assistant is None:
+            # A rerun forces a recorded model on inner prompts too, so the usual one is left out.
+            is_usual = opened.own_model or opened.model_name == project.assistant()[1].model
+            return replace(edits, model=None if is_usual else opened.model_name)
+        if not self.message.strip():
+            raise ArgumentError(
+                f"This is the system prompt of the assistant {assistant.name}. "
+                "Write a message for it to answer, in the last field under Variables.",
+                code="empty_message",
+            )
+        return self._assistants(assistant) | replace(edits, message=self.message)
 
     def opened(self) -> ProjectPrompt:
         """Parse the texts as they are now."""
-        prompt = self.files.parse(dict(self.texts))
-        self.last_good = opened = ProjectPrompt(self._project, prompt, usual_model=self._model)
-        self._variables = opened.variables
+        project, assistant = self._project, self.assistant
+        unsaved = Overrides(drafts=self._unsaved())
+        opened: ProjectPrompt
+        if assistant:
+            opened = SystemPrompt(project, self.name, self._assistants(assistant) | unsaved)
+        else:
+            opened = open_prompt(project, self.name, unsaved)
+            chat = open_assistant(project, self._chat)
+            model = chat.model_name if not chat.config.service else chat.overrides.model
+            if not opened.own_model:
+                opened = open_prompt(project, self.name, replace(unsaved, model=model))
+        own = respelled(assistant.variables, [v.name for v in opened.variables]) if assistant else {}
+        self._variables = [
+            replace(item, default=text_of(own[item.name])) if item.name in own else item
+            for item in opened.variables
+        ]
+        self._message_field = _message_field(assistant, self._variables) if assistant else None
+        self.last_good = opened
         return opened
 
     def change_setting(self, key: str, written: str) -> None:
@@ -109,6 +163,7 @@ class Draft:
         text = with_setting(self.files, self.texts[config], key, value, service_id)
         self.files.parse({**self.texts, config: text})  # keeps the old text if this one is wrong
         self.texts[config] = text
+        self._has_chosen_model |= key == "model_id"
 
     async def preview(self) -> Preview:
         """Render with no effect on anything: no model, function or hook runs.
@@ -119,7 +174,10 @@ class Draft:
         try:
             with gate.detached(events.append), gate.span(PromptInput()):
                 opened = self.opened()
-                prompt, values = opened.prompt, self._given()
+                prompt, assistant = opened.prompt, self.assistant
+                values = {**(assistant.variables if assistant else {}), **self._given()}
+                for warning in _passed_over(assistant, opened) if assistant else ():
+                    gate.warn(warning)
                 values |= {
                     item.name: blank(f"‹{item.name}›")
                     for item in self._variables
@@ -133,8 +191,10 @@ class Draft:
                     for name, function in (opened.functions() if calls else {}).items()
                 }
                 messages = await prompt.render(
-                    values, functions, service_id=opened.settings.service_id, preview=True
+                    values, functions, role=opened.role, service_id=opened.settings.service_id, preview=True
                 )
+                if field := self._message_field:
+                    messages += (UserMessage(self.message or f"‹{field.name}›"),)
         except WorkbenchError as error:
             return Preview(problem=str(error))
         notes = (event.note for event in events if isinstance(event, Noted))
@@ -148,8 +208,7 @@ class Draft:
         """Run the texts as they are now, saved or not. A run that fails is kept in `runs` too."""
         await in_thread(self._project.refresh)
         self._project.require_config()
-        opened = self.opened()
-        plan = await in_thread(opened.plan, self._given(), approver)
+        project, overrides = self._project, await in_thread(lambda: self.overrides)
         events: list[Event] = []
 
         def keep(event: Event) -> None:
@@ -158,15 +217,19 @@ class Draft:
                 if len(events) == 1:
                     self.runs = [*self.runs[-1:], Invocation.following(events)]
 
-        # A rerun forces a recorded model on inner prompts too, so the usual one is not recorded.
-        usual = self._project.assistant()[1].model
-        forced = None if opened.own_model or self._model == usual else self._model
-        details = plan.details | InvocationInput(
-            target=self.name, overrides=Overrides(model=forced)
-        )
-        heard_by = (keep, *self._project.listeners, *listeners)
+        heard_by = (keep, *project.listeners, *listeners)
         try:
-            await invoke(replace(plan, listeners=heard_by, details=details))
+            if target := self.target:
+                await run_target(project, target, {}, overrides, listeners=heard_by, approver=approver)
+            else:
+                assistant = open_assistant(project, overrides)
+                request = TurnRequest(
+                    message=UserMessage(self.message),
+                    memory=assistant.new_memory(),
+                    approver=approver,
+                    listeners=heard_by,
+                )
+                await assistant.answer(request)
         except Exception:
             if not events:
                 raise
@@ -194,6 +257,14 @@ class Draft:
             )
             self._saved[path] = text
 
+    def _unsaved(self) -> dict[str, str]:
+        names, on_disk = draft_names(self._project, self.name), self.files.read()
+        return {names[file]: text for file, text in self.texts.items() if text != on_disk[file]}
+
+    def _assistants(self, assistant: Assistant) -> Overrides:
+        """A model that is chosen here takes the place of one that was chosen in the chat."""
+        return replace(assistant.overrides, model=None) if self._has_chosen_model else assistant.overrides
+
     def _given(self) -> dict[str, str]:
         """An empty field gives no value: the variable has its default, or is missing."""
         names = (variable.name for variable in self._variables)
@@ -205,6 +276,26 @@ class Draft:
             if (step.name, step.input.arguments, step.status) == (name, arguments, "ok"):
                 return step.output.result
         return f"‹{name}›"
+
+
+def _message_field(assistant: Assistant, variables: Sequence[InputVariable]) -> InputVariable:
+    is_taken = any(variable.name == "message" for variable in variables)
+    return InputVariable(
+        "your message" if is_taken else "message",
+        f"What to ask the assistant {assistant.name}",
+        next(iter(assistant.config.suggestions), None),
+    )
+
+
+def _passed_over(assistant: Assistant, opened: ProjectPrompt) -> Iterator[str]:
+    """Say where the assistant's table keeps an edit of the prompt from working."""
+    own = opened.settings.chat.as_json()
+    for key, value in assistant.settings.as_json().items():
+        if own.get(key, value) != value:
+            yield f"The assistant {assistant.name} has {key} = {value}, which beats this prompt's."
+    for name in assistant.variables if not assistant.config.service else ():
+        if not opened.can_use(name):
+            yield f"The assistant {assistant.name} has the variable {name!r}, which is not used here."
 
 
 def _setting(key: str, written: str) -> Json:

@@ -37,14 +37,20 @@ def read_set(pairs: Sequence[str]) -> Overrides:
         key = key.strip()
         if not (equals and all(key.split("."))):
             raise ArgumentError(f"--set {one_line(key, 40)!r} must have the form KEY=VALUE.")
-        if (name := key.partition(".")[0]) not in AssistantConfig.model_fields:
-            hint = suggest(name, AssistantConfig.model_fields)
-            raise ArgumentError(f"--set: an assistant has no key {one_line(name, 40)!r}. {hint}")
         if key in given:
             raise ArgumentError(f"--set {one_line(key, 40)} is given twice.")
         given[key] = _value(key, written)
+    return read_keys(given)
+
+
+def read_keys(given: Mapping[str, Any], where: str = "--set") -> Overrides:
+    """Read keys of an assistant's table. `where` says in an error who gave them."""
+    for key in given:
+        if (name := key.partition(".")[0]) not in AssistantConfig.model_fields:
+            hint = suggest(name, AssistantConfig.model_fields)
+            raise ArgumentError(f"{where}: an assistant has no key {one_line(name, 40)!r}. {hint}")
     own = {k: v for k, v in given.items() if v is not None and k.partition(".")[0] in _OWN_FIELDS}
-    table = parse_table(AssistantConfig, _with_keys({}, own), "--set")
+    table = parse_table(AssistantConfig, _with_keys({}, own), where)
     return Overrides(
         model=table.model,
         system=table.system,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +35,7 @@ class Applier:
     overrides: Overrides
     approver: Approver | None = None
     model: ChatModel | None = None
+    _rendered: list[tuple[Message, ...] | None] = field(default_factory=list, init=False)
 
     @cached_property
     def prompt(self) -> SystemPrompt | None:
@@ -75,9 +76,9 @@ class Applier:
         subject = "recorded messages"
         refuse_overrides(overrides, subject, "keys", *(() if prompt else ("variables",)))
         refuse_unread_drafts(self.project, overrides, subject, [overrides.prompt])
-        messages = await self._with_system(
-            _with_question(request.messages, overrides), overrides.variables
-        )
+        if not self._rendered:  # a turn has several requests, and the prompt's functions run once
+            self._rendered.append(await self._system(overrides.variables))
+        messages = _with_system(self._rendered[0], _with_question(request.messages, overrides))
         tools = tuple(spec for spec in request.tools if overrides.allows(spec.name))
         if prompt:
             chosen = prompt.chosen_tools([spec.name for spec in tools], "the recorded request")
@@ -96,7 +97,7 @@ class Applier:
     def _answering(self, plan: Plan, variables: Mapping[str, Any] | None) -> Plan:
         async def render(arguments: Mapping[str, Any]) -> Sequence[Message]:
             own = await plan.render(arguments)
-            return await self._with_system(own, arguments if variables is None else variables)
+            return _with_system(await self._system(arguments if variables is None else variables), own)
 
         changed = replace(
             plan,
@@ -126,16 +127,13 @@ class Applier:
     def _settings(self, own: ChatSettings) -> ChatSettings:
         return (own | self.prompt.settings.chat if self.prompt else own) | self.overrides.settings
 
-    async def _with_system(
-        self, messages: Sequence[Message], variables: Mapping[str, Any]
-    ) -> tuple[Message, ...]:
+    async def _system(self, variables: Mapping[str, Any]) -> tuple[Message, ...] | None:
+        """Return what takes the place of the system messages, or None if they stay."""
         if self.prompt:
-            system = await self.prompt.messages(variables, self.approver)
-        elif (text := self.overrides.system) is not None:
-            system = (SystemMessage(text),) if text else ()
-        else:
-            return tuple(messages)
-        return (*system, *(m for m in messages if not isinstance(m, SystemMessage)))
+            return await self.prompt.messages(variables, self.approver)
+        if (text := self.overrides.system) is None:
+            return None
+        return (SystemMessage(text),) if text else ()
 
     def _filtered(self, provider: ToolProvider) -> ToolProvider:
         async def allowed(request: ToolRequest) -> list[Tool]:
@@ -143,6 +141,14 @@ class Applier:
             return [tool for tool in provided if self.overrides.allows(tool.name)]
 
         return allowed
+
+
+def _with_system(
+    system: tuple[Message, ...] | None, messages: Sequence[Message]
+) -> tuple[Message, ...]:
+    if system is None:
+        return tuple(messages)
+    return (*system, *(m for m in messages if not isinstance(m, SystemMessage)))
 
 
 def _with_question(messages: Sequence[Message], overrides: Overrides) -> list[Message]:

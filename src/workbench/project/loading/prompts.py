@@ -16,6 +16,7 @@ from workbench.core.messages import Message
 from workbench.core.overrides import Overrides
 from workbench.models.protocols import ChatModel
 from workbench.project.loading.hooks import project_hooks
+from workbench.project.overrides import assistant_table
 from workbench.project.project import LOCAL_MODEL, Project
 from workbench.project.prompt_files import read_prompt
 from workbench.prompts.files import find_prompts, load_prompt
@@ -42,23 +43,22 @@ def open_prompt(project: Project, name: str, overrides: Overrides | None = None)
 
 
 class ProjectPrompt:
-    """A prompt with the model and the functions that it has in a project.
+    """A prompt with the model and the functions that it has in a project."""
 
-    `usual_model` answers the prompts that name none. Left out, it is the assistant's.
-    """
+    role = "user"
+    """That of its text without tags."""
 
     def __init__(
         self,
         project: Project,
         prompt: Prompt,
         overrides: Overrides | None = None,
-        usual_model: str | None = None,
     ) -> None:
         self.prompt = prompt
         self._project = project
         self._overrides = overrides or Overrides()
-        assistant = project.assistant(self._overrides.assistant)[1]
-        self._usual_model = usual_model or assistant.model or LOCAL_MODEL
+        assistant = assistant_table(project, self._overrides)[1]
+        self._usual_model = assistant.model or LOCAL_MODEL
         self.model_problem: ConfigError | None = None
         """Why no model can answer it. It still renders."""
         candidates = prompt.execution_settings
@@ -99,13 +99,14 @@ class ProjectPrompt:
         return kernel.plan(self._function, self.prompt, _typed(variables), checked=variables)
 
     async def render(
-        self, variables: Mapping[str, Any], approver: Approver | None = None
+        self, variables: Mapping[str, Any], approver: Approver | None = None, *, defaults: Mapping[str, Any] | None = None
     ) -> tuple[Message, ...]:
         """Return the messages, with no model call. Native functions and hooks run."""
         if self.model_problem:
             gate.warn(str(self.model_problem))
+        values = {**(defaults or {}), **_typed(variables)}
         return await self._kernel(approver).preview(
-            self._function, self.settings, _typed(variables), checked=variables
+            self._function, self.settings, values, checked=variables, role=self.role
         )
 
     @property
@@ -157,6 +158,8 @@ class ProjectPrompt:
 class SystemPrompt(ProjectPrompt):
     """A prompt that goes before a conversation. Its text without tags is the system message."""
 
+    role = "system"
+
     def __init__(self, project: Project, name: str, overrides: Overrides) -> None:
         super().__init__(project, read_prompt(project, name, overrides), overrides)
 
@@ -188,7 +191,7 @@ class SystemPrompt(ProjectPrompt):
         self, variables: Mapping[str, Any], approver: Approver | None = None
     ) -> tuple[Message, ...]:
         kernel = self._kernel(approver)
-        return await kernel.render(self._function, self.settings, variables, role="system")
+        return await kernel.render(self._function, self.settings, variables, role=self.role)
 
 
 def refuse_unused_variables(
@@ -222,9 +225,8 @@ def project_functions(project: Project) -> Plugins:
     def build() -> Plugins:
         files = project.tool_files
         problems = [("", problem) for problem in files.problems]
-        plugins = _plugins_of_tools(project)
         functions = [
-            KernelFunction(plugins.get(name, "tools"), name, tool)
+            KernelFunction(identifier(files.homes[name].stem), name, tool)
             for name, tool in files.tools.items()
         ]
         for path in find_prompts(project.prompts_folder).values():
@@ -238,19 +240,6 @@ def project_functions(project: Project) -> Plugins:
         return Plugins([*times, *functions], problems)
 
     return project.cached("functions", build) if project.config_path else build()
-
-
-def _plugins_of_tools(project: Project) -> dict[str, str]:
-    """Return the file that each tool came from, by looking into those that are loaded already."""
-    plugins: dict[str, str] = {}
-    folder = str(project.root / "tools")
-    for module in list(sys.modules.values()):
-        file = getattr(module, "__dict__", {}).get("__file__") or ""
-        if os.path.dirname(file) == folder:
-            with suppress(UsageError):  # the project reports that file
-                held = tools_held_by(module)
-                plugins = {tool.name: identifier(Path(file).stem) for tool in held} | plugins
-    return plugins
 
 
 def _function(project: Project, prompt: Prompt) -> KernelFunction:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from workbench.core import gate
+from workbench.core.chat import ChatSettings
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import ConfigError, ToolError, UsageError, suggest
 from workbench.core.events import Listener
@@ -68,6 +69,11 @@ class Assistant:
     @property
     def variables(self) -> dict[str, Any]:
         return {**self.config.variables, **self.overrides.variables}
+
+    @property
+    def settings(self) -> ChatSettings:
+        """Those of its table and its overrides, which beat its prompt file's."""
+        return self._applier().overrides.settings
 
     @property
     def prompt_name(self) -> str | None:

@@ -20,6 +20,8 @@ class ToolFiles:
     """The tools that can be used, and why any others cannot."""
 
     tools: dict[str, Tool] = field(default_factory=dict)
+    homes: dict[str, Path] = field(default_factory=dict)
+    """The file that each tool is in."""
     broken: list[str] = field(default_factory=list)
     """A message for each file that did not load."""
     clashes: dict[str, str] = field(default_factory=dict)
@@ -49,6 +51,8 @@ def load_tool_files(root: Path) -> ToolFiles:
             continue
         for tool, member in held:
             loaded.tools.setdefault(tool.name, tool)
+            if tool.name not in loaded.homes or _is_imported_from(path, origins[tool.name][1]):
+                loaded.homes[tool.name] = path
             first_path, first = origins.setdefault(tool.name, (path, member))
             if first == member:
                 continue

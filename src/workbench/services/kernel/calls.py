@@ -150,12 +150,13 @@ class KernelCall:
         arguments: Mapping[str, Any],
         *,
         checked: Collection[str] = (),
+        role: str = "user",
     ) -> tuple[Message, ...]:
         """Render as an invocation would, hooks included, but ask no model."""
         name = function.full_name
         given = await self.hooks.fire(PromptRendering(name, arguments))
         previewing = replace(self, asks_models=False)
-        messages = await previewing.render(function, settings, given.arguments, checked=checked)
+        messages = await previewing.render(function, settings, given.arguments, checked=checked, role=role)
         return tuple((await self.hooks.fire(PromptRendered(name, messages))).messages)
 
     async def render(
