@@ -17,9 +17,9 @@ from workbench.core.text import diverted_prints
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from workbench.core.chat import ChatSettings
     from workbench.core.jsondata import JsonObject
     from workbench.core.messages import Message
-    from workbench.core.chat import ChatSettings
     from workbench.project.loading.prompts import ProjectPrompt
     from workbench.project.project import Project
 

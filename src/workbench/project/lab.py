@@ -18,21 +18,25 @@ from workbench.core.jsondata import Json
 from workbench.core.messages import Message, UserMessage
 from workbench.core.notes import WarningNote
 from workbench.core.overrides import Overrides
-from workbench.core.payloads import InvocationInput, PromptInput
+from workbench.core.payloads import PromptInput
 from workbench.core.running import in_thread
 from workbench.core.steps import FunctionStep
 from workbench.core.tokens import estimate_message_tokens
+from workbench.project.loading.assistant import (
+    Assistant,
+    TurnRequest,
+    assistant_of_prompt,
+    open_assistant,
+)
 from workbench.project.loading.prompts import ProjectPrompt, SystemPrompt, open_prompt
 from workbench.project.loading.targets import run_target
-from workbench.project.loading.assistant import Assistant, TurnRequest, assistant_of_prompt, open_assistant
 from workbench.project.project import Project
 from workbench.project.prompt_files import draft_names, find_prompt
 from workbench.prompts.editing import with_setting
 from workbench.prompts.files import PromptFiles
 from workbench.prompts.prompt import InputVariable
-from workbench.prompts.values import blank, text_of, typed
 from workbench.prompts.rendering import respelled
-from workbench.services.pipeline import invoke
+from workbench.prompts.values import blank, text_of, typed
 from workbench.storage.files import read_bytes, write_atomically
 from workbench.tools.execution import Approver
 
@@ -61,8 +65,8 @@ class Preview:
 class Draft:
     """A prompt's texts as they are being edited. The settings are always what the texts say.
 
-    `chat` holds the chat's overrides. An assistant's system prompt runs as a turn of that assistant,
-    and any other prompt as `workbench run` runs it.
+    `chat` holds the chat's overrides. An assistant's system prompt runs as a turn of that
+    assistant, and any other prompt as `workbench run` runs it.
     """
 
     def __init__(self, project: Project, name: str, chat: Overrides | None = None) -> None:
@@ -145,7 +149,9 @@ class Draft:
             model = chat.model_name if not chat.config.service else chat.overrides.model
             if not opened.own_model:
                 opened = open_prompt(project, self.name, replace(unsaved, model=model))
-        own = respelled(assistant.variables, [v.name for v in opened.variables]) if assistant else {}
+        own = (
+            respelled(assistant.variables, [v.name for v in opened.variables]) if assistant else {}
+        )
         self._variables = [
             replace(item, default=text_of(own[item.name])) if item.name in own else item
             for item in opened.variables
@@ -191,7 +197,11 @@ class Draft:
                     for name, function in (opened.functions() if calls else {}).items()
                 }
                 messages = await prompt.render(
-                    values, functions, role=opened.role, service_id=opened.settings.service_id, preview=True
+                    values,
+                    functions,
+                    role=opened.role,
+                    service_id=opened.settings.service_id,
+                    preview=True,
                 )
                 if field := self._message_field:
                     messages += (UserMessage(self.message or f"‹{field.name}›"),)
@@ -220,7 +230,9 @@ class Draft:
         heard_by = (keep, *project.listeners, *listeners)
         try:
             if target := self.target:
-                await run_target(project, target, {}, overrides, listeners=heard_by, approver=approver)
+                await run_target(
+                    project, target, {}, overrides, listeners=heard_by, approver=approver
+                )
             else:
                 assistant = open_assistant(project, overrides)
                 request = TurnRequest(
@@ -263,7 +275,11 @@ class Draft:
 
     def _assistants(self, assistant: Assistant) -> Overrides:
         """A model that is chosen here takes the place of one that was chosen in the chat."""
-        return replace(assistant.overrides, model=None) if self._has_chosen_model else assistant.overrides
+        return (
+            replace(assistant.overrides, model=None)
+            if self._has_chosen_model
+            else assistant.overrides
+        )
 
     def _given(self) -> dict[str, str]:
         """An empty field gives no value: the variable has its default, or is missing."""
@@ -295,7 +311,7 @@ def _passed_over(assistant: Assistant, opened: ProjectPrompt) -> Iterator[str]:
             yield f"The assistant {assistant.name} has {key} = {value}, which beats this prompt's."
     for name in assistant.variables if not assistant.config.service else ():
         if not opened.can_use(name):
-            yield f"The assistant {assistant.name} has the variable {name!r}, which is not used here."
+            yield f"The assistant {assistant.name} has the variable {name!r}, which is unused."
 
 
 def _setting(key: str, written: str) -> Json:

@@ -97,7 +97,9 @@ class Applier:
     def _answering(self, plan: Plan, variables: Mapping[str, Any] | None) -> Plan:
         async def render(arguments: Mapping[str, Any]) -> Sequence[Message]:
             own = await plan.render(arguments)
-            return _with_system(await self._system(arguments if variables is None else variables), own)
+            return _with_system(
+                await self._system(arguments if variables is None else variables), own
+            )
 
         changed = replace(
             plan,

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from workbench.core import gate
@@ -35,7 +31,6 @@ from workbench.services.kernel.selection import one_server, unknown_model
 from workbench.services.kernel.time_plugin import time_plugin
 from workbench.services.plan import Plan, text_format
 from workbench.tools.execution import Approver, ToolPolicy
-from workbench.tools.functions import tools_held_by
 
 
 def open_prompt(project: Project, name: str, overrides: Overrides | None = None) -> ProjectPrompt:
@@ -99,7 +94,11 @@ class ProjectPrompt:
         return kernel.plan(self._function, self.prompt, _typed(variables), checked=variables)
 
     async def render(
-        self, variables: Mapping[str, Any], approver: Approver | None = None, *, defaults: Mapping[str, Any] | None = None
+        self,
+        variables: Mapping[str, Any],
+        approver: Approver | None = None,
+        *,
+        defaults: Mapping[str, Any] | None = None,
     ) -> tuple[Message, ...]:
         """Return the messages, with no model call. Native functions and hooks run."""
         if self.model_problem:

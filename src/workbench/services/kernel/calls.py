@@ -156,7 +156,9 @@ class KernelCall:
         name = function.full_name
         given = await self.hooks.fire(PromptRendering(name, arguments))
         previewing = replace(self, asks_models=False)
-        messages = await previewing.render(function, settings, given.arguments, checked=checked, role=role)
+        messages = await previewing.render(
+            function, settings, given.arguments, checked=checked, role=role
+        )
         return tuple((await self.hooks.fire(PromptRendered(name, messages))).messages)
 
     async def render(

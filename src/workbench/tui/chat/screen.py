@@ -221,7 +221,7 @@ class ChatScreen(Screen[None]):
 
         setup = self.session.setup
         self.app.push_screen(
-            LabScreen(conversation.project, prompt=setup.prompt, model=setup.model)
+            LabScreen(conversation.project, prompt=setup.prompt, chat=conversation.overrides)
         )
 
     def action_problems(self) -> None:

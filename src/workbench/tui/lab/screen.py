@@ -19,6 +19,7 @@ from textual.screen import Screen
 from textual.widgets import Input, TextArea
 
 from workbench.core.errors import FileError, WorkbenchError
+from workbench.core.overrides import Overrides
 from workbench.core.running import BackgroundTask, in_thread
 from workbench.core.spending import Spent
 from workbench.core.text import one_line
@@ -68,7 +69,7 @@ def _key(key: str, action: str, tooltip: str) -> Binding:
 
 
 class LabScreen(Screen[None]):
-    """Opens on `prompt`, or on the list. `model` answers a prompt that names none."""
+    """Opens on `prompt`, or on the list. `chat` holds the chat's overrides."""
 
     CSS_PATH = "lab.tcss"
     AUTO_FOCUS = "SourceArea"
@@ -86,14 +87,14 @@ class LabScreen(Screen[None]):
     ]
 
     def __init__(
-        self, project: Project, prompt: str | None = None, model: str | None = None
+        self, project: Project, prompt: str | None = None, chat: Overrides | None = None
     ) -> None:
         super().__init__()
         self.activity = Activity()
         self.header, self.source, self.variables = Header(), SourceArea(), Variables()
         self.messages, self.settings, self.runs = Messages(), Settings(), Runs()
         self.draft: Draft | None = None
-        self._project, self._first_prompt, self._model = project, prompt, model
+        self._project, self._first_prompt, self._chat = project, prompt, chat
         self._drafts: dict[Path, Draft] = {}
         self._file = Path()
         self._spent = Spent()
@@ -125,12 +126,12 @@ class LabScreen(Screen[None]):
         while True:
             with self._explained("Not opened"):
                 known = await in_thread(find_prompts, self._project.prompts_folder)
-                create: Callable[[Project, str, str | None], Draft] = Draft
+                create: Callable[[Project, str, Overrides | None], Draft] = Draft
                 if name is None:
                     name = await self.app.push_screen_wait(self._picker(known))
                     create = Draft if name in known else Draft.create
                 if name is not None:
-                    self._open(await in_thread(create, self._project, name, self._model))
+                    self._open(await in_thread(create, self._project, name, self._chat))
                 elif self.draft is None:
                     self.dismiss()
                 return
