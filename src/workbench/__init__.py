@@ -77,6 +77,7 @@ _EXPORTS = {
         "user_message",
     ],
     "services.partial_stream": ["PartialStream"],
+    "project.loaded_assistant": ["LoadedAssistant", "load_assistant"],
     "services.result": ["Result"],
     "services.service": ["ai_service", "evict_memory", "memory_of", "with_options"],
     "services.stream": ["TokenStream"],
@@ -151,6 +152,7 @@ if TYPE_CHECKING:
         scoring_model,
     )
     from workbench.models.protocols import ChatModel, ChatSink
+    from workbench.project.loaded_assistant import LoadedAssistant, load_assistant
     from workbench.prompts.files import load_prompt, prompt_from_json
     from workbench.prompts.prompt import ExecutionSettings, InputVariable, Prompt
     from workbench.prompts.templates import register_template_format
@@ -225,6 +227,7 @@ __all__ = [
     "Invocation",
     "InvocationContext",
     "Kernel",
+    "LoadedAssistant",
     "McpServer",
     "MemoryId",
     "MemoryStore",
@@ -274,6 +277,7 @@ __all__ = [
     "embedding_model",
     "evict_memory",
     "input_guardrails",
+    "load_assistant",
     "load_attachment",
     "load_prompt",
     "load_trace",

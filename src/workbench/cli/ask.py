@@ -10,6 +10,7 @@ import typer
 from workbench.cli import options
 from workbench.cli.output import exit_status, print_json, summary_on_error
 from workbench.cli.piped_input import with_piped_input
+from workbench.cli.variables import read_variables
 
 
 def ask(
@@ -33,6 +34,7 @@ def ask(
     no_memory: options.NoMemoryOption = False,
     no_rag: options.NoRagOption = False,
     set_keys: options.SetOption = None,
+    context: options.ContextOption = None,
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -54,7 +56,9 @@ def ask(
         overrides = options.overrides_from(
             assistant, model, system, prompt, no_tools, no_memory, no_rag, set_keys
         )
-        conversation = Conversation(project, overrides)
+        conversation = Conversation(
+            project, overrides, context=read_variables(context, "--context") or None
+        )
         conversation.start(conversation_id)
         for path in attach or ():
             conversation.attach(path)

@@ -9,6 +9,7 @@ import typer
 
 from workbench.cli import options
 from workbench.cli.output import at_terminal
+from workbench.cli.variables import read_variables
 from workbench.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def chat(
     no_memory: options.NoMemoryOption = False,
     no_rag: options.NoRagOption = False,
     set_keys: options.SetOption = None,
+    context: options.ContextOption = None,
     config: options.ConfigOption = None,
 ) -> None:
     """Chat, with tools, sources, guardrails and usage in view.
@@ -57,7 +59,9 @@ def chat(
             overrides = options.overrides_from(
                 assistant, model, system, prompt, no_tools, no_memory, no_rag, set_keys
             )
-            conversation = Conversation(project, overrides)
+            conversation = Conversation(
+                project, overrides, context=read_variables(context, "--context") or None
+            )
             if resume:
                 conversation.resume(conversation_id, keep_assistant=assistant is not None)
             conversation.assistant.check()

@@ -45,6 +45,12 @@ SetOption = Annotated[
         help="Any key of the assistant's table, such as top_k=5 or variables.tone=dry. Repeatable.",
     ),
 ]
+ContextOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--context", metavar="KEY=VALUE", help="A value in the context that tools get. Repeatable."
+    ),
+]
 ConfigOption = Annotated[
     Path | None,
     typer.Option(

@@ -20,14 +20,14 @@ VariablesOption = Annotated[
 ]
 
 
-def read_variables(pairs: Sequence[str] | None) -> dict[str, str]:
+def read_variables(pairs: Sequence[str] | None, flag: str = "--var") -> dict[str, str]:
     variables: dict[str, str] = {}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")
         name = name.strip().removeprefix("$")
         if not (name and equals):
-            raise ArgumentError(f"--var {one_line(pair, 40)!r} must have the form NAME=VALUE.")
+            raise ArgumentError(f"{flag} {one_line(pair, 40)!r} must have the form NAME=VALUE.")
         if name in variables:
-            raise ArgumentError(f"--var {name} is given twice.")
+            raise ArgumentError(f"{flag} {name} is given twice.")
         variables[name] = value
     return variables

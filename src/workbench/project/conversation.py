@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from workbench.core import gate
 from workbench.core.errors import FileError, UsageError, suggest
 from workbench.core.events import Event, Listener, Progressed
 from workbench.core.invocation import Invocation
@@ -17,6 +18,7 @@ from workbench.core.overrides import Overrides
 from workbench.core.payloads import InvocationInput
 from workbench.core.running import in_thread
 from workbench.core.text import one_line
+from workbench.memory.stores import MemoryStore
 from workbench.memory.window import ChatMemory
 from workbench.models import factory
 from workbench.project.consent import AskConsent, approver_asking
@@ -24,6 +26,8 @@ from workbench.project.loading.assistant import Assistant, TurnRequest, open_ass
 from workbench.project.loading.retrieval import document_index
 from workbench.project.project import Project
 from workbench.project.recorded_models import resumed_model
+from workbench.services.result import Result
+from workbench.tools.execution import Approver
 from workbench.traces.file import Trace, save_trace
 
 MAX_MESSAGE_CHARACTERS = 10_000_000
@@ -41,14 +45,22 @@ class TurnResult:
 class Conversation:
     """A chat with one project. `events` holds all its turns, stored ones included."""
 
-    def __init__(self, project: Project, overrides: Overrides | None = None) -> None:
+    def __init__(
+        self,
+        project: Project,
+        overrides: Overrides | None = None,
+        *,
+        memory_store: MemoryStore | None = None,
+        context: object = None,
+    ) -> None:
         self.project = project
         self.overrides = overrides or Overrides()
+        self.context = context
+        """What tools get as their context. It is never recorded."""
+        self._memory_store = project.memory_store if memory_store is None else memory_store
         self.no_model: str | None = None
         """Why nothing is sent until a model or an assistant is named."""
         self._resumed_model: str | None = None
-        # A chat shows a failing store among the project's problems, so once is enough.
-        logging.getLogger("workbench.traces").addHandler(_QUIET)
         self.start()
 
     def start(self, id: str | None = None, history: Sequence[Message] = ()) -> None:
@@ -63,7 +75,7 @@ class Conversation:
         """They go with the next message."""
         self._always_approved: set[str] = set()
         self.no_model = None
-        if id and self.overrides.assistant is None:
+        if id and self.overrides.assistant is None and self.project.keeps_traces:
             self._go_on_as_stored(prefer_default=True)
         if history:
             self.memory.add(*history)
@@ -122,7 +134,7 @@ class Conversation:
     def memory(self) -> ChatMemory:
         """What the model is reminded of. Switching memory off leaves this as it is."""
         assistant = self.assistant
-        return assistant.window_on(assistant.new_memory(self.id, self.project.memory_store))
+        return assistant.window_on(assistant.new_memory(self.id, self._memory_store))
 
     def change(self, **overrides: Any) -> None:
         """Set fields of Overrides for the next turns. A change that cannot work raises."""
@@ -174,6 +186,38 @@ class Conversation:
         A turn that fails is returned with its error. A fault that keeps it from starting, such as
         a wrong config, is raised. With no `ask_consent`, tools that need approval are refused.
         """
+        # A chat shows a failing store among the project's problems, so once is enough.
+        logging.getLogger("workbench.traces").addHandler(_QUIET)
+        turn_events: list[Event] = []
+        all_events = self.events
+
+        def keep(event: Event) -> None:
+            if not isinstance(event, Progressed):
+                turn_events.append(event)
+                all_events.append(event)
+
+        try:
+            await self.answer(
+                text,
+                approver=approver_asking(ask_consent, self._always_approved),
+                listeners=[keep, *([listener] if listener else [])],
+                on_text=on_text,
+            )
+        except Exception as error:
+            if not turn_events:
+                raise
+            return TurnResult(Invocation.following(turn_events), error)
+        return TurnResult(Invocation.following(turn_events))
+
+    async def answer(
+        self,
+        text: str,
+        *,
+        approver: Approver,
+        listeners: Sequence[Listener] = (),
+        on_text: Callable[[str], None] | None = None,
+    ) -> Result[Any]:
+        """Run one turn, and raise its error. It is stored, but does not join `events`."""
         if len(text) > MAX_MESSAGE_CHARACTERS:
             raise UsageError(
                 f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters."
@@ -183,32 +227,21 @@ class Conversation:
         self.project.refresh()
         self.project.require_config()
         assistant = self.assistant
-        memory = await in_thread(assistant.new_memory, self.id, self.project.memory_store)
-        turn_events: list[Event] = []
-        all_events = self.events
-
-        def keep(event: Event) -> None:
-            if not isinstance(event, Progressed):
-                turn_events.append(event)
-                all_events.append(event)
-
+        # What `replay()` answers from a recording did not happen again.
+        stored = [] if gate.is_offline() else self.project.listeners
         request = TurnRequest(
             message=UserMessage(text, tuple(self.attachments)),
-            memory=memory,
+            memory=await in_thread(assistant.new_memory, self.id, self._memory_store),
             memory_id=self.id,
-            approver=approver_asking(ask_consent, self._always_approved),
-            listeners=[keep, *self.project.listeners, *([listener] if listener else [])],
+            approver=approver,
+            listeners=[*stored, *listeners],
             on_text=on_text,
             details=InvocationInput(conversation=self.id),
         )
-        try:
-            await assistant.answer(request)
-        except Exception as error:
-            if not turn_events:
-                raise
-            return TurnResult(Invocation.following(turn_events), error)
+        with gate.providing(self.context):
+            result = await assistant.answer(request)
         del self.attachments[: len(request.message.attachments)]  # kept until they got through
-        return TurnResult(Invocation.following(turn_events))
+        return result
 
     def save(self, path: Path | None = None) -> Path:
         """Write the whole conversation as a trace, and return where."""

@@ -34,23 +34,30 @@ LOCAL_MODEL = "local"
 
 
 class Project:
-    """Opening one reads the config. None of the project's code runs until something needs it."""
+    """Opening one reads the config. None of the project's code runs until something needs it.
 
-    def __init__(self, config_path: Path | None) -> None:
+    One that is not `watched` serves a user's program: it reloads no file, and unloads no module.
+    """
+
+    def __init__(self, config_path: Path | None, *, watched: bool = True) -> None:
         self.config_path = config_path
         self.root = config_path.parent if config_path else Path.cwd()
         self.config = load_config(config_path) if config_path else Config()
         hide_keys(self.config)
         self.state = state_folder(config_path)
-        self.traces = TraceStore(traces_path(self.state))
+        self.traces = self._own_traces = TraceStore(traces_path(self.state))
+        self.keeps_traces = True
         self.memory_store = SqliteMemoryStore(memory_path(self.state))
         self._built: dict[Hashable, Any] = {}
         self._models: dict[str, ChatModel] = {}
+        self._added_models: dict[str | None, ChatModel] = {}
         self._mcp: McpServers | None = None
         self._config_problem: str | None = None
         self._stamps: dict[Path, tuple[int, int] | None] = {}
-        self._stamps = self._read_stamps()
-        code.forget_code()
+        self._is_watched = watched
+        if watched:
+            self._stamps = self._read_stamps()
+            code.forget_code()
 
     @classmethod
     def open(cls, config: Path | None = None) -> Project:
@@ -61,10 +68,13 @@ class Project:
     def config_name(self) -> str:
         return str(self.config_path or CONFIG_NAME)
 
+    def keep_traces_in(self, store: TraceStore | None) -> None:
+        self.traces, self.keeps_traces = store or self.traces, store is not None
+
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """Return what `build` makes, made once until one of the project's files changes."""
         if key not in self._built:
-            self._built[key] = build()
+            self._built.setdefault(key, build())  # of two threads, both get the first
         return cast(T, self._built[key])
 
     def refresh(self) -> bool:
@@ -72,8 +82,7 @@ class Project:
 
         A config that no longer parses leaves the last good one on show; see `require_config`.
         """
-        stamps = self._read_stamps()
-        if stamps == self._stamps:
+        if not self._is_watched or (stamps := self._read_stamps()) == self._stamps:
             return False
         self._stamps = stamps
         if self.config_path:
@@ -131,13 +140,21 @@ class Project:
             )
         return model, options
 
+    def add_model(self, model: ChatModel) -> str:
+        """Take in a model that a program made, and return its name, which no trace can ask for."""
+        name = f"{model.name} (given in code)"
+        self._added_models[name] = model
+        return name
+
     def chat_model(self, name: str | None = None) -> ChatModel:
         """Return a model, kept across reloads so that its weights and connections are too."""
+        if name in self._added_models:
+            return self._added_models[name]
         model, options = self.model_options(name or LOCAL_MODEL)
         key = repr((model, options))
         if key not in self._models:
             quirks = self.state / "quirks.json"
-            self._models[key] = factory.chat_model(model, quirks_file=quirks, **options)
+            self._models.setdefault(key, factory.chat_model(model, quirks_file=quirks, **options))
         return self._models[key]
 
     def load_object(self, reference: str) -> Any:
@@ -167,12 +184,13 @@ class Project:
     @property
     def listeners(self) -> list[Listener]:
         """What hears every invocation of the project: the trace store, and telemetry if set."""
+        stored = [self.traces.record] if self.keeps_traces else []
         if self.config.telemetry is None:
-            return [self.traces.record]
+            return stored
         from workbench.project.resources.telemetry import telemetry_listener
 
         build = partial(telemetry_listener, self.config.telemetry, self.config_name)
-        return [self.traces.record, self.cached("telemetry", build)]
+        return [*stored, self.cached("telemetry", build)]
 
     def problems(self) -> list[str]:
         """What is wrong with the project. A turn that depends on any of it fails."""
@@ -184,7 +202,7 @@ class Project:
         return [problem for problem in found if problem]
 
     def close(self) -> None:
-        self.traces.close()
+        self._own_traces.close()
         self.memory_store.close()
         if self._mcp:
             self._mcp.close()

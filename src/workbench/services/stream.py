@@ -5,13 +5,14 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import contextlib
-from collections.abc import AsyncIterator, Callable, Generator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
 from dataclasses import replace
-from typing import Any, Generic, Self, TypeVar
+from functools import partial
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from workbench.core import forks
 from workbench.core.errors import UsageError, WorkbenchError
-from workbench.core.events import Event
+from workbench.core.events import Event, Listener
 from workbench.core.invocation import Invocation
 from workbench.core.running import background_loop
 from workbench.services.pipeline import invoke
@@ -20,6 +21,9 @@ from workbench.services.result import Result
 
 T = TypeVar("T")
 R = TypeVar("R")
+StreamedRun: TypeAlias = Callable[[Callable[[T], None], Listener], Awaitable[Result[Any]]]
+"""Runs an invocation, given what takes its items and what hears its events."""
+_Work: TypeAlias = Callable[[], Awaitable[Result[Any]]]
 _running: set[asyncio.Task[None]] = set()  # a loop keeps only weak references to its tasks
 
 
@@ -92,7 +96,9 @@ class Following(Generic[T]):
 class Stream(Generic[T, R]):
     """A running invocation that gives items of `T` on its way to a Result of `R`."""
 
-    def __init__(self, plan: Plan, loop: asyncio.AbstractEventLoop | None = None) -> None:
+    def __init__(
+        self, run: Plan | StreamedRun[T], loop: asyncio.AbstractEventLoop | None = None
+    ) -> None:
         self._items: _Feed[T] = _Feed()
         self._events: _Feed[Event] = _Feed()
         self._ended: concurrent.futures.Future[None] = concurrent.futures.Future()
@@ -100,9 +106,13 @@ class Stream(Generic[T, R]):
         self._result: Result[R] | None = None
         self._error: BaseException | None = None
         self._loop = loop or background_loop()
-        plan = replace(self._feeding(plan), listeners=(*plan.listeners, self._events.add))
+        if isinstance(run, Plan):
+            plan = replace(self._feeding(run), listeners=(*run.listeners, self._events.add))
+            work: _Work = partial(invoke, plan)
+        else:
+            work = partial(run, self._items.add, self._events.add)
         forks.reset_in_child(self._leave_to_parent)
-        self._loop.call_soon_threadsafe(self._start, plan)  # this copies the caller's context
+        self._loop.call_soon_threadsafe(self._start, work)  # this copies the caller's context
 
     def _feeding(self, plan: Plan) -> Plan:
         """Return the plan, set up to add this stream's items."""
@@ -173,14 +183,14 @@ class Stream(Generic[T, R]):
         if not self._task.cancelling():  # a second one would break off the clean-up
             self._task.cancel()
 
-    def _start(self, plan: Plan) -> None:
-        self._task = self._loop.create_task(self._run(plan))
+    def _start(self, work: _Work) -> None:
+        self._task = self._loop.create_task(self._run(work))
         _running.add(self._task)
         self._task.add_done_callback(self._finish)
 
-    async def _run(self, plan: Plan) -> None:
+    async def _run(self, work: _Work) -> None:
         try:
-            self._result = await invoke(plan)
+            self._result = await work()
             self._accept(self._result)
         except asyncio.CancelledError:
             raise

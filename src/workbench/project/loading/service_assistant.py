@@ -63,7 +63,7 @@ class ServiceAssistant(Assistant):
                 return self.plan(request).memory or memory
         return memory
 
-    def check(self) -> None:
+    def check(self, *, with_tools: bool = False) -> None:
         self._other_model()
         self._bound(TurnRequest(message=UserMessage("")), checking=True)
 

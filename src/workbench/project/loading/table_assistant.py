@@ -139,13 +139,12 @@ class Assistant:
         """Return a memory of `new_memory` as the next turn will see it."""
         return memory
 
-    def check(self) -> None:
-        """Raise what is wrong with its config, without calling a model."""
+    def check(self, *, with_tools: bool = False) -> None:
+        """Raise what is wrong with its config, without calling a model or starting a server."""
         # A tool file that is broken fails each turn, but the chat stays open while it is fixed.
-        unequipped = type(self)(
-            self.project, self.name, self.config, replace(self.overrides, tools=False)
-        )
-        unequipped.plan(TurnRequest(message=UserMessage("")))
+        overrides = self.overrides if with_tools else replace(self.overrides, tools=False)
+        checked = type(self)(self.project, self.name, self.config, overrides)
+        checked.plan(TurnRequest(message=UserMessage("")))
 
     async def answer(self, request: TurnRequest) -> Result[Any]:
         self.project.require_config()

@@ -32,7 +32,9 @@ def forget_code() -> None:
         for name in _modules:
             sys.modules.pop(name, None)
         _modules.clear()
-        sys.path[:] = [entry for entry in sys.path if entry not in _folders]
+        for folder in _folders:
+            if folder in sys.path:  # the last is ours: the program may have the same folder there
+                del sys.path[len(sys.path) - 1 - sys.path[::-1].index(folder)]
         _folders.clear()
 
 

@@ -1,0 +1,212 @@
+"""`load_assistant`: an assistant of workbench.toml, in a user's own program."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from enum import Enum
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+from workbench.core.errors import ArgumentError, ConfigError
+from workbench.core.events import Listener
+from workbench.core.messages import Attachment
+from workbench.core.overrides import Overrides
+from workbench.core.running import in_thread, run_sync
+from workbench.memory.sqlite import SqliteMemoryStore
+from workbench.memory.stores import InMemoryStore, MemoryStore
+from workbench.models.protocols import ChatModel
+from workbench.project.consent import approver_asking
+from workbench.project.conversation import Conversation
+from workbench.project.loading.assistant import open_assistant
+from workbench.project.paths import find_config
+from workbench.project.project import Project
+from workbench.services.result import Result, whole_output
+from workbench.services.stream import TokenStream
+from workbench.storage.attachments import load_attachment
+from workbench.tools.execution import Approver
+from workbench.traces.store import TraceStore
+
+_Path: TypeAlias = str | os.PathLike[str]
+_Attachments: TypeAlias = Attachment | _Path | Sequence[Attachment | _Path]
+
+
+class _Default(Enum):
+    PROJECT = "the project's own"
+
+
+def load_assistant(
+    name: str | None = None,
+    *,
+    config: _Path | None = None,
+    model: str | ChatModel | None = None,
+    memory_store: _Path | MemoryStore | _Default | None = _Default.PROJECT,
+    trace_store: _Path | TraceStore | _Default | None = _Default.PROJECT,
+    approver: Approver | None = None,
+    variables: Mapping[str, Any] | None = None,
+) -> LoadedAssistant:
+    """Load an assistant as `workbench ask` does, and raise what is wrong with it.
+
+    With `memory_store=None` a conversation lasts until the process ends, and with
+    `trace_store=None` no trace is stored. Without an `approver`, a tool that needs one is refused.
+    """
+    path = find_config(None if config is None else Path(config).expanduser())
+    if path is None:
+        raise ConfigError(
+            f"There is no workbench.toml in {Path.cwd()} or above it. Name one with config=, or "
+            "write one with `workbench init`."
+        )
+    with ExitStack() as opened:
+        project = opened.enter_context(closing(Project(path, watched=False)))
+        if isinstance(trace_store, str | os.PathLike):
+            trace_store = TraceStore(_file(trace_store, "trace_store"))
+            opened.callback(trace_store.close)
+        if isinstance(memory_store, str | os.PathLike):
+            memory_store = SqliteMemoryStore(_file(memory_store, "memory_store"))
+            opened.callback(memory_store.close)
+        if trace_store is not _Default.PROJECT:
+            project.keep_traces_in(trace_store)
+        if memory_store is _Default.PROJECT:
+            memory_store = project.memory_store
+        if not (model is None or isinstance(model, str)):
+            model = project.add_model(model)
+        overrides = Overrides(assistant=name, model=model, variables=dict(variables or {}))
+        # Its code is imported here, once, and not by whichever calls come first.
+        open_assistant(project, overrides).check(with_tools=True)
+        memory = InMemoryStore() if memory_store is None else memory_store
+        return LoadedAssistant(project, overrides, memory, approver, opened.pop_all())
+
+
+def _file(place: _Path, keyword: str) -> Path:
+    if not os.fspath(place) or "://" in os.fspath(place):
+        raise ArgumentError(f"{keyword} takes the path of a SQLite file, a store or None.")
+    return Path(place).expanduser().absolute()
+
+
+class LoadedAssistant:
+    """What `load_assistant` returns. Any number of threads and tasks may call it at once.
+
+    Calls with the same `conversation` remember each other, and take turns.
+    """
+
+    def __init__(
+        self,
+        project: Project,
+        overrides: Overrides,
+        memory_store: MemoryStore,
+        approver: Approver | None,
+        opened: ExitStack,
+    ) -> None:
+        self.name = project.assistant(overrides.assistant)[0]
+        self._project = project
+        self._overrides = overrides
+        self._memory_store = memory_store
+        self._approver = approver or approver_asking(None)
+        self._opened = opened
+
+    async def ask(
+        self,
+        message: str,
+        *,
+        conversation: str | None = None,
+        attachments: _Attachments = (),
+        context: object = None,
+    ) -> Result[Any]:
+        """Run one turn. `context` is the value that tools get as their context."""
+        return await self._turn(message, conversation, attachments, context)
+
+    def ask_sync(
+        self,
+        message: str,
+        *,
+        conversation: str | None = None,
+        attachments: _Attachments = (),
+        context: object = None,
+    ) -> Result[Any]:
+        """Run one turn, and wait for it."""
+        return run_sync(self._turn(message, conversation, attachments, context))
+
+    def stream(
+        self,
+        message: str,
+        *,
+        conversation: str | None = None,
+        attachments: _Attachments = (),
+        context: object = None,
+    ) -> TokenStream:
+        """Start one turn, on the running event loop if there is one, and return its text stream."""
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            loop = None
+        return TokenStream(partial(self._turn, message, conversation, attachments, context), loop)
+
+    def close(self) -> None:
+        """Stop its MCP servers, and close the stores that it opened."""
+        self._opened.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<assistant {self.name} of {self._project.config_name}>"
+
+    async def _turn(
+        self,
+        message: str,
+        id: str | None,
+        attachments: _Attachments,
+        context: object,
+        on_text: Callable[[str], None] | None = None,
+        listener: Listener | None = None,
+    ) -> Result[Any]:
+        if not isinstance(message, str) or not message.strip():
+            raise ArgumentError("There is nothing to ask: the message must be text, and not blank.")
+        if id is not None and not (isinstance(id, str) and id):
+            raise ArgumentError("conversation must be text, and not empty, such as str(user_id).")
+        conversation = await in_thread(self._conversation, id, attachments, context)
+        wrote = False
+
+        def write(text: str) -> None:
+            nonlocal wrote
+            wrote = True
+            if on_text:
+                on_text(text)
+
+        listeners = [listener] if listener else []
+        result = await conversation.answer(
+            message,
+            approver=self._approver,
+            listeners=listeners,
+            on_text=write if on_text else None,
+        )
+        if not wrote and result.text:  # a workflow has its answer only at the end
+            write(result.text)
+        whole_output(result)  # an answer that was cut off fails `workbench ask` too
+        return result
+
+    def _conversation(
+        self, id: str | None, attachments: _Attachments, context: object
+    ) -> Conversation:
+        store = self._memory_store
+        if id is None and isinstance(store, InMemoryStore):
+            store = InMemoryStore()  # or every such call would stay in this process for good
+        conversation = Conversation(
+            self._project, self._overrides, memory_store=store, context=context
+        )
+        conversation.start(id)
+        several = (
+            [attachments]
+            if isinstance(attachments, Attachment | str | os.PathLike)
+            else attachments
+        )
+        conversation.attachments = [
+            item if isinstance(item, Attachment) else load_attachment(item) for item in several
+        ]
+        return conversation
