@@ -139,7 +139,8 @@ class Draft:
     def opened(self) -> ProjectPrompt:
         """Parse the texts as they are now."""
         project, assistant = self._project, self.assistant
-        unsaved = Overrides(drafts=self._unsaved())
+        names = draft_names(project, self.name)
+        unsaved = Overrides(drafts={names[file]: text for file, text in self.texts.items()})
         opened: ProjectPrompt
         if assistant:
             opened = SystemPrompt(project, self.name, self._assistants(assistant) | unsaved)
