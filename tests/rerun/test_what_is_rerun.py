@@ -73,11 +73,11 @@ def test_a_result_of_code_that_has_changed_is_never_reused(tmp_path, server):
 
     project.edit("tools/shop.py", "seats * 23", "seats * 24")
     (stale,) = project.cases()
-    assert stale["outcome"] == "stale" and "other code" in stale["problems"][0]["message"]
+    assert stale["outcome"] == "stale" and "its code changed" in stale["problems"][0]["message"]
     assert project.outcomes("--live") == ["error"]
     for mode in ("--check", "--live"):
         ran = project.run("replay", "t.json", mode)
-        assert ran.status == 1 and "other code" in ran.out, ran
+        assert ran.status == 1 and "its code changed" in ran.out, ran
     assert project.ran == ["price"]
     assert project.outcomes("--live", "--run-tools") == ["failed"]
     assert project.run("replay", "t.json", "--live", "--run-tools", "--json").json["text"] == "408"
@@ -86,7 +86,6 @@ def test_a_result_of_code_that_has_changed_is_never_reused(tmp_path, server):
     assert project.outcomes() == ["passed"]
 
 
-@pytest.mark.xfail(reason="Function agents do not pass the gate yet")
 def test_a_function_agent_is_a_tool(tmp_path, server):
     project = shop(tmp_path, server, files={"flows.py": FLOW})
     project.run("run", "flows:flow", "--var", "text=Hi", "--plain")

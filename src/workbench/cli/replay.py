@@ -59,6 +59,7 @@ def replay(
     run_tools: Annotated[
         bool, typer.Option("--run-tools", help="Run new tool calls without asking.")
     ] = False,
+    context: options.ContextOption = None,
     as_recorded: Annotated[
         bool, typer.Option("--as-recorded", help="Rerun the recorded messages, not the project.")
     ] = False,
@@ -92,7 +93,7 @@ def replay(
     from workbench.project.references import open_trace
 
     for_live = {"--from": start, "--result": results, "--run-tools": run_tools}
-    for_live |= {"--as-recorded": as_recorded}
+    for_live |= {"--as-recorded": as_recorded, "--context": context}
     for_reruns: dict[str, object] = {
         "--assistant": assistant,
         "--model": model,
@@ -117,6 +118,7 @@ def replay(
         if not live and not check:
             return _show(trace, turns, reference, config, plain, steps, as_json)
 
+        from workbench.core import gate
         from workbench.core.overrides import Overrides
         from workbench.project.project import Project
         from workbench.rerun.subjects import RecordedTurn
@@ -134,7 +136,8 @@ def replay(
         )
         first = find_step(roots, start) if start else None
         subjects = [RecordedTurn(trace, root, first, target, as_recorded) for root in roots]
-        with closing(Project.open(config)) as project, diverted_prints():
+        tool_context = gate.providing(read_variables(context, "--context") or None)
+        with closing(Project.open(config)) as project, diverted_prints(), tool_context:
             rerun = _rerun(project, subjects, overrides, live, run_tools)
     _report(rerun, live, as_json)
     if save_as:

@@ -136,7 +136,7 @@ class LiveAnswers(OfflineAnswers):
             return ToolOutput(result) if isinstance(live, ToolStep) else FunctionOutput(result)
         if recorded and self._is_real_answer(recorded):
             if code_changed(recorded, live):
-                why = "has other code than the one that gave its recorded result"
+                why = "was recorded before its code changed"
             elif self._starts_in(recorded):
                 why = "is to run again"
             elif not (self._wants_afresh(live.name) or self._just_approved[_call(live)]):

@@ -14,6 +14,7 @@ from workbench.core.events import Listener
 from workbench.core.invocation import Invocation
 from workbench.core.messages import SystemMessage
 from workbench.core.overrides import Overrides
+from workbench.core.running import in_thread
 from workbench.core.steps import CallStep, Step
 from workbench.core.text import one_line
 from workbench.project.conversation import Conversation
@@ -87,7 +88,7 @@ async def rerun(
     task to stop it. No conversation's memory is read or written.
     """
     if not offline and subject.case is None:  # a suite runs on the files as it found them
-        project.refresh()
+        await in_thread(project.refresh)
         project.require_config()
     setup = set_up(project, subject, replace(overrides, results={}), offline=offline)
     recorded = subject.recording if isinstance(subject, NewTurn) else subject

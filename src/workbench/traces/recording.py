@@ -119,7 +119,7 @@ class Recording:
             await self._cut_off(around)
         recorded = self._take(live, self._ignored)
         if recorded is not None and code_changed(recorded, live):
-            raise self._leave(live, "has other code than the one that gave the recorded result")
+            raise self._leave(live, "was recorded before its code changed")
         if recorded is not None and is_repeatable(recorded):
             return await self._repeat(step, live, recorded)
         if _repeats_query(live, self._matcher.counterpart(live)):

@@ -24,6 +24,7 @@ from workbench.experiments.suites.format import (
 from workbench.experiments.suites.rows import Columns, read_rows
 from workbench.project.config.tables import parse_table, read_toml
 from workbench.project.loading.targets import names_code
+from workbench.project.overrides import read_keys
 from workbench.project.paths import CONFIG_NAME
 from workbench.project.project import Project
 from workbench.storage.attachments import load_attachment
@@ -174,7 +175,8 @@ def build_case(project: Project, suite: Path, name: str, table: CaseTable) -> Ca
 
 def _overrides(table: CaseTable) -> Overrides:
     given = {"input": table.input} if table.target and table.input is not None else {}
-    return Overrides(keys={k: None if v == "" else v for k, v in table.set.items()}) | Overrides(
+    keys = {key: None if value == "" else value for key, value in table.set.items()}
+    return read_keys(keys, "set") | Overrides(
         assistant=table.assistant,
         model=table.model,
         system=table.system,

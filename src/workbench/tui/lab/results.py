@@ -12,7 +12,7 @@ from textual.content import Content
 from workbench.core.invocation import Invocation
 from workbench.core.steps import ToolStep
 from workbench.core.text import one_line
-from workbench.project.lab import Preview
+from workbench.experiments.lab import Preview
 from workbench.reports.diff import render_side
 from workbench.traces.changes import Change, Mark
 from workbench.tui.widgets.drawing import MUTED, clipped, foreign

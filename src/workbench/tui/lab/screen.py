@@ -1,4 +1,4 @@
-"""The lab's screen. What it does with a prompt is in project/lab.py."""
+"""The lab's screen. What it does with a prompt is in experiments/lab.py."""
 
 from __future__ import annotations
 
@@ -23,8 +23,7 @@ from workbench.core.overrides import Overrides
 from workbench.core.running import BackgroundTask, in_thread
 from workbench.core.spending import Spent
 from workbench.core.text import one_line
-from workbench.project.consent import approver_asking
-from workbench.project.lab import Draft
+from workbench.experiments.lab import Draft
 from workbench.project.project import Project
 from workbench.prompts.files import find_prompts
 from workbench.tui.dialogs.help import help_dialog
@@ -236,8 +235,7 @@ class LabScreen(Screen[None]):
         self.activity.say("running")
         earlier = draft.runs
         with self._explained("Not run"):
-            approver = approver_asking(self.runner.ask_consent)
-            await self.runner.run(draft.run([self.runner.listener], approver))
+            await self.runner.run(draft.run([self.runner.listener], self.runner.ask_consent))
         if draft.runs is not earlier:
             self._spent += draft.runs[-1].spent
         self.runs.latest.rewind()

@@ -6,6 +6,7 @@ import codecs
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -22,14 +23,13 @@ from workbench.core.payloads import PromptInput
 from workbench.core.running import in_thread
 from workbench.core.steps import FunctionStep
 from workbench.core.tokens import estimate_message_tokens
+from workbench.project.consent import AskConsent
 from workbench.project.loading.assistant import (
     Assistant,
-    TurnRequest,
     assistant_of_prompt,
     open_assistant,
 )
 from workbench.project.loading.prompts import ProjectPrompt, SystemPrompt, open_prompt
-from workbench.project.loading.targets import run_target
 from workbench.project.project import Project
 from workbench.project.prompt_files import draft_names, find_prompt
 from workbench.prompts.editing import with_setting
@@ -37,8 +37,10 @@ from workbench.prompts.files import PromptFiles
 from workbench.prompts.prompt import InputVariable
 from workbench.prompts.rendering import respelled
 from workbench.prompts.values import blank, text_of, typed
+from workbench.rerun.engine import rerun
+from workbench.rerun.policy import RerunPolicy
+from workbench.rerun.subjects import NewTurn
 from workbench.storage.files import read_bytes, write_atomically
-from workbench.tools.execution import Approver
 
 _NEW_PROMPT = """\
 ---
@@ -213,9 +215,7 @@ class Draft:
             messages, tuple(note.message for note in notes if isinstance(note, WarningNote))
         )
 
-    async def run(
-        self, listeners: Sequence[Listener] = (), approver: Approver | None = None
-    ) -> None:
+    async def run(self, listeners: Sequence[Listener] = (), ask: AskConsent | None = None) -> None:
         """Run the texts as they are now, saved or not. A run that fails is kept in `runs` too."""
         await in_thread(self._project.refresh)
         self._project.require_config()
@@ -228,24 +228,12 @@ class Draft:
                 if len(events) == 1:
                     self.runs = [*self.runs[-1:], Invocation.following(events)]
 
-        heard_by = (keep, *project.listeners, *listeners)
-        try:
-            if target := self.target:
-                await run_target(
-                    project, target, {}, overrides, listeners=heard_by, approver=approver
-                )
-            else:
-                assistant = open_assistant(project, overrides)
-                request = TurnRequest(
-                    message=UserMessage(self.message),
-                    memory=assistant.new_memory(),
-                    approver=approver,
-                    listeners=heard_by,
-                )
-                await assistant.answer(request)
-        except Exception:
-            if not events:
-                raise
+        with ExitStack() as stack:
+            for listener in (keep, *listeners):
+                stack.enter_context(gate.listening(listener))
+            # As in the chat, only a tool that needs approval is asked about.
+            policy = RerunPolicy(run=True, ask=ask)
+            await rerun(project, NewTurn(target=self.target), overrides, policy)
 
     def take_up_saved(self) -> bool:
         """Take what was saved elsewhere, unless that would lose edits, and say whether it did."""
