@@ -105,6 +105,15 @@ def test_a_trace_does_not_choose_a_path_an_import_or_a_model(server, tmp_path, k
     assert f"Give it again: --set {next(iter(keys))}=VALUE" in ran.err
 
 
+def test_a_trial_does_not_rewrite_a_named_collection(server, tmp_path):
+    with (tmp_path / "workbench.toml").open("a") as config:
+        config.write('collection = "shipped"')
+    search = ["search", "refunds", "--json", *setting("documents=private")]
+    assert "--set collection=NAME" in run(*search).json["error"]["message"]
+    found = run(*search, *setting("collection=trial")).json["sources"]
+    assert [source["text"] for source in found] == ["Refunds are a secret."]
+
+
 def test_the_address_of_a_store_is_not_recorded():
     overrides = read_set(["store=postgresql://me:hunter2@127.0.0.1/db"])
     assert "hunter2" not in f"{overrides.recorded().as_json()} {overrides.label}"

@@ -19,6 +19,7 @@ from workbench.project.recorded_models import recorded_assistant
 
 _OWN_FIELDS = {"model", "system", "prompt", "variables", *SettingsTable.model_fields}
 """The keys that have a field of their own in Overrides, so that they reach more than assistants."""
+_INDEXED_KEYS = ("documents", "exclude", "chunk_size", "chunk_overlap")
 _MODEL_KEYS = {"embedder", "reranker", "query_model"}
 _HARMLESS_KEYS = {
     *("description", "suggestions", "max_tool_rounds", "concurrent_tools", "max_output_retries"),
@@ -125,7 +126,14 @@ def assistant_table(project: Project, overrides: Overrides) -> tuple[str, Assist
     name, config = project.assistant(overrides.assistant)
     if overrides.keys:
         table = _with_keys(config.model_dump(exclude_unset=True), overrides.keys)
-        config = parse_table(AssistantConfig, table, "--set")
+        own, config = config, parse_table(AssistantConfig, table, "--set")
+        is_shared = own.collection is not None and config.collection == own.collection
+        for key in _INDEXED_KEYS if is_shared else ():
+            if vars(config)[key] != vars(own)[key]:
+                raise ArgumentError(
+                    f"--set {key} would rewrite the collection {own.collection!r}, which other "
+                    "runs read. Give this run one of its own too: --set collection=NAME."
+                )
     return name, config
 
 

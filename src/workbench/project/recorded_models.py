@@ -93,7 +93,9 @@ def _answerer(turn: Step, call: ChatStep | None) -> tuple[str | None, str | None
 
 def server_of(model: ChatModel) -> str:
     """Return a model's address. One that runs in this process has an empty one."""
-    return _address(getattr(model, "origin", "")) if hasattr(model, "endpoint") else ""
+    from workbench.models.wire.chat import ServerChatModel
+
+    return _address(model.origin) if isinstance(model, ServerChatModel) else ""
 
 
 def server_called(call: Step) -> str | None:

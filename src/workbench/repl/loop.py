@@ -11,6 +11,7 @@ from datetime import datetime
 
 from workbench.core.errors import UsageError, WorkbenchError
 from workbench.core.invocation import Invocation
+from workbench.core.messages import AiMessage
 from workbench.core.steps import ChatStep, HttpStep, StepTree
 from workbench.core.text import one_line
 from workbench.project.conversation import Conversation
@@ -132,7 +133,8 @@ class _Repl:
     def _show_memory(self) -> None:
         messages = self._conversation.memory.messages
         for message in messages:
-            calls = [call_text(c.name, c.arguments) for c in getattr(message, "tool_calls", ())]
+            made = message.tool_calls if isinstance(message, AiMessage) else ()
+            calls = [call_text(call.name, call.arguments) for call in made]
             text = " ".join(filter(None, [message.text, *calls]))
             self._printer.print([(f"{message.role:<10}", "bold"), (text, "")])
         self._printer.say(f"The memory holds {plural(len(messages), 'message')}.", "dim")

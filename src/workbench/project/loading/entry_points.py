@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import AsyncIterable, Callable, Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import Any
 
 from workbench.core import gate
 from workbench.core.context import DEFAULT_MEMORY_ID
@@ -16,9 +15,6 @@ from workbench.core.running import call_user, in_thread
 from workbench.services.result import Result
 from workbench.services.service import service_methods
 from workbench.services.stream import Stream
-
-if TYPE_CHECKING:
-    from workbench.agents import Agent
 
 
 def entry_point(found: object, target: str) -> Callable[..., Any]:
@@ -51,7 +47,9 @@ async def call_as_invocation(
     listeners: Sequence[Listener],
 ) -> Result[Any]:
     """Run code that is not an AI service inside an invocation. Those that it starts nest there."""
-    if _is_agent(function):
+    from workbench.agents import Agent
+
+    if isinstance(function, Agent):
         return await function.invoke(
             arguments, memory_id=memory_id, details=details, listeners=listeners
         )
@@ -63,11 +61,6 @@ async def call_as_invocation(
         step.value = output = await _finished(await call_user(function, *call.args, **call.kwargs))
         step.output = InvocationOutput.of(output)
     return Result(output, view)
-
-
-def _is_agent(function: object) -> TypeGuard[Agent]:
-    agents = sys.modules.get("workbench.agents")  # code that has not imported it holds no agent
-    return agents is not None and isinstance(function, agents.Agent)
 
 
 async def _finished(returned: object) -> object:

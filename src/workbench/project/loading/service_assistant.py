@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+from uuid import UUID
 
 from workbench.core.errors import ArgumentError, ConfigError, UsageError, suggest
 from workbench.core.jsondata import digest
@@ -137,9 +137,8 @@ class ServiceAssistant(Assistant):
         function = self._function()
         if method := service_method(function):
             return [method.base]
-        name = self._target.rpartition(":")[0].removesuffix(".py").removeprefix("./")
-        module = sys.modules.get(name.replace("/", "."))
-        held = [getattr(function, "__self__", None), *(vars(module).values() if module else ())]
+        members = self.project.load_object(f"{self._target.rpartition(':')[0]}:__dict__")
+        held = [*([function.__self__] if inspect.ismethod(function) else []), *members.values()]
         return [method.base for item in held for method in service_methods(item).values()]
 
     def _bound(
@@ -200,7 +199,7 @@ def _memory_id(conversation: Hashable, hint: Any) -> object:
     text, kind = str(conversation), unwrapped(hint)[0]
     if kind is int and not text.isdecimal():
         return int(digest(text)[:12], 16)
-    if getattr(kind, "__name__", "") == "UUID" and len(text) != 36:
+    if kind is UUID and len(text) != 36:
         return digest(text).ljust(32, "0")
     return text
 

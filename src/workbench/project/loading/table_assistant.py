@@ -22,7 +22,6 @@ from workbench.guardrails.verdicts import Guardrail, Stage
 from workbench.memory.stores import MemoryStore
 from workbench.memory.window import ChatMemory
 from workbench.models.factory import learn_key
-from workbench.models.prices import PriceList
 from workbench.models.protocols import ChatModel
 from workbench.project.config.file import AssistantConfig
 from workbench.project.loading.overriding import Applier
@@ -288,14 +287,16 @@ class Assistant:
 
 def _context_of(model: ChatModel, memory: ChatMemory) -> int | None:
     """Return how many tokens the model reads, if that is known and may matter for `memory`."""
-    if context := getattr(model, "context_window", None):
-        return int(context)
-    prices: PriceList | None = getattr(model, "prices", None)
-    if prices is None:
+    from workbench.models.wire.chat import ServerChatModel
+
+    if not isinstance(model, ServerChatModel):
         from workbench.models.local.model import EmbeddedModel
         from workbench.models.local.runtime import DEFAULT_WINDOW
 
-        return DEFAULT_WINDOW if isinstance(model, EmbeddedModel) else None
+        return model.context_window or DEFAULT_WINDOW if isinstance(model, EmbeddedModel) else None
+    if model.context_window:
+        return model.context_window
+    prices = model.prices
     # The catalogue takes long to load, which a short conversation need not wait for.
     if prices.is_listed and sum(map(estimate_message_tokens, memory.messages)) > _FITS_ANY_MODEL:
         return prices.context_window()
