@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from workbench.core.parsing.finding import AmbiguityError
 
 _MARK = re.compile(r"(?:[-*+•–]|\(?(?P<number>\d{1,4})[.)])\s+")
-_SENTENCE = re.compile(r"[.!?:。！？：][*_\"”]*$|^#+ |^\[\d+\]")
+_SENTENCE = re.compile(r"[.!?:。！？：][*_\"”]*$|^#+ |^\[\d+\] |^\(.* .*\)$")
 _NOTHING = re.compile(r"(?i)\W*(?:none|null|nothing|n/a|empty)?\W*")
 _SEVERAL = re.compile(r"[,;，、]|:\s|^\[.*\]$")
 
@@ -79,11 +79,10 @@ def _unmarked(lines: list[str]) -> list[str]:
         if _NOTHING.fullmatch(line) or _SEVERAL.search(line) or is_sentence:
             raise AmbiguityError("one line may be no item, one or several. Write a JSON array")
         return lines
-    sentences = [line for line in lines if _SENTENCE.search(line)]
+    all_sentences = all(map(_SENTENCE.search, lines))
     for line in lines:
-        is_edge = line in (lines[0], lines[-1])
-        stands_out = is_edge and line in sentences[:1] + sentences[-1:] and sentences != lines
-        if stands_out or line.rstrip("*_").endswith((":", "：", ",")) or line in ("[", "]"):
+        is_remark = line in (lines[0], lines[-1]) and _SENTENCE.search(line) and not all_sentences
+        if is_remark or line.rstrip("*_").endswith((":", "：", ",")) or line in ("[", "]"):
             raise _unclear(line)
     return lines
 

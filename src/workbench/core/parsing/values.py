@@ -22,6 +22,7 @@ from workbench.core.parsing.normalization import Normalizers, bare_word
 from workbench.core.parsing.partial import completions
 
 _COMPLAINTS = ("error", "errors", "warnings", "refusal")
+_WRAPPED = re.compile(r'\{\s*"value"')
 _SEVERAL = "it holds more than one value that fits. Give only the answer"
 
 
@@ -109,7 +110,8 @@ class ValueReader:
         for part in finding.bracketed(text):
             if part.text[0] == "[" and not self._takes_array and part.is_flat:
                 continue
-            if (is_list and part.in_item) or (self._takes_text and not part.stands_alone):
+            is_text = self._takes_text and not (part.stands_alone or _WRAPPED.match(part.text))
+            if is_text or (is_list and part.in_item):
                 continue
             if part.is_flat and not finding.decoded(part.text):  # such as [sic]
                 continue
