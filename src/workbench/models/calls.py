@@ -32,15 +32,6 @@ from workbench.models.protocols import (
 )
 
 
-def as_chat_model(model: ChatModel | str) -> ChatModel:
-    """Return a model as it is, and for a name what `chat_model` gives."""
-    if not isinstance(model, str):
-        return model
-    from workbench.models.factory import chat_model
-
-    return chat_model(model)
-
-
 async def call_chat(
     model: ChatModel,
     request: ChatRequest,

@@ -15,7 +15,7 @@ from workbench.guardrails.chain import collect_guardrails
 from workbench.guardrails.verdicts import Guardrail
 from workbench.memory.provided import ProvidedMemories
 from workbench.memory.window import ChatMemory
-from workbench.models.calls import as_chat_model
+from workbench.models.given import as_chat_model
 from workbench.models.protocols import ChatModel, ModerationModel
 from workbench.prompts.prompt import Prompt
 from workbench.services.prompting import SystemProvider
@@ -69,7 +69,7 @@ _EITHER = (("memory", "memory_provider"), ("retriever", "augmentor"))
 def prepared(options: Mapping[str, Any], service: str) -> dict[str, Any]:
     """Return the options checked, and in the form that a call uses."""
     try:
-        if isinstance(options.get("model"), str):
+        if "model" in options:
             options = {**options, "model": as_chat_model(options["model"])}
         _check(options)
         return _converted(options)

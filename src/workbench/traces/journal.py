@@ -30,7 +30,7 @@ from workbench.core.payloads import (
     ToolOutput,
 )
 from workbench.core.secrets import redact
-from workbench.core.text import one_line
+from workbench.core.text import caseless, one_line
 from workbench.storage.sqlite import WAIT_SECONDS, Database, statements
 from workbench.traces.encoding import Encoder, stored_message
 from workbench.traces.format import VERSION
@@ -267,7 +267,7 @@ def storable(text: str) -> str:
 
 
 def searchable(text: str) -> str:
-    return storable(text).casefold().replace("\0", " ")
+    return caseless(storable(text)).replace("\0", " ")
 
 
 def _strings(value: Json) -> list[str]:

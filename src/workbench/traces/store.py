@@ -190,8 +190,10 @@ class TraceStore:
         a tool's name, arguments or result.
         """
         holds = "EXISTS (SELECT 1 FROM batches WHERE invocation = number AND instr({}, ?))"
+        # Rows of earlier versions keep the Turkish kinds of i apart.
+        words = "replace(replace(words, char(305), 'i'), char(105, 775), 'i')"
         tests: list[tuple[str, object]] = [
-            *((holds.format("words"), word) for word in dict.fromkeys(searchable(text).split())),
+            *((holds.format(words), word) for word in dict.fromkeys(searchable(text).split())),
             (holds.format("tools"), tool and f"\n{searchable(tool)}\n"),
             ("started >= ?", since),
             ("started < ?", until),

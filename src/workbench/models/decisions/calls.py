@@ -11,9 +11,9 @@ from workbench.core.chat import ChatSettings
 from workbench.core.decisions import Answer, Question
 from workbench.core.errors import DeclarationError, ModelError
 from workbench.core.payloads import DecisionInput, DecisionOutput
-from workbench.models.calls import as_chat_model
 from workbench.models.decisions.logprobs import LogprobDecisions
 from workbench.models.decisions.protocol import DecisionModel, DecisionRequest, DecisionResponse
+from workbench.models.given import as_chat_model
 from workbench.models.protocols import ChatModel
 
 _ROUNDING = 0.02
@@ -21,8 +21,8 @@ _ROUNDING = 0.02
 
 def as_decision_model(model: DecisionModel | ChatModel | str) -> DecisionModel:
     """Return a decision model as it is, and for a chat model one that reads its probabilities."""
-    if isinstance(model, str):
-        model = as_chat_model(model)
+    if isinstance(model, str) or hasattr(model, "chat"):
+        model = as_chat_model(cast(ChatModel, model))
     if hasattr(model, "decide"):
         return cast(DecisionModel, model)
     if hasattr(model, "chat"):

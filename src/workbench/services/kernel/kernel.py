@@ -12,7 +12,7 @@ from workbench.core.hooks import Hooks
 from workbench.core.messages import Message
 from workbench.core.running import run_sync
 from workbench.core.settings_checks import settings_fault
-from workbench.models.calls import as_chat_model
+from workbench.models.given import as_chat_model
 from workbench.models.protocols import ChatModel
 from workbench.prompts.prompt import DEFAULT_SERVICE, ExecutionSettings, Prompt
 from workbench.prompts.values import messages_in
@@ -51,8 +51,9 @@ class Kernel:
         """The names of its functions, as `plugin.name`."""
         return list(self._plugins)
 
-    def add_model(self, model: ChatModel, service_id: str | None = None) -> None:
+    def add_model(self, model: ChatModel | str, service_id: str | None = None) -> None:
         """Add a model under `service_id`, or else under its own name."""
+        model = as_chat_model(model)
         if not service_id and self._models.get(model.name, model) is not model:
             problem = f"The kernel has a model {model.name!r} already."
             raise DeclarationError(f"{problem} Give this one a service id.")
