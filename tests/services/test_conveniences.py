@@ -33,10 +33,11 @@ from workbench.testing import ScriptedModel
 
 
 def test_a_model_may_be_named(monkeypatch):
-    with mock.serve(mock.says("Hello"), mock.says("Hello")) as server:
-        monkeypatch.setenv("OLLAMA_HOST", server.url.removesuffix("/v1"))
-        assert str(ai_service(Chat, model="ollama:tiny").result("Hi")) == "Hello"
-        assert Kernel("ollama:tiny").invoke_sync(Prompt.of("Hi")).output == "Hello"
+    with mock.serve(otherwise=mock.says("Hello")) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
+        assert str(ai_service(Chat, model="openai:tiny").result("Hi")) == "Hello"
+        assert Kernel("openai:tiny").invoke_sync(Prompt.of("Hi")).output == "Hello"
     assert [request["model"] for request in server.requests] == ["tiny", "tiny"]
 
 
@@ -109,7 +110,7 @@ class Talk(Protocol):
 
     def answer(self, history: list[Message], question: str) -> str: ...
 
-    @user_message("Sum up: {{it}}")
+    @user_message("{{it}}")
     def sum_up(self, messages: list[Message]) -> str: ...
 
 
@@ -120,7 +121,7 @@ def test_a_list_of_messages_keeps_its_roles():
     talk.answer(said, "Why?")
     talk.sum_up(said[1:2])
     sent = ["system: Be kind.", "user: Hi", "assistant: Mail [email]", "user: Why?"]
-    assert list(map(lines, model.requests)) == [sent, sent, ["user: Sum up: user: Hi"]]
+    assert list(map(lines, model.requests)) == [sent, sent, ["user: Hi"]]
 
 
 class Ticket(BaseModel):

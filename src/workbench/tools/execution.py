@@ -11,11 +11,11 @@ from typing import Any, TypeAlias
 from workbench.core import gate, masks
 from workbench.core.context import InvocationContext
 from workbench.core.errors import ReplayError, ToolError, WorkbenchError, suggest
-from workbench.core.hooks import FunctionInvoked, FunctionInvoking, Hooks
+from workbench.core.hooks import NO_RESULT, FunctionInvoked, FunctionInvoking, Hooks
 from workbench.core.invocation import CANCELLED_RESULT
 from workbench.core.jsondata import Json, JsonObject, to_json
 from workbench.core.messages import ToolCall, ToolMessage, UserMessage
-from workbench.core.notes import ResultNote
+from workbench.core.notes import ResultNote, StubbedNote
 from workbench.core.parsing.finding import decode
 from workbench.core.payloads import ApprovalInput, ApprovalOutput, ToolInput, ToolOutput
 from workbench.core.running import all_of, call_user
@@ -159,7 +159,7 @@ class ToolRound:
         arguments = _parse_arguments(call.arguments)
         step = gate.span(ToolInput(arguments, call.id), call.name)
         try:
-            tool, arguments, checked = await self._admit(call, arguments)
+            tool, arguments, checked, supplied = await self._admit(call, arguments)
         except ToolError as refusal:
             step.fail(refusal)
             handlers = {
@@ -171,7 +171,10 @@ class ToolRound:
 
         async def run(step: gate.OpenStep) -> ToolOutput:
             refuse_masks(call.name, arguments)  # as written: a parameter's type may conceal one
-            result = readable(await _timed(tool, checked, self._context))
+            return as_output(await _timed(tool, checked, self._context))
+
+        def as_output(returned: object) -> ToolOutput:
+            result = readable(returned)
             text = masks.masked_result(result.text)
             files = (UserMessage("", result.attachments),) if result.attachments else ()
             return ToolOutput(text, files)
@@ -182,7 +185,12 @@ class ToolRound:
         await self._save(index, ToolMessage(call.id, call.name, UNKNOWN_RESULT, failed=True))
         self.results[index] = ToolMessage(call.id, call.name, CANCELLED_RESULT, failed=True)
         try:
-            output = await step.perform(run)
+            if supplied is NO_RESULT:
+                output = await step.perform(run)
+            else:
+                with step:  # no recording is asked, since the hook is today's code
+                    step.note(StubbedNote())
+                    step.output = output = as_output(supplied)
         except ReplayError:
             raise
         except Exception as error:
@@ -190,8 +198,14 @@ class ToolRound:
                 self.results[index] = ToolMessage(call.id, call.name, _NO_CONTEXT, failed=True)
                 raise
             is_refusal = isinstance(error, ToolError) and error.code in _NOT_STARTED
-            await self._report(index, step, error, None if is_refusal else self._policy.on_error)
-            return
+            if not is_refusal:
+                supplied = await self._hooks.recover(call.name, arguments, error)
+            if supplied is NO_RESULT:
+                handler = None if is_refusal else self._policy.on_error
+                await self._report(index, step, error, handler)
+                return
+            output = as_output(supplied)
+            step.note(ResultNote(text=output.result or ""))
         text = output.result or ""
         self.results[index] = ToolMessage(call.id, call.name, text)
         masks.given_to_model([self.results[index]])
@@ -203,8 +217,11 @@ class ToolRound:
 
     async def _admit(
         self, call: ToolCall, arguments: Json
-    ) -> tuple[Tool, JsonObject, dict[str, Any]]:
-        """Return the tool, its arguments after hooks, and those converted; or refuse the call."""
+    ) -> tuple[Tool, JsonObject, dict[str, Any], Any]:
+        """Return the tool, its arguments after hooks, those converted, and a hook's own result.
+
+        Raises a ToolError to refuse the call.
+        """
         tool = self._tools.get(call.name)
         if tool is None:
             message = f"There is no tool named {call.name!r}. {suggest(call.name, self._tools)}"
@@ -214,12 +231,15 @@ class ToolRound:
                 f"The arguments for {call.name} are not a valid JSON object. Write them again."
             )
             raise ToolError(message, code="bad_arguments")
-        arguments = dict((await self._hooks.fire(FunctionInvoking(call.name, arguments))).arguments)
+        invoking = await self._hooks.fire(FunctionInvoking(call.name, arguments))
+        arguments = dict(invoking.arguments)
+        if invoking.result is not NO_RESULT:
+            return tool, arguments, {}, invoking.result
         checked = tool.checked(arguments)
         if tool.approval:
             async with self._approvals:
                 await require_approval(call.name, to_json(arguments), self._policy.approver)
-        return tool, arguments, checked
+        return tool, arguments, checked, NO_RESULT
 
     async def _report(
         self, index: int, step: gate.OpenStep, error: Exception, handler: ToolErrorHandler | None
