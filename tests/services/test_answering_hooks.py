@@ -158,3 +158,11 @@ def test_a_hook_that_sets_the_wrong_type_is_named():
     hooks = hooked(PostChatCompletion, lambda at: replace(at, response="Hi"))
     with pytest.raises(DeclarationError, match=r"'mine' set response.*ChatResponse"):
         scripted("Hi", hooks=hooks)[0].say("?")
+
+
+def test_the_last_hook_learns_the_id_of_the_completion():
+    ids, reply = [], ChatResponse(AiMessage("Hi"), "stop", id="chatcmpl-7")
+    scripted(reply, hooks=hooked(FunctionInvoked, lambda at: ids.append(at.completion_id)))[0].say(
+        "?"
+    )
+    assert ids == ["chatcmpl-7"]

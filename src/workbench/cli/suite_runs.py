@@ -19,7 +19,7 @@ from workbench.core.human_input import can_ask_at_terminal
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
 from workbench.core.running import run_sync
-from workbench.core.text import diverted_prints, one_line
+from workbench.core.text import caseless, diverted_prints, one_line
 from workbench.experiments.suites.case import Case, shown_path
 from workbench.experiments.suites.loading import find_suites, load_suite, unused_recordings
 from workbench.experiments.suites.offline import check_cases
@@ -64,7 +64,7 @@ def run_suites(
     """Return the exit status."""
     every = [case for path in find_suites(project, paths) for case in load_suite(project, path)]
     _refuse_overwriting(every, output)
-    cases = [case for case in every if (match or "").casefold() in case.name.casefold()]
+    cases = [case for case in every if caseless(match or "") in caseless(case.name)]
     if not cases:
         raise UsageError(f"None of the {plural(len(every), 'case')} has {match!r} in its name.")
     notes = _notes(project, every)

@@ -15,9 +15,9 @@ from workbench.guardrails.chain import collect_guardrails
 from workbench.guardrails.verdicts import Guardrail
 from workbench.memory.provided import ProvidedMemories
 from workbench.memory.window import ChatMemory
-from workbench.models.given import as_chat_model
 from workbench.models.protocols import ChatModel, ModerationModel
 from workbench.prompts.prompt import Prompt
+from workbench.services.given_model import as_chat_model
 from workbench.services.prompting import SystemProvider
 from workbench.tools.execution import Approver, ToolErrorHandler
 from workbench.tools.functions import collect_tools

@@ -12,7 +12,6 @@ from functools import partial
 from typing import Any
 
 from workbench.core import gate, masks
-from workbench.core.chat import ChatResponse
 from workbench.core.context import InvocationContext
 from workbench.core.errors import OutputError, ReplayError
 from workbench.core.hooks import (
@@ -139,7 +138,8 @@ class _Turn:
         plan = self._plan
         response = loop.last_response if loop and answer else None
         was_streamed = loop is not None and answer is not None and loop.streams
-        invoked = FunctionInvoked(plan.name, self._context.arguments, output, _id_of(response))
+        completion_id = response.id if response else None
+        invoked = FunctionInvoked(plan.name, self._context.arguments, output, completion_id)
         output = (await plan.hooks.fire(invoked)).result
         if answer is None:
             answer = output if isinstance(output, AiMessage) else AiMessage(_written(output))
@@ -241,10 +241,6 @@ class _Turn:
     async def _commit(self, user: UserMessage | None, *rest: Message) -> None:
         if self._memory and user:
             await self._memory.commit((user, *rest))
-
-
-def _id_of(response: ChatResponse | None) -> str | None:
-    return getattr(response, "id", None)
 
 
 def _written(value: object) -> str:

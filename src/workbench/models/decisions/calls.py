@@ -13,16 +13,13 @@ from workbench.core.errors import DeclarationError, ModelError
 from workbench.core.payloads import DecisionInput, DecisionOutput
 from workbench.models.decisions.logprobs import LogprobDecisions
 from workbench.models.decisions.protocol import DecisionModel, DecisionRequest, DecisionResponse
-from workbench.models.given import as_chat_model
 from workbench.models.protocols import ChatModel
 
 _ROUNDING = 0.02
 
 
-def as_decision_model(model: DecisionModel | ChatModel | str) -> DecisionModel:
+def as_decision_model(model: DecisionModel | ChatModel) -> DecisionModel:
     """Return a decision model as it is, and for a chat model one that reads its probabilities."""
-    if isinstance(model, str) or hasattr(model, "chat"):
-        model = as_chat_model(cast(ChatModel, model))
     if hasattr(model, "decide"):
         return cast(DecisionModel, model)
     if hasattr(model, "chat"):

@@ -16,6 +16,7 @@ from workbench.models.decisions import DecisionModel, as_decision_model
 from workbench.models.decisions.calls import check_model_name
 from workbench.models.protocols import ChatModel
 from workbench.services.decisions.method import DecisionMethod, check_threshold
+from workbench.services.given_model import as_chat_model
 
 T = TypeVar("T")
 
@@ -39,7 +40,7 @@ def decision_service(
     service = interface.__name__
     if fault := settings_fault(settings):
         raise DeclarationError(f"{service}: {fault}")
-    decider = as_decision_model(model)
+    decider = as_decision_model(as_chat_model(cast(ChatModel, model)))
     check_model_name(decider, model_name)
     options: dict[str, Any] = {
         "model": decider,

@@ -12,10 +12,10 @@ from workbench.core.hooks import Hooks
 from workbench.core.messages import Message
 from workbench.core.running import run_sync
 from workbench.core.settings_checks import settings_fault
-from workbench.models.given import as_chat_model
 from workbench.models.protocols import ChatModel
 from workbench.prompts.prompt import DEFAULT_SERVICE, ExecutionSettings, Prompt
 from workbench.prompts.values import messages_in
+from workbench.services.given_model import as_chat_model
 from workbench.services.kernel.calls import KernelCall
 from workbench.services.kernel.plugins import KernelFunction, Plugins, read_plugin
 from workbench.services.kernel.selection import ModelSelector, model_named, select_model

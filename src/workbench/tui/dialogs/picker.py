@@ -12,7 +12,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input
 
 from workbench.core.errors import WorkbenchError
-from workbench.core.text import one_line
+from workbench.core.text import caseless, one_line
 from workbench.tui.dialogs.frame import CANCEL, close, frame
 from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, spread
 from workbench.tui.widgets.item_list import Item, ItemList, hint
@@ -111,12 +111,12 @@ class Picker(ModalScreen[str | None]):
 
     def _list(self) -> None:
         typed = self.query_one(Input).value.strip()
-        words = typed.casefold().split()
+        words = caseless(typed).split()
         shown = [
             choice
             for choice in self._choices
             if all(
-                word in f"{choice.value} {choice.label} {choice.aside}".casefold() for word in words
+                word in caseless(f"{choice.value} {choice.label} {choice.aside}") for word in words
             )
         ]
         if self._other and typed and all(choice.value != typed for choice in shown):

@@ -18,6 +18,7 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
+from workbench.core.text import caseless
 from workbench.tui.widgets.clipboard import copy
 from workbench.tui.widgets.dragging import Drag
 from workbench.tui.widgets.drawing import BLANK, Line, Target
@@ -135,12 +136,12 @@ class LazyList(Widget, can_focus=True):
         self, phrase: str, start: tuple[int, int, int], direction: int, beyond: bool
     ) -> Match | None:
         pattern, count = pattern_for(phrase), self.entry_count
-        words = re.findall(r"\w+", phrase.casefold())
+        words = re.findall(r"\w+", caseless(phrase))
         for step in range(count + 1 if count else 0):
             index = (start[0] + step * direction) % count
             texts = self.entry_texts(index)
             if texts is not None:  # by the word, since Markdown is drawn without its signs
-                whole = " ".join(text for _, text in texts).casefold()
+                whole = caseless(" ".join(text for _, text in texts))
                 if not all(word in whole for word in words):
                     continue
             rows = {target for target, text in texts or () if target and pattern.search(text)}
