@@ -43,7 +43,9 @@ async def test_an_empty_pane_leaves_its_room_and_a_heading_stands_apart(config):
 async def test_the_cost_is_whole_where_the_tokens_do_not_fit(config):
     async with chatting(config, size=(100, 40)) as user:
         await user.says("refund")
-        rows = [row for row in user.reads("UsagePane").splitlines() if "1,234" in row and "in" in row]
+        rows = [
+            row for row in user.reads("UsagePane").splitlines() if "1,234" in row and "in" in row
+        ]
         assert len(rows) == 3 and all("$14.69" in row for row in rows)
         await user.pilot.resize_terminal(44, 24)
         await user.sees("$14.69", "Header")
@@ -68,8 +70,7 @@ async def test_the_reasoning_of_a_tool_loop_is_one_row_until_it_is_unfolded():
         return "nothing"
 
     loop = [
-        AiMessage(tool_calls=(tool_call("look", page=n),), reasoning=f"Try {n}")
-        for n in range(3)
+        AiMessage(tool_calls=(tool_call("look", page=n),), reasoning=f"Try {n}") for n in range(3)
     ]
     last = AiMessage("None.", reasoning="Give up")
     async with replaying(await record("Go", *loop, last, tools=collect_tools([look]))) as user:
@@ -83,7 +84,10 @@ async def test_the_reasoning_of_a_tool_loop_is_one_row_until_it_is_unfolded():
 
 @pytest.mark.parametrize("size", [(4, 24), (1, 1), (9, 5)])
 async def test_no_screen_crashes_in_a_tiny_terminal(server, config, size):
-    server.replies += [calls("price", seats=1), says("# A\n\n- b\n\n```py\nc\n```\n\n|d|\n|-|\n|e|")]
+    server.replies += [
+        calls("price", seats=1),
+        says("# A\n\n- b\n\n```py\nc\n```\n\n|d|\n|-|\n|e|"),
+    ]
     async with chatting(config) as user:
         await user.pilot.resize_terminal(*size)
         await user.says("refund 天气")

@@ -36,7 +36,7 @@ async def test_a_search_goes_back_through_the_turns_and_draws_few(monkeypatch):
         await user.press("enter")
         assert found(user) == ["red fox"]
         await user.press("q")
-        await user.sees("no match", "FindBar")
+        await user.sees("no match")
         await user.press("escape")
         assert not found(user) and not user.screen.query_one("FindBar").display
     assert len(drawn) < 40

@@ -20,7 +20,7 @@ from workbench.tui.widgets.key_bar import KeyHint
 
 if TYPE_CHECKING:
     from workbench.project.conversation import Conversation
-    from workbench.rerun.edit import Edit
+    from workbench.tui.branches.edit_form import Edit
     from workbench.tui.branches.versions import Version
 
 TURN_KEYS = (
@@ -109,15 +109,18 @@ class Branching(Container):
     @work(group="branching", exclusive=True)
     async def action_chat_on(self) -> None:
         if selected := await self._selected():
+            from workbench.tui.branches.saving import FILE_COUNTS, settle_prompt_edit
+
             turn, step = selected
             # Only the timeline has a place for every step; elsewhere the turn is what is meant.
             at_step = self._inspector.timeline.has_focus and step.parent
-            await self._chat_from(turn, step if at_step else None)
+            if await settle_prompt_edit(self.app, self._session, turn, FILE_COUNTS):
+                await self._chat_from(turn, step if at_step else None)
 
     @work(group="branching", exclusive=True)
     async def action_save_case(self) -> None:
         if selected := await self._selected():
-            from workbench.tui.branches.save_case import save_case
+            from workbench.tui.branches.saving import save_case
 
             await save_case(self.app, self._session, selected[0])
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from textual import events
@@ -14,29 +15,31 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.suggester import SuggestFromList
 from textual.widget import Widget
-from textual.widgets import Checkbox, Input, Label, TextArea
+from textual.widgets import Checkbox, Input, Label
 
 from workbench.core.chat import ChatSettings
 from workbench.core.errors import UsageError
 from workbench.core.invocation import ToolExecution
 from workbench.core.jsondata import JsonObject
-from workbench.core.messages import SystemMessage
+from workbench.core.overrides import Overrides
 from workbench.core.steps import CallStep, ChatStep, Step, ToolStep
-from workbench.core.text import one_line, printable
-from workbench.rerun.edit import Edit
-from workbench.tui.branches.versions import known_names
+from workbench.core.text import one_line
+from workbench.prompts.values import typed
+from workbench.tui.branches.edit_form import Edit, EditForm, read_form
 from workbench.tui.dialogs.frame import CANCEL, close, frame
 from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn
+from workbench.tui.widgets.plain_area import PlainArea
 from workbench.view.steps import step_view
-from workbench.view.turns import question
 
 _NUMBERS = {"temperature": float, "top_p": float, "max_tokens": int, "seed": int}
-_TOGGLES = {"tools": "tools", "memory": "memory", "retrieval": "rag"}
 _MOST_RESULTS = 4
+_FRAME_ROWS = 3  # the border, and the line for a fault
+_FEWEST_PROMPT_ROWS = 8
+_ROOMY_HEIGHT = 36
 
 
-class Lines(TextArea):
+class Lines(PlainArea):
     """As in the chat's editor, Enter submits and Ctrl+J makes a new line."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -65,51 +68,72 @@ class Toggle(Checkbox):
 
 
 class EditDialog(ModalScreen[Edit | None]):
-    """Opens with what was recorded, and closes with what the user changed."""
+    """Closes with what the user changed in `form`."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [CANCEL, Binding("enter,ctrl+r", "submit", "Rerun")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        CANCEL,
+        Binding("enter,ctrl+r", "submit", "Rerun"),
+        Binding("f7", "zoom", "Zoom", priority=True),
+    ]
 
-    def __init__(
-        self, turn: Turn, step: Step, models: Sequence[str], prompts: Sequence[str]
-    ) -> None:
+    def __init__(self, turn: Turn, step: Step, form: EditForm) -> None:
         super().__init__()
-        self._turn, self._step = turn, step
-        self._names = {"model": models, "prompt": prompts}
+        self._turn, self._step, self._form = turn, step, form
         ran = [tool for tool in turn.steps(CallStep) if tool.start.gated and tool.end]
         self._calls = [step] if step in ran else ran[:_MOST_RESULTS]
-        self._recorded: dict[str, object] = {}
+        self._opened_with: dict[str, object] = {}
 
     def compose(self) -> ComposeResult:
-        keys = {"enter": "rerun", "tab": "next field", "^j": "new line", "esc": "cancel"}
+        keys = {"enter": "rerun", "tab": "next", "^j": "new line", "F7": "zoom", "esc": "cancel"}
         with frame(f"Edit, and rerun from {self._step.address}", keys):
             with VerticalScroll(can_focus=False):
                 yield from self._fields()
             yield Label(classes="fault")
 
     def on_mount(self) -> None:
-        self._recorded = self._values()
-        self.query_one("#result-0" if self._step in self._calls else "#message").focus()
+        self._opened_with = self._values()
+        self.query("#result-0" if self._step in self._calls else Lines).first().focus()
+
+    def on_resize(self) -> None:
+        self.set_class(self.size.height < _ROOMY_HEIGHT, "-low")
+        self.call_after_refresh(self._fit_prompt)
+
+    def watch_maximized(self) -> None:
+        self.call_after_refresh(self._fit_prompt)
 
     def on_input_submitted(self) -> None:
         self.action_submit()
+
+    def action_zoom(self) -> None:
+        if self.maximized:
+            self.minimize()
+        elif isinstance(self.focused, Lines):
+            self.query_one("#system").styles.max_height = None
+            self.maximize(self.focused, container=False)
 
     def action_submit(self) -> None:
         try:
             close(self, self._edit())
         except UsageError as error:
+            self.minimize()
             self.query_one(".fault", Label).update(Content(str(error)))
 
+    def _fit_prompt(self) -> None:
+        """The prompt gets every row that the other fields leave."""
+        if not self.maximized:
+            prompt, fields = self.query_one("#system"), self.query_one(VerticalScroll)
+            others = fields.virtual_size.height - prompt.outer_size.height
+            room = self.size.height - _FRAME_ROWS
+            fields.styles.max_height = max(room, 1)
+            prompt.styles.max_height = max(room - others, _FEWEST_PROMPT_ROWS)
+
     def _fields(self) -> Iterator[Widget]:
-        turn = self._turn
-        chats = turn.invocation.chat_calls or turn.steps(ChatStep)
-        request = chats[0].request if chats else None
-        system = (
-            [m.text for m in request.messages if isinstance(m, SystemMessage)] if request else []
-        )
-        asked = question(turn.root)
-        yield from _text("message", "Message", asked.text if asked else "")
-        label = "System prompt, as it was sent. Unless you edit it, today's is used"
-        yield from _text("system", label, "\n\n".join(system))
+        turn, form = self._turn, self._form
+        if form.message is not None:
+            yield from _text("message", "Message", form.message)
+        for number, (name, value) in enumerate(form.variables.items()):
+            yield from _text(f"variable-{number}", f"Variable {name}", value)
+        yield from _text("system", form.system_label, form.system)
         for number, call in enumerate(self._calls):
             label = f"Result of {step_view(call).call}"
             result = (
@@ -119,23 +143,18 @@ class EditDialog(ModalScreen[Edit | None]):
             )
             yield from _text(f"result-{number}", label, "" if result is None else str(result))
         yield Horizontal(
-            *self._name_field("model", one_line(str(turn.invocation.model or ""), 30)),
-            *self._name_field("prompt", "a file in prompts/"),
+            *_name_field("model", one_line(str(turn.invocation.model or ""), 30), form.models),
+            *_name_field("prompt", "a file in prompts/", form.prompts),
         )
-        settings = request.settings.as_json() if request else {}
+        chats = turn.invocation.chat_calls or turn.steps(ChatStep)
+        settings = chats[0].request.settings.as_json() if chats else {}
         yield Horizontal(*(part for name in _NUMBERS for part in _number(name, settings)))
-        overrides = turn.invocation.overrides.as_json()
+        overrides = turn.invocation.overrides
         yield Horizontal(
-            *(
-                Toggle(word, bool(overrides.get(name, True)), id=name, compact=True)
-                for name, word in _TOGGLES.items()
-            )
+            Toggle("tools", overrides.tools_on, id="tools", compact=True),
+            Toggle("memory", overrides.memory_on, id="memory", compact=True),
+            Toggle("rag", overrides.retrieval_on, id="retrieval", compact=True),
         )
-
-    def _name_field(self, field: str, placeholder: str) -> Iterator[Widget]:
-        yield Label(field)
-        known = SuggestFromList(self._names[field])
-        yield Input(placeholder=placeholder, suggester=known, id=field, compact=True)
 
     def _values(self) -> dict[str, object]:
         texts = {str(field.id): field.text for field in self.query(Lines)}
@@ -143,32 +162,47 @@ class EditDialog(ModalScreen[Edit | None]):
         return {**texts, **lines, **{str(box.id): box.value for box in self.query(Checkbox)}}
 
     def _edit(self) -> Edit:
-        values = self._values().items()
-        changed: JsonObject = {key: value for key, value in values if value != self._recorded[key]}
+        values, file = self._values().items(), self._form.file
+        changed: JsonObject = {k: value for k, value in values if value != self._opened_with[k]}
         if "system" in changed and "prompt" in changed:
             raise UsageError("Change the system prompt's text, or name a prompt file; not both.")
+        from_top = self._step.parent is None and bool(changed)
         numbers = {name: _read(name, changed.pop(name)) for name in _NUMBERS if name in changed}
-        results = {
-            call.id: changed.pop(f"result-{number}")
-            for number, call in enumerate(self._calls)
-            if f"result-{number}" in changed
-        }
-        # From the top, an edit reuses what it does not touch; with no edit, all is asked again.
-        from_top = self._step.parent is None and bool(changed or numbers or results)
-        start = None if from_top or results else self._step.id
-        return Edit(
-            **changed, settings=ChatSettings.from_json(numbers), results=results, start=start
+        results = _take(changed, "result", [call.id for call in self._calls])
+        variables = _take(changed, "variable", list(self._form.variables))
+        file = file and replace(file, text=changed.pop("system", file.text))
+        unsaved = file if file and file.text != file.saved and "prompt" not in changed else None
+        overrides = Overrides(
+            **changed,
+            drafts={unsaved.path: unsaved.text} if unsaved else {},
+            variables={name: typed(text) for name, text in variables.items()},
+            settings=ChatSettings.from_json(numbers),
+            results=results,
         )
+        # From the top, an edit reuses what it does not touch; with no edit, all is asked again.
+        return Edit(overrides, None if from_top or results else self._step.id, unsaved)
 
 
 async def ask_for_edit(app: App[Any], session: Session, turn: Turn, step: Step) -> Edit | None:
-    names = await session.call(lambda chat: known_names(chat.project))
-    return await app.push_screen_wait(EditDialog(turn, step, *names))
+    earlier = session.prompt_edits.get(turn.root.id)
+    form = await session.call(lambda chat: read_form(chat.project, turn, earlier))
+    return await app.push_screen_wait(EditDialog(turn, step, form))
+
+
+def _take(changed: JsonObject, kind: str, names: Sequence[str]) -> dict[str, str]:
+    """Take out the numbered fields of one kind. A name need not be fit for a widget's id."""
+    fields = {f"{kind}-{number}": name for number, name in enumerate(names)}
+    return {name: changed.pop(field) for field, name in fields.items() if field in changed}
 
 
 def _text(field: str, label: str, text: str) -> Iterator[Widget]:
-    yield Label(Content(one_line(label, 76)))
-    yield Lines(printable(text), id=field, compact=True, highlight_cursor_line=False)
+    yield Label(Content(one_line(label, 120)))
+    yield Lines(text, id=field, compact=True, highlight_cursor_line=False)
+
+
+def _name_field(field: str, placeholder: str, known: Sequence[str]) -> Iterator[Widget]:
+    yield Label(field)
+    yield Input(placeholder=placeholder, suggester=SuggestFromList(known), id=field, compact=True)
 
 
 def _number(name: str, settings: JsonObject) -> Iterator[Widget]:

@@ -20,11 +20,12 @@ from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.reports.comparison import render_side_by_side
 from workbench.reports.diff import render_diff
-from workbench.rerun.edit import Edit
 from workbench.traces.diff import TraceDiff, diff_turn
 from workbench.tui.branches.edit_dialog import ask_for_edit
-from workbench.tui.branches.save_case import save_case
-from workbench.tui.branches.versions import Version, rerun_version, stored_turn
+from workbench.tui.branches.edit_form import Edit
+from workbench.tui.branches.saving import FILE_COUNTS, save_case, settle_prompt_edit
+from workbench.tui.branches.versions import Version, rerun_label, rerun_version, stored_turn
+from workbench.tui.dialogs.frame import close
 from workbench.tui.dialogs.help import help_dialog
 from workbench.tui.running.runner import Runner
 from workbench.tui.running.session import Session
@@ -125,8 +126,10 @@ class BranchesScreen(Screen[Decision | None]):
             self.query(Transcript).last().update(turn)
             self.runner.report(turn)
 
-    def action_decide(self, what: str) -> None:
-        self.dismiss((what, self.right))
+    @work(group="deciding", exclusive=True)
+    async def action_decide(self, what: str) -> None:
+        if await settle_prompt_edit(self.app, self.session, self.right.turn, FILE_COUNTS):
+            close(self, (what, self.right))
 
     def action_other(self, direction: int) -> None:
         if others := self._others():
@@ -151,7 +154,7 @@ class BranchesScreen(Screen[Decision | None]):
         old, new = self.query(Transcript)
         old.show([self.left.turn])
         new.show([])
-        captions = f"In use: {self._caption(self.left)}", f"New: {edit.label}"
+        captions = f"In use: {self._caption(self.left)}", f"New: {rerun_label(base, edit)}"
         for side, caption in zip(
             self.query("#sides Static").results(Static), captions, strict=True
         ):
@@ -168,7 +171,10 @@ class BranchesScreen(Screen[Decision | None]):
             remarks = [foreign(f"✗ {notices.explanation(error)}", "red")]
         finally:
             if turn := self._rerun.last:
-                self.right = Version(stored_turn(base.turn.number, turn.events), edit.label)
+                label = rerun_label(base, edit)
+                self.right = Version(stored_turn(base.turn.number, turn.events), label)
+                if edit.prompt:
+                    self.session.prompt_edits[self.right.id] = edit.prompt
                 self.versions.append(self.right)
         self._compare(remarks)
 

@@ -9,12 +9,11 @@ from workbench.core.events import Event
 from workbench.core.steps import Step
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
-from workbench.prompts.files import find_prompts
-from workbench.rerun.edit import Edit
-from workbench.rerun.engine import chat_from, rerun
+from workbench.rerun.engine import branch_label, chat_from, rerun
 from workbench.rerun.policy import RerunPolicy
 from workbench.rerun.subjects import RecordedTurn
 from workbench.traces.file import Trace
+from workbench.tui.branches.edit_form import Edit
 from workbench.tui.running.runner import Runner
 from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn
@@ -48,9 +47,12 @@ def with_branches(project: Project, original: Turn) -> list[Version]:
     return versions
 
 
-def known_names(project: Project) -> tuple[list[str], list[str]]:
-    """Return the models and the prompts that an edit can name."""
-    return project.model_names(), list(find_prompts(project.prompts_folder))
+def rerun_label(base: Version, edit: Edit) -> str:
+    return branch_label(_subject(base, edit), edit.overrides)
+
+
+def _subject(base: Version, edit: Edit) -> RecordedTurn:
+    return RecordedTurn.at(Trace.of(base.turn.events), base.id, start=edit.start)
 
 
 async def rerun_version(
@@ -58,11 +60,11 @@ async def rerun_version(
 ) -> Sequence[str]:
     """Rerun `base`, whose events go to the runner, and return what is to be said of it."""
     project = (await session.conversation()).project
-    session.named_models.add(edit.model)
+    session.named_models.add(edit.overrides.model)
     running = rerun(
         project,
-        RecordedTurn.at(Trace.of(base.turn.events), base.id, start=edit.start),
-        replace(edit.overrides, model=edit.model or session.own_model(base.turn)),
+        _subject(base, edit),
+        replace(edit.overrides, model=edit.overrides.model or session.own_model(base.turn)),
         RerunPolicy(ask=runner.ask_consent),
         listener=runner.listener,
     )

@@ -9,11 +9,12 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
-from textual.widgets import Input, Label, TextArea
+from textual.widgets import Input, Label
 
-from workbench.core.text import one_line, printable
+from workbench.core.text import one_line
 from workbench.prompts.prompt import InputVariable
 from workbench.prompts.values import text_of
+from workbench.tui.widgets.plain_area import PlainArea
 
 _HIGHLIGHTS = (
     (re.compile(r"^\s*#.*|^---\s*$"), "bright_black"),
@@ -21,15 +22,6 @@ _HIGHLIGHTS = (
     (re.compile(r"\{\{[^{}]*\}\}"), "cyan"),
 )
 _LONGEST_LABEL = 18
-
-
-class PlainArea(TextArea):
-    """Keeps a control character in its text, and draws a sign for it."""
-
-    def get_line(self, line_index: int) -> Text:
-        line = self.document.get_line(line_index)
-        shown = line if line.isprintable() else "".join(map(printable, line))
-        return Text(shown, end="", no_wrap=True)
 
 
 class SourceArea(PlainArea):

@@ -26,7 +26,7 @@ class GuardrailsPane(Pane):
     def describe(self, subject: PaneSubject) -> Iterator[Item]:
         turn = subject.turn
         if turn is None:
-            yield hint("Checks of your message and of each answer appear here.")
+            yield hint("Guardrails' verdicts appear here.")
             return
         checks = turn.steps(*self.KINDS)
         if not checks and not turn.running:

@@ -28,11 +28,11 @@ class SourcesPane(Pane):
     def describe(self, subject: PaneSubject) -> Iterator[Item]:
         turn = subject.turn
         if turn is None:
-            yield hint("Passages found in your documents appear here.")
+            yield hint("Passages from documents appear here.")
             return
         retrievals = turn.steps(RetrievalStep)
         if not retrievals and not turn.running:
-            yield hint("No documents were searched in this turn.")
+            yield hint("No documents were searched.")
         for step in retrievals:
             if step.status != "ok":
                 view = turn.view(step)

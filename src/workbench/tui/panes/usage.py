@@ -33,7 +33,7 @@ class UsagePane(Pane):
     def describe(self, subject: PaneSubject) -> Iterator[Item]:
         turn, turns = subject.turn, subject.turns
         if turn is None:
-            yield hint("Tokens, cost, speed and context fill appear here.")
+            yield hint("Tokens, cost and speed appear here.")
             return
         chats = turn.invocation.chat_calls or turn.steps(ChatStep)
         yield _spent("turn", turn.spent)

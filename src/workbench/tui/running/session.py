@@ -29,6 +29,16 @@ class ToolSwitch:
     needs_approval: bool = False
 
 
+@dataclass(frozen=True)
+class PromptEdit:
+    """A prompt's `text` as the user changed it, and what was `saved` in its file then."""
+
+    name: str
+    path: str
+    saved: str
+    text: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class ChatSnapshot:
     """What the next turn will run with."""
@@ -60,6 +70,8 @@ class Session:
         self.opened: Conversation | None = None
         self.named_models: set[str | None] = set()
         """The models that the user has chosen since the app started."""
+        self.prompt_edits: dict[str, PromptEdit] = {}
+        """The unsaved text that the user has rerun a turn with, by the id of that rerun."""
         self._turnstile = asyncio.Lock()
 
     async def call(self, work: Callable[[Conversation], T]) -> T:

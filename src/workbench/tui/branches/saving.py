@@ -1,0 +1,87 @@
+"""Keeping a turn as a test case, and a branch's edit in its prompt file."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from textual.app import App
+
+from workbench.core.errors import FileError, WorkbenchError
+from workbench.project.project import Project
+from workbench.project.prompt_files import find_prompt
+from workbench.prompts.files import PromptFiles
+from workbench.traces.file import Trace
+from workbench.tui.dialogs.picker import Picker, PickerOption
+from workbench.tui.dialogs.question import QuestionDialog
+from workbench.tui.running.session import PromptEdit, Session
+from workbench.tui.turns import Turn
+
+FILE_COUNTS = "later turns have the file as it is saved"
+_QUESTION = (
+    "The turn and its recording are kept for `workbench test` to check.\n"
+    "Which words must the answer contain? This may stay empty."
+)
+
+
+async def save_case(app: App[Any], session: Session, turn: Turn) -> None:
+    from workbench.experiments.suites.adding import add_case
+    from workbench.experiments.suites.case import shown_path
+
+    words = await app.push_screen_wait(
+        QuestionDialog("Save as a test case", _QUESTION, verb="save")
+    )
+    stale = "the case is stale until the file has the edit"
+    if words is None or not await settle_prompt_edit(app, session, turn, stale):
+        return
+    trace = Trace.of(turn.events)
+    try:
+        path = await session.call(
+            lambda chat: add_case(chat.project, trace, contains=words or None)
+        )
+    except WorkbenchError as error:
+        app.notify(str(error), title="Not saved", severity="error")
+    else:
+        words = f"It is in {shown_path(path)}. Run it with: workbench test"
+        app.notify(words, title="Test case saved")
+
+
+async def settle_prompt_edit(app: App[Any], session: Session, turn: Turn, otherwise: str) -> bool:
+    """Offer to save the text that `turn` ran with, and say whether the user wants to go on.
+
+    Text that only a trace holds is never written to a file: the trace may be a stranger's.
+    """
+    edit = session.prompt_edits.get(turn.root.id)
+    if edit is None:
+        for path in turn.invocation.overrides.drafts:
+            app.notify(f"The turn ran with an edit of {path}: {otherwise}.", severity="warning")
+        return True
+    try:
+        if await session.call(lambda chat: _saved_text(chat.project, edit)) == edit.text:
+            return True
+        choices = [
+            PickerOption("leave", f"Leave it: {otherwise}"),
+            PickerOption("save", f"Save the edit in {edit.path}"),
+        ]
+        answer = await app.push_screen_wait(Picker("The prompt's edit is not saved", choices))
+        if answer == "save":
+            await session.call(lambda chat: _save(chat.project, edit))
+            app.notify(f"{edit.path} is saved.", timeout=2)
+    except WorkbenchError as error:
+        app.notify(str(error), title="Not saved", severity="error")
+        return False
+    return answer is not None
+
+
+def _saved_text(project: Project, edit: PromptEdit) -> str:
+    files = PromptFiles.at(find_prompt(project, edit.name))
+    return files.read()[files.template]
+
+
+def _save(project: Project, edit: PromptEdit) -> None:
+    from workbench.project.lab import Draft
+
+    draft = Draft(project, edit.name)
+    if draft.texts[draft.files.template] != edit.saved:
+        raise FileError(f"{edit.path} has changed since this edit was made. Edit it again with e.")
+    draft.texts[draft.files.template] = edit.text
+    draft.save()

@@ -1,0 +1,175 @@
+"""What the rerun dialog opens with, and what becomes of an edit of a prompt file."""
+
+import asyncio
+
+import pytest
+
+from tests.support.screens import chatting, replaying, write_project
+from tests.support.server import says, serve
+from workbench.cli import main
+from workbench.traces.file import load_trace
+
+SERVICE = """
+from workbench import ai_service, chat_model, user_message
+
+class Translator:
+    @user_message("Translate: {{text}}")
+    def chat(self, text: str) -> str: ...
+
+service = ai_service(Translator, model=chat_model("m", base_url="URL"))
+"""
+
+
+@pytest.fixture
+def server():
+    with serve(otherwise=says("Fine.")) as server:
+        yield server
+
+
+@pytest.fixture
+def prompt(tmp_path):
+    (tmp_path / "prompts").mkdir()
+    (path := tmp_path / "prompts" / "support.md").write_text("You work for {{shop}}.")
+    return path
+
+
+@pytest.fixture
+def config(tmp_path, server, prompt, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = write_project(tmp_path, server.url, 'variables = { shop = "Acme" }')
+    config.write_text(config.read_text().replace('system = "Be brief."', 'prompt = "support"'))
+    return config
+
+
+def said(server):
+    return [message["content"] for message in server.requests[-1]["messages"]]
+
+
+def field(user, name):
+    return user.screen.query_one(f"#{name}")
+
+
+async def opens(user, key="ctrl+r"):
+    await user.press(key)
+    await user.sees("temperature")
+    await user.pilot.pause()
+
+
+async def reruns(user):
+    await user.press("enter")
+    await user.sees("Step by step", "PageView")
+
+
+async def command(*words):
+    """Run the command line, which starts its own loop, beside the test's."""
+
+    def run():
+        try:
+            return main(list(words)) or 0
+        except SystemExit as exit:
+            return exit.code or 0
+
+    return await asyncio.to_thread(run)
+
+
+async def test_a_user_template_is_applied_once(tmp_path, server, config):
+    (tmp_path / "translating.py").write_text(SERVICE.replace("URL", server.url))
+    config.write_text('[assistants.default]\nservice = "translating:service"\n')
+    async with chatting(config) as user:
+        await user.says("cat")
+        await opens(user)
+        assert field(user, "message").text == "cat"
+        await user.press("s")
+        await reruns(user)
+    assert said(server) == ["Translate: cats"]
+
+
+async def test_the_variables_of_a_run_of_a_prompt_are_edited(tmp_path, server, config):
+    front = "---\ninput_variables:\n  - {name: tone, default: calm}\n---\n"
+    (tmp_path / "prompts" / "poem.md").write_text(front + "A {{tone}} poem on {{topic}}")
+    assert await command("run", "poem", "--var", "topic=rain", "--plain", "--trace", "t.json") == 0
+    async with replaying(load_trace(tmp_path / "t.json").events, config) as user:
+        await opens(user)
+        assert not user.screen.query("#message")
+        assert "Variable topic" in user.reads() and "Prompt prompts/poem.md" in user.reads()
+        await user.press(*"ish", "tab", *"bows")
+        await reruns(user)
+    assert said(server) == ["A calmish poem on rainbows"]
+
+
+async def test_an_edit_is_laid_on_the_file_as_it_is_saved_now(server, config, prompt):
+    async with chatting(config) as user:
+        await user.says("Hi")
+        prompt.write_text("You work for {{shop}}. Be kind.")
+        await opens(user)
+        await user.press("tab", "!", "tab", *" Ok")
+        await reruns(user)
+        assert said(server) == ["You work for Acme!. Be kind. Ok", "Hi"]
+
+        await opens(user, "e")  # the branch keeps its edit
+        await user.press("?")
+        await reruns(user)
+        assert said(server) == ["You work for Acme!. Be kind. Ok", "Hi?"]
+
+        prompt.write_text("Newer for {{shop}}.")
+        await opens(user, "e")
+        assert field(user, "system").text == "Newer for {{shop}}."
+        assert "without this branch's edit" in user.reads()
+
+
+async def test_an_edit_is_laid_on_the_system_text_that_the_config_has_now(tmp_path, server):
+    async with chatting(config := write_project(tmp_path, server.url)) as user:
+        await user.says("Hi")
+        config.write_text(config.read_text().replace("Be brief.", "Be very brief."))
+        await opens(user)
+        assert field(user, "system").text == "Be very brief."
+
+
+@pytest.mark.parametrize("saves", [True, False])
+async def test_a_case_of_an_edited_branch_follows_the_file(tmp_path, config, prompt, saves):
+    async with chatting(config) as user:
+        await user.says("Hi")
+        await opens(user)
+        await user.press("tab", "tab", *" Ok")
+        await reruns(user)
+        await user.press("t")
+        await user.sees("Which words")
+        await user.press("enter")
+        await user.sees("Save the edit in prompts/support.md")
+        await user.press(*["down"] * saves, "enter")
+        await user.sees("Test case saved")
+    assert "You work" not in (tmp_path / "suites" / "saved.toml").read_text()
+    assert prompt.read_text() == "You work for {{shop}}." + " Ok" * saves
+    assert (await command("test") == 0) == saves
+    prompt.write_text("You quit {{shop}}.")
+    assert await command("test") == 1
+
+
+async def test_using_an_edited_branch_never_saves_over_a_newer_file(server, config, prompt):
+    async with chatting(config) as user:
+        await user.says("Hi")
+        await opens(user)
+        await user.press("tab", "tab", "!")
+        await reruns(user)
+        prompt.write_text("Newer for {{shop}}.")
+        await user.press("enter")
+        await user.sees("Save the edit")
+        await user.press("down", "enter")
+        await user.sees("has changed since")
+        await user.press("f1")
+        await user.sees("Use the branch on the right", "PageView")
+    assert prompt.read_text() == "Newer for {{shop}}."
+
+
+@pytest.mark.parametrize(("size", "rows"), [((80, 24), 13), ((160, 50), 33)])
+async def test_a_long_prompt_gets_the_rows_that_are_left(config, prompt, size, rows):
+    prompt.write_text("\n".join(f"Rule {n} of {{{{shop}}}}" for n in range(60)))
+    async with chatting(config, size) as user:
+        await user.says("Hi")
+        await opens(user)
+        await user.until(lambda: field(user, "system").size.height >= rows)
+        assert field(user, "retrieval").region.bottom < size[1]
+        await user.press("tab", "tab", "f7")
+        await user.until(lambda: field(user, "system").size.height == size[1])
+        await user.press("escape")
+        await user.until(lambda: rows <= field(user, "system").size.height < size[1] - 8)
