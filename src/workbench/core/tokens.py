@@ -1,6 +1,6 @@
 """Token estimates, for use before a server has reported real counts."""
 
-from workbench.core.messages import AiMessage, Message, UserMessage
+from workbench.core.messages import AiMessage, Message, ToolMessage, UserMessage
 
 _MESSAGE_OVERHEAD = 4
 _ATTACHMENT_TOKENS = 800
@@ -16,6 +16,6 @@ def estimate_message_tokens(message: Message) -> int:
     match message:
         case AiMessage(tool_calls=calls):
             tokens += sum(estimate_tokens(call.name + call.arguments) for call in calls)
-        case UserMessage(attachments=attachments):
+        case UserMessage(attachments=attachments) | ToolMessage(attachments=attachments):
             tokens += _ATTACHMENT_TOKENS * len(attachments)
     return tokens

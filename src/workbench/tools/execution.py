@@ -207,7 +207,7 @@ class ToolRound:
             output = as_output(supplied)
             step.note(ResultNote(text=output.result or ""))
         text = output.result or ""
-        self.results[index] = ToolMessage(call.id, call.name, text)
+        self.results[index] = ToolMessage(call.id, call.name, text, attachments=output.attachments)
         masks.given_to_model([self.results[index]])
         invoked = await self._hooks.fire(FunctionInvoked(call.name, arguments, text))
         if invoked.result is not text:

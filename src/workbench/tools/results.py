@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Set
 from contextlib import suppress
 from enum import Enum
+from functools import partial
 from itertools import islice
 from types import SimpleNamespace
 from typing import IO, Any, Protocol, cast, runtime_checkable
@@ -200,7 +201,7 @@ class _Reader:
                     raise OutputError(failure.message, code=failure.code)
                 return self.data(value.output)
             case _PydanticModel():  # its own serialisers decide what may be seen
-                return self._restored(self._dumped(value), value)
+                return self._model(value)
             case _NamedRow():
                 return self.data(value._asdict())
             case _Picture() if picture := value._repr_png_():
@@ -248,12 +249,13 @@ class _Reader:
             )
         return to_json(value)
 
-    def _dumped(self, model: _PydanticModel) -> Json:
-        from pydantic_core import to_jsonable_python
-
-        return to_jsonable_python(
-            model, by_alias=True, fallback=self.data, bytes_mode="base64", inf_nan_mode="strings"
-        )
+    def _model(self, model: _PydanticModel) -> Json:
+        dump = partial(model.__pydantic_serializer__.to_python, model, by_alias=True)
+        try:
+            dumped = dump(mode="json", fallback=self.data)
+        except ValueError:  # it holds bytes that are not text
+            dumped = dump()
+        return self.data(self._restored(dumped, model))
 
     def _restored(self, dumped: Json, value: Any) -> Json:
         """Put the names of enums, and files, back into what pydantic made of a model."""

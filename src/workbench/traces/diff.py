@@ -17,7 +17,9 @@ from workbench.core.steps import (
     CallStep,
     GuardrailStep,
     ModelStep,
+    RetrievalStep,
     RetrieverStep,
+    ScoringStep,
     Step,
     ToolStep,
     TransportStep,
@@ -267,6 +269,8 @@ def _departures(diff: StepDiff) -> Iterator[StepDiff]:
     # How far parallel work gets before a failure or a cancel stops it is a matter of timing.
     raced = (broken_off or before.status != "ok") and (_overlap(before) or _overlap(after))
     for index, child in enumerate(diff.children):
+        if child.before and child.after and _only_leads_to_sources(child.step, diff):
+            continue
         if child.after is None and (
             raced or was_cut(child.step) or (broken_off and index > reached)
         ):
@@ -277,6 +281,12 @@ def _departures(diff: StepDiff) -> Iterator[StepDiff]:
         yield from _departures(child)
     if diff.outputs and not broken_off and not was_cut(before):
         yield diff
+
+
+def _only_leads_to_sources(step: Step, around: StepDiff) -> bool:
+    """Which passages a re-ranker chose from does not matter while it chooses the same."""
+    is_same = isinstance(around.step, RetrievalStep) and not around.outputs
+    return is_same and isinstance(step, RetrieverStep | ScoringStep)
 
 
 def _where_stopped(diff: StepDiff) -> StepDiff | None:

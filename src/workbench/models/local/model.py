@@ -8,7 +8,7 @@ from dataclasses import replace
 from workbench.core import forks
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings
 from workbench.core.errors import ArgumentError, ModelError
-from workbench.core.messages import UserMessage
+from workbench.core.messages import ToolMessage, UserMessage
 from workbench.core.running import in_thread
 from workbench.models.decisions import DecisionModel, DecisionRequest, DecisionResponse
 from workbench.models.decisions.logprobs import LogprobDecisions
@@ -107,7 +107,8 @@ class EmbeddedModel:
 
     def _refuse_media(self, request: ChatRequest) -> None:
         for message in request.messages:
-            for attachment in message.attachments if isinstance(message, UserMessage) else ():
+            may_hold = isinstance(message, UserMessage | ToolMessage)
+            for attachment in message.attachments if may_hold else ():
                 if attached_text(attachment) is None:
                     raise ArgumentError(
                         f"{self.name} reads only text, and {attached_name(attachment)} is "
