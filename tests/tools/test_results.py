@@ -13,7 +13,17 @@ import numpy as np
 import pytest
 from pydantic import BaseModel, Field, SecretStr
 
-from workbench import Attachment, Kernel, Prompt, Result, ai_service, replay, tool
+from workbench import (
+    Attachment,
+    ChatMemory,
+    Kernel,
+    ModelError,
+    Prompt,
+    Result,
+    ai_service,
+    replay,
+    tool,
+)
 from workbench.testing import ScriptedModel, tool_call
 from workbench.traces.file import Trace, from_document, to_document
 
@@ -143,6 +153,19 @@ def test_an_image_goes_as_an_image(returned):
     message = told(lambda: returned)
     assert message.attachments == (Attachment("image/png", PNG),)
     assert "[attachment 1: image/png]" in message.text
+
+
+def test_an_image_that_the_model_refuses_does_not_fail_later_turns():
+    def text_only(request):
+        if any(message.role == "tool" and message.attachments for message in request.messages):
+            raise ModelError("It reads only text.")
+        return "Fine."
+
+    model = ScriptedModel(tool_call("chart"), text_only, text_only)
+    desk = ai_service(Desk, model=model, tools=[chart], memory=ChatMemory(max_messages=20))
+    with pytest.raises(ModelError):
+        desk.answer("Draw it")
+    assert desk.answer("Never mind").output == "Fine."
 
 
 def test_a_template_gets_the_same():

@@ -22,7 +22,7 @@ from workbench.core.hooks import (
     PromptRendering,
 )
 from workbench.core.jsondata import to_json
-from workbench.core.messages import AiMessage, Message, UserMessage
+from workbench.core.messages import AiMessage, Message, ToolMessage, UserMessage
 from workbench.core.notes import RetryNote
 from workbench.core.payloads import (
     Features,
@@ -128,7 +128,7 @@ class _Turn:
         except (Exception, asyncio.CancelledError) as error:
             # The model must know what its tools did, even though the turn has no answer.
             if loop and loop.tools_ran and not (self._answered or isinstance(error, ReplayError)):
-                await self._commit(remembered, *loop.traffic)
+                await self._commit(remembered, *map(_without_files, loop.traffic))
             raise
 
     async def _finish(
@@ -269,6 +269,11 @@ def _with_spans(
         ]
 
     return [Rendered(m, () if place == asked else located(m)) for place, m in enumerate(prompt)]
+
+
+def _without_files(message: Message) -> Message:
+    """The model may have refused a tool's image, and would then refuse every later turn too."""
+    return replace(message, attachments=()) if isinstance(message, ToolMessage) else message
 
 
 def _around_user_message(
