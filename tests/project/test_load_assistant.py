@@ -153,6 +153,16 @@ def test_capture_and_replay_work_around_it_and_it_watches_no_files(server, tmp_p
     assert len(TraceStore(Path(os.environ["WORKBENCH_HOME"]) / "traces.db").search()) == 1
 
 
+def test_an_assistant_that_is_code_streams_and_takes_variables(server, tmp_path):
+    (tmp_path / "flow.py").write_text("def greet(name: str, word: str): return f'{word}, {name}'")
+    with (tmp_path / "workbench.toml").open("a") as config:
+        config.write('[assistants.flow]\nservice = "flow:greet"\nvariables = { word = "Hi" }')
+    with load_assistant("flow", variables={"word": "Hello"}) as assistant:
+        assert assistant.ask_sync("Ada").output == "Hello, Ada"
+        assert list(assistant.stream("Ada")) == ["Hello, Ada"]
+    assert run("replay", "last", "--check").status == 0
+
+
 def test_the_readmes_program_runs_shares_its_modules_and_loads_no_screen(server, tmp_path):
     example = re.search(r"```python notest\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
     (tmp_path / "shop.py").write_text("")

@@ -74,6 +74,14 @@ def test_a_key_that_cannot_apply_is_refused(server, flags, message):
     assert message in ran.err
 
 
+@pytest.mark.parametrize("to", ['{ city = "Oslo" }', '{"city": "Oslo"}'])
+def test_a_variable_that_is_data_is_still_data_in_a_rerun(server, tmp_path, to):
+    (tmp_path / "prompts/desk.md").write_text("{{shop.city}}{{#if loud}}!{{/if}}")
+    run("ask", "Refunds?", *setting(f"variables.shop={to}", "variables.loud=false"))
+    assert server.requests[0]["messages"][0]["content"] == "Oslo"
+    assert run("replay", "last", "--check").status == 0
+
+
 def test_run_and_search_take_the_keys_that_they_can_honour(server):
     assert run("run", "poem", *setting("variables.input=rain", "temperature=0")).status == 0
     assert server.requests[0]["messages"][0]["content"] == "A poem about rain"

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -65,9 +67,10 @@ def read_keys(given: Mapping[str, Any], where: str = "--set") -> Overrides:
 def _value(key: str, written: str) -> object:
     """A value is written as in TOML, but text needs no quotes."""
     if key.startswith("variables."):
-        from workbench.prompts.values import typed
-
-        return typed(written)  # as `--var` reads it
+        if not written.lstrip().startswith(("[", "{")):
+            return {"true": True, "false": False}.get(written, written)  # 1.10 and 007 stay text
+        with suppress(ValueError, RecursionError):
+            return json.loads(written)
     if not written:
         return None
     field = AssistantConfig.model_fields.get(key)
