@@ -78,7 +78,7 @@ def _saved_text(project: Project, edit: PromptEdit) -> str:
 
 
 def _save(project: Project, edit: PromptEdit) -> None:
-    from workbench.project.lab import Draft
+    from workbench.experiments.lab import Draft
 
     draft = Draft(project, edit.name)
     if draft.texts[draft.files.template] != edit.saved:
