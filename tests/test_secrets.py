@@ -26,7 +26,7 @@ from workbench import (
 from workbench.agents import agent
 from workbench.core import gate
 from workbench.project.project import Project
-from workbench.project.typed_history import TypedHistory
+from workbench.project.state.typed_history import TypedHistory
 from workbench.testing import ScriptedModel, tool_call
 from workbench.traces.file import Trace, trace_text
 

@@ -12,7 +12,7 @@ import pytest
 from tests.support.cli import run, write_project
 from tests.support.server import calls, says, serve
 from workbench import TraceStore
-from workbench.project.typed_history import TypedHistory
+from workbench.project.state.typed_history import TypedHistory
 
 ASSISTANT = 'documents = ["notes.md"]\nsearch = "keyword"'
 

@@ -10,7 +10,7 @@ import pytest
 from tests.support.cli import run
 from tests.support.server import says, serve
 from workbench import Attachment, TraceStore, load_trace, save_trace
-from workbench.project.typed_history import TypedHistory
+from workbench.project.state.typed_history import TypedHistory
 
 STORED = Path(__file__).with_name("v1")
 

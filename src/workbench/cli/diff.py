@@ -29,7 +29,7 @@ def diff(
       workbench diff before.json after.json
       workbench diff 3fa2 last --json
     """
-    from workbench.project.references import open_trace
+    from workbench.project.state.references import open_trace
     from workbench.traces.diff import diff_traces
 
     compared = diff_traces(open_trace(first, config), open_trace(second, config))

@@ -33,7 +33,7 @@ def init(
     """
     from collections import Counter
 
-    from workbench.project.starter import write_starter
+    from workbench.project.config.starter import write_starter
     from workbench.reports.printer import Printer
     from workbench.view.figures import plural
 

@@ -61,7 +61,7 @@ def record(
     from workbench.interop.proxy.program import program_name
     from workbench.interop.proxy.recorder import Recorder
     from workbench.interop.proxy.routing import Forwarder
-    from workbench.project.references import open_store_to_write
+    from workbench.project.state.references import open_store_to_write
     from workbench.traces.file import Trace
 
     if replay is not None and upstream is not None:
@@ -110,7 +110,7 @@ def _forwarders(upstream: str | None, files: list[EnvFile]) -> list[Router]:
 
 def _playback(reference: str, config: Path | None) -> Router:
     from workbench.interop.proxy.playback import RecordedServer
-    from workbench.project.references import open_conversation_of, open_trace
+    from workbench.project.state.references import open_conversation_of, open_trace
 
     trace = open_trace(reference, config)
     if reference == "last":  # a run is all of its turns

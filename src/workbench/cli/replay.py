@@ -90,7 +90,7 @@ def replay(
       workbench replay last --live --system "Answer in one sentence."
       workbench replay last --live --from chat#1 --model local
     """
-    from workbench.project.references import open_trace
+    from workbench.project.state.references import open_trace
 
     for_live = {"--from": start, "--result": results, "--run-tools": run_tools}
     for_live |= {"--as-recorded": as_recorded, "--context": context}

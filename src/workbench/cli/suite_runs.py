@@ -97,7 +97,7 @@ def add_cases(
     """Add the cases, and check them at once. One that fails is still added: that is its use."""
     from workbench.experiments.suites.adding import add_turn
     from workbench.experiments.suites.recordings import own_turns, read_recording
-    from workbench.project.references import open_trace
+    from workbench.project.state.references import open_trace
 
     if len(paths) > 1:
         raise UsageError("--add writes to one suite. Give one PATH.")

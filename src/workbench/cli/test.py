@@ -195,7 +195,7 @@ def _refuse(flags: Mapping[str, object], reason: str) -> None:
 
 def _open_project(config: Path | None, paths: list[Path]) -> Project:
     """A suite belongs to the project that it lies in, wherever the command is run."""
-    from workbench.project.paths import CONFIG_NAME
+    from workbench.project.config.paths import CONFIG_NAME
     from workbench.project.project import Project
 
     if config is None and paths:

@@ -57,7 +57,7 @@ def import_traces(
       workbench traces import calls.jsonl
       workbench traces import spans.json --trace trace.json
     """
-    from workbench.project.references import open_store_to_write
+    from workbench.project.state.references import open_store_to_write
     from workbench.traces.file import save_trace
     from workbench.view.figures import plural
 

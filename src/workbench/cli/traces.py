@@ -104,7 +104,7 @@ def search(
     """
     from dataclasses import asdict
 
-    from workbench.project.references import open_store
+    from workbench.project.state.references import open_store
     from workbench.reports.printer import Printer
 
     with closing(open_store(config)) as store:
@@ -166,7 +166,7 @@ def export(
       workbench traces export last --endpoint http://127.0.0.1:4318
       workbench traces export last bug.json --conversation --redact --hide "Acme Ltd"
     """
-    from workbench.project.references import open_conversation_of, open_trace
+    from workbench.project.state.references import open_conversation_of, open_trace
 
     trace_exchange.refuse_overwriting([Path(reference)], file)
     trace = open_trace(reference, config)
@@ -203,8 +203,8 @@ def prune(
       workbench traces prune --keep 1000
     """
     from workbench.core.jsondata import without_blanks
-    from workbench.project import pruning
-    from workbench.project.references import open_store
+    from workbench.project.state import pruning
+    from workbench.project.state.references import open_store
     from workbench.reports.printer import Printer
     from workbench.view.figures import plural
 

@@ -19,10 +19,10 @@ from workbench.core.running import in_thread, run_sync
 from workbench.memory.sqlite import SqliteMemoryStore
 from workbench.memory.stores import InMemoryStore, MemoryStore
 from workbench.models.protocols import ChatModel
+from workbench.project.config.paths import find_config
 from workbench.project.consent import approver_asking
 from workbench.project.conversation import Conversation
 from workbench.project.loading.assistant import open_assistant
-from workbench.project.paths import find_config
 from workbench.project.project import Project
 from workbench.services.result import Result, whole_output
 from workbench.services.stream import TokenStream

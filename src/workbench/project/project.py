@@ -15,7 +15,7 @@ from workbench.models import factory
 from workbench.models.protocols import ChatModel
 from workbench.project.config.file import AssistantConfig, Config, load_config
 from workbench.project.config.keys import hide_keys
-from workbench.project.paths import (
+from workbench.project.config.paths import (
     CONFIG_NAME,
     find_config,
     memory_path,

@@ -16,7 +16,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.text import one_line
 from workbench.project.conversation import Conversation
 from workbench.project.slash_commands import COMMANDS
-from workbench.project.typed_history import TypedHistory
+from workbench.project.state.typed_history import TypedHistory
 
 
 def typed_lines(

@@ -22,10 +22,10 @@ from workbench.experiments.suites.format import (
     merged,
 )
 from workbench.experiments.suites.rows import Columns, read_rows
+from workbench.project.config.paths import CONFIG_NAME
 from workbench.project.config.tables import parse_table, read_toml
 from workbench.project.loading.targets import names_code
 from workbench.project.overrides import read_keys
-from workbench.project.paths import CONFIG_NAME
 from workbench.project.project import Project
 from workbench.storage.attachments import load_attachment
 

@@ -1,1 +1,1 @@
-"""The tables of workbench.toml, and how they are read."""
+"""Where workbench.toml is, its tables, how they are read, and the starter project."""

@@ -13,7 +13,7 @@ from workbench.tui.running.session import Session
 
 if TYPE_CHECKING:
     from workbench.project.conversation import Conversation, TurnResult
-    from workbench.project.typed_history import TypedHistory
+    from workbench.project.state.typed_history import TypedHistory
 
 
 class Sender:
@@ -25,7 +25,7 @@ class Sender:
 
     async def sent_before(self) -> list[str]:
         def read(conversation: Conversation) -> list[str]:
-            from workbench.project.typed_history import TypedHistory
+            from workbench.project.state.typed_history import TypedHistory
 
             self._history = TypedHistory(conversation.project.state)
             return self._history.entries()

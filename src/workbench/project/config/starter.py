@@ -11,8 +11,8 @@ from workbench.core.jsondata import without_blanks
 from workbench.models.factory import is_embedded
 from workbench.models.wire.location import split_name
 from workbench.project.config.file import Config
+from workbench.project.config.paths import CONFIG_NAME
 from workbench.project.config.tables import parse_table, read_toml
-from workbench.project.paths import CONFIG_NAME
 from workbench.storage.files import read_bytes, write_atomically
 from workbench.transport.address import Address
 
@@ -97,5 +97,5 @@ def _config(source: Path, model: str | None, base_url: str | None, api_key_env: 
 
 def _starter_folder() -> Path:
     """A wheel carries a copy of the starter; a checkout is the starter itself."""
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2]
     return package / "starter" if (package / "starter").is_dir() else package.parents[1]

@@ -9,8 +9,8 @@ from contextlib import closing
 from workbench.core.messages import Message
 from workbench.memory.sqlite import SqliteMemoryStore, StoredTurn
 from workbench.memory.window import memory_key
-from workbench.project.paths import memory_path
-from workbench.project.typed_history import TypedHistory
+from workbench.project.config.paths import memory_path
+from workbench.project.state.typed_history import TypedHistory
 from workbench.traces.erasing import Eraser, remembered_turns
 from workbench.traces.store import InvocationSummary, TraceStore
 

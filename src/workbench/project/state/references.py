@@ -12,7 +12,7 @@ from pathlib import Path
 from workbench.core.errors import FileError, UsageError
 from workbench.core.invocation import Invocation
 from workbench.interop.importing.files import read_any_trace
-from workbench.project.paths import find_config, state_folder, traces_path
+from workbench.project.config.paths import find_config, state_folder, traces_path
 from workbench.traces.file import Trace
 from workbench.traces.store import TraceStore
 

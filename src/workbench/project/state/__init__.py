@@ -1,0 +1,1 @@
+"""What a project has stored: finding a trace, the editor's history, and erasing both."""
