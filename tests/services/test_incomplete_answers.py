@@ -1,10 +1,13 @@
 """A reply that was cut off, refused or filtered is never taken as whole."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import pytest
 
 from tests.services.test_return_types import Asking
+from tests.support import server as mock
+from tests.support.cli import run, write_project
 from tests.support.services import scripted
 from workbench import (
     AiMessage,
@@ -23,7 +26,7 @@ from workbench import (
 )
 from workbench.guardrails import judge, length
 from workbench.rag import ExpandQuery, RetrievalAugmentor
-from workbench.testing import ScriptedModel
+from workbench.testing import ScriptedModel, capture
 
 CODES = {
     "length": "output_cut_off",
@@ -117,3 +120,14 @@ def test_a_decision_is_not_read_from_what_only_resembles_an_answer(reply):
 def test_a_decision_needs_only_the_beginning():
     reply = cut("Yes, there is no risk in")
     assert decision_service(Safety, model=ScriptedModel(reply)).safe("x") is True
+
+
+@pytest.mark.parametrize(("method", "status"), [("say", "failed"), ("result", "ok")])
+def test_a_rerun_from_the_recorded_messages_ends_as_the_turn_did(tmp_path, method, status):
+    with capture() as captured, suppress(OutputError):
+        getattr(scripted(cut("Half"))[0], method)("?")
+    captured.save(tmp_path / "t.json")
+    with mock.serve(mock.completion("Other ha", finish_reason="length")) as server:
+        write_project(tmp_path, server.url)
+        ran = run("replay", "t.json", "--live", "--model", "mock", "--json", cwd=tmp_path)
+    assert (ran.status, ran.json["status"], ran.json["finish_reason"]) == (1, status, "length")

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from workbench.core.chat import ChatRequest, ToolSpec
 from workbench.core.errors import ReplayError, ToolError, UsageError
+from workbench.core.finish_reasons import INCOMPLETE_CODES, incomplete
 from workbench.core.hooks import PreChatCompletion
 from workbench.core.invocation import Invocation
 from workbench.core.messages import Message, UserMessage
@@ -62,6 +63,7 @@ def recorded_plan(
     asked = [m.question or m.text for m in request.messages if isinstance(m, UserMessage)][-1:]
     new = overrides.message
     rejections = _rejections(calls)
+    was_cut = turn.error is not None and turn.error.code in INCOMPLETE_CODES
     return Plan(
         service=invocation.input.service or turn.name,
         method=invocation.input.method,
@@ -73,7 +75,13 @@ def recorded_plan(
         render=render,
         model=model,
         settings=request.settings | overrides.settings,
-        output=OutputFormat(response_format=request.response_format),
+        output=OutputFormat(
+            response_format=request.response_format,
+            needs_whole=was_cut,
+            follows_cut_calls=any(
+                c.response and incomplete(c.response.finish_reason) for c in calls[:-1]
+            ),
+        ),
         tools=[recorded_tool(s, turn) for s in (*offered, *guessed) if overrides.allows(s.name)],
         unlisted_tools=[spec.name for spec in guessed],
         hooks=hooks,

@@ -33,6 +33,8 @@ class OutputFormat:
     instructions: str | None = None
     needs_whole: bool = False
     """A reply that was cut off, refused or filtered is an error, as the caller could not tell."""
+    follows_cut_calls: bool = False
+    """The tool calls of such a reply are answered, as they were in a recording of other code."""
     drafts: Callable[[], Callable[[str], None]] | None = None
     """Called as each reply begins, for what takes its pieces. A later reply replaces it."""
 

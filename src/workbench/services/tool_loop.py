@@ -73,7 +73,8 @@ class ToolLoop:
             if not (message := response.message).tool_calls:
                 return message
             # Half a call may still parse, and would run with defaults for what is missing.
-            require_whole(response, f"The reply that calls {message.tool_calls[-1].name}")
+            if not self._plan.output.follows_cut_calls:
+                require_whole(response, f"The reply that calls {message.tool_calls[-1].name}")
             self.last_response = None
             tool_round = await self._run_tools(_with_distinct_ids(message, len(self._messages)))
             if tool_round.is_immediate:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from workbench.core.parsing.finding import AmbiguityError
 
 _MARK = re.compile(r"(?:[-*+•–]|\(?(?P<number>\d{1,4})[.)])\s+")
-_SENTENCE = re.compile(r"[.!?:。！？：][*_\"”]*$|^#+ |^\[\d+\] |^\(.* .*\)$")
+_SENTENCE = re.compile(r"[.!?:。！？：][*_\"”]*$|^#+ |^\[\d+\] |^\(\S* .*\)$")
 _NOTHING = re.compile(r"(?i)\W*(?:none|null|nothing|n/a|empty)?\W*")
 _SEVERAL = re.compile(r"[,;，、]|:\s|^\[.*\]$")
 
