@@ -131,3 +131,4 @@ def test_a_rerun_from_the_recorded_messages_ends_as_the_turn_did(tmp_path, metho
         write_project(tmp_path, server.url)
         ran = run("replay", "t.json", "--live", "--model", "mock", "--json", cwd=tmp_path)
     assert (ran.status, ran.json["status"], ran.json["finish_reason"]) == (1, status, "length")
+    assert "Error" not in ran.err or status == "failed"

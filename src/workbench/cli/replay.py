@@ -257,9 +257,15 @@ def _report(rerun: Rerun, live: bool, as_json: bool) -> None:
 
 def _status(rerun: Rerun, live: bool) -> int:
     """A check that reproduces a failure has passed; a live rerun fails as an invocation does."""
+    from workbench.core.invocation import Invocation
+
     if not live:
         return 1 if rerun.diff.first or rerun.left_recording else 0
-    ended_badly = [turn for turn in rerun.diff.turns if turn.after and turn.after.status != "ok"]
+    ended_badly = [
+        turn
+        for turn in rerun.diff.turns
+        if turn.after and (turn.after.status != "ok" or Invocation(turn.after).incomplete)
+    ]
     if any(turn.after and turn.after.status == "cancelled" for turn in ended_badly):
         return 130
     for turn in ended_badly:
