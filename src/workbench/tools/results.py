@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import io
 import json
+import math
 import sqlite3
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Set
 from contextlib import suppress
@@ -159,7 +160,7 @@ class _Reader:
         if value is None or type(value) in (str, int, bool):
             return value
         if type(value) is float:
-            return to_json(value)
+            return value if math.isfinite(value) else to_json(value)
         if id(value) in self._around:
             return f"<the {type(value).__name__} that holds this>"
         self._around.add(id(value))
@@ -215,7 +216,7 @@ class _Reader:
                 return self.data(value.to_dicts())
             case _Array():
                 return self.data(value.tolist())
-            case _HttpResponse():  # not its headers, which hold cookies and keys
+            case _HttpResponse(status_code=int(), content=bytes()):  # its headers may hold keys
                 body = value.content if _media_type(value.content) else value.text
                 return {"status": value.status_code, "body": self.data(body)}
             case BaseException():
