@@ -107,8 +107,9 @@ class EmbeddedModel:
 
     def _refuse_media(self, request: ChatRequest) -> None:
         for message in request.messages:
-            may_hold = isinstance(message, UserMessage | ToolMessage)
-            for attachment in message.attachments if may_hold else ():
+            if not isinstance(message, UserMessage | ToolMessage):
+                continue
+            for attachment in message.attachments:
                 if attached_text(attachment) is None:
                     raise ArgumentError(
                         f"{self.name} reads only text, and {attached_name(attachment)} is "
