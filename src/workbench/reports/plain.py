@@ -50,7 +50,7 @@ def turn_lines(invocation: Invocation) -> Iterator[Line]:
 
 
 def answer_text(invocation: Invocation) -> str | None:
-    if invocation.text is not None or invocation.output is None:
+    if invocation.text or invocation.output is None:
         return invocation.text
     output = invocation.output
     return output if isinstance(output, str) else json.dumps(output, ensure_ascii=False, indent=2)

@@ -37,6 +37,8 @@ class OutputFormat:
     """The tool calls of such a reply are answered, as they were in a recording of other code."""
     drafts: Callable[[], Callable[[str], None]] | None = None
     """Called as each reply begins, for what takes its pieces. A later reply replaces it."""
+    is_answer: Callable[[AiMessage], bool] = lambda message: not message.tool_calls
+    """Whether a reply ends the tool loop. Another program may have taken a call as the answer."""
 
 
 def text_format(wanted: ResponseFormat | None) -> OutputFormat:

@@ -70,7 +70,7 @@ class ToolLoop:
         """Return the model's next answer that calls no tool."""
         while True:
             self.last_response = response = await self._ask_moderated(attempt)
-            if not (message := response.message).tool_calls:
+            if self._plan.output.is_answer(message := response.message):
                 return message
             # Half a call may still parse, and would run with defaults for what is missing.
             if not self._plan.output.follows_cut_calls:

@@ -44,7 +44,7 @@ class Expectation:
 
 def answer_of(invocation: Invocation) -> str | None:
     """The accepted text, or the returned value of code that has no text."""
-    output = invocation.output if invocation.text is None else invocation.text
+    output = invocation.text or invocation.output
     return None if output is None else as_text(output)
 
 

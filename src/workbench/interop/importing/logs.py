@@ -189,7 +189,7 @@ class _Log:
         if not body:
             call.step.note(WarningNote("The file holds this answer without its request."))
         elif author in (protocol, None):
-            sent = call.step.child(time, HttpInput("POST", api=protocol.name, origin=model))
+            sent = call.step.child(time, HttpInput("POST", api=protocol.name))
             sent.end(output=reply.kept(None, head, response))
         if isinstance(outcome, AttemptError):
             self._turns.failed(call, time, describe_failure(outcome), may_repeat=outcome.transient)

@@ -24,6 +24,7 @@ from workbench.core.payloads import (
 )
 from workbench.core.secrets import redact_error
 from workbench.interop.importing import conventions
+from workbench.interop.importing.final_answers import turn_output
 from workbench.interop.importing.otlp import Span
 from workbench.interop.importing.steps import (
     ImportedStep,
@@ -154,6 +155,8 @@ def _emit_invocation(
     answer = answer or (calls[-1].response.message if calls else None)
     text = None if answer else span.text("output.value") or None
     output = InvocationOutput((answer,) if answer else (), text)
+    if answer and calls and node.children[-1].kind == "chat":
+        output = turn_output(calls[-1].request, answer)
     step.end(span.end, None if span.error else output, span.error)
 
 

@@ -6,16 +6,19 @@ import json
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
+from msgspec import UNSET
+
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.events import Failure, Listener
 from workbench.core.jsondata import Json
-from workbench.core.messages import AiMessage, Message, ToolCall
+from workbench.core.messages import Message, ToolCall
 from workbench.core.payloads import (
     ChatOutput,
     EmbeddingInput,
     InvocationInput,
     InvocationOutput,
 )
+from workbench.interop.importing.final_answers import final_value, is_acknowledgement, turn_output
 from workbench.interop.importing.steps import (
     ImportedStep,
     chat_input,
@@ -34,7 +37,7 @@ MAX_WAITING = 1000
 @dataclass(eq=False)
 class _Turn:
     step: ImportedStep
-    answer: AiMessage | None = None
+    output: InvocationOutput | None = None
     error: Failure | None = None
     keys: list[Hashable] = field(default_factory=list)
 
@@ -75,14 +78,14 @@ class TurnJoiner:
         self, call: OpenCall, time: float, response: ChatResponse, *, reused: bool = False
     ) -> None:
         call.step.end(time, ChatOutput(response), reused=reused)
-        call.turn.answer, call.turn.error = response.message, None
+        call.turn.output, call.turn.error = turn_output(call.request, response.message), None
         question = _question(call.request.messages)
         keys = [key for asked in response.message.tool_calls for key in _keys(question, asked)]
         self._wait(call.turn, keys)
 
     def failed(self, call: OpenCall, time: float, error: Failure, *, may_repeat: bool) -> None:
         call.step.end(time, error=error)
-        call.turn.answer, call.turn.error = None, error
+        call.turn.output, call.turn.error = None, error
         self._wait(call.turn, [_repeat_key(call.model, call.request.messages)] * may_repeat)
 
     def abandoned(self, call: OpenCall, time: float) -> None:
@@ -101,7 +104,7 @@ class TurnJoiner:
 
     def add_results(self, messages: Sequence[Message], time: float) -> None:
         """Take tool results that were never sent to the model, as at the end of a message list."""
-        if turn := self._continued(messages, time):
+        if turn := self._continued(messages, time, is_sent=False):
             self._end(turn)
 
     def close(self) -> None:
@@ -114,7 +117,9 @@ class TurnJoiner:
         name = ".".join(filter(None, (self._service, input.method)))
         return ImportedStep(self._listener, seed, time, input | self._details, name)
 
-    def _continued(self, messages: Sequence[Message], time: float) -> _Turn | None:
+    def _continued(
+        self, messages: Sequence[Message], time: float, *, is_sent: bool = True
+    ) -> _Turn | None:
         """Give the latest tool results to the turn that called for them, and say if it goes on."""
         ends = (at for at in reversed(range(len(messages))) if messages[at].role == "assistant")
         start = next(ends, 0)
@@ -125,9 +130,16 @@ class TurnJoiner:
         if turn is None:
             return None
         began = turn.step.time  # the tools ran at some time between the two calls
-        for call, result in ran:
+        goes_on = last_question(messages) < start
+        is_final = not (goes_on and is_sent) and any(is_acknowledgement(*pair) for pair in ran)
+        for call, result in () if is_final else ran:
             emit_tool(turn.step, call, result, began, time)
-        if last_question(messages) < start:
+        if turn.output:
+            said = turn.output.messages
+            finals = tuple(call for call, result in ran if is_acknowledgement(call, result))
+            value = final_value(finals) if is_final else UNSET
+            turn.output = InvocationOutput(said, value=value)
+        if goes_on:
             return turn
         self._end(turn)
         return None
@@ -158,9 +170,7 @@ class TurnJoiner:
                 del self._by_key[key]
 
     def _end(self, turn: _Turn) -> None:
-        turn.step.end(
-            output=InvocationOutput((turn.answer,) if turn.answer else ()), error=turn.error
-        )
+        turn.step.end(output=turn.output or InvocationOutput(), error=turn.error)
 
 
 def _question(messages: Sequence[Message], before: int | None = None) -> str:

@@ -18,7 +18,8 @@ def wire_body(http_step: HttpStep) -> JsonObject:
     try:
         body: JsonObject = dict(recorded.parameters or {})
         if recorded.api:
-            dialect = Dialect(recorded.api, recorded.origin or "", frozenset(recorded.quirks))
+            origin = recorded.origin or outer.get("model", "")  # a log names no server
+            dialect = Dialect(recorded.api, origin, frozenset(recorded.quirks))
             request = recorded.request or outer["request"]
             if recorded.parameters is None and request.verbatim:  # another program sent it
                 body = parameters_of(request, dialect, request.verbatim.stream)
