@@ -54,7 +54,7 @@ def test_the_turn_becomes_a_case_that_passes_offline_with_no_project(name, tmp_p
 def test_a_live_rerun_withdraws_the_tools_as_the_program_did(tmp_path):
     replies = mock.calls("now", **{"in": "Oslo"}), mock.says("Mittag")
     first, second = rerun(tmp_path, "tools withdrawn", replies, "--system", "German.")
-    assert first["tool_choice"] == "required" and "tools" not in second
+    assert first["tool_choice"] == "required" and second["tools"] == []
     assert second["messages"][0]["content"] == "German."
 
 

@@ -60,7 +60,7 @@ def projects(tmp_path, server):
             for name, spoken in (("m", api), ("same_api", api), ("plain", "chat"))
         )
         (folder / "workbench.toml").write_text("".join(tables))
-        return Project.open(folder / "workbench.toml")
+        return Project.open(folder)
 
     return {api: project(api) for api in PATHS}
 
@@ -207,7 +207,7 @@ async def test_a_tool_that_names_a_server_needs_a_yes_and_its_credential(server,
     project, asked = projects["responses"], []
 
     async def consent(approved, name, arguments):
-        asked.append(arguments["would"])
+        asked.append(name.removeprefix("The request to "))
         return Consent(approved)
 
     async def secret(place):

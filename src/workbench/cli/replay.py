@@ -219,7 +219,7 @@ def _rerun(
 ) -> Rerun:
     from workbench.core.human_input import can_ask_at_terminal
     from workbench.core.running import run_sync
-    from workbench.repl.turns import ask_consent
+    from workbench.repl.turns import ask_consent, ask_secret
     from workbench.reports.live import LiveDisplay
     from workbench.rerun.engine import rerun_turns
     from workbench.rerun.policy import RerunPolicy
@@ -228,7 +228,11 @@ def _rerun(
         return run_sync(rerun_turns(project, subjects, overrides, offline=True))
     can_ask = can_ask_at_terminal()
     with closing(LiveDisplay(sys.stderr)) as display:
-        policy = RerunPolicy(run=run_tools, ask=partial(ask_consent, display) if can_ask else None)
+        policy = RerunPolicy(
+            run=run_tools,
+            ask=partial(ask_consent, display) if can_ask else None,
+            ask_secret=partial(ask_secret, display) if can_ask else None,
+        )
         return run_sync(rerun_turns(project, subjects, overrides, policy, listener=display))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from workbench.core.jsondata import Json, to_json
 from workbench.core.notes import HookChange
+from workbench.core.verbatim import VerbatimBody
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ def snapshot(value: Any, inside: tuple[int, ...] = ()) -> Any:
     """Return `value` as it is now, in a form that a later change to it does not reach."""
     if value is None or isinstance(value, str | bytes | int | BaseException):
         return value
+    if isinstance(value, VerbatimBody):  # the call's own step holds it
+        return None
     if id(value) in inside:
         return "…"
     inside = (*inside, id(value))

@@ -30,6 +30,7 @@ from workbench.models.protocols import (
     ModerationModel,
     ScoringModel,
 )
+from workbench.protocols.resending import has_hosted_tools
 
 
 async def call_chat(
@@ -91,7 +92,9 @@ def record_supplied(
 
 
 def _as_sent(model: ChatModel, request: ChatRequest) -> ChatRequest:
-    check_tool_choice(request.settings.tool_choice, has_tools=bool(request.tools))
+    check_tool_choice(
+        request.settings.tool_choice, has_tools=bool(request.tools) or has_hosted_tools(request)
+    )
     if defaults := getattr(model, "settings", None):
         check_tool_choice(defaults.tool_choice, has_tools=True)  # it is for the calls with tools
         return replace(request, settings=defaults | request.settings)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.errors import ArgumentError, ModelError, OutputError, suggest
 from workbench.core.finish_reasons import incomplete
 from workbench.core.payloads import ChatInput, ChatOutput
+from workbench.protocols.resending import has_hosted_tools
 
 _TOOL_CHOICES = ("auto", "none", "required")
 _UNCOUNTED_TOKENS = 2  # servers differ on whether the tokens that end an answer count
@@ -35,7 +38,7 @@ def enforce_tool_choice(model: str, request: ChatRequest, response: ChatResponse
     if choice == "none" and calls:
         problem = f'called {calls[0].name} although tool_choice is "none", so it was not run'
         raise _ignored(model, response, problem, "Offer no tools")
-    if choice == "required" and request.tools and not calls:
+    if choice == "required" and request.tools and not calls and not has_hosted_tools(request):
         problem = 'called no tool although tool_choice is "required"'
         raise _ignored(model, response, problem, "Leave tool_choice out")
 
@@ -43,6 +46,8 @@ def enforce_tool_choice(model: str, request: ChatRequest, response: ChatResponse
 def enforce_max_tokens(model: str, request: ChatRequest, response: ChatResponse) -> None:
     """Without the model's tokenizer an answer cannot be cut to length, so it is refused."""
     limit = request.settings.max_tokens
+    if request.verbatim:  # it may ask for several answers, or for hosted work, which usage sums
+        response = replace(response, usage=None)
     if limit is not None and (least := _least_tokens(response)) > limit + _UNCOUNTED_TOKENS:
         problem = f"wrote at least {least:,} tokens although max_tokens is {limit:,}"
         raise _ignored(model, response, problem, "Leave max_tokens out")

@@ -13,7 +13,7 @@ from workbench.core.messages import Message, ToolMessage, UserMessage
 from workbench.core.secrets import PLACEHOLDER
 from workbench.core.text import one_line
 from workbench.protocols.dialect import Dialect
-from workbench.protocols.registry import protocol_named
+from workbench.protocols.registry import PROTOCOLS, protocol_named
 
 _LIKE_A_KEY = "0a1b2c3d4e5f6a7b8c9d0e1f2a3b4c5d"
 
@@ -33,6 +33,14 @@ def side_effects(request: ChatRequest) -> list[str]:
     return effects
 
 
+def resending_refused(effect: str) -> ReplayError:
+    return ReplayError(
+        f"Sending this request again would {effect}. Pass --run-tools, or run at a terminal and "
+        "answer yes.",
+        code="tool_not_allowed",
+    )
+
+
 def missing_credentials(request: ChatRequest) -> dict[str, str]:
     """Return each place whose credential stayed out of the trace, with what stands there now."""
     found: dict[str, str] = {}
@@ -45,17 +53,13 @@ def with_credentials(request: ChatRequest) -> ChatRequest:
     if (sent := request.verbatim) is None:
         return request
     if sent.cleared is None and (effects := side_effects(request)):
-        raise ReplayError(
-            f"Sending this request again would {effects[0]}. Pass --run-tools, or rerun at a "
-            "terminal and answer yes.",
-            code="tool_not_allowed",
-        )
+        raise resending_refused(effects[0])
 
     def given(place: str, hidden: str) -> str:
         if not (value := (sent.cleared or {}).get(place)):
             raise ReplayError(
                 f"The request had a credential at {one_line(place, 120)}, which the trace does not "
-                "hold. Rerun at a terminal, which asks for it.",
+                "hold. Run `workbench replay --live` at a terminal, which asks for it.",
                 code="credential_missing",
             )
         return value
@@ -64,6 +68,11 @@ def with_credentials(request: ChatRequest) -> ChatRequest:
     # From now on they are hidden wherever an answer or an error repeats them.
     hide_credentials([filled.verbatim and filled.verbatim.body, *(sent.cleared or {}).values()])
     return filled
+
+
+def has_hosted_tools(request: ChatRequest) -> bool:
+    sent = request.verbatim
+    return bool(sent and sent.api in PROTOCOLS and PROTOCOLS[sent.api].hosted_tools(sent.body))
 
 
 def without_hosted_tools(request: ChatRequest) -> ChatRequest:

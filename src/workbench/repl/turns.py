@@ -13,7 +13,7 @@ from workbench.core.human_input import AskPerson, answered_by, can_ask_at_termin
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
 from workbench.core.running import run_sync
-from workbench.core.text import diverted_prints
+from workbench.core.text import diverted_prints, one_line
 from workbench.project.consent import Consent
 from workbench.project.conversation import Conversation, TurnResult
 from workbench.rag.keyword_choice import offering_keywords
@@ -102,6 +102,14 @@ async def ask_consent(display: LiveDisplay, name: str, arguments: JsonObject) ->
     return Consent(False, reason=reason.strip() or None)
 
 
+async def ask_secret(display: LiveDisplay, place: str) -> str:
+    """Ask for a credential of a recorded request, without showing what is typed."""
+    display.pause()
+    said = "The trace does not hold the credential at "
+    display.printer.print([(said, ""), (one_line(place, 200), "bold"), (".", "")])
+    return await ask_line("Its whole value (it is not stored): ", hidden=True)
+
+
 def person_at_terminal(display: LiveDisplay) -> AskPerson | None:
     """Return what puts the questions of human agents at the terminal, if there is one."""
     one_at_a_time = asyncio.Lock()
@@ -115,13 +123,13 @@ def person_at_terminal(display: LiveDisplay) -> AskPerson | None:
     return ask if can_ask_at_terminal() else None
 
 
-async def ask_line(question: str) -> str:
+async def ask_line(question: str, *, hidden: bool = False) -> str:
     """Read one line at the terminal. Ctrl+C stops the turn, and Ctrl+D answers nothing."""
     from prompt_toolkit import PromptSession
     from prompt_toolkit.output import create_output
 
     session: PromptSession[str] = PromptSession(
-        output=create_output(sys.stderr), interrupt_exception=_Interrupted
+        output=create_output(sys.stderr), interrupt_exception=_Interrupted, is_password=hidden
     )
     try:
         return (await session.prompt_async(question, handle_sigint=False)).strip()

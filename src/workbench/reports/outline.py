@@ -9,7 +9,7 @@ from workbench.core.steps import Step
 from workbench.core.text import one_line
 from workbench.view.figures import duration
 from workbench.view.lines import Line
-from workbench.view.steps import step_view
+from workbench.view.steps import is_reconstructed, step_view
 
 _WIDEST_ADDRESS = 60
 
@@ -23,6 +23,7 @@ def outline_lines(turns: Sequence[Step]) -> Iterator[Line]:
             (address.ljust(width), "" if step.parent else "bold"),
             (f"  {duration(step.seconds):>7}  ", "dim"),
             ("" if step.status == "ok" else f"{view.state}  ", "red"),
+            ("reconstructed  " * is_reconstructed(step), "dim"),
             (view.summary if step.parent else view.arguments or "", ""),
         ]
 

@@ -68,6 +68,8 @@ def closing_lines(invocation: Invocation) -> Iterator[Line]:
     figures += [spent_tokens(spent, "{sent} in, {received} out"), spent_dollars(spent)]
     if invocation.seconds is not None:
         figures.append(duration(invocation.seconds))
+    if any(call.input.reconstructed for call in invocation.chat_calls):
+        figures.append("reconstructed")
     figures.append(f"trace {one_line(invocation.id[:8])}")
     yield [("  " + " · ".join(filter(None, figures)), "dim")]
 

@@ -90,7 +90,7 @@ async def rerun(
     if not offline and subject.case is None:  # a suite runs on the files as it found them
         await in_thread(project.refresh)
         project.require_config()
-    setup = set_up(project, subject, replace(overrides, results={}), offline=offline)
+    setup = set_up(project, subject, replace(overrides, results={}), policy, offline=offline)
     recorded = subject.recording if isinstance(subject, NewTurn) else subject
     answers = (OfflineAnswers if offline else LiveAnswers)(
         recorded.trace if recorded else Trace(()),

@@ -52,7 +52,10 @@ def guessed_tools(turn: Step, offered: Iterable[ToolSpec]) -> list[ToolSpec]:
 
 
 def following_hooks(
-    calls: Sequence[ChatStep], edited: Callable[[ChatRequest], Awaitable[ChatRequest]]
+    calls: Sequence[ChatStep],
+    edited: Callable[[ChatRequest], Awaitable[ChatRequest]],
+    *,
+    ends_in_call: bool,
 ) -> Hooks:
     """Return a hook that sets each request up like the recorded one after the same tool rounds.
 
@@ -61,7 +64,8 @@ def following_hooks(
     by_rounds = _by_rounds(calls)
     first = by_rounds[()].request
     # After the first round the choice is free, or the model could never answer.
-    choice = "auto" if first.settings.tool_choice == "required" else first.settings.tool_choice
+    choice = first.settings.tool_choice
+    choice = "auto" if choice == "required" and not ends_in_call else choice
     settings = replace(first.settings, tool_choice=choice)
     other = _Recorded(
         replace(first, tools=tuple(offered_tools(calls)), settings=settings), (), False
@@ -78,11 +82,34 @@ def following_hooks(
         request = await edited(recorded.request)
         if recorded.is_rewritten and _went_as(recorded, answers, added):
             messages = request.messages
+        elif (
+            request.verbatim
+            and not recorded.is_rewritten
+            and len(request.messages) == len(messages)
+        ):
+            messages = (*request.messages[:start], *map(_as_spelt, added, request.messages[start:]))
         return PreChatCompletion(replace(request, messages=messages))
 
     hooks = Hooks()
     hooks.add(PreChatCompletion, as_recorded)
     return hooks
+
+
+def _as_spelt(new: Message, recorded: Message) -> Message:
+    """Take the program's spelling of an answer that came again, and of the results for it."""
+    match new, recorded:
+        case AiMessage(), AiMessage() if _said(new) == _said(recorded):
+            return recorded
+        case ToolMessage(), ToolMessage() if new.call_id == recorded.call_id:
+            if new.text == recorded.text:
+                return recorded
+            return replace(new, verbatim=recorded.verbatim)
+    return new
+
+
+def _said(answer: AiMessage) -> object:
+    calls = [(call.id, call.name, tool_input(call).arguments) for call in answer.tool_calls]
+    return answer.text, calls
 
 
 def _by_rounds(calls: Sequence[ChatStep]) -> dict[_Rounds, _Recorded]:

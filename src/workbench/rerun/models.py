@@ -9,6 +9,7 @@ from typing import NoReturn
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings
 from workbench.core.errors import ReplayError
 from workbench.core.invocation import Invocation
+from workbench.core.jsondata import JsonObject
 from workbench.core.overrides import Overrides
 from workbench.core.steps import ChatStep, Step
 from workbench.models.protocols import ChatModel, ChatSink
@@ -53,6 +54,14 @@ class ModelSequence:
     @property
     def settings(self) -> ChatSettings | None:
         return getattr(self._current, "settings", None)
+
+    @property
+    def api(self) -> str | None:
+        return getattr(self._current, "api", None)
+
+    @property
+    def extra_body(self) -> JsonObject | None:
+        return getattr(self._current, "extra_body", None)
 
     async def chat(self, request: ChatRequest, sink: ChatSink) -> ChatResponse:
         return await self._current.chat(request, sink)

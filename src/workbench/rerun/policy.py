@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from workbench.core.errors import ReplayError
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.running import call_user
 from workbench.project.consent import AskConsent, approver_asking
+from workbench.protocols.resending import resending_refused
 from workbench.rerun.values import has_values
 from workbench.tools.execution import Approval
 
@@ -52,6 +54,8 @@ class RerunPolicy:
     """The tools that may run do so even where there is a recorded result."""
     ask: AskConsent | Asker | None = None
     """Reruns that share an Asker take turns at asking, and share each "always"."""
+    ask_secret: Callable[[str], Awaitable[str]] | None = None
+    """Asks for the credential at a place of a recorded request, which no trace holds."""
 
     def allows(self, name: str) -> bool:
         return self.run if isinstance(self.run, bool) else name in self.run
@@ -59,6 +63,19 @@ class RerunPolicy:
     def stub_for(self, name: str, arguments: Json) -> ToolStub | None:
         stubs = self.stubs.get(name, ())
         return next((stub for stub in stubs if has_values(arguments, stub.arguments)), None)
+
+    async def permit_resending(self, effect: str) -> None:
+        """A provider's own work for a request, such as calling an MCP server, counts as a tool."""
+        if self.run is True:
+            return
+        if self.asker is None:
+            raise resending_refused(effect)
+        # The name holds the effect, so that an "always" covers no other server.
+        if not (await self.asker(f"The request to {effect}", {})).approved:
+            raise ReplayError(f"The request was not allowed to {effect}.", code="tool_not_allowed")
+
+    async def credential(self, place: str) -> str | None:
+        return await self.ask_secret(place) if self.ask_secret else None
 
     @cached_property
     def asker(self) -> Asker | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NoReturn
 
@@ -12,16 +12,20 @@ from workbench.core.errors import ReplayError, ToolError, UsageError
 from workbench.core.finish_reasons import INCOMPLETE_CODES, incomplete
 from workbench.core.hooks import PreChatCompletion
 from workbench.core.invocation import Invocation
-from workbench.core.messages import Message, UserMessage
+from workbench.core.messages import AiMessage, Message, ToolCall, UserMessage
 from workbench.core.overrides import Overrides
 from workbench.core.steps import ChatStep, Step, ToolStep
 from workbench.core.text import one_line
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
+from workbench.interop.importing.final_answers import final_calls, final_value
+from workbench.interop.importing.steps import tool_input
+from workbench.models.resending import Resender
 from workbench.project.loading.overriding import Applier
 from workbench.project.overrides import refuse_overrides
 from workbench.project.project import Project
 from workbench.rerun.following import following_hooks, guessed_tools, offered_tools
-from workbench.rerun.models import ModelSequence, RecordedModels
+from workbench.rerun.models import AbsentModel, ModelSequence, RecordedModels
+from workbench.rerun.policy import RerunPolicy
 from workbench.services.plan import OutputFormat, Plan
 from workbench.tools.execution import ToolPolicy
 from workbench.tools.tool import Tool
@@ -31,7 +35,13 @@ COMPARED_KINDS = (ChatStep, ToolStep)
 
 
 def recorded_plan(
-    project: Project, turn: Step, overrides: Overrides, models: RecordedModels, *, is_new: bool
+    project: Project,
+    turn: Step,
+    overrides: Overrides,
+    models: RecordedModels,
+    policy: RerunPolicy,
+    *,
+    is_new: bool,
 ) -> Plan:
     """`is_new` says that the requests are not the recorded ones, whatever the overrides are."""
     invocation = Invocation(turn)
@@ -57,8 +67,15 @@ def recorded_plan(
     async def edited(recorded: ChatRequest) -> ChatRequest:
         return await applier.request(replace(recorded, tools=(*recorded.tools, *added)))
 
-    model = ModelSequence(models.each)
-    hooks = following_hooks(calls, edited)
+    senders = {
+        id(one): one
+        if isinstance(one, AbsentModel)
+        else Resender(one, permit=policy.permit_resending, credential=policy.credential)
+        for one in models.each
+    }
+    model = ModelSequence([senders[id(one)] for one in models.each])
+    ending = _Ending.of(turn)
+    hooks = following_hooks(calls, edited, ends_in_call=ending.is_value)
     hooks.add(PreChatCompletion, _advancing(model))
     asked = [m.question or m.text for m in request.messages if isinstance(m, UserMessage)][-1:]
     new = overrides.message
@@ -81,6 +98,8 @@ def recorded_plan(
             follows_cut_calls=any(
                 c.response and incomplete(c.response.finish_reason) for c in calls[:-1]
             ),
+            is_answer=ending.is_answer,
+            parse=ending.parse,
         ),
         tools=[recorded_tool(s, turn) for s in (*offered, *guessed) if overrides.allows(s.name)],
         unlisted_tools=[spec.name for spec in guessed],
@@ -89,6 +108,42 @@ def recorded_plan(
         output_guardrails=[_as_recorded(rejections)] if rejections else [],
         max_output_retries=calls[-1].input.attempt - 1 if rejections else 0,
     )
+
+
+@dataclass(frozen=True)
+class _Ending:
+    """The tools whose call ended the recorded turn, since its program sent no result for it."""
+
+    names: frozenset[str] = frozenset()
+    is_value: bool = False
+    answered: tuple[ToolStep, ...] = ()
+    """Their earlier calls that got a result, as when the program rejected the arguments."""
+
+    @classmethod
+    def of(cls, turn: Step) -> _Ending:
+        last = turn.children[-1]
+        if not (isinstance(last, ChatStep) and last.response and turn.status == "ok"):
+            return cls()
+        answer, ran = last.response.message, tuple(turn.children_of(ToolStep))
+        finals = final_calls(last.request, answer)
+        has_value = Invocation(turn).output != Invocation(turn).text
+        names = frozenset(call.name for call in finals or answer.tool_calls)
+        return cls(names, bool(finals or (names and has_value)), ran)
+
+    def is_answer(self, message: AiMessage) -> bool:
+        return not message.tool_calls or bool(self._final(message))
+
+    def parse(self, message: AiMessage) -> Any:
+        calls = self._final(message)
+        return final_value(calls) if calls and self.is_value else message.text
+
+    def _final(self, message: AiMessage) -> tuple[ToolCall, ...]:
+        answered = [(step.name, step.input.arguments) for step in self.answered]
+        return tuple(
+            call
+            for call in message.tool_calls
+            if call.name in self.names and (call.name, tool_input(call).arguments) not in answered
+        )
 
 
 def recorded_tool(spec: ToolSpec, turn: Step, *, approval: bool = False) -> Tool:

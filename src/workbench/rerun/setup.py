@@ -26,6 +26,7 @@ from workbench.project.recorded_models import (
     recorded_server,
 )
 from workbench.rerun.models import AbsentModel, recorded_models
+from workbench.rerun.policy import RerunPolicy
 from workbench.rerun.recorded import COMPARED_KINDS, recorded_plan, recorded_tool
 from workbench.rerun.subjects import (
     NewTurn,
@@ -59,7 +60,9 @@ class Setup:
     remarks: tuple[str, ...] = ()
 
 
-def set_up(project: Project, subject: Subject, overrides: Overrides, *, offline: bool) -> Setup:
+def set_up(
+    project: Project, subject: Subject, overrides: Overrides, policy: RerunPolicy, *, offline: bool
+) -> Setup:
     if isinstance(subject, NewTurn):
         return _new_turn(project, subject, overrides, offline)
     turn = subject.turn
@@ -72,7 +75,7 @@ def set_up(project: Project, subject: Subject, overrides: Overrides, *, offline:
             return _recorded_assistant(project, turn, overrides, offline)
         if offline:
             raise UsageError(_why_no_check(project, turn), code="not_rerunnable")
-    return _recorded_messages(project, subject, overrides, offline)
+    return _recorded_messages(project, subject, overrides, policy, offline)
 
 
 def _new_turn(project: Project, subject: NewTurn, overrides: Overrides, offline: bool) -> Setup:
@@ -138,7 +141,11 @@ def _recorded_target(project: Project, turn: Step, edit: Overrides, target: str)
 
 
 def _recorded_messages(
-    project: Project, subject: RecordedTurn, overrides: Overrides, offline: bool
+    project: Project,
+    subject: RecordedTurn,
+    overrides: Overrides,
+    policy: RerunPolicy,
+    offline: bool,
 ) -> Setup:
     inner = subject.start if subject.start and subject.start.root is subject.turn else None
     while inner and not isinstance(inner, InvocationStep):
@@ -152,7 +159,7 @@ def _recorded_messages(
     details = InvocationInput(case=subject.case, server=models.server)
     details |= InvocationInput() if subject.case else InvocationInput(rerun_of=subject.turn.id)
     is_new = subject.start is not None or models.is_other
-    plan = recorded_plan(project, turn, overrides, models, is_new=is_new)
+    plan = recorded_plan(project, turn, overrides, models, policy, is_new=is_new)
     own = project.tool_files.tools if plan.tools and not offline else {}
     tools = [
         replace(own[tool.name], spec=tool.spec, approval=False) if tool.name in own else tool

@@ -101,6 +101,7 @@ def _request(request: ChatRequest) -> JsonObject:
         settings={
             name: int(value) if isinstance(value, float) and value.is_integer() else value
             for name, value in request.settings.as_json().items()
+            if name != "user"  # it names who asks, and cannot change the answer
         },
         response_format=wanted and {"name": wanted.name, "schema": wanted.schema},
     )

@@ -173,7 +173,9 @@ class Recording:
         if isinstance(live, ScoringStep) and isinstance(live.parent, RetrievalStep):
             return ModelError("The recording has no scores for the passages.", code="not_recorded")
         if recorded := self._matcher.counterpart(live):
-            changes = input_changes(recorded, live, self._mask)
+            changes = input_changes(
+                recorded, live, self._mask, of_models="model" not in self._ignored
+            )
             reasons = [str(change) for change in changes if change.field not in self._ignored]
             if reasons:
                 return self._leave(live, f"differs from the recording: {'; '.join(reasons[:3])}")

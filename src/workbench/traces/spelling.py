@@ -50,7 +50,9 @@ def spelling_differences(
 def _of_frames(
     protocol: WireProtocol, old: ChatRequest, new: ChatRequest, mask: Mask | None, is_whole: bool
 ) -> Iterator[Difference]:
-    (before, read_before), (after, read_after) = _frame(protocol, old), _frame(protocol, new)
+    (before, read_before), (after, read_after) = (
+        _frame(protocol, one, is_whole) for one in (old, new)
+    )
     # A setting that we model is reported under its own name, if the requests differ in it.
     ours = [_our_spelling(protocol, read) for read in (read_before, read_after)]
     explained = {place for place, _, _ in _differences("", ours[0], ours[1], mask)}
@@ -71,16 +73,20 @@ def _of_frames(
     )
 
 
-def _frame(protocol: WireProtocol, request: ChatRequest) -> tuple[JsonObject, ChatRequest]:
+def _frame(
+    protocol: WireProtocol, request: ChatRequest, is_whole: bool
+) -> tuple[JsonObject, ChatRequest]:
     """Return what is compared of a frame, and its neutral reading."""
     sent = request.verbatim
     assert sent
     read = replace(protocol.read_frame(sent.body), verbatim=sent)
-    passed_over = {"model", *protocol.uncompared_keys}
+    passed_over = {"model", *protocol.uncompared_keys, *[protocol.history_key] * (not is_whole)}
     known = request_values(read)
     frame = {key: abbreviate(v, known) for key, v in sent.body.items() if key not in passed_over}
     if sent.held and sent.held.count:  # an id is new in each run, and gives way to its messages
-        frame |= dict.fromkeys(frame.keys() & protocol.history_pointers, "(the messages)")
+        for key in frame.keys() & protocol.history_pointers:
+            del frame[key]
+            frame |= {key: "(the messages)"} if is_whole else {}
         frame |= {f"{key} before": value for key, value in sent.held.root.items()}
     return frame, read
 

@@ -108,6 +108,8 @@ def step_view(
     subject = step.name or (step.input.model if isinstance(step, ModelStep) else "")
     outcome, is_quote = _outcome(step)
     has_time = state not in ("cancelled", "interrupted", "running")
+    if is_reconstructed(step):
+        subject += " (reconstructed)"
     return StepView(
         state,
         one_line(step.name if isinstance(step, InvocationStep) else f"{step.kind} {subject}"),
@@ -117,6 +119,11 @@ def step_view(
         is_quote,
         "reused" if step.reused else duration(step.seconds) if has_time else state,
     )
+
+
+def is_reconstructed(step: Step) -> bool:
+    """Whether the step is a call that may lack some of what was sent."""
+    return isinstance(step, ChatStep) and step.input.reconstructed
 
 
 def is_refusal(step: Step) -> bool:

@@ -73,7 +73,9 @@ class Case:
             for name, entries in self.table.stubs.items()
         }
         run = flags.run is True or self.table.run_tools
-        return RerunPolicy(stubs=stubs, run=run, afresh=True, ask=flags.asker)
+        return RerunPolicy(
+            stubs=stubs, run=run, afresh=True, ask=flags.asker, ask_secret=flags.ask_secret
+        )
 
     @cached_property
     def recording(self) -> Path:

@@ -16,6 +16,7 @@ from workbench.core.running import call_user
 from workbench.models.protocols import ChatModel
 from workbench.project.overrides import refuse_overrides, refuse_unread_drafts
 from workbench.project.project import Project
+from workbench.protocols.resending import without_hosted_tools
 from workbench.services.plan import Plan
 from workbench.tools.execution import Approver
 from workbench.tools.functions import collect_tools
@@ -79,12 +80,18 @@ class Applier:
         if not self._rendered:  # a turn has several requests, and the prompt's functions run once
             self._rendered.append(await self._system(overrides.variables))
         messages = _with_system(self._rendered[0], _with_question(request.messages, overrides))
+        match request.messages, messages:
+            case [SystemMessage() as old, *_], [SystemMessage() as new, *rest] if old.verbatim:
+                messages = (replace(old, text=new.text), *rest)  # spelt as it was sent
+        if not overrides.tools_on:
+            request = without_hosted_tools(request)
         tools = tuple(spec for spec in request.tools if overrides.allows(spec.name))
         if prompt:
             chosen = prompt.chosen_tools([spec.name for spec in tools], "the recorded request")
             tools = tuple(spec for spec in tools if spec.name in chosen)
         settings = self._settings(request.settings)
         is_untouched = not request.tools and settings.tool_choice == request.settings.tool_choice
+        is_untouched &= overrides.tools_on
         return replace(
             request,
             messages=messages,
@@ -164,7 +171,7 @@ def _with_question(messages: Sequence[Message], overrides: Overrides) -> list[Me
     index, user = asked[-1]
     question = user.question or user.text
     if not overrides.retrieval_on:
-        user = UserMessage(question, user.attachments)
+        user = replace(user, text=question, question=None)
     if new is not None:
         text = user.text.replace(question, new, 1) if question in user.text else None
         user = replace(user, text=text or new, question=user.question and new)
