@@ -78,11 +78,16 @@ def test_a_byte_order_mark_and_windows_line_endings_change_nothing(save, server,
     ("encoding", "word"), [("cp1252", "Zürich"), ("utf-16", "Bern"), ("utf-16-le", "Bern")]
 )
 @pytest.mark.parametrize("name", [*KINDS, "workbench.toml"])
-def test_another_encoding_is_refused_by_name(save, name, encoding, word):
+def test_another_encoding_is_read_or_refused_by_name(save, server, name, encoding, word):
     text, others, command = KINDS.get(name, ("# WORD\n", {}, ("render", "p")))
     if name.startswith("tools"):
         others, command = {}, ("ask", "Hi")
     workbench = save(name, text.replace("WORD", word).encode(encoding), others)
+    if name.startswith(("docs/", "suites/q.")) and encoding != "utf-16-le":
+        ran = workbench(*command)
+        shown = ran.json if "--json" in command else server.requests
+        assert ran.status == 0 and word in json.dumps(shown, ensure_ascii=False)
+        return
     ran = workbench(*("index",) if command is SEARCH else command)
     said = ran.out + ran.err
     assert Path(name).name in said and "UTF-8 text" in said and "Save it" in said

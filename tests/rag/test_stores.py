@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from contextlib import closing
 
 import pytest
 
@@ -11,6 +12,9 @@ from workbench.core.errors import ConfigError, FileError, ModelError
 from workbench.core.events import Progressed
 from workbench.core.notes import WarningNote
 from workbench.rag import DocumentIndex, Query
+from workbench.rag.documents.chunking import Chunk
+from workbench.rag.stores.postgres import PostgresStore
+from workbench.rag.stores.protocol import StoredDocument
 
 MANY = {f"docs/note{number:02}.md": f"Note about topic{number}." for number in range(40)}
 
@@ -134,7 +138,7 @@ async def test_edits_deletions_and_renames_show_in_the_next_search(stored_index,
 async def test_a_file_that_turns_unreadable_loses_its_passages(stored_index, tmp_path):
     index = stored_index()
     assert await found(index, "cat")
-    (tmp_path / "docs/office.txt").write_bytes(b"cat \xff")
+    (tmp_path / "docs/office.txt").write_bytes(b"cat \0")
     assert await found(index, "cat") == []
 
 
@@ -254,3 +258,18 @@ async def test_postgres_reconnects_and_refuses_a_newer_format(index_of, tmp_path
             admin.execute(f"UPDATE workbench_{name}.state SET format = 99")
         with pytest.raises(FileError, match="format version 99"):
             await index_of(**options).update()
+
+
+@pytest.mark.server
+def test_a_filtered_search_gives_every_result_where_the_hnsw_scan_gives_up(tmp_path):
+    with store_options("postgres", tmp_path) as options:
+        # These bring about with 1,000 vectors what the defaults do with 20,000.
+        limits = "?options=-chnsw.max_scan_tuples%3D1%20-cenable_sort%3Doff"
+        with closing(PostgresStore(options["store"] + limits, options["collection"])) as store:
+            for name, count, side in ("near", 1000, 1), ("far", 50, -1):
+                chunks = [Chunk(f"{name} {n}") for n in range(count)]
+                store.put(name, StoredDocument("1", count), chunks)
+                store.put_vectors(
+                    "e", {c.key: [side - n / 2e3, n / 2e3] for n, c in enumerate(chunks)}
+                )
+            assert len(store.nearest("e", [1, 0], 50, ["far"])) == 50

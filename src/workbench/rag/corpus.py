@@ -22,7 +22,7 @@ from workbench.rag.embedding import Embedding
 from workbench.rag.stores.protocol import Store, StoredDocument
 from workbench.storage.files import read_bytes
 
-_CHUNKING_VERSION = 1  # raise it when cutting or `words_of` change: recorded searches run again
+_CHUNKING_VERSION = 2  # raise it when cutting or `words_of` change: recorded searches run again
 _READING_VERSION = 3  # raise it when what is taken from a file changes: files are only read again
 _LABEL = "Reading documents"
 

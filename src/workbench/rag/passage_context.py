@@ -8,7 +8,9 @@ from workbench.core.errors import FileError
 from workbench.core.secrets import redact
 from workbench.core.sources import Source
 from workbench.rag.documents.listing import Folders
+from workbench.rag.documents.outline import Part
 from workbench.rag.documents.reading import kind_of, read_document, size_limit
+from workbench.rag.documents.tables import rows_holding
 from workbench.storage.files import read_bytes
 
 _LINES_AROUND = 40
@@ -40,8 +42,10 @@ def passage_context(source: Source, folders: Folders) -> PassageContext:
         start = text.find(source.text, sum(len(line) + 1 for line in skipped))
         if start < 0:
             start = text.rfind(source.text)
+        end = start + len(source.text)
+        if part.tables and (start < 0 or text.count("\n", 0, start) + 1 < (source.line or 0)):
+            start, end = _among_rows(text, part, source) or (start, end)
         if start >= 0 and source.text:
-            end = start + len(source.text)
             above = text[:start][-_MOST_CHARACTERS_AROUND:].split("\n")[-_LINES_AROUND - 1 :]
             below = text[end:][:_MOST_CHARACTERS_AROUND].split("\n")[: _LINES_AROUND + 1]
             first_line = text.count("\n", 0, start) + 2 - len(above)
@@ -49,3 +53,15 @@ def passage_context(source: Source, folders: Folders) -> PassageContext:
                 "\n".join(above), "\n".join(below), first_line if document.has_lines else None
             )
     raise FileError("Its file has changed, and no longer holds this passage.")
+
+
+def _among_rows(text: str, part: Part, source: Source) -> tuple[int, int] | None:
+    """Find a passage of a table, which names the columns and so is not in the text as it is."""
+    lines = text.split("\n")
+    whole = (table for table in part.tables if table.end <= len(lines))
+    found = [rows for table in whole for rows in rows_holding(table, lines, source.text)]
+    if not found:
+        return None
+    first, end = min(found, key=lambda rows: abs(rows[0] + 1 - (source.line or 1)))
+    start = sum(len(line) + 1 for line in lines[:first])
+    return start, start + len("\n".join(lines[first:end]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from pathlib import Path
 from workbench.core.errors import FileError
 
 MEGABYTE = 1_000_000
+# As in browsers, Latin-1 and ASCII mean Windows-1252.
+_WESTERN_OR_UNICODE = re.compile(r"iso[-_]?8859[-_]?1|latin-?1|(?:us-)?ascii|utf-?(?:8|16.*)", re.I)
 
 
 @contextmanager
@@ -53,6 +56,23 @@ def decode_text(data: bytes, name: str) -> str:
         line = text.count("\n", 0, nul) + 1
         raise FileError(f"{name} is not UTF-8 text (line {line} holds a NUL). Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode_document(data: bytes, name: str, declared: str | None = None) -> str:
+    """Read text as other programs save it: also in UTF-16, Windows-1252 or what it declares."""
+    try:
+        data.decode()  # left to choose, the library reads some UTF-8 as Windows-1252: "word ½"
+    except UnicodeDecodeError:
+        from charset_normalizer import from_bytes
+
+        encodings = ["utf_8", "utf_16", "cp1252"]
+        if declared and not _WESTERN_OR_UNICODE.fullmatch(declared):
+            encodings[-1] = declared
+        # What a file declares holds, however unlikely its text looks.
+        doubt = 100 if declared or data[:2] in (b"\xff\xfe", b"\xfe\xff") else 0.2
+        if found := from_bytes(data, cp_isolation=encodings, threshold=doubt).best():
+            data = str(found).encode()
+    return decode_text(data, name)
 
 
 def write_atomically(path: Path, content: str | bytes, *, private: bool = False) -> None:

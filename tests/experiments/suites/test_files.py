@@ -79,7 +79,7 @@ def test_other_columns_are_the_prompts_variables(project):
         ("a.csv", "input,contains\nHi,x\n,y\n", "line 3: input is missing"),
         ("a.csv", "input,regex\nHi,(\n", "line 2: expect.regex"),
         ("a.csv", "input\n", "has no rows"),
-        ("a.csv", "input\né".encode("cp1252"), "Save it as UTF-8"),
+        ("a.csv", "input\nВозврат возможен".encode("cp1251"), "Save it as UTF-8"),
         ("a.jsonl", '{"input": "a"}\n{"input": }', "line 2 is not valid JSON"),
         ("a.jsonl", '"Hi"', "must be an object"),
         ("a.xlsx", "", "Save it as .csv"),

@@ -15,7 +15,7 @@ from workbench.core.errors import FileError, suggest
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.text import one_line
 from workbench.experiments.suites.format import MAX_CASES, Expect
-from workbench.storage.files import read_text
+from workbench.storage.files import decode_document, read_bytes
 from workbench.traces.jsontext import json_lines, read_json
 
 _CASE_KEYS = ("name", "input", "description", "history", "stubs", "variables", "expect")
@@ -84,9 +84,9 @@ def read_rows(path: Path, shown: str, columns: Columns) -> list[tuple[str, JsonO
     """Return where each row stands, for messages, and the keys that it gives its case."""
     kind = path.suffix.lower()
     if kind in (".csv", ".tsv", ".txt"):
-        rows = _csv_rows(read_text(path), shown, columns)
+        rows = _csv_rows(decode_document(read_bytes(path), str(path)), shown, columns)
     elif kind in (".jsonl", ".ndjson", ".json"):
-        rows = _json_rows(read_text(path), shown, columns)
+        rows = _json_rows(decode_document(read_bytes(path), str(path)), shown, columns)
     else:
         raise FileError(f"{shown} is neither CSV nor JSON Lines. Save it as .csv or .jsonl.")
     found = [(where, columns.case_keys(row)) for where, row in islice(rows, MAX_CASES + 1)]

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.core.errors import ConfigError, FileError
 from workbench.core.jsondata import digest
-from workbench.rag.documents.reading import has_no_text, kind_of, size_limit
+from workbench.rag.documents.reading import BINARY_KINDS, has_no_text, kind_of, size_limit
 from workbench.storage.files import MEGABYTE, read_bytes
 
 if TYPE_CHECKING:
@@ -170,7 +170,7 @@ def _top_name(given: Path, root: Path) -> str:
 
 
 def content_hash(name: str, data: bytes) -> str:
-    if b"\r" in data and kind_of(name) not in ("pdf", "docx"):
+    if b"\r" in data and kind_of(name) not in BINARY_KINDS:
         data = data.replace(b"\r\n", b"\n")  # git may change line endings on checkout
     return hashlib.sha256(data).hexdigest()[:24]
 

@@ -1,8 +1,10 @@
-"""The headings of a text: Markdown, reStructuredText and plain text, and source code."""
+"""The headings and tables of a text: Markdown, reStructuredText and plain text, and source code."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,6 +24,7 @@ _DEFINITION = re.compile(
     r"|async)\s+)*(?:def|class|function|fn|fun|func(?:\s*\([^)]*\))?|interface|struct|enum|trait"
     r"|impl)\s+(\w+)\s*(?:[({:<\[]|extends|implements|for|$)"
 )
+_UNDER_HEADER = re.compile(r"(?=.*\|)[ \t]*+\|?+(?:[ \t]*+:?-++:?[ \t]*+(?:\||$))++[ \t]*")
 _PREAMBLE = ("@", "#", "//", "/*", "*")  # decorators and comments belong to what follows them
 
 
@@ -34,14 +37,48 @@ class Heading(NamedTuple):
     title: str
 
 
-def markdown_headings(text: str) -> list[Heading]:
-    parser = _markdown_parser()
-    tokens = parser.parse(text)
-    return [
-        Heading(token.map[0], token.map[1], int(token.tag[1]), _short(tokens[place + 1].content))
-        for place, token in enumerate(tokens)
-        if token.type == "heading_open" and token.level == 0 and token.map
-    ]
+class Table(NamedTuple):
+    """Its header starts at line `start`. `rows` has the first line of each row, then its end."""
+
+    start: int
+    rows: Sequence[int]
+    separator: str
+    is_csv: bool = False
+
+    @property
+    def end(self) -> int:
+        return self.rows[-1]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A page of a PDF, a slide, or the whole of any other document."""
+
+    text: str
+    headings: list[Heading]
+    tables: Sequence[Table] = ()
+    page: int | None = None
+
+
+def markdown_part(text: str) -> Part:
+    tokens, lines = _markdown_parser().parse(text), text.split("\n")
+    headings: list[Heading] = []
+    tables: list[Table] = []
+    for place, token in enumerate(tokens):
+        if token.type == "heading_open" and token.level == 0 and token.map:
+            title = short_title(tokens[place + 1].content)
+            headings.append(Heading(token.map[0], token.map[1], int(token.tag[1]), title))
+        elif token.type == "paragraph_open" and token.map:
+            tables += _table_in(lines, *token.map)
+    return Part(text, headings, tables)
+
+
+def _table_in(lines: list[str], start: int, end: int) -> Iterator[Table]:
+    """The parser takes a table for a paragraph, which spares three tokens for each cell."""
+    for number in range(start + 1, end):
+        if _UNDER_HEADER.fullmatch(lines[number].lstrip("> ")):
+            yield Table(number - 1, range(number + 1, end + 1), "|")
+            return
 
 
 @cache
@@ -59,7 +96,7 @@ def underlined_headings(text: str) -> list[Heading]:
     for number, line in enumerate(lines):
         if directive := _DIRECTIVE.match(line):
             level = _DEFINITION_LEVEL + len(directive[1])
-            headings.append(Heading(number, number + 1, level, _short(directive[2])))
+            headings.append(Heading(number, number + 1, level, short_title(directive[2])))
         elif number and _RULE.fullmatch(line) and _is_title(lines[number - 1], line):
             above = lines[number - 2].strip() if number > 1 else ""
             overlined = above == line.strip()
@@ -67,7 +104,7 @@ def underlined_headings(text: str) -> list[Heading]:
                 continue
             if (style := (line[0], overlined)) not in styles:
                 styles.append(style)
-            title = _short(_ROLE_MARKS.sub("", lines[number - 1]))
+            title = short_title(_ROLE_MARKS.sub("", lines[number - 1]))
             headings.append(Heading(number - 1 - overlined, number + 1, styles.index(style), title))
     return headings
 
@@ -85,9 +122,11 @@ def code_headings(text: str) -> list[Heading]:
             start = number
             while start and lines[start - 1].lstrip().startswith(_PREAMBLE):
                 start -= 1
-            headings.append(Heading(start, number + 1, len(definition[1]), _short(definition[2])))
+            headings.append(
+                Heading(start, number + 1, len(definition[1]), short_title(definition[2]))
+            )
     return headings
 
 
-def _short(title: str) -> str:
+def short_title(title: str) -> str:
     return " ".join(title.split())[:_LONGEST_TITLE]

@@ -26,7 +26,6 @@ from workbench.rag.stores.protocol import StoredDocument, Vector, WordCount, sea
 _MOST_INDEXED_DIMENSIONS = 2000  # pgvector's limit for HNSW; longer vectors are scanned
 _NO_JIT = "SET LOCAL jit = off"  # compiling takes longer than these queries do
 _SCAN_ON = "SET LOCAL hnsw.ef_search = 200; SET LOCAL hnsw.iterative_scan = relaxed_order"
-_SCAN_ALL = "SET LOCAL enable_indexscan = off"
 _WITHIN = "(%(within)s::text[] IS NULL OR document = ANY(%(within)s))"
 # ts_rank knows nothing of a word's rarity, so this works out BM25 as FTS5 does.
 _MATCH = f"""
@@ -161,10 +160,17 @@ class PostgresStore:
                 OPERATOR($pgvector.<#>) %(vector)s::$pgvector.vector)"""
             select = f"""SELECT id, -{distance} FROM $own.vectors JOIN $own.passages USING (key)
                 WHERE {_of(db, embedder, size)}"""
-            query = f"""({select} AND {_WITHIN} ORDER BY {distance} LIMIT {limit:d})
-                UNION ALL {select} AND id = ANY(%(also)s)"""
-            scan = _SCAN_ON if self._schemas and self._schemas.scans_on else _SCAN_ALL
-            return dict(self._rows(query, values, f"{_NO_JIT}; {scan}"))
+            query = f"{select} AND {_WITHIN} ORDER BY {distance}"
+            found = []
+            if self._schemas and self._schemas.scans_on:
+                found = self._rows(f"{query} LIMIT {limit:d}", values, f"{_NO_JIT}; {_SCAN_ON}")
+            # An HNSW scan may stop before enough rows pass the filter. A setting would only
+            # discourage the planner from it, but no index can serve the order of a sum.
+            if len(found) < limit:
+                found = self._rows(f"{query} + 0 LIMIT {limit:d}", values, _NO_JIT)
+            if also:
+                found += self._rows(f"{select} AND id = ANY(%(also)s)", values, _NO_JIT)
+            return dict(found)
 
     def passages(self, ids: Collection[int]) -> dict[int, Source]:
         query = """SELECT id, text, name, line, page, heading, metadata
