@@ -214,3 +214,27 @@ class TestWithoutItsCode:
         await chat.send("Thanks")
         sent = [message["content"] for message in server.requests[0]["messages"]]
         assert sent == ["Be brief.", "hi", "Hello.", "Thanks"]
+
+
+async def test_another_turn_goes_through_during_a_check(project, server, trace):
+    server.replies += [calls("add", a=2, b=2), says("4.")]
+    holding = "import threading\nbegun, go = threading.Event(), threading.Event()\n"
+    holding += "def hold(request):\n    begun.set()\n    go.wait(30)\n"
+    (project.root / "holding.py").write_text(holding)
+    config = project.root / "workbench.toml"
+    config.write_text(
+        config.read_text()
+        + '[assistants.held]\nmodel = "mock"\ninput_guardrails = ["holding:hold"]'
+    )
+    project = Project.open(config)
+    begun, go = project.load_object("holding:begun"), project.load_object("holding:go")
+    subject = at(trace, "turn1")
+    checking = asyncio.create_task(
+        rerun(project, subject, Overrides(assistant="held"), offline=True)
+    )
+    assert await asyncio.to_thread(begun.wait, 30)
+    other = await Conversation(project).send("2+2?")
+    assert not checking.done()
+    go.set()
+    await checking
+    assert (other.error, other.invocation.tool_executions[0].result) == (None, "4")
