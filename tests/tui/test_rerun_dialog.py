@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
+from tests.support.cli import run
 from tests.support.screens import chatting, replaying, write_project
 from tests.support.server import says, serve
-from workbench.cli import main
 from workbench.traces.file import load_trace
 
 SERVICE = """
@@ -62,14 +62,7 @@ async def reruns(user):
 
 async def command(*words):
     """Run the command line, which starts its own loop, beside the test's."""
-
-    def run():
-        try:
-            return main(list(words)) or 0
-        except SystemExit as exit:
-            return exit.code or 0
-
-    return await asyncio.to_thread(run)
+    return (await asyncio.to_thread(run, *words)).status
 
 
 async def test_a_user_template_is_applied_once(tmp_path, server, config):
@@ -173,3 +166,20 @@ async def test_a_long_prompt_gets_the_rows_that_are_left(config, prompt, size, r
         await user.until(lambda: field(user, "system").size.height == size[1])
         await user.press("escape")
         await user.until(lambda: rows <= field(user, "system").size.height < size[1] - 8)
+
+
+async def test_the_lab_shows_and_sends_an_assistants_prompt_as_its_turn(server, config):
+    config.write_text(config.read_text() + "max_tokens = 200\n")
+    async with chatting(config) as user:
+        await user.says("/tools email off")
+        await user.press("ctrl+l")
+        await user.sees("Runs as the assistant default, with the tools price.", "Messages")
+        shown = user.reads("Messages")
+        assert shown.index("system") < shown.index("You work for Acme.") < shown.index("user")
+        await user.sees("the assistant's: 200", "#max_tokens")
+        await user.press("!", "tab", "tab", *"Hi", "ctrl+r")
+        await user.sees("Fine.")
+    (request,) = server.requests
+    assert [message["role"] for message in request["messages"]] == ["system", "user"]
+    assert said(server) == ["You work for Acme.!", "Hi"]
+    assert [tool["function"]["name"] for tool in request["tools"]] == ["price"]

@@ -55,6 +55,7 @@ async def test_a_search_finds_what_is_wrapped_folded_or_clipped():
             ("split phrase", ["split", "phrase"]),
             ("天气", ["天", "气"]),
             ("hunch", ["hunch"]),
+            ("go", ["Go"]),
         ]:
             await finds(user, phrase, "ctrl+f")
             assert found(user) == marked

@@ -82,8 +82,10 @@ class ChatScreen(Screen[None]):
         self.header.show(status.header_facts(self._shown), self.inspector.turns.spent)
 
     def on_descendant_focus(self) -> None:
-        if self.focused is not self.editor:
+        if isinstance(self.focused, LazyList):
             self.key_bar.show([KeyHint("esc", "write"), *TURN_KEYS])
+        elif self.focused is not self.editor:  # the find bar names its own keys
+            self.key_bar.show([])
         else:
             leave = [KeyHint("F10", "back to the trace")] if self.check_action("leave", ()) else []
             self.key_bar.show([*leave, *commands.WRITING_KEYS])

@@ -18,6 +18,8 @@ from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, sprea
 from workbench.tui.widgets.item_list import Item, ItemList, hint
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
 
+_FRAME_ROWS, _MOST_ROWS = 6, 22
+
 
 @dataclass(frozen=True)
 class PickerOption:
@@ -73,7 +75,9 @@ class Picker(ModalScreen[str | None]):
         self._footnotes = dict.fromkeys(more, hint("  Asking a server for more…"))
 
     def compose(self) -> ComposeResult:
-        with frame(self._title, {"↑↓": "move", "enter": "choose", "esc": "close"}):
+        with frame(self._title, {"↑↓": "move", "enter": "choose", "esc": "close"}) as box:
+            if not (self._more or self._other):  # the list cannot grow
+                box.styles.height = min(max(len(self._choices), 1) + _FRAME_ROWS, _MOST_ROWS)
             yield Input(placeholder=self._placeholder, compact=True)
             yield Choices()
 

@@ -91,7 +91,7 @@ class Viewer(ModalScreen[str | None]):
         if at := document.find(FOCUS):
             self.call_after_refresh(document.centre, at)
         keys = {"←→": "page"} if len(self._pages) > 1 else {}
-        keys |= {"/": "find"} | ({"enter f": "fold"} if document.folds else {})
+        keys |= {"/": "find"} | ({"enter": "fold", "f": "all"} if document.folds else {})
         keys |= {"y": "copy"} if self._pages[number].text else {}
         self.query_one(".dialog").border_subtitle = key_hints(
             keys | self._actions | {"esc": "close"}

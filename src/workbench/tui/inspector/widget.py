@@ -216,7 +216,7 @@ class Inspector(Container):
             title, passage = await in_thread(passages.passage_page, source, self._session.opened)
             pages.insert(0, passage)
         page = 2 if target and target.part == "answer" and isinstance(step, ChatStep) else 0
-        if await self.app.push_screen_wait(Viewer(title, pages, {"e": "edit and rerun"}, page)):
+        if await self.app.push_screen_wait(Viewer(title, pages, {"e": "rerun"}, page)):
             self.target = Target(step.id)
             self.post_message(self.EditAsked())
 

@@ -22,6 +22,7 @@ _HIGHLIGHTS = (
     (re.compile(r"\{\{[^{}]*\}\}"), "cyan"),
 )
 _LONGEST_LABEL = 18
+_OWN = "the model's own"
 
 
 class SourceArea(PlainArea):
@@ -104,12 +105,16 @@ class Settings(Vertical):
     def compose(self) -> ComposeResult:
         labels = {"model_id": "model", "temperature": "temperature", "max_tokens": "token limit"}
         for key, label in labels.items():
-            field = Input(id=key, compact=True, placeholder="the model's own")
+            field = Input(id=key, compact=True, placeholder=_OWN)
             yield Horizontal(Label(label.ljust(11)), field)
 
-    def show(self, settings: Mapping[str, object], usual_model: str) -> None:
+    def show(
+        self, settings: Mapping[str, object], usual_model: str, assistants: Mapping[str, object]
+    ) -> None:
         """The field that is being typed into is left alone."""
         for field in self.query(Input):
+            inherited = assistants.get(str(field.id))
+            field.placeholder = _OWN if inherited is None else f"the assistant's: {inherited}"
             if not field.has_focus:
                 value = settings.get(str(field.id), "")
                 with field.prevent(Input.Changed):

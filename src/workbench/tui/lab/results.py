@@ -15,6 +15,7 @@ from workbench.core.text import one_line
 from workbench.experiments.lab import Preview
 from workbench.reports.diff import render_side
 from workbench.traces.changes import Change, Mark
+from workbench.tui.lab.assistant import AssistantFacts
 from workbench.tui.widgets.drawing import MUTED, clipped, foreign
 from workbench.tui.widgets.item_list import Item, hint
 from workbench.tui.widgets.items import SPACE, message_items
@@ -36,7 +37,7 @@ class Messages(PageView):
         self._last_good = Preview()
         self.rewind()
 
-    def present(self, preview: Preview) -> None:
+    def present(self, preview: Preview, assistant: AssistantFacts | None) -> None:
         self.preview = preview
         self.set_class(preview.problem is not None, "-wrong")
         if preview.problem is None:
@@ -47,6 +48,13 @@ class Messages(PageView):
             self.rewind()
         notes = [Item(foreign(f"✗ {preview.problem}", "red"))] if preview.problem else []
         notes += [Item(foreign(f"! {warning}", "yellow")) for warning in preview.warnings]
+        if assistant and assistant.problem:
+            notes.append(Item(foreign(f"✗ {assistant.problem}", "red")))
+        elif assistant:
+            tools = f"the tools {', '.join(assistant.tools)}" if assistant.tools else "no tools"
+            notes.append(
+                Item(foreign(f"Runs as the assistant {assistant.name}, with {tools}.", MUTED))
+            )
         messages = list(message_items(self._last_good.messages))[:-1]
         self.show([*notes, *[SPACE] * bool(notes), *messages])
 
@@ -61,6 +69,7 @@ class Runs(Horizontal):
 
     def present(self, runs: list[Invocation]) -> None:
         previous, latest = [None, None, *runs][-2:]
+        self.set_class(not runs, "-empty")
         before, after = (
             Text() if run is None else foreign(_said(run)) for run in (previous, latest)
         )
@@ -73,7 +82,7 @@ class Runs(Horizontal):
         self.latest.border_title = f"This run{verdict}"
         for box, run, answer, nothing in (
             (self.previous, previous, before, "Run it twice to compare."),
-            (self.latest, latest, after, "Ctrl+R runs the prompt, saved or not."),
+            (self.latest, latest, after, "Ctrl+R runs it, saved or not."),
         ):
             box.show(_run_items(run, answer) if run else [hint(nothing)])
             box.border_subtitle = Content(_figures(run) if run else "")

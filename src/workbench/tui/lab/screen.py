@@ -30,6 +30,7 @@ from workbench.tui.dialogs.help import help_dialog
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.dialogs.viewer import Viewer
 from workbench.tui.inspector import details
+from workbench.tui.lab.assistant import assistant_facts
 from workbench.tui.lab.external_editor import edit_outside
 from workbench.tui.lab.fields import Settings, SourceArea, ValueArea, Variables
 from workbench.tui.lab.results import Messages, Runs
@@ -207,12 +208,12 @@ class LabScreen(Screen[None]):
         if preview.problem:  # the project's own folder would fill a small box
             problem = preview.problem.removeprefix(f"{self._project.root}{os.sep}")
             preview = replace(preview, problem=problem)
-        self.messages.present(preview)
+        assistant = await asyncio.shield(in_thread(assistant_facts, draft))
+        self.messages.present(preview, assistant)
         self.variables.show(draft.variables, draft.values)
         opened = draft.last_good
-        self.settings.show(
-            *((opened.settings.as_json(), opened.model_name) if opened else ({}, ""))
-        )
+        settings, model = (opened.settings.as_json(), opened.model_name) if opened else ({}, "")
+        self.settings.show(settings, model, assistant.settings if assistant else {})
         self._show_titles()
 
     def _show_titles(self) -> None:

@@ -22,6 +22,7 @@ from workbench.tui.turns import Turns
 from workbench.tui.widgets.drawing import Target
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint
+from workbench.tui.widgets.lazy_list import LazyList
 from workbench.view.figures import duration, plural
 
 _KEYS = KeyHint("space", "play"), KeyHint("+ -", "speed"), KeyHint("q", "quit"), *TURN_KEYS
@@ -72,7 +73,7 @@ class ReplayScreen(Screen[None]):
 
     def on_descendant_focus(self) -> None:
         step = KeyHint(", ." if self.inspector.panes.has_focus_within else "← →", "step")
-        self.key_bar.show([step, *_KEYS])
+        self.key_bar.show([step, *_KEYS] if isinstance(self.focused, LazyList) else [])
 
     def on_screen_suspend(self) -> None:
         if self.playing:

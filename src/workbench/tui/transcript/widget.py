@@ -126,8 +126,10 @@ def _texts(turn: Turn) -> Iterator[tuple[Target, str]]:
     root = turn.root
     if asked := question(root):
         yield Target(root.id, "more"), asked.text
+    else:
+        yield Target(root.id, "question"), turn.view(root).call
     yield Target(root.id, "answer"), gist(root) if root.end else ""
-    for step in (root, *root.walk()):
+    for step in root.walk():
         if isinstance(step, ChatStep):
             reason = rejection(root, step) if step.parent is root else None
             yield Target(step.id, "reasoning"), said(step, "reasoning")
@@ -139,4 +141,4 @@ def _texts(turn: Turn) -> Iterator[tuple[Target, str]]:
             yield Target(step.id), f"{step.name} {whole_text(step.input.arguments)} {gist(step)}"
         else:
             view = turn.view(step)
-            yield Target(step.id), f"{view.label} {view.outcome}" if step.parent else view.call
+            yield Target(step.id), f"{view.label} {view.outcome}"
