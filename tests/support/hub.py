@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import socket
 import struct
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
+from huggingface_hub import constants
 
 REPO = "maker/tiny"
 CHATML = (
@@ -21,30 +23,41 @@ class Hub(ThreadingHTTPServer):
 
     def __init__(self, files):
         super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
         self.files = files
         self.cuts = []
         self.takes_ranges = True
         self.served_instead = {}
         self.downloads = []
+        self.refusals = []
+        self.asked = []
+        """The path and the Authorization header of each request."""
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
+        hub.asked.append((self.path, self.headers.get("Authorization")))
+        if hub.refusals and (status := hub.refusals.pop(0)):
+            return self._send(status, b"")
         if self.path.startswith(f"/api/models/{REPO}/tree/"):
             listing = [_entry(name, content) for name, content in hub.files.items()]
             return self._send(200, json.dumps(listing).encode())
-        name = self.path.removeprefix(f"/{REPO}/resolve/main/")
+        name = self.path.removeprefix(f"/{REPO}/resolve/").partition("/")[2]
         if name not in hub.files:
             return self._send(404, b"")
         wanted = self.headers.get("Range", "0") if hub.takes_ranges else "0"
         start = int(wanted.strip("bytes=-"))
         hub.downloads.append((name, start))
         content = hub.served_instead.get(name, hub.files[name])[start:]
-        return self._send(206 if start else 200, content, hub.cuts.pop(0) if hub.cuts else None)
+        cut = hub.cuts.pop(0) if hub.cuts else None
+        return self._send(206 if start else 200, content, cut, start)
 
-    def _send(self, status, content, cut=None):
+    def _send(self, status, content, cut=None, start=0):
         self.send_response(status)
+        if start:
+            size = start + len(content)
+            self.send_header("Content-Range", f"bytes {start}-{size - 1}/{size}")
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.wfile.write(content[:cut])
@@ -56,17 +69,38 @@ class _Handler(BaseHTTPRequestHandler):
 def _entry(name, content):
     sha256 = hashlib.sha256(content).hexdigest()
     fields = {"type": "file", "path": name, "size": len(content), "oid": sha256[:40]}
-    return {**fields, "lfs": {"oid": sha256}}
+    return {**fields, "lfs": {"oid": sha256, "size": len(content), "pointerSize": 1}}
+
+
+def _only_loopback(host, *args, _resolve=socket.getaddrinfo, **kwargs):
+    assert host in ("127.0.0.1", b"127.0.0.1"), f"A test asked for {host}, not for its own hub."
+    return _resolve(host, *args, **kwargs)
+
+
+def point_at(url, monkeypatch, cache):
+    monkeypatch.setenv("HF_ENDPOINT", url)
+    monkeypatch.setenv("HF_HOME", str(cache / "hf"))
+    # huggingface-hub has read its variables already. The developer's token stays unread.
+    monkeypatch.setattr(constants, "ENDPOINT", url)
+    template = url + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(cache / "hf/token"))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache / "hf/hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 100_000)
+    monkeypatch.setenv("WORKBENCH_CACHE", str(cache))
+    for name in ("HF_HUB_OFFLINE", "HF_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @contextmanager
 def serving(files, monkeypatch, cache):
     with Hub(files) as hub:
         threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
-        monkeypatch.setenv("WORKBENCH_CACHE", str(cache))
-        for name in ("HF_HUB_OFFLINE", "HF_TOKEN"):
-            monkeypatch.delenv(name, raising=False)
+        point_at(hub.url, monkeypatch, cache)
+        monkeypatch.setattr(socket, "getaddrinfo", _only_loopback)
         try:
             yield hub
         finally:

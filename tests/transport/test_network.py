@@ -1,4 +1,4 @@
-"""Proxies and private certificate authorities, all on loopback."""
+"""Every kind of connection takes the same proxies and certificate authorities, on loopback."""
 
 import os
 import select
@@ -7,13 +7,21 @@ import socketserver
 import ssl
 import threading
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import trustme
 
+from tests.support import hub
 from tests.support.exchanges import exchange
 from tests.support.server import says, serve
-from workbench import chat_model
+from workbench import McpServer, WorkbenchError, chat_model
+from workbench.core import gate
+from workbench.interop.exporting import otlp
+from workbench.interop.proxy.exchange import Request
+from workbench.interop.proxy.upstream import Upstream
+from workbench.models import downloads
+from workbench.traces.file import Trace
 
 HOST = "models.test"
 
@@ -61,32 +69,128 @@ def tunnel_to(server):
         proxy.shutdown()
 
 
+class Site(ThreadingHTTPServer):
+    """Notes each request that gets through TLS, and refuses it in a way that nobody retries."""
+
+    def __init__(self, tls):
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                self.server.paths.append(self.path)
+                self.send_response(418)
+                self.send_header("Content-Length", "0")
+                self.end_headers()
+
+            do_GET = do_POST
+
+            def log_message(self, *args):
+                pass
+
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"https://{HOST}:{self.server_port}"
+        self.paths = []
+
+
+@pytest.fixture
+def site(tls):
+    with Site(tls) as server:
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(params=["model", "sdk", "record", "mcp", "download", "telemetry"])
+def connect(request, monkeypatch, tmp_path):
+    """Give a function that has one part of the product reach an address, and gives its words."""
+
+    async def model(url):
+        return (await exchange(chat_model("m", base_url=url))).error.message
+
+    async def sdk(url):
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
+        return (await exchange(chat_model("openai:m", api_key="dummy"))).error.message
+
+    async def record(url):
+        upstream = Upstream(url)
+        try:
+            async with upstream.answer(Request("GET", "/models", "", [], b"")) as reply:
+                return str(reply.status)
+        finally:
+            await upstream.close()
+
+    async def mcp(url):
+        async with McpServer("shop", url=url) as server:
+            await server.tools()
+
+    async def download(url):
+        with monkeypatch.context() as patch:
+            hub.point_at(url, patch, tmp_path)
+            downloads.download(hub.REPO, "weights.bin", label="")
+
+    async def telemetry(url):
+        monkeypatch.setattr(otlp, "_SECONDS", 1)  # it would try a refused certificate again
+        events = []
+        with gate.listening(events.append), gate.invocation("test"):
+            pass
+        otlp.send_trace(Trace.of(events), url, content=False)
+
+    part = locals()[request.param]
+
+    async def words(url):
+        try:
+            return await part(url)
+        except WorkbenchError as error:
+            return str(error)
+
+    return words
+
+
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
-async def test_a_private_authority_is_trusted_when_named(tls, tmp_path, monkeypatch, variable):
+async def test_a_named_authority_is_trusted(connect, site, tmp_path, monkeypatch, variable):
     monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
-    with serve(says("hi"), tls=tls) as server:
-        assert (await exchange(named(server))).streamed() == "hi"
+    assert "418" in await connect(site.url)
+    assert site.paths
 
 
-async def test_an_unknown_authority_is_refused_with_the_fix(tls):
-    with serve(says("hi"), tls=tls) as server:
-        step = await exchange(named(server))
-    assert (step.error.code, server.requests) == ("untrusted", [])
-    assert "SSL_CERT_FILE" in step.error.message
-
-
-async def test_a_missing_certificate_file_is_named(tls, tmp_path, monkeypatch):
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "gone.pem"))
-    with serve(tls=tls) as server:
-        assert "gone.pem" in (await exchange(named(server))).error.message
-
-
-async def test_https_goes_through_https_proxy(tls, tmp_path, monkeypatch):
+async def test_one_variable_does_not_hide_another(connect, site, tmp_path, monkeypatch):
+    trustme.CA().cert_pem.write_to_path(tmp_path / "other.pem")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "other.pem"))
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-    with serve(says("hi"), tls=tls) as server, tunnel_to(server) as (proxy, asked):
+    assert "418" in await connect(site.url)
+
+
+async def test_an_unknown_authority_is_refused_with_the_fix(connect, site):
+    assert "set SSL_CERT_FILE" in await connect(site.url)
+    assert not site.paths
+
+
+async def test_a_certificate_for_another_host_is_refused(connect, site, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    assert "certificate" in await connect(site.url.replace(HOST, "other.test"))
+    assert not site.paths
+
+
+async def test_a_missing_certificate_file_is_named(connect, site, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "gone.pem"))
+    assert "gone.pem" in await connect(site.url)
+
+
+@pytest.mark.parametrize("no_proxy", ["", HOST])
+async def test_https_goes_through_https_proxy(connect, site, tmp_path, monkeypatch, no_proxy):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    with tunnel_to(site) as (proxy, asked):
         monkeypatch.setenv("HTTPS_PROXY", proxy)
+        monkeypatch.setenv("NO_PROXY", no_proxy)
+        assert "418" in await connect(site.url)
+    wanted = set() if no_proxy else {f"{HOST}:{site.server_port}"}
+    assert {line.split()[1] for line in asked} == wanted
+
+
+async def test_an_answer_streams_over_tls(tls, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    with serve(says("hi"), tls=tls) as server:
         assert (await exchange(named(server))).streamed() == "hi"
-    assert asked[0].startswith(f"CONNECT {HOST}:{server.server_port} ")
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import ssl
-from collections.abc import Callable
 from functools import lru_cache
 from importlib import import_module
+from types import ModuleType
 from typing import Any, TypeVar
 
 import httpx2
@@ -21,12 +21,12 @@ _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA
 _Client = TypeVar("_Client")
 
 
-def new_client(kind: Callable[..., _Client], address: Address, **options: Any) -> _Client:
+def new_client(kind: type[_Client], address: Address, **options: Any) -> _Client:
     """Make a sync or async client, of httpx2 or httpx, for the server at `address`.
 
     Unless `options` say otherwise, it follows no redirect, and only connecting has a time limit.
     """
-    library = import_module(kind.__module__.partition(".")[0])
+    library = library_of(kind)
     # Loading authorities takes tens of milliseconds, which plain HTTP can do without.
     may_use_tls = address.is_secure or options.get("follow_redirects")
     defaults = {
@@ -44,6 +44,12 @@ def new_client(kind: Callable[..., _Client], address: Address, **options: Any) -
             "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. It must be an "
             "http:// or https:// address, or socks5:// with the socksio package installed."
         ) from error
+
+
+def library_of(kind: type) -> ModuleType:
+    """Return httpx2 or httpx, whichever a class of client is built on."""
+    packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
+    return import_module(next(name for name in packages if name in ("httpx2", "httpx")))
 
 
 def uses_proxies(address: Address) -> bool:

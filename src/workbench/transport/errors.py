@@ -7,6 +7,7 @@ from typing import Literal
 
 from workbench.core.text import one_line
 
+CERTIFICATE_ADVICE = "For a private certificate authority, set SSL_CERT_FILE to its certificate."
 ERROR_BYTES = 64_000
 """How much of a refusal's body is read."""
 
@@ -44,8 +45,7 @@ def connection_error(error: BaseException) -> NetworkError:
     silent = "it did not answer in time" if "TimeoutException" in names else "the connection closed"
     reason = one_line(str(error), 200) or silent
     if "certificate" in reason.lower():
-        advice = "For a private certificate authority, set SSL_CERT_FILE to its certificate."
-        return NetworkError("untrusted", f"{reason.rstrip('.')}. {advice}")
+        return NetworkError("untrusted", f"{reason.rstrip('.')}. {CERTIFICATE_ADVICE}")
     if "ProxyError" in names:
         return NetworkError("proxy", reason)
     if names & {"ConnectError", "ConnectTimeout", "InvalidURL"}:

@@ -39,6 +39,7 @@ class HttpReply:
 
     def __init__(self, response: Any, *, is_async: bool) -> None:
         self.status: int = response.status_code
+        self.sent_headers: Mapping[str, str] = response.request.headers
         self._response = response
         self._is_async = is_async
 

@@ -50,7 +50,7 @@ class Route:
         if client is not None:
             _require(client, "client", "openai", "OpenAI")
             hide_secret_values({k: v for k, v in client.default_headers.items() if type(v) is str})
-            self._hide_key()
+            register_secret(client.api_key, self)
         elif http_client is not None:
             _require(http_client, "http_client", "httpx", "Client")
             hide_secret_values(http_client.headers, self)
@@ -74,10 +74,9 @@ class Route:
         """Send a request, or raise StatusError or NetworkError. Leaving early hangs up."""
         await self.prepare()
         try:
-            try:
-                reply = await _loaded[self._module](request, self._client)
-            finally:
-                self._hide_key()  # a client may fetch a new one for each request
+            reply = await _loaded[self._module](request, self._client)
+            if self._client is not None:  # it may fetch a new token for each request
+                hide_secret_values(reply.sent_headers, self)
             try:
                 await reply.raise_refusal()
                 yield reply
@@ -87,10 +86,6 @@ class Route:
             if is_http_error(error):
                 raise connection_error(error) from None
             raise
-
-    def _hide_key(self) -> None:
-        if self._sdk_client and self._sdk_client.api_key:
-            register_secret(self._sdk_client.api_key, self)
 
 
 def _require(given: object, option: str, package: str, name: str) -> None:

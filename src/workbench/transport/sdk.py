@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import json
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import openai
 
 from workbench.transport.address import Address
-from workbench.transport.clients import CONNECT_SECONDS, new_client
-from workbench.transport.errors import StatusError
+from workbench.transport.clients import CONNECT_SECONDS, library_of, new_client
 from workbench.transport.pool import pooled
 from workbench.transport.replies import HEADERS, HttpReply, HttpRequest, reply_from
 
-_http = import_module(openai.Timeout.__module__.partition(".")[0])
+_http = library_of(openai.DefaultAsyncHttpxClient)
 
 
 class _SdkClient(openai.AsyncOpenAI):
@@ -48,8 +46,7 @@ async def send(request: HttpRequest, client: Any) -> HttpReply:
             method, url, cast_to=_http.Response, options=options, stream=True, **body
         )
     except openai.APIStatusError as error:
-        response = error.response
-        raise StatusError(response.status_code, response.headers, response.content) from None
+        return HttpReply(error.response, is_async=isinstance(client, openai.AsyncOpenAI))
     except openai.APIConnectionError as error:
         raise (error.__cause__ or error) from None
 

@@ -9,6 +9,7 @@ from requests.adapters import HTTPAdapter
 
 from workbench.transport.address import Address
 from workbench.transport.clients import new_ssl_context, uses_proxies
+from workbench.transport.errors import CERTIFICATE_ADVICE
 
 
 def new_session(address: Address) -> requests.Session:
@@ -29,3 +30,13 @@ class _TrustingAdapter(HTTPAdapter):
     def build_connection_pool_key_attributes(self, *args: Any, **kwargs: Any) -> Any:
         host, pool = super().build_connection_pool_key_attributes(*args, **kwargs)
         return host, {**pool, "ssl_context": self._context}
+
+    def send(self, *args: Any, **kwargs: Any) -> requests.Response:
+        try:
+            return super().send(*args, **kwargs)
+        except requests.exceptions.SSLError as error:
+            if "certificate" not in str(error).lower():
+                raise
+            # As a connection error it would be tried again until time is up, and its cause lost.
+            message = f"The server's certificate is not trusted. {CERTIFICATE_ADVICE}"
+            raise requests.RequestException(message) from error

@@ -96,7 +96,7 @@ def test_without_the_extra_the_message_names_it(asked, monkeypatch):
     monkeypatch.delitem(sys.modules, "workbench.interop.exporting.otlp", raising=False)
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
     ran = run("traces", "export", "last", "--format", "otlp")
-    assert ran.status == 2 and "assistant-workbench[otel]" in ran.err
+    assert ran.status == 2 and "opentelemetry-sdk>=" in ran.err
 
 
 @pytest.mark.parametrize(("content", "description"), [(False, "exception"), (True, "No [secret]?")])

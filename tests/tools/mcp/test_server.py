@@ -176,7 +176,7 @@ async def test_a_refusal_over_http_is_explained(remote):
 async def test_without_the_sdk_the_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "workbench.tools.mcp.connection", raising=False)
     monkeypatch.setitem(sys.modules, "mcp", None)
-    assert "pip install 'assistant-workbench[mcp]'" in await problem_of(command=COMMAND)
+    assert ' "mcp>=2' in await problem_of(command=COMMAND)
 
 
 async def test_a_misspelt_name_is_a_problem_and_the_rest_works(remote):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 from workbench.core import gate
 from workbench.core.errors import ArgumentError, ConfigError
 from workbench.core.events import Event
+from workbench.storage.packages import needs_extra
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
@@ -21,7 +22,7 @@ def needing_otel() -> Iterator[None]:
         yield
     except ImportError as error:
         raise ConfigError(
-            "OpenTelemetry needs the otel extra: pip install 'assistant-workbench[otel]'.",
+            f"OpenTelemetry {needs_extra('otel')}",
             code="missing_extra",
         ) from error
 

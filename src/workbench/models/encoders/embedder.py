@@ -7,18 +7,16 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from workbench.core import forks
 from workbench.core.errors import ModelError
 from workbench.core.fork_delay import forks_delayed
 from workbench.core.running import in_thread
-from workbench.models import hub
-from workbench.models.encoders.tokenizing import encodable, load_tokenizer, loading
+from workbench.models import downloads
+from workbench.models.encoders.tokenizing import Encode, encodable, load_tokenizer, loading
 from workbench.models.protocols import Embeddings
-
-if TYPE_CHECKING:
-    from tokenizers import CompiledTokenizer
+from workbench.storage.packages import install_command
 
 _REPO = "Xenova/all-MiniLM-L6-v2"
 _FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
@@ -32,7 +30,7 @@ class MiniLmEmbedder:
     batch_size = 8
 
     def __init__(self) -> None:
-        self._loaded: tuple[CompiledTokenizer, Any] | None = None
+        self._loaded: tuple[Encode, Any] | None = None
         self._load_lock = forks.Lock()
         self._native = _NativeCalls()
 
@@ -42,11 +40,11 @@ class MiniLmEmbedder:
         return Embeddings(await in_thread(lambda: [self._vector(text) for text in texts]))
 
     def _vector(self, text: str) -> list[float]:
-        tokenizer, session = self._load()
+        encode, session = self._load()
         with self._native.call():
             import numpy as np
 
-            ids = np.array([tokenizer.encode(encodable(text)).ids], dtype=np.int64)
+            ids = np.array([encode(encodable(text)).ids], dtype=np.int64)
             inputs = {
                 "input_ids": ids,
                 "attention_mask": np.ones_like(ids),
@@ -56,17 +54,19 @@ class MiniLmEmbedder:
         vector: list[float] = (mean / np.linalg.norm(mean)).tolist()
         return vector
 
-    def _load(self) -> tuple[CompiledTokenizer, Any]:
+    def _load(self) -> tuple[Encode, Any]:
         with self._load_lock:
             if self._loaded is None:
                 if not find_spec("onnxruntime"):
                     raise ModelError(
-                        "The local embedder needs onnxruntime, which is not installed for this "
-                        "Python. Install it, use Python 3.14, or name another embedder.",
+                        "The local embedder needs onnxruntime, which is not installed: it has no "
+                        "build for Python 3.15, nor for the newest Pythons on an Intel Mac or an "
+                        "old macOS. Use Python 3.12, name an embedder on a server, or try: "
+                        f"{install_command('onnxruntime')}",
                         code="missing_package",
                     )
                 label = "Downloading the embedding model"
-                words, weights = (hub.download(_REPO, name, label=label) for name in _FILES)
+                words, weights = (downloads.download(_REPO, name, label=label) for name in _FILES)
                 with self._native.call(), loading(words.parent):
                     self._loaded = load_tokenizer(words, _MOST_TOKENS), _session(str(weights))
             return self._loaded

@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING
 from workbench.core import forks
 from workbench.core.fork_delay import forks_delayed
 from workbench.core.running import in_thread
-from workbench.models import hub
-from workbench.models.encoders.tokenizing import encodable, load_tokenizer, loading
+from workbench.models import downloads
+from workbench.models.encoders.tokenizing import Encode, encodable, load_tokenizer, loading
 from workbench.models.protocols import Scores
 
 if TYPE_CHECKING:
-    from tokenizers import CompiledTokenizer
-
     from workbench.models.encoders.bert import BertClassifier
 
 _REPO = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -30,7 +28,7 @@ class CrossEncoder:
     gives_logits = True
 
     def __init__(self) -> None:
-        self._loaded: tuple[CompiledTokenizer, BertClassifier] | None = None
+        self._loaded: tuple[Encode, BertClassifier] | None = None
         self._load_lock = forks.Lock()
 
     async def score(self, query: str, texts: Sequence[str]) -> Scores:
@@ -40,19 +38,21 @@ class CrossEncoder:
         return Scores(scores)
 
     def _logits(self, query: str, texts: Sequence[str]) -> list[float]:
-        tokenizer, model = self._load()
+        encode, model = self._load()
         with forks_delayed():
-            pairs = [tokenizer.encode((encodable(query), encodable(text))) for text in texts]
+            pairs = [encode(encodable(query), encodable(text)) for text in texts]
             return model.logits([(pair.ids, pair.type_ids) for pair in pairs])
 
-    def _load(self) -> tuple[CompiledTokenizer, BertClassifier]:
+    def _load(self) -> tuple[Encode, BertClassifier]:
         with self._load_lock:
             if self._loaded is None:
                 label = "Downloading the re-ranking model"
-                config, words, weights = (hub.download(_REPO, name, label=label) for name in _FILES)
+                config, words, weights = (
+                    downloads.download(_REPO, name, label=label) for name in _FILES
+                )
                 from workbench.models.encoders.bert import BertClassifier
 
                 with forks_delayed(), loading(config.parent):
-                    tokenizer = load_tokenizer(words, _MOST_TOKENS)
-                    self._loaded = tokenizer, BertClassifier(config, weights)
+                    encode = load_tokenizer(words, _MOST_TOKENS)
+                    self._loaded = encode, BertClassifier(config, weights)
             return self._loaded

@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from workbench.core.errors import ModelError, WorkbenchError
 
-if TYPE_CHECKING:
-    from tokenizers import CompiledTokenizer
-
 _MOST_CHARACTERS = 8000  # well past what fits in the tokens that these models read
 
+Encode = Callable[..., Any]
+"""Gives the `ids` and `type_ids` of a text, or of a pair of texts."""
 
-def load_tokenizer(path: Path, most_tokens: int) -> CompiledTokenizer:
-    from tokenizers import Tokenizer, Truncation
 
-    tokenizer = Tokenizer.from_file(path)
-    tokenizer.truncation = Truncation(most_tokens)
+def load_tokenizer(path: Path, most_tokens: int) -> Encode:
+    """tokenizers 1.0 has a new interface, and transformers and litellm still need the old one."""
+    library: Any = import_module("tokenizers")
+    tokenizer = library.Tokenizer.from_file(str(path))
+    if library.__version__.startswith("0."):
+        tokenizer.enable_truncation(most_tokens)
+        tokenizer.no_padding()
+        return lambda *texts: tokenizer.encode(*texts)
+    tokenizer.truncation = library.Truncation(most_tokens)
     tokenizer.padding = None
-    return tokenizer.compile()
+    compiled = tokenizer.compile()
+    return lambda *texts: compiled.encode(texts if len(texts) > 1 else texts[0])
 
 
 def encodable(text: str) -> str:

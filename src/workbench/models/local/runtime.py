@@ -14,7 +14,7 @@ from workbench.core import forks
 from workbench.core.errors import ModelError
 from workbench.core.jsondata import JsonObject
 from workbench.core.running import run_sync
-from workbench.models import hub
+from workbench.models.cache import cache_folder
 from workbench.models.local.prompt_cache import PromptCache
 from workbench.models.wire.connection import open_reply
 from workbench.models.wire.endpoint import Endpoint
@@ -46,7 +46,7 @@ class Runtime:
         params.ui = params.endpoint_slots = params.warmup = params.fit_params = False
         params.verbosity, params.cache_ram_mib = _SILENT, _PROMPT_CACHE_MIB
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
-        cache = hub.cache_folder().with_name("openings")
+        cache = cache_folder().with_name("openings")
         with suppress(OSError):  # a cache that cannot be written only costs time
             cache.mkdir(parents=True, exist_ok=True)
             params.slot_save_path = f"{cache}{os.sep}"

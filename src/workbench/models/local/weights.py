@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from importlib.util import find_spec
 from pathlib import Path
 
 from workbench.core import gate
 from workbench.core.errors import ConfigError, FileError, ModelError, suggest
-from workbench.models import hub
+from workbench.models import cache, downloads
 from workbench.storage.files import explained
+from workbench.storage.packages import install_command
 
+RUNTIME = "xllamacpp==2026.10.11549"
 LOCAL = "local"
 LOCAL_REPO = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _LOCAL_SIZES = "downloads 724 MB once, and keeps 386 MB"
@@ -23,10 +26,11 @@ _PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$", re.IGNORECASE)
 
 def gguf_path(name: str = LOCAL) -> Path:
     """Return the GGUF file of `name`, fetching it first if need be. This blocks."""
+    require_runtime()
     if path := cached_gguf(name):
         return path
     repo, wanted = _repository(name)
-    files = hub.list_files(repo)
+    files = downloads.list_files(repo)
     if chosen := _choose(files, wanted):
         parts = _parts(chosen)
         if missing := [part for part in parts if part not in files]:
@@ -44,7 +48,7 @@ def cached_gguf(name: str) -> Path | None:
     if name != LOCAL and not name.startswith("hf:"):
         return _checked(Path(name).expanduser())
     repo, wanted = _repository(name)
-    folder = hub.cached_path(repo)
+    folder = cache.cached_path(repo)
     present = {path.relative_to(folder).as_posix() for path in folder.rglob("*")}
     chosen = _choose([file for file in present if present.issuperset(_parts(file))], wanted)
     return folder / chosen if chosen else None
@@ -52,17 +56,29 @@ def cached_gguf(name: str) -> Path | None:
 
 def status(name: str = LOCAL) -> str:
     """Say in one line whether `name` is ready, without loading or downloading anything."""
+    require_runtime()
     what = f"{LOCAL_REPO.partition('/')[2]}, a tiny demo model: " if name == LOCAL else ""
     if path := cached_gguf(name):
-        return f"{what}ready, {hub.size_text(path.stat().st_size)} in {path}"
+        return f"{what}ready, {cache.size_text(path.stat().st_size)} in {path}"
     first_use = _LOCAL_SIZES if name == LOCAL else "downloads it"
-    return f"{what}not downloaded yet; the first use {first_use} in {hub.cache_folder()}"
+    return f"{what}not downloaded yet; the first use {first_use} in {cache.cache_folder()}"
+
+
+def require_runtime() -> None:
+    """Fail before anything is downloaded for a model that could not run."""
+    if not find_spec("xllamacpp"):
+        raise ModelError(
+            "A model in this process needs xllamacpp, which is not installed: it has no build for "
+            "macOS 12 and older, or for Windows on ARM. Name a model on a server, as in --model "
+            f"ollama:qwen3. On any other system, run: {install_command(RUNTIME)}",
+            code="missing_package",
+        )
 
 
 def check_name(name: str) -> None:
     """Refuse a name that can never work, without touching the disk or the network."""
     if name.startswith("hf:"):
-        hub.cached_path(*_repository(name))
+        cache.cached_path(*_repository(name))
     elif name != LOCAL and not name.lower().endswith(".gguf"):
         raise ConfigError(f'{name!r} is not "local", "hf:OWNER/REPO" or the path of a .gguf file.')
 
@@ -103,15 +119,15 @@ def _parts(file: str) -> list[str]:
     return [f"{before}{number:05}{after}" for number in range(1, int(match[2]) + 1)] or [file]
 
 
-def _download(repo: str, file: hub.HubFile, what: str) -> Path:
-    label = f"Downloading {what} ({hub.size_text(file.size)}, only this once)"
-    return hub.download_file(repo, file, label=label)
+def _download(repo: str, file: downloads.HubFile, what: str) -> Path:
+    label = f"Downloading {what} ({cache.size_text(file.size)}, only this once)"
+    return downloads.download_file(repo, file, label=label)
 
 
-def _convert(repo: str, files: dict[str, hub.HubFile]) -> Path:
+def _convert(repo: str, files: dict[str, downloads.HubFile]) -> Path:
     from workbench.models.local.convert import Converter, cannot_convert
 
-    title = repo.partition("/")[2]
+    title = repo.partition("/")[2].partition("@")[0]
     weights = [file for name, file in files.items() if re.fullmatch(r"model.*\.safetensors", name)]
     if not weights:
         raise cannot_convert(repo, "it has neither GGUF nor safetensors weights")
@@ -119,18 +135,18 @@ def _convert(repo: str, files: dict[str, hub.HubFile]) -> Path:
     def small(name: str) -> Path:
         if name not in files:
             raise cannot_convert(repo, f"it has no {name}")
-        return hub.download_file(repo, files[name], label=f"Downloading {name} of {title}")
+        return downloads.download_file(repo, files[name], label=f"Downloading {name} of {title}")
 
     converter = Converter(repo, small("config.json"))
     template = small("chat_template.jinja") if "chat_template.jinja" in files else None
     converter.read_tokenizer(small("tokenizer.json"), small("tokenizer_config.json"), template)
 
-    target = hub.cached_path(repo, _CONVERTED)
+    target = cache.cached_path(repo, _CONVERTED)
     size = sum(file.size for file in weights)
-    waiting = f"Waiting for the download of {title} that is under way ({hub.size_text(size)})"
+    waiting = f"Waiting for the download of {title} that is under way ({cache.size_text(size)})"
 
     def arrived() -> int:
-        return min(size, sum(map(hub.size_of, target.parent.glob("model*.safetensors*"))))
+        return min(size, sum(map(cache.size_of, target.parent.glob("model*.safetensors*"))))
 
     waited = False
 
@@ -139,13 +155,13 @@ def _convert(repo: str, files: dict[str, hub.HubFile]) -> Path:
         waited = True
         gate.report_progress(waiting, min(arrived(), size - 1), size, "bytes")
 
-    with hub.exclusive(target, while_waiting=wait):
+    with cache.exclusive(target, while_waiting=wait):
         if waited:
             gate.report_progress(waiting, size, size, "bytes")
         if not target.is_file():
-            hub.require_space(target.parent, int(size * (1 + _CONVERTED_SHARE)) - arrived(), repo)
+            cache.require_space(target.parent, int(size * (1 + _CONVERTED_SHARE)) - arrived(), repo)
             paths = [_download(repo, file, title) for file in weights]
-            label = f"Converting {title} ({hub.size_text(size * _CONVERTED_SHARE)} on disk)"
+            label = f"Converting {title} ({cache.size_text(size * _CONVERTED_SHARE)} on disk)"
             converter.write(paths, target, lambda n, total: gate.report_progress(label, n, total))
             for path in paths:
                 path.unlink()

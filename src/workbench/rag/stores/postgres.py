@@ -22,6 +22,7 @@ from workbench.core.sources import Source
 from workbench.rag.documents.chunking import Chunk
 from workbench.rag.stores.postgres_schema import Connection, Schemas, set_up
 from workbench.rag.stores.protocol import StoredDocument, Vector, WordCount, searchable
+from workbench.storage.packages import needs_extra
 
 _MOST_INDEXED_DIMENSIONS = 2000  # pgvector's limit for HNSW; longer vectors are scanned
 _NO_JIT = "SET LOCAL jit = off"  # compiling takes longer than these queries do
@@ -231,8 +232,7 @@ class PostgresStore:
             import psycopg
         except ImportError:
             raise ConfigError(
-                "A PostgreSQL store needs workbench's `postgres` extra. In its folder, run "
-                '`uv sync --extra postgres` or `pip install ".[postgres]"`.',
+                f"A PostgreSQL store {needs_extra('postgres')}",
                 code="missing_extra",
             ) from None
         with self._lock:

@@ -18,6 +18,7 @@ from workbench.core.context import InvocationContext
 from workbench.core.errors import ConfigError, ToolError, UsageError, suggest
 from workbench.core.running import background_loop, in_thread, refuse_to_block_background_loop
 from workbench.core.text import one_line
+from workbench.storage.packages import needs_extra
 from workbench.tools.mcp.conversion import result_text, tool_specs
 from workbench.tools.mcp.endpoints import Program, Remote
 from workbench.tools.running import OUTCOME_UNKNOWN, call_key
@@ -147,7 +148,7 @@ class McpServer:
         try:
             await in_thread(import_module, "workbench.tools.mcp.connection")
         except ImportError:
-            self._go_down("needs the mcp extra: pip install 'assistant-workbench[mcp]'.")
+            self._go_down(needs_extra("mcp"))
             return
         from workbench.tools.mcp.connection import EndedError
 
