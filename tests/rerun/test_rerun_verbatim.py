@@ -9,6 +9,7 @@ import pytest
 
 from tests.interop.proxy.test_proxy import proxied, response
 from tests.support import server as mock
+from tests.support.cli import run
 from workbench.core.chat import ChatSettings
 from workbench.core.notes import AdaptedNote
 from workbench.core.overrides import Overrides
@@ -66,11 +67,11 @@ def projects(tmp_path, server):
 
 
 async def recorded(server, api, *bodies):
-    async with proxied(server.url) as run:
+    async with proxied(server.url) as proxy:
         for body in bodies:
-            assert (await run.http.post(PATHS[api], json=body)).status_code == 200
-    assert run.said == []
-    return run.trace
+            assert (await proxy.http.post(PATHS[api], json=body)).status_code == 200
+    assert proxy.said == []
+    return proxy.trace
 
 
 async def again(project, trace, policy=None, *, start="chat#0", offline=False, **edit):
@@ -207,7 +208,7 @@ async def test_a_tool_that_names_a_server_needs_a_yes_and_its_credential(server,
     project, asked = projects["responses"], []
 
     async def consent(approved, name, arguments):
-        asked.append(name.removeprefix("The request to "))
+        asked.append(name.removeprefix("A request that would "))
         return Consent(approved)
 
     async def secret(place):
@@ -295,3 +296,17 @@ async def test_a_trace_grows_with_a_conversation_and_not_with_its_square(server)
 
     none, half, whole = await asyncio.gather(size(1), size(20), size(39))
     assert whole - half < 1.05 * (half - none) < 20 * 6000
+
+
+def test_what_a_model_adds_is_diffed_and_checked_only_with_its_flag(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for top_k in (1, 2):
+        table = f'model = "m"\nbase_url = "{server.url}"\nextra_body = {{ top_k = {top_k} }}'
+        config = f'[models.m]\n{table}\n[assistants.default]\nmodel = "m"\n'
+        (tmp_path / "workbench.toml").write_text(config)
+        assert run("ask", "Hi", "--trace", f"{top_k}.json").status == 0
+    assert "top_k" in run("diff", "1.json", "2.json").out
+    assert run("replay", "1.json", "--check").status == 0
+    assert run("replay", "2.json", "--check", "--model", "m").status == 0
+    checked = run("replay", "1.json", "--check", "--model", "m")
+    assert checked.status == 1 and "top_k" in checked.out + checked.err

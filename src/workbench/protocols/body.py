@@ -95,21 +95,32 @@ def _encoded(
     """Messages never change, so each keeps its last wire form, as it keeps its stored form."""
     keys = {keep: (dialect.api, dialect.origin, dialect.quirks, keep) for keep in (False, True)}
     keep_ids = False  # a result's id follows that of the call before it
-    at, count = 0, len(messages)
-    while at < count:
-        message, end = messages[at], at + 1
+
+    def write(run: list[Message], key: object) -> tuple[object, bytes]:
+        written = key, encode_json(protocol.items(run, dialect, keep_ids))[1:-1]
+        run[0].__dict__["wire"] = written
+        return written
+
+    results: list[Message] = []
+    for message in (*messages, None):
+        if type(message) is ToolMessage:
+            results.append(message)
+            continue
+        if results:  # they are written together, so their form holds for the same company only
+            key = keys[keep_ids], results[1:]
+            cached = results[0].__dict__.get("wire")
+            if cached is None or cached[0] != key:
+                cached = write(results, key)
+            yield cached[1]
+            results = []
+        if message is None:
+            return
         if type(message) is AiMessage:
             keep_ids = bool(message.tool_calls) and dialect.keeps_ids_of(message)
-        elif type(message) is ToolMessage:
-            while end < count and type(messages[end]) is ToolMessage:
-                end += 1
-        others = messages[at + 1 : end]
         cached = message.__dict__.get("wire")
-        if cached is None or cached[0] != keys[keep_ids] or cached[1] != others:
-            encoded = encode_json(protocol.items(messages[at:end], dialect, keep_ids))[1:-1]
-            cached = message.__dict__["wire"] = keys[keep_ids], others, encoded
-        yield cached[2]
-        at = end
+        if cached is None or cached[0] != keys[keep_ids]:
+            cached = write([message], keys[keep_ids])
+        yield cached[1]
 
 
 def _patched_parameters(

@@ -93,7 +93,10 @@ async def ask_consent(display: LiveDisplay, name: str, arguments: JsonObject) ->
     """Show a tool's full arguments, and ask at the terminal whether it may run."""
     display.pause()
     shown = json.dumps(arguments, indent=2, ensure_ascii=False)
-    display.printer.print([(name, "bold"), (" asks to run with:", "")], [(shown, "")])
+    if arguments:
+        display.printer.print([(name, "bold"), (" asks to run with:", "")], [(shown, "")])
+    else:
+        display.printer.print([(name, "bold"), (" asks to run.", "")])
     answer = await ask_line("Run it? [y]es, [a]lways, or [n]o and a reason: ")
     word, _, rest = answer.partition(" ")
     if answer.lower() in ("y", "yes", "a", "always"):

@@ -71,7 +71,7 @@ class RerunPolicy:
         if self.asker is None:
             raise resending_refused(effect)
         # The name holds the effect, so that an "always" covers no other server.
-        if not (await self.asker(f"The request to {effect}", {})).approved:
+        if not (await self.asker(f"A request that would {effect}", {})).approved:
             raise ReplayError(f"The request was not allowed to {effect}.", code="tool_not_allowed")
 
     async def credential(self, place: str) -> str | None:

@@ -145,3 +145,12 @@ async def test_a_logged_call_is_replayed_and_compared_as_a_recorded_one():
     async with proxied(trace_from_text(logged, "log", service="log")) as run:
         assert (await run.http.post("responses", json=ASKED)).text == "".join(EVENTS)
         assert (await run.http.post("responses", json=ASKED | {"top_k": 1})).status_code == 404
+
+
+async def test_embeddings_are_replayed_with_their_cost_and_compared_in_every_key():
+    vector = {"object": "embedding", "index": 0, "embedding": [0.5]}
+    reply = mock.Whole({"id": "e1", "data": [vector], "usage": USAGE})
+    body = {"model": "e", "input": "a", "input_type": "query"}
+    assert (await both(reply, "embeddings", body))[1].json() == reply.body
+    _, other = await both(reply, "embeddings", body, body | {"input_type": "document"})
+    assert other.status_code == 404 and "input_type was" in other.text

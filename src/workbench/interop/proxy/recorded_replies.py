@@ -27,7 +27,8 @@ def recorded_reply(step: ChatStep | EmbeddingStep, request: Request) -> Reply:
         if step.error:
             return _refusal(step, heard, None)
         as_base64 = body.get("encoding_format") == "base64"
-        return _whole(embeddings_of(as_text(body.get("model")), step.output.data(), as_base64))
+        made = embeddings_of(as_text(body.get("model")), step.output.data(), as_base64)
+        return _whole({**heard.reply, "data": made["data"]} if heard.reply else made)
     if http and http.input.api != protocol.name:
         heard = HttpOutput(heard.status)
     known = packing.reply_values(step.request, step.response)

@@ -261,7 +261,8 @@ class _EmbeddingCall(RecordedCall):
     async def _succeed(self) -> None:
         output = embedding_output(self._reply, self._reader.head)
         quote = await self._prices.quote(output.usage, reported=output.cost)
-        self._end_http(self._heard())
+        rest = {key: value for key, value in self._reply.items() if key != "data"}
+        self._end_http(HttpOutput(self._status, reply=hide_credentials(rest) or None))
         self._step.end(
             time.time(),
             EmbeddingOutput(output.usage, quote.cost, output.vectors),
