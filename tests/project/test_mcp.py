@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 from contextlib import closing
@@ -7,7 +8,7 @@ import pytest
 from tests.support import screens
 from tests.support import server as mock
 from tests.support.cli import run, write_project
-from tests.support.mcp import KEY, TABLE, http_server, is_running, until
+from tests.support.mcp import COMMAND, KEY, TABLE, UNTIDY, http_server, is_running, until
 from workbench.project.project import Project
 
 
@@ -57,6 +58,7 @@ def test_an_untrusted_tool_is_refused_with_no_terminal_and_that_replays(tmp_path
     [
         ('comand = "x"', "unknown key mcp.shop.comand. Did you mean 'command'?"),
         ('command = "x"\nenv = { A = "${NOT_SET_AT_ALL}" }', "NOT_SET_AT_ALL is not set"),
+        ('command = "x"\nenv = { A = "${input:key}" }', "${input:key} cannot be filled in"),
         ('command = "x"\ntrust = "yes"', "mcp.shop.trust must be true or false"),
         ("", "mcp.shop: give either command"),
         ('command = "no such server"\nargs = []', "there is no program 'no such server'"),
@@ -103,3 +105,64 @@ async def test_the_chat_shows_the_tools_asks_first_and_outlasts_the_server(tmp_p
             await user.sees("was ended by signal 9")
             await user.says("And now?")
             await user.sees("Still here")
+
+
+def test_instructions_and_a_changed_list_reach_the_model_within_the_turn(tmp_path):
+    replies = mock.calls("login"), mock.calls("book", call_id="call00002"), mock.says("Booked")
+    table = f"[mcp.depot]\ncommand = {json.dumps(UNTIDY)}\ntrust = true"
+    with mock.serve(*replies) as model:
+        write_project(tmp_path, model.url, assistant=table)
+        ran = run("ask", "Go", "--json", "--system", "Be brief.", cwd=tmp_path)
+    assert [call["result"] for call in ran.json["tool_executions"]] == ["login done", "book done"]
+    assert "'broken' that cannot be used" in ran.err
+    first, second, _ = model.requests
+    assert first["messages"][0]["content"] == (
+        "Be brief.\n\nInstructions from the MCP server depot:\nLog in first."
+    )
+    offered = [{tool["function"]["name"] for tool in r["tools"]} for r in (first, second)]
+    assert offered[1] - offered[0] == {"book"}
+    checked = run("replay", "last", "--check", cwd=tmp_path)
+    assert checked.status == 0, checked.out + checked.err
+
+
+def test_instructions_can_be_switched_off(tmp_path):
+    table = f"[mcp.depot]\ncommand = {json.dumps(UNTIDY)}\ninstructions = false"
+    with mock.serve(mock.says("Hi")) as model:
+        write_project(tmp_path, model.url, assistant=table)
+        assert run("ask", "Go", cwd=tmp_path).status == 0
+    assert "Log in first" not in json.dumps(model.requests)
+
+
+@pytest.mark.parametrize("key", ["mcpServers", "servers"])
+def test_the_json_file_of_another_client_is_read(tmp_path, monkeypatch, key):
+    monkeypatch.setenv("SHOP_REGION", "eu-west-1")
+    env = {"A": "${env:SHOP_REGION}", "B": "${UNSET_HERE:-plain}", "C": "${workspaceFolder}"}
+    servers = {
+        "shop": {"type": "stdio", "command": COMMAND[0], "args": COMMAND[1:], "env": env},
+        "old": {"command": "no-such-program", "disabled": True, "autoApprove": []},
+    }
+    text = json.dumps({key: servers}, indent=1).replace("\n", "\r\n")
+    (tmp_path / "mcp.json").write_text(text, encoding="utf-8-sig")
+    replies = [mock.calls("variable", name=name, call_id=name) for name in env]
+    with mock.serve(*replies, mock.says("Done")) as model:
+        write_project(tmp_path, model.url, assistant="[mcp.shop]\ntrust = true")
+        config = tmp_path / "workbench.toml"
+        config.write_text(f'mcp_files = ["mcp.json"]\n{config.read_text()}')
+        ran = run("ask", "Go", "--json", cwd=tmp_path)
+    read = [execution["result"] for execution in ran.json["tool_executions"]]
+    assert read == ["eu-west-1", "plain", str(tmp_path)]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('{"mcpServers": {}, // mine\n}', "is not valid JSON"),
+        ('{"shop": {"command": "x"}}', "needs an object of servers"),
+        ('{"mcpServers": {"a": {"command": "x", "excludeTools": ["rm"]}}}', "a.excludeTools"),
+    ],
+)
+def test_a_json_file_that_cannot_be_obeyed_is_refused(tmp_path, text, words):
+    (tmp_path / "mcp.json").write_text(text)
+    (tmp_path / "workbench.toml").write_text('mcp_files = ["mcp.json"]')
+    ran = run("ask", "Go", cwd=tmp_path)
+    assert ran.status != 0 and words in ran.err and "mcp.json" in ran.err

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 COMMAND = [sys.executable, "-I", str(Path(__file__).with_name("mcp_server.py"))]
+UNTIDY = [sys.executable, "-I", str(Path(__file__).with_name("untidy_mcp_server.py"))]
 TABLE = f"[mcp.shop]\ncommand = {json.dumps(COMMAND)}\n"
 KEY = "open sesame, shop"
 

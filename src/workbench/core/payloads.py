@@ -81,6 +81,13 @@ class Features(Payload, frozen=True):
     retrieval: bool
 
 
+class ToolInstructions(Payload, frozen=True):
+    """What an MCP server adds to the system message while any of these tools is offered."""
+
+    text: str
+    tools: tuple[str, ...]
+
+
 class InvocationInput(StepInput, frozen=True):
     kind = "invocation"
     service: str = ""
@@ -99,6 +106,7 @@ class InvocationInput(StepInput, frozen=True):
     tools: dict[str, bool] | None = None
     """The switch of each of the assistant's tools."""
     mcp_tools: tuple[str, ...] = ()
+    mcp_instructions: tuple[ToolInstructions, ...] = ()
     target: str | None = None
     prompt: str | None = None
     case: str | None = None

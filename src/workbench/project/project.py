@@ -13,7 +13,7 @@ from workbench.core.events import Listener
 from workbench.memory.sqlite import SqliteMemoryStore
 from workbench.models import factory
 from workbench.models.protocols import ChatModel
-from workbench.project.config.file import AssistantConfig, Config, load_config
+from workbench.project.config.file import AssistantConfig, Config, load_config, mcp_paths
 from workbench.project.config.keys import hide_keys
 from workbench.project.config.paths import (
     CONFIG_NAME,
@@ -220,6 +220,7 @@ class Project:
         if self.config_path:
             # A module that failed to import is not among the loaded files, and may yet be fixed.
             paths += [*self.root.glob("*.py"), *(self.root / "tools").rglob(PYTHON_FILES)]
+            paths += mcp_paths(self.config, self.root)
             paths += [self.config_path, *self.prompts_folder.rglob("*")]
         return {path: _stamp(path) for path in paths}
 

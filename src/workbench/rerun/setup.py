@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from workbench.core.errors import UsageError
 from workbench.core.invocation import Invocation
@@ -38,6 +40,7 @@ from workbench.rerun.subjects import (
     user_input,
 )
 from workbench.services.pipeline import invoke
+from workbench.tools.tool import Tool
 
 _NAME_IT = 'Give the case model = "NAME", or pass --model.'
 
@@ -265,15 +268,27 @@ def _why_no_check(project: Project, turn: Step) -> str:
 
 async def _answer_without_servers(assistant: Assistant, request: TurnRequest, turn: Step) -> object:
     """A check starts no MCP server, so their tools come from the recording."""
-    plan, calls = assistant.plan(request), Invocation(turn).chat_calls
-    known = {tool.name for tool in plan.tools}
+    plan, invocation = assistant.plan(request), Invocation(turn)
+    recorded, calls = invocation.input, invocation.chat_calls
+    own = {tool.name for tool in plan.tools} | (set(recorded.tools or ()) - {*recorded.mcp_tools})
     approved = {step.name for step in turn.children if isinstance(step, ApprovalStep)}
-    specs = calls[0].request.tools if calls and calls[0].request else ()
-    missing = [
-        recorded_tool(spec, turn, approval=spec.name in approved)
-        for spec in specs
-        if spec.name in Invocation(turn).input.mcp_tools
-        and spec.name not in known
-        and assistant.overrides.allows(spec.name)
-    ]
-    return await invoke(replace(plan, tools=[*plan.tools, *missing]))
+    instructions = {name: item.text for item in recorded.mcp_instructions for name in item.tools}
+    # A server's list may have changed after any round of calls.
+    later = (b for a, b in pairwise(calls) if a.response and a.response.message.tool_calls)
+    requests = deque(call.request for call in (*calls[:1], *later) if call.request)
+
+    def offered(_: object) -> list[Tool]:
+        served = [
+            replace(
+                recorded_tool(spec, turn, approval=spec.name in approved),
+                instructions=instructions.get(spec.name, ""),
+                is_outdated=lambda: bool(requests),
+            )
+            for spec in (requests.popleft().tools if requests else ())
+            if spec.name not in own and assistant.overrides.allows(spec.name)
+        ]
+        return [*served, *plan.tools]
+
+    return await invoke(
+        replace(plan, tools=(), tool_provider=offered if plan.tools or recorded.mcp_tools else None)
+    )

@@ -16,7 +16,7 @@ from workbench.core.hooks import (
     PreChatCompletion,
 )
 from workbench.core.jsondata import digest
-from workbench.core.messages import AiMessage, Message, ToolMessage, UserMessage
+from workbench.core.messages import AiMessage, Message, SystemMessage, ToolMessage, UserMessage
 from workbench.core.running import all_of
 from workbench.guardrails.parts import text_in
 from workbench.models.calls import call_chat, call_moderation, record_supplied
@@ -38,6 +38,7 @@ class ToolLoop:
         context: InvocationContext,
         messages: Sequence[Message],
         tools: Sequence[Tool],
+        tools_now: Callable[[], Awaitable[Sequence[Tool]]],
         checkpoint: Callable[..., Awaitable[None]],
     ) -> None:
         self._plan = plan
@@ -45,7 +46,7 @@ class ToolLoop:
         self._checkpoint = checkpoint
         self._messages = list(messages)
         self._tools = by_name(tools)
-        self._specs = tuple(tool.spec for tool in self._tools.values())
+        self._tools_now = tools_now
         self._withheld: set[str] = set()
         """What the model called without being offered it, as when a hook took a tool away."""
         self._rounds = 0
@@ -82,6 +83,8 @@ class ToolLoop:
                 if self.streams and self._plan.on_text:
                     self._plan.on_text(text)
                 return AiMessage(text)
+            if any(tool.is_outdated and tool.is_outdated() for tool in self._tools.values()):
+                self._tools = by_name(await self._tools_now())
 
     async def _ask_moderated(self, attempt: int) -> ChatResponse:
         if self._moderator is None:
@@ -125,8 +128,12 @@ class ToolLoop:
         # After the first round the choice is free, or the model could never answer.
         if self._rounds and (settings.tool_choice or defaults.tool_choice) == "required":
             settings = replace(settings, tool_choice="auto")
+        tools = self._tools.values()
         request = ChatRequest(
-            tuple(self._messages), self._specs, settings, plan.output.response_format
+            _with_instructions(self._messages, [tool.instructions for tool in tools]),
+            tuple(tool.spec for tool in tools),
+            settings,
+            plan.output.response_format,
         )
         pre = await plan.hooks.fire(PreChatCompletion(request))
         request = pre.request
@@ -186,6 +193,16 @@ class ToolLoop:
             self._messages += [message, *tool_round.results]
             self.tools_ran = self.tools_ran or tool_round.ran
         return tool_round
+
+
+def _with_instructions(messages: Sequence[Message], texts: Sequence[str]) -> tuple[Message, ...]:
+    """They join the system message, since many chat templates allow only one."""
+    if not (added := "\n\n".join(dict.fromkeys(filter(None, texts)))):
+        return tuple(messages)
+    match messages:
+        case [SystemMessage() as first, *rest]:
+            return (replace(first, text=f"{first.text}\n\n{added}"), *rest)
+    return (SystemMessage(added), *messages)
 
 
 def _with_distinct_ids(message: AiMessage, position: int) -> AiMessage:

@@ -7,7 +7,7 @@ import io
 import json
 import math
 import sqlite3
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Set
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from enum import Enum
 from functools import partial
@@ -42,6 +42,8 @@ class ReadableResult:
 
 def readable(value: object) -> ReadableResult:
     """Return a string as it is, None as `Success`, and anything else as JSON."""
+    if isinstance(value, ReadableResult):
+        return value
     reader = _Reader()
     data = reader.data(value)
     if data is None:
@@ -50,6 +52,13 @@ def readable(value: object) -> ReadableResult:
     if len(text) > MAX_RESULT_CHARACTERS:
         raise _too_large(f"{len(text):,} characters; the limit is {MAX_RESULT_CHARACTERS:,}")
     return ReadableResult(text, tuple(reader.attachments))
+
+
+def readable_parts(parts: Sequence[str | Attachment]) -> ReadableResult:
+    """Return texts and files as one result, each on a line of its own."""
+    reader = _Reader()
+    text = "\n".join(map(reader.data, parts)) if parts else None
+    return ReadableResult(readable(text).text, tuple(reader.attachments))
 
 
 def readable_data(value: object, function: str) -> Json:
@@ -175,6 +184,9 @@ class _Reader:
         match value:
             case Attachment():
                 return self._attached(value)
+            case ReadableResult():
+                self.attachments += value.attachments
+                return value.text
             case AiMessage():
                 return value.text
             case Enum():

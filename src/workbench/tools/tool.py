@@ -35,6 +35,10 @@ class Tool:
     """Checks and converts the model's arguments. Left out, they are checked against the schema."""
     code: str | None = field(default=None, repr=False)
     """Changes when the tool's code does. Left out, it is taken from the executor's source."""
+    instructions: str = field(default="", repr=False)
+    """Goes into the system message while it is offered, once for all the tools that share it."""
+    is_outdated: Callable[[], bool] | None = field(default=None, repr=False, compare=False)
+    """Whether its provider has other tools by now, and is to be asked again within the turn."""
 
     def __post_init__(self) -> None:
         if not _VALID_NAME.fullmatch(self.name):

@@ -7,10 +7,10 @@ import sys
 import pytest
 from mcp import types
 
-from tests.support.mcp import COMMAND, KEY, http_server, is_running, until
+from tests.support.mcp import COMMAND, KEY, UNTIDY, http_server, is_running, until
 from workbench import McpServer
 from workbench.core.errors import ConfigError, ToolError
-from workbench.tools.mcp.conversion import result_text, tool_specs
+from workbench.tools.mcp.conversion import read_result, tool_specs
 
 posix = pytest.mark.skipif(os.name != "posix", reason="POSIX signals")
 HEADERS = {"Authorization": f"Bearer {KEY}"}
@@ -18,7 +18,7 @@ HEADERS = {"Authorization": f"Bearer {KEY}"}
 
 async def call(server, name, /, **arguments):
     tool = next(tool for tool in server.known_tools or await server.tools() if tool.name == name)
-    return await tool.executor(arguments, None)
+    return (await tool.executor(arguments, None)).text
 
 
 async def problem_of(**options):
@@ -53,7 +53,7 @@ async def test_tools_are_listed_and_only_trusted_ones_need_no_approval(shop):
 async def test_results_and_errors_come_back_as_text(shop):
     products = await asyncio.gather(*(call(shop, "multiply", a=a, b=7) for a in range(4)))
     assert products == ["0", "7", "14", "21"]
-    assert await call(shop, "logo") == "Our logo:\n[image left out: image/png]"
+    assert await call(shop, "logo") == "Our logo:\n[attachment 1: image/png]"
     with pytest.raises(ToolError, match="There is no order 9"):
         await call(shop, "shop_refund", order="9")
     with pytest.raises(ToolError, match="valid integer"):
@@ -212,6 +212,44 @@ def test_names_that_a_model_would_refuse_become_valid_and_stay_distinct():
     assert all(0 < len(name) <= 64 for name in made)
 
 
-def test_structured_content_is_read_when_there_is_no_text():
-    assert result_text(types.CallToolResult(content=[], structured_content={"é": 1})) == '{"é": 1}'
-    assert result_text(types.CallToolResult(content=[])) is None
+@pytest.mark.parametrize(
+    ("texts", "data", "read"),
+    [
+        ([], None, "Success"),
+        ([], {"é": 1}, '{"é": 1}'),
+        (["Two are free."], {"vans": [1, 2]}, 'Two are free.\n{"vans": [1, 2]}'),
+        (['{\n "a": 1\n}'], {"a": 1}, '{\n "a": 1\n}'),
+        (["6"], {"result": 6}, "6"),
+        (["a", "b"], {"result": ["a", "b"]}, "a\nb"),
+        ([], {"result": []}, '{"result": []}'),
+        (["Done."], {"result": 6}, 'Done.\n{"result": 6}'),
+    ],
+)
+def test_structured_content_is_read_unless_the_text_repeats_it(texts, data, read):
+    content = [types.TextContent(type="text", text=text) for text in texts]
+    assert read_result(types.CallToolResult(content=content, structured_content=data)).text == read
+
+
+def test_an_image_reaches_the_model_as_an_image():
+    image = types.ImageContent(type="image", data="iVBORw==", mime_type="image/png")
+    [attachment] = read_result(types.CallToolResult(content=[image])).attachments
+    assert (attachment.media_type, attachment.data) == ("image/png", b"\x89PNG")
+
+
+async def test_every_page_is_listed_without_the_apps_tools_and_the_broken_ones():
+    async with McpServer("depot", command=UNTIDY) as depot:
+        assert [tool.name for tool in await depot.tools()] == ["login", "vans"]
+        assert depot.problem is None
+        [message] = depot.left_out
+        assert "'broken'" in message and "does not describe an object" in message
+
+
+async def test_a_broken_tool_that_is_asked_for_is_a_problem():
+    async with McpServer("depot", command=UNTIDY, tools=["broken"]) as depot:
+        await depot.check()
+        assert "does not describe an object" in depot.problem
+
+
+async def test_an_empty_cursor_that_starts_the_list_over_ends_it():
+    async with McpServer("depot", command=[*UNTIDY, "always-empty-cursor"]) as depot:
+        assert [tool.name for tool in await depot.tools()] == ["vans"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -119,6 +120,7 @@ class Config(Table):
     assistants: dict[str, AssistantConfig] = {}
     hooks: list[str | dict[str, Any]] = []
     mcp: dict[str, dict[str, Any]] = {}
+    mcp_files: list[str] = []
     telemetry: dict[str, Any] | None = None
 
 
@@ -131,4 +133,21 @@ def load_config(path: Path) -> Config:
             f"{FORMAT_VERSION}. Upgrade workbench.",
             code="newer_version",
         )
-    return parse_table(Config, data, path)
+    config = parse_table(Config, data, path)
+    return _with_mcp_files(config, path) if config.mcp_files else config
+
+
+def mcp_paths(config: Config, root: Path) -> list[Path]:
+    return [root / os.path.expanduser(name) for name in config.mcp_files]
+
+
+def _with_mcp_files(config: Config, path: Path) -> Config:
+    """A table adds to the server of its name, and a later file replaces an earlier one's."""
+    from workbench.project.config.mcp_files import read_servers
+
+    servers: dict[str, dict[str, Any]] = {}
+    for file in mcp_paths(config, path.parent):
+        servers |= read_servers(file, path.parent.absolute())
+    for name, table in config.mcp.items():
+        servers[name] = servers.get(name, {}) | table
+    return config.model_copy(update={"mcp": servers})

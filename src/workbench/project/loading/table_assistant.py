@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 from workbench.core import gate
@@ -15,7 +16,7 @@ from workbench.core.events import Listener
 from workbench.core.hooks import Hooks
 from workbench.core.messages import Message, UserMessage
 from workbench.core.overrides import Overrides
-from workbench.core.payloads import InvocationInput
+from workbench.core.payloads import InvocationInput, ToolInstructions
 from workbench.core.sources import Augmentor
 from workbench.core.tokens import estimate_message_tokens
 from workbench.guardrails.verdicts import Guardrail, Stage
@@ -153,6 +154,8 @@ class Assistant:
         plan = self.plan(request)
         if not gate.is_offline():
             await learn_key(plan.model)
+        if self.project.mcp and plan.tools:  # a call may change a server's list
+            plan = replace(plan, tools=(), tool_provider=lambda _: self.plan(request).tools)
         return await invoke(plan)
 
     def _require_tools(self, outages: Sequence[str], clashes: Mapping[str, str]) -> None:
@@ -216,12 +219,17 @@ class Assistant:
 
     def details(self, request: TurnRequest) -> InvocationInput:
         servers = self.project.mcp
-        served = [tool.name for tool in servers.known_tools()] if servers else []
+        served = servers.known_tools() if servers else []
         own = InvocationInput(
             assistant=self.name,
             overrides=self._recorded_overrides(),
             tools={tool.name: self.overrides.allows(tool.name) for tool in self.tools()},
-            mcp_tools=tuple(served),
+            mcp_tools=tuple(tool.name for tool in served),
+            mcp_instructions=tuple(
+                ToolInstructions(text, tuple(tool.name for tool in tools))
+                for text, tools in groupby(served, lambda tool: tool.instructions)
+                if text
+            ),
         )
         return own | request.details
 

@@ -15,12 +15,13 @@ from workbench.core.running import all_of
 from workbench.project.config.file import Config
 from workbench.project.config.tables import Table, parse_table
 from workbench.project.resources.tool_files import ToolFiles
-from workbench.tools.mcp.endpoints import VARIABLE, words_of
+from workbench.tools.mcp.endpoints import VARIABLE, value_of, words_of
 from workbench.tools.mcp.server import DEFAULT_STARTUP_TIMEOUT, DEFAULT_TIMEOUT, McpServer
 from workbench.tools.tool import Tool
 
 PATIENCE_SECONDS = 5.0
 """How long a turn waits for a server that has been started before."""
+_PLACEHOLDER = re.compile(r"\$\{[A-Za-z_][^}]*\}")
 
 
 class McpConfig(Table):
@@ -35,6 +36,7 @@ class McpConfig(Table):
     trust: StrictBool | list[str] = False
     tools: list[str] | None = None
     prefix: str = ""
+    instructions: StrictBool = True
     timeout: Annotated[float, Field(gt=0)] = DEFAULT_TIMEOUT
     startup_timeout: Annotated[float, Field(gt=0)] = DEFAULT_STARTUP_TIMEOUT
     enabled: bool = True
@@ -82,7 +84,8 @@ class McpServers:
         return not self._faults and all(s.known_tools and not s.problem for s in servers)
 
     def problems(self) -> list[str]:
-        return [*self.outages(), *self.clashes().values()]
+        left_out = [message for server in self._current() for message in server.left_out]
+        return [*self.outages(), *self.clashes().values(), *left_out]
 
     def outages(self) -> list[str]:
         """Why tools may be missing: a message for each server that is down or wrongly set up."""
@@ -128,7 +131,7 @@ class McpServers:
             return list(self._servers.values())
 
     def _build(self, name: str, data: dict[str, Any]) -> McpServer | None:
-        file = self._project.config_name
+        file = " or ".join([self._project.config_name, *self._project.config.mcp_files])
         table = parse_table(McpConfig, data, file, "mcp", name)
         if not table.enabled:
             return None
@@ -145,6 +148,7 @@ class McpServers:
                 trust=table.trust,
                 tools=table.tools,
                 prefix=table.prefix,
+                instructions=table.instructions,
                 timeout=table.timeout,
                 startup_timeout=table.startup_timeout,
             )
@@ -164,12 +168,16 @@ def _command(table: McpConfig) -> list[str] | None:
 
 
 def _filled(text: str) -> str:
-    """Replace each `${NAME}`."""
+    """Replace each `${NAME}`, `${env:NAME}` and `${NAME:-default}`."""
 
-    def value_of(match: re.Match[str]) -> str:
-        value = os.environ.get(match[1], "").strip()
-        if not value:
-            raise ConfigError(f"the environment variable {match[1]} is not set.")
-        return value
+    def value(placeholder: re.Match[str]) -> str:
+        if (variable := VARIABLE.fullmatch(placeholder[0])) is None:
+            raise ConfigError(
+                f"{placeholder[0]} cannot be filled in. "
+                "Write ${NAME}, ${env:NAME} or ${NAME:-default}."
+            )
+        if not (found := value_of(variable)) and variable["default"] is None:
+            raise ConfigError(f"the environment variable {variable['name']} is not set.")
+        return found
 
-    return VARIABLE.sub(value_of, text)
+    return _PLACEHOLDER.sub(value, text)

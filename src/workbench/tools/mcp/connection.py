@@ -14,10 +14,10 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from workbench.core.errors import ToolError
 from workbench.core.secrets import redact_error
 from workbench.tools.mcp.endpoints import Program, Remote
+from workbench.tools.mcp.listing import Lister, Listing
 from workbench.tools.mcp.transports import Http, Stdio
 
 T = TypeVar("T")
-MAX_TOOLS = 1_000
 _HTTP_FAILURE = "Server returned an error response"  # the SDK's words for a bare HTTP status
 
 # With no handler, logging prints the SDK's tracebacks across the screen.
@@ -41,6 +41,9 @@ class Connection:
         self._transport = Http(place) if isinstance(place, Remote) else Stdio(place, self.stop)
         self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self._error: BaseException | None = None
+        self._lister = Lister()
+        self.announces_changes = False
+        """Whether the server has ever said that its list of tools changed."""
         self.ended = asyncio.create_task(self._hold())
         """Gives the reason, once the server's process is gone too."""
 
@@ -50,10 +53,10 @@ class Connection:
     def last_words(self) -> str:
         return self._transport.last_words()
 
-    async def list_tools(self) -> list[types.Tool]:
+    async def list_tools(self) -> Listing:
         """Return the tools. A server that cannot list them is of no use, and is let go."""
         try:
-            return await self._ask(_all_tools)
+            return await self._ask(self._lister.listing)
         except (MCPError, ValueError) as error:
             self._error = error
         self.stop()
@@ -83,11 +86,21 @@ class Connection:
                 asking.cancel()
         raise EndedError(await asyncio.shield(self.ended))
 
+    async def _hear(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self.announces_changes = True
+
     async def _hold(self) -> str:
         try:
             with self._scope:
                 # Results are shown as they came, and listings are asked for to see who is there.
-                client = Client(self._transport.streams(), validate_tool_results=False, cache=None)
+                client = Client(
+                    self._transport.streams(),
+                    validate_tool_results=False,
+                    cache=None,
+                    middleware=[self._lister],
+                    message_handler=self._hear,
+                )
                 async with client:
                     self._client.set_result(client)
                     await anyio.sleep_forever()
@@ -95,21 +108,6 @@ class Connection:
             self._error = self._error or _innermost(error)
         self.stop()
         return await self._transport.explain(self._error)
-
-
-async def _all_tools(client: Client) -> list[types.Tool]:
-    if client.server_capabilities.tools is None:
-        return []
-    tools: list[types.Tool] = []
-    cursor = None
-    for _ in range(MAX_TOOLS):
-        page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        if len(tools) > MAX_TOOLS:
-            break
-        if not (cursor := page.next_cursor):
-            return tools
-    raise ValueError(f"its list of tools runs past the limit of {MAX_TOOLS:,}")
 
 
 def _innermost(error: BaseException) -> BaseException:

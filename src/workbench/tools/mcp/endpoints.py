@@ -21,7 +21,7 @@ from workbench.core.keyforms import (
 from workbench.core.secrets import register_secret
 from workbench.transport.address import Address, checked_headers, hide_login, hide_secret_values
 
-VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^{}]*))?\}")
 _URL = re.compile(r"[\w+.:-]+://(?:(?P<login>[^/\s]*)@)?(?P<place>[^?\s]*)(?:\?(?P<query>\S*))?")
 
 
@@ -74,13 +74,13 @@ def hide_keys_of_server(table: Mapping[str, Any]) -> None:
         else:
             continue
         for name, text in texts:
-            _hide_keys([(name, VARIABLE.sub(_value_of, text))])
+            _hide_keys([(name, VARIABLE.sub(value_of, text))])
             for variable in VARIABLE.finditer(text):
-                _hide_variable(variable[1], _value_of(variable), name)
+                _hide_variable(variable["name"], os.environ.get(variable["name"], "").strip(), name)
 
 
-def _value_of(variable: re.Match[str]) -> str:
-    return os.environ.get(variable[1], "").strip()
+def value_of(variable: re.Match[str]) -> str:
+    return os.environ.get(variable["name"], "").strip() or variable["default"] or ""
 
 
 def _hide_variable(variable: str, value: str, used_as: str) -> None:

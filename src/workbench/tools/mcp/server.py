@@ -8,6 +8,7 @@ import contextvars
 import re
 import time
 from collections.abc import Collection, Coroutine, Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -19,8 +20,10 @@ from workbench.core.errors import ConfigError, ToolError, UsageError, suggest
 from workbench.core.running import background_loop, in_thread, refuse_to_block_background_loop
 from workbench.core.text import one_line
 from workbench.storage.packages import needs_extra
-from workbench.tools.mcp.conversion import result_text, tool_specs
+from workbench.tools.mcp.conversion import read_result, tool_specs
 from workbench.tools.mcp.endpoints import Program, Remote
+from workbench.tools.mcp.listing import Listing
+from workbench.tools.results import ReadableResult
 from workbench.tools.running import OUTCOME_UNKNOWN, call_key
 from workbench.tools.tool import Tool, ToolRequest
 
@@ -31,6 +34,7 @@ T = TypeVar("T")
 DEFAULT_TIMEOUT = 60.0
 DEFAULT_STARTUP_TIMEOUT = 30.0
 _CLOSING_SECONDS = 8
+_LISTING_SECONDS = 5
 _MOST_UNANSWERED = 1_000
 
 
@@ -39,7 +43,8 @@ class McpServer:
 
     Give `command` for a program that speaks on stdio, or `url` for streamable HTTP. Its tools need
     approval unless `trust` is true or names them; `tools` keeps only those named. Both take the
-    server's own names, before which the model sees `prefix`. It works from any thread and loop.
+    server's own names, before which the model sees `prefix`. The server's `instructions` go into
+    the system message. It works from any thread and loop.
     """
 
     def __init__(
@@ -54,6 +59,7 @@ class McpServer:
         trust: bool | Collection[str] = False,
         tools: Collection[str] | None = None,
         prefix: str = "",
+        instructions: bool = True,
         timeout: float = DEFAULT_TIMEOUT,
         startup_timeout: float = DEFAULT_STARTUP_TIMEOUT,
     ) -> None:
@@ -69,6 +75,10 @@ class McpServer:
         """What it offered when last asked. Empty before its start, and while it is down."""
         self.problem: str | None = None
         """What is wrong with it at present."""
+        self.left_out: tuple[str, ...] = ()
+        """A message for each tool that it lists wrongly, and that is not offered."""
+        self._sends_instructions = instructions
+        self._listing = Listing()
         self._trust = trust
         self._wanted = tools
         self._prefix = prefix
@@ -95,6 +105,8 @@ class McpServer:
         await self.check()
         if not self._is_up:
             raise ToolError(self.problem or self._says("is closed."), code="mcp_unavailable")
+        for message in self.left_out:
+            gate.warn(message)
         return list(self.known_tools)
 
     async def check(self, patience: float | None = None) -> None:
@@ -167,7 +179,7 @@ class McpServer:
                 self._lose(connection, f"did not answer within {seconds}.{connection.last_words()}")
                 self._is_slow = True
             else:
-                self._offer(tool_specs(listed, self._prefix))
+                self._offer(listed)
             break
         self._has_started = True
 
@@ -181,25 +193,45 @@ class McpServer:
         connection.ended.add_done_callback(lambda ended: self._lose(connection, ended.result()))
         return connection
 
-    def _offer(self, specs: dict[str, ToolSpec]) -> None:
+    def _offer(self, listing: Listing) -> None:
+        specs = tool_specs(listing.tools, self._prefix)
         wanted = specs if self._wanted is None else self._wanted
+        self._listing = self._listing if listing == self._listing else listing
         self.known_tools = tuple(self._tool(name, specs[name]) for name in specs if name in wanted)
+        faults = {
+            name: self._says(f"lists a tool {name!r} that cannot be used: {reason}.")
+            for name, reason in listing.unusable.items()
+        }
+        self.left_out = tuple(faults.values()) if self._wanted is None else ()
         self._is_up, self._is_slow, self.problem = True, False, None
-        for name in (*wanted, *(() if isinstance(self._trust, bool) else self._trust)):
+        trusted = () if isinstance(self._trust, bool) else self._trust
+        for name in (*wanted, *trusted):
             if name not in specs:
-                self.problem = self._says(f"has no tool {name!r}. {suggest(name, specs)}")
+                missing = self._says(f"has no tool {name!r}. {suggest(name, specs)}")
+                self.problem = faults.get(name, missing)
 
     def _tool(self, name: str, spec: ToolSpec) -> Tool:
-        async def run(arguments: dict[str, Any], context: InvocationContext) -> str | None:
+        async def run(arguments: dict[str, Any], context: InvocationContext) -> ReadableResult:
             current = gate.current_context()
             call = self._call(name, arguments, call_key(arguments), current.id if current else "")
             return await asyncio.wrap_future(_in_background(call))
 
+        listing = self._listing
         trusted = self._trust if isinstance(self._trust, bool) else name in self._trust
-        # The server checks the arguments: its patterns are in its own language's dialect.
-        return Tool(spec, run, approval=not trusted, convert=dict)
+        has_instructions = self._sends_instructions and listing.instructions
+        heading = f"Instructions from the MCP server {self.name}:"
+        return Tool(
+            spec,
+            run,
+            approval=not trusted,
+            convert=dict,  # the server checks the arguments: its patterns are in its own dialect
+            instructions=f"{heading}\n{listing.instructions}" if has_instructions else "",
+            is_outdated=lambda: self._listing is not listing,
+        )
 
-    async def _call(self, name: str, arguments: dict[str, Any], key: str, turn: str) -> str | None:
+    async def _call(
+        self, name: str, arguments: dict[str, Any], key: str, turn: str
+    ) -> ReadableResult:
         from workbench.tools.mcp.connection import EndedError, UnansweredError
 
         if self._was_forked:
@@ -210,7 +242,7 @@ class McpServer:
         self._refuse_repeat(name, key, turn)
         try:
             async with asyncio.timeout(self._timeout):
-                return result_text(await connection.call(name, arguments))
+                result = await connection.call(name, arguments)
         except (EndedError, UnansweredError, TimeoutError, asyncio.CancelledError) as error:
             self._unanswered[name, key] = turn, time.monotonic() + self._timeout
             if isinstance(error, asyncio.CancelledError):
@@ -223,6 +255,18 @@ class McpServer:
                 self.problem, code = self._says(words), "tool_timeout"
             message = f"{self._says(words)}\nThe call was sent. {OUTCOME_UNKNOWN}"
             raise ToolError(message, code=code) from None
+        # Its notice of a change may come after the result, or only to a subscriber, so we ask.
+        if self._listing.may_change or connection.announces_changes:
+            await self._list_again(connection)
+        return read_result(result)
+
+    async def _list_again(self, connection: Connection) -> None:
+        """The call has its result whatever happens here. The next check reports any failure."""
+        from workbench.tools.mcp.connection import EndedError
+
+        with suppress(EndedError, TimeoutError):
+            async with asyncio.timeout(_LISTING_SECONDS):
+                self._offer(await connection.list_tools())
 
     def _refuse_repeat(self, name: str, key: str, turn: str) -> None:
         """A server may ignore a cancel, and does not say whether it has stopped."""
