@@ -1,4 +1,4 @@
-"""The manual's Python examples run, its TOML parses, and its links lead somewhere."""
+"""The manual's Python examples run, its TOML loads, and its links lead somewhere."""
 
 import ast
 import asyncio
@@ -6,15 +6,19 @@ import importlib
 import inspect
 import linecache
 import re
+import shutil
 import sys
 import tomllib
+from contextlib import closing
 from pathlib import Path
 from types import ModuleType
 
 import pytest
 
-from workbench.project.config.file import Config
-from workbench.project.config.tables import parse_table
+from workbench.core.overrides import Overrides
+from workbench.experiments.suites.loading import load_suite
+from workbench.project.loading.assistant import open_assistant
+from workbench.project.project import Project
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -53,12 +57,29 @@ def test_examples_that_need_a_server_import_real_names(page):
                 exec(ast.unparse(node), {})
 
 
-@pytest.mark.parametrize("page", pages_with("toml"))
-def test_toml_examples_are_valid(page):
-    for source in blocks(page, "toml"):
-        data = tomllib.loads(source)
-        if data.keys() & {"models", "assistants"}:
-            parse_table(Config, data, page.name)
+@pytest.mark.parametrize(
+    "source",
+    [
+        pytest.param(source, id=f"{page.name}-{number}")
+        for page in PAGES
+        for number, source in enumerate(blocks(page, "toml"), 1)
+    ],
+)
+def test_toml_examples_load(source, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "tests/manual_project", tmp_path, dirs_exist_ok=True)
+    for groups in re.findall(r'\$\{(\w+)\}|api_key_env = "(\w+)"', source):
+        monkeypatch.setenv("".join(groups), "a-value-for-the-example")
+    is_suite = "cases" in tomllib.loads(source)
+    (tmp_path / ("suite.toml" if is_suite else "workbench.toml")).write_text(source, "utf-8")
+    with closing(Project(tmp_path / "workbench.toml")) as project:
+        if is_suite:
+            assert load_suite(project, tmp_path / "suite.toml")
+        for name in project.config.models:
+            project.chat_model(name)
+        for name in project.config.assistants or [None]:
+            open_assistant(project, Overrides(assistant=name)).check(with_tools=True)
+        assert project.listeners
+        assert project.problems() == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

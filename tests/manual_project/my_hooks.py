@@ -1,0 +1,9 @@
+from workbench import PromptRendered
+
+
+def trim(point: PromptRendered) -> None:
+    return None
+
+
+def audit(point) -> None:
+    return None

@@ -1,0 +1,13 @@
+from workbench import tool
+
+
+@tool
+def calculator(expression: str) -> str:
+    """Work out an expression."""
+    return expression
+
+
+@tool
+def price(seats: int) -> int:
+    """Work out the monthly price in dollars."""
+    return seats * 23
