@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from workbench.core.events import Event
     from workbench.interop.proxy.env_files import EnvFile
     from workbench.interop.proxy.exchange import Router
+    from workbench.interop.proxy.playback import RecordedServer
     from workbench.interop.proxy.recorder import Recorder
     from workbench.traces.file import Trace
 
@@ -47,7 +48,7 @@ def record(
     ] = None,
     config: options.ConfigOption = None,
 ) -> None:
-    """Trace any program that speaks the OpenAI API, or run it offline.
+    """Trace any program that calls a model's API, or run it offline.
 
     \b
     Examples:
@@ -57,7 +58,6 @@ def record(
     import asyncio
 
     from workbench.interop.proxy.env_files import find_env_files
-    from workbench.interop.proxy.playback import RecordedServer
     from workbench.interop.proxy.program import program_name
     from workbench.interop.proxy.recorder import Recorder
     from workbench.interop.proxy.routing import Forwarder
@@ -71,7 +71,8 @@ def record(
     if trace and replay and trace.exists() and os.path.exists(replay) and trace.samefile(replay):
         raise UsageError(f"--trace would replace {replay}, the recording. Name another file.")
     files = find_env_files(command)
-    routers = _forwarders(upstream, files) if replay is None else [_playback(replay, config)]
+    playback = None if replay is None else _playback(replay, config)
+    routers = _routers(playback, upstream, files)
     events: list[Event] = []
     with closing(open_store_to_write(config)) as store:
 
@@ -82,33 +83,40 @@ def record(
                 store.record(event)
 
         recorder = Recorder(keep, program_name(command), replaying=replay is not None)
-        status = asyncio.run(_run(command, routers, recorder))
+        status = asyncio.run(_run(command, routers, recorder, playback))
     if store.failure:
         _say(f"Not every call could be stored. {store.failure}")
-    refused = sum(router.refused for router in routers if isinstance(router, Forwarder))
+    refused = sum(router.refused for router in routers.values() if isinstance(router, Forwarder))
     is_saved = trace and _save(Trace.of(events), trace, has_failed=bool(status or refused))
-    _say(_summary(recorder, routers[0], refused, trace if is_saved else None, files))
-    is_unanswered = isinstance(routers[0], RecordedServer) and (
-        routers[0].misses or not recorder.calls
-    )
+    _say(_summary(recorder, playback, refused, trace if is_saved else None, files))
+    is_unanswered = playback and (playback.misses or not recorder.calls)
     raise typer.Exit(status or int(bool(refused or is_unanswered)))
 
 
-def _forwarders(upstream: str | None, files: list[EnvFile]) -> list[Router]:
-    """Return one router for both address variables, or one for each."""
+def _routers(
+    playback: Router | None, upstream: str | None, files: list[EnvFile]
+) -> dict[tuple[str, ...], Router]:
+    """Return who gets the calls to each set of address variables."""
     from workbench.interop.proxy import routing
-    from workbench.interop.proxy.program import ADDRESS_VARIABLES
+    from workbench.interop.proxy.providers import PROVIDERS
 
+    only = playback
     if upstream is not None:
         destination = routing.Destination.of(upstream, "--upstream")
-        server = routing.open_upstream(destination)
+        only = routing.open_upstream(destination)
         _say(f"Calls go to {destination}.")
-        return [server]
-    variables = ADDRESS_VARIABLES[: 2 if routing.spellings_differ(os.environ, files) else 1]
-    return [routing.Forwarder(routing.Routes(name, os.environ, files), _say) for name in variables]
+    sets: list[tuple[str, ...]] = []
+    for provider in PROVIDERS:
+        names = provider.address_variables
+        differ = not only and routing.spellings_differ(provider, os.environ, files)
+        sets += [(name,) for name in names] if differ else [names]
+    return {
+        names: only or routing.Forwarder(routing.Routes(names[0], os.environ, files), _say)
+        for names in sets
+    }
 
 
-def _playback(reference: str, config: Path | None) -> Router:
+def _playback(reference: str, config: Path | None) -> RecordedServer:
     from workbench.interop.proxy.playback import RecordedServer
     from workbench.project.state.references import open_conversation_of, open_trace
 
@@ -118,17 +126,27 @@ def _playback(reference: str, config: Path | None) -> Router:
     return RecordedServer(trace, reference, _say)
 
 
-async def _run(command: list[str], routers: list[Router], recorder: Recorder) -> int:
-    from workbench.interop.proxy.program import ADDRESS_VARIABLES, pointed_at, run_program
+async def _run(
+    command: list[str],
+    routers: dict[tuple[str, ...], Router],
+    recorder: Recorder,
+    playback: RecordedServer | None,
+) -> int:
+    from workbench.interop.proxy.program import pointed_at, run_program
+    from workbench.interop.proxy.providers import OPENAI, provider_of
     from workbench.interop.proxy.server import serving
 
+    variables: dict[str, str] = {}
     async with AsyncExitStack() as stack:
-        addresses = [await stack.enter_async_context(serving(r, recorder, _say)) for r in routers]
-        environment = pointed_at(addresses[0], os.environ)
-        environment.update(zip(ADDRESS_VARIABLES, addresses, strict=False))
-        if recorder.replaying and not environment.get("OPENAI_API_KEY"):
-            environment["OPENAI_API_KEY"] = "replay"  # SDKs refuse to start without one
-        return await run_program(command, environment)
+        for names, router in routers.items():
+            provider = provider_of(names[0])
+            proxy = serving(router, recorder, _say, provider.version)
+            variables |= dict.fromkeys(names, await stack.enter_async_context(proxy))
+            # SDKs refuse to start without a key, but a needless one may change a program's choice.
+            is_replayed = playback and (provider is OPENAI or playback.apis & {*provider.apis})
+            if is_replayed and not any(map(os.environ.get, provider.key_variables)):
+                variables[provider.key_variables[0]] = "replay"
+        return await run_program(command, pointed_at(variables, os.environ))
 
 
 def _save(trace: Trace, file: Path, *, has_failed: bool) -> bool:
@@ -156,16 +174,19 @@ def _answers(trace: Trace) -> int:
 
 
 def _summary(
-    recorder: Recorder, router: Router, refused: int, file: Path | None, env_files: list[EnvFile]
+    recorder: Recorder,
+    playback: RecordedServer | None,
+    refused: int,
+    file: Path | None,
+    env_files: list[EnvFile],
 ) -> str:
     from shlex import quote
 
-    from workbench.interop.proxy.playback import RecordedServer
     from workbench.view.figures import plural
 
-    if isinstance(router, RecordedServer) and (router.answers or router.misses):
-        answered = f"Answered {plural(router.answers, 'call')} from the recording"
-        return f"{answered}; {router.misses} not recorded." if router.misses else f"{answered}."
+    if playback and (playback.answers or playback.misses):
+        answered = f"Answered {plural(playback.answers, 'call')} from the recording"
+        return f"{answered}; {playback.misses} not recorded." if playback.misses else f"{answered}."
     refusals = f"Refused {plural(refused, 'call')}. " if refused else ""
     if not recorder.calls:
         return f"{refusals}Nothing was recorded." if refused else _no_call(env_files)
@@ -175,14 +196,17 @@ def _summary(
 
 
 def _no_call(files: list[EnvFile]) -> str:
+    from workbench.interop.proxy.providers import PROVIDERS
     from workbench.interop.proxy.routing import Destination, variable_for
 
+    variables = [provider.address_variables[0] for provider in PROVIDERS]
     message = (
         "No model call came through. The program must take its server's address from "
-        "OPENAI_BASE_URL, and not set one of its own."
+        f"{' or '.join(variables)}, and not set one of its own."
     )
     for file in files:
-        if file.is_likely and (name := variable_for("OPENAI_BASE_URL", file.values)):
+        names = (variable_for(variable, file.values) for variable in variables)
+        if file.is_likely and (name := next(filter(None, names), None)):
             return (
                 f"{message} If it loads {file} with override=True, its calls went straight to "
                 f"{Destination.of(file.values[name])}; load the file without that."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -109,6 +110,12 @@ class Usage:
     output_tokens: Count
     cached_tokens: Count | None = None
     reasoning_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    """The part of the input that was put into the prompt cache."""
+    cache_write_1h_tokens: Count | None = None
+    """The part of those that is kept for an hour, at a higher price."""
+    web_searches: Count | None = None
+    """Made by the provider, which charges for each."""
 
     @property
     def total_tokens(self) -> int:
@@ -128,14 +135,10 @@ def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
     known = [usage for usage in every if usage is not None]
     if not known or len(known) < len(every):
         return None
-    cached = [usage.cached_tokens for usage in known if usage.cached_tokens is not None]
-    reasoning = [usage.reasoning_tokens for usage in known if usage.reasoning_tokens is not None]
-    return Usage(
-        sum(usage.input_tokens for usage in known),
-        sum(usage.output_tokens for usage in known),
-        sum(cached) if cached else None,
-        sum(reasoning) if reasoning else None,
-    )
+    totals: Counter[str] = Counter()
+    for usage in known:
+        totals.update({name: count for name, count in vars(usage).items() if count is not None})
+    return Usage(**totals)
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:

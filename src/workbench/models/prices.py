@@ -10,7 +10,7 @@ from workbench.core.chat import Usage
 from workbench.core.errors import ConfigError, suggest
 from workbench.core.running import in_thread
 
-_KINDS = ("input", "output", "cached")
+_KINDS = ("input", "output", "cached", "cache_write", "cache_write_1h", "web_search")
 _MILLION = 1_000_000
 
 _is_loaded = False
@@ -32,7 +32,8 @@ class PriceList:
             if kind not in _KINDS:
                 raise ConfigError(f"prices has no key {kind!r}. {suggest(kind, _KINDS)}")
             if type(price) not in (int, float) or not 0 <= price < float("inf"):
-                raise ConfigError(f"prices.{kind} must be US dollars for a million tokens, as 0.5.")
+                unit = "a search" if kind == "web_search" else "a million tokens"
+                raise ConfigError(f"prices.{kind} must be US dollars for {unit}, as 0.5.")
         if configured and "input" not in configured:
             raise ConfigError("prices needs `input`, as in { input = 0.5, output = 2 }.")
         self._model = model
@@ -67,10 +68,14 @@ class PriceList:
         import genai_prices
 
         counted = usage or Usage(0, 0)
+        read, written, for_an_hour = _cache_counts(counted)
         tokens = genai_prices.Usage(
             input_tokens=counted.input_tokens,
             output_tokens=counted.output_tokens,
-            cache_read_tokens=min(counted.cached_tokens or 0, counted.input_tokens),
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+            cache_write_1h_tokens=for_an_hour,
+            web_searches=counted.web_searches or 0,
         )
         for model in filter(None, (answered_by, self._model)):
             try:
@@ -83,13 +88,25 @@ class PriceList:
 
 def _covers(prices: Mapping[str, float], usage: Usage) -> bool:
     """Without a price for the output, a part of the cost would be shown as the whole."""
-    return "output" in prices or not usage.output_tokens or not prices["input"]
+    used = {"output": usage.output_tokens, "web_search": usage.web_searches}
+    return not prices["input"] or all(kind in prices for kind, count in used.items() if count)
+
+
+def _cache_counts(usage: Usage) -> tuple[int, int, int]:
+    """Return the tokens read, written, and written for an hour, each within its whole."""
+    read = min(usage.cached_tokens or 0, usage.input_tokens)
+    written = min(usage.cache_write_tokens or 0, usage.input_tokens - read)
+    return read, written, min(usage.cache_write_1h_tokens or 0, written)
 
 
 def _cost(usage: Usage, prices: Mapping[str, float]) -> float:
-    cached = min(usage.cached_tokens or 0, usage.input_tokens)
-    return (
-        (usage.input_tokens - cached) * prices["input"]
-        + cached * prices.get("cached", prices["input"])
+    read, written, for_an_hour = _cache_counts(usage)
+    write_price = prices.get("cache_write", prices["input"])
+    for_tokens = (
+        (usage.input_tokens - read - written) * prices["input"]
+        + read * prices.get("cached", prices["input"])
+        + (written - for_an_hour) * write_price
+        + for_an_hour * prices.get("cache_write_1h", write_price)
         + usage.output_tokens * prices.get("output", 0)
-    ) / _MILLION
+    )
+    return for_tokens / _MILLION + (usage.web_searches or 0) * prices.get("web_search", 0)

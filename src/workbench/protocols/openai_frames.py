@@ -74,7 +74,9 @@ def written_usage(usage: Usage | None, sent: str, received: str) -> JsonObject |
     if usage is None:
         return None
     details = {
-        f"{sent}_tokens_details": without_blanks(cached_tokens=usage.cached_tokens),
+        f"{sent}_tokens_details": without_blanks(
+            cached_tokens=usage.cached_tokens, cache_write_tokens=usage.cache_write_tokens
+        ),
         f"{received}_tokens_details": without_blanks(reasoning_tokens=usage.reasoning_tokens),
     }
     counts = {f"{sent}_tokens": usage.input_tokens, f"{received}_tokens": usage.output_tokens}

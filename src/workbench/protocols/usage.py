@@ -21,6 +21,8 @@ _NAMES = {
     "prompt_cache_hit_tokens": "cached",
     "cache_read_input_tokens": "cached",
     "cachedContentTokenCount": "cached",
+    "cache_write_tokens": "written",
+    "cache_creation_input_tokens": "written",
     "reasoning_tokens": "reasoning",
     "thoughtsTokenCount": "reasoning",
 }
@@ -42,7 +44,11 @@ class UsageTally:
                 self._raise(_NAMES[name], value)
             elif name.endswith("_details"):
                 self._raise("cached", as_object(value).get("cached_tokens"))
+                self._raise("written", as_object(value).get("cache_write_tokens"))
                 self._raise("reasoning", as_object(value).get("reasoning_tokens"))
+                self._raise("reasoning", as_object(value).get("thinking_tokens"))
+        self._raise("1h", as_object(report.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+        self._raise("searches", as_object(report.get("server_tool_use")).get("web_search_requests"))
         if "input_tokens" in report:  # Anthropic's count leaves out what the cache held or took
             parts = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
             self._raise("input", sum(as_count(report.get(part)) or 0 for part in parts))
@@ -59,7 +65,8 @@ class UsageTally:
         if sent:  # Gemini and others count reasoning in the total alone
             received = max(received, counts.get("total", 0) - sent)
         if sent or received:
-            return Usage(sent, received, counts.get("cached"), counts.get("reasoning"))
+            charged = (counts.get(name) or None for name in ("written", "1h", "searches"))
+            return Usage(sent, received, counts.get("cached"), counts.get("reasoning"), *charged)
         read, cached, written = (
             as_count(self._timings.get(name)) for name in ("prompt_n", "cache_n", "predicted_n")
         )

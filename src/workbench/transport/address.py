@@ -15,7 +15,15 @@ from workbench.core.keyforms import is_dummy, may_be_ordinary, names_a_secret
 from workbench.core.secrets import register_secret
 from workbench.core.text import one_line
 
+_VERSION = re.compile(r"/v\d+(alpha|beta)?\d*(?![^/])")
 _PASTED_PATH = re.compile(r"/(chat/completions|responses|embeddings|rerank|moderations)$")
+
+
+def joined(base_url: str, path: str) -> str:
+    """Put a client's path after a base address. Clients differ on which holds the API's version."""
+    if _VERSION.match(path):
+        base_url = re.sub(rf"(?<!/){_VERSION.pattern}$", "", base_url.removesuffix(path))
+    return base_url + path
 
 
 class Address:

@@ -96,7 +96,7 @@ def test_a_program_that_made_no_call_is_explained(server):
 
 
 def test_the_proxy_is_exempt_from_an_http_proxy():
-    changed = pointed_at("address", {"HTTP_PROXY": "p", "NO_PROXY": "inside"})
+    changed = pointed_at({"OPENAI_API_BASE": "address"}, {"HTTP_PROXY": "p", "NO_PROXY": "inside"})
     assert (changed["NO_PROXY"], changed["OPENAI_API_BASE"]) == ("inside,127.0.0.1", "address")
 
 

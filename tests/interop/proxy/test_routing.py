@@ -1,6 +1,7 @@
 """`record` sends a key only to where the program would have sent it."""
 
 import sys
+from contextlib import nullcontext
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.support.cli import run
 from workbench.core.errors import ConfigError
 from workbench.interop.proxy.env_files import find_env_files
 from workbench.interop.proxy.routing import Routes
+from workbench.transport.address import joined
 
 A, B, OPENAI = "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1", "https://api.openai.com/v1"
 URL, OLD, KEY = "OPENAI_BASE_URL", "OPENAI_API_BASE", "OPENAI_API_KEY"
@@ -103,3 +105,27 @@ def test_each_spelling_keeps_its_own_server(servers, monkeypatch, tmp_path):
     code = f"import os, urllib.request as r; r.urlopen(os.environ['{OLD}'] + '/x', b'{{}}')"
     assert run("record", "--", sys.executable, "-S", "-c", code).status == 0
     assert (own.paths, other.paths) == (["/v1/x"], [])
+
+
+@pytest.mark.parametrize(
+    ("text", "shell", "key", "wanted"),
+    [
+        ("", {}, "sk-ant-1", "https://api.anthropic.com/v1"),
+        ("", {"ANTHROPIC_AUTH_TOKEN": "mine"}, "mine", "https://api.anthropic.com/v1"),
+        ("", {KEY: "sk-1", URL: A}, "sk-1", REFUSED),
+        (WHOLE, {"ANTHROPIC_API_BASE": B}, "any", B),
+        (f"ANTHROPIC_BASE_URL={A}\nANTHROPIC_API_KEY=mine", {"ANTHROPIC_BASE_URL": B}, "mine", A),
+        (f"ANTHROPIC_BASE_URL={A}", {}, "sk-ant-1", REFUSED),
+    ],
+)
+def test_each_provider_has_variables_of_its_own(tmp_path, monkeypatch, text, shell, key, wanted):
+    (tmp_path / ".env").write_text(text)
+    monkeypatch.chdir(tmp_path)
+    routes = Routes("ANTHROPIC_BASE_URL", shell, find_env_files(["app"]))
+    with pytest.raises(ConfigError) if wanted is REFUSED else nullcontext():
+        assert routes.choose(key).url == wanted
+
+
+@pytest.mark.parametrize("base", ["", "/v1", "/v1/messages"])
+def test_the_version_is_sent_once(base):
+    assert joined(f"http://v1{base}", "/v1/messages") == "http://v1/v1/messages"

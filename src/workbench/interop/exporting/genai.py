@@ -63,6 +63,7 @@ def attributes(step: Step) -> JsonObject:
         "gen_ai.usage.input_tokens": step.usage and usage.input_tokens,
         "gen_ai.usage.output_tokens": step.usage and usage.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
         "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
         "error.type": step.error and step.error.code,
         "workbench.step": step.id,

@@ -228,4 +228,5 @@ def _usage(span: Span) -> Usage | None:
         return None
     cached = count("cache_read.input_tokens", "prompt_details.cache_read")
     reasoning = count("reasoning.output_tokens", "completion_details.reasoning")
-    return Usage(sent or 0, received or 0, cached, reasoning)
+    written = count("cache_creation.input_tokens", "prompt_details.cache_write")
+    return Usage(sent or 0, received or 0, cached, reasoning, written or None)

@@ -44,6 +44,7 @@ class RecordedServer:
         self._steps = list(filter(_can_answer, calls))
         if not self._steps:
             raise UsageError(f"{name} holds no answered model call, so it cannot answer any.")
+        self.apis = {http.input.api for step in self._steps for http in step.children_of(HttpStep)}
         self._used: set[Step] = set()
         self._sent = {step: _unnamed(_as_sent(step)) for step in self._steps}
         self._alike: dict[str, list[_Call]] = defaultdict(list)

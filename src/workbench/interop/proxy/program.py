@@ -15,15 +15,14 @@ from pathlib import Path
 from workbench.core.errors import UsageError
 from workbench.core.running import in_thread
 
-ADDRESS_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 _PASSED_ON = (*_FROM_THE_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".sh", ".php", ".jar", ".go")
 
 
-def pointed_at(address: str, environment: Mapping[str, str]) -> dict[str, str]:
-    """Return `environment` with OpenAI's address replaced, and exempt from any HTTP proxy."""
-    changed = {**environment, **dict.fromkeys(ADDRESS_VARIABLES, address)}
+def pointed_at(addresses: Mapping[str, str], environment: Mapping[str, str]) -> dict[str, str]:
+    """Return `environment` with `addresses` set, and exempt from any HTTP proxy."""
+    changed = {**environment, **addresses}
     if any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
         exempt = environment.get("no_proxy") or environment.get("NO_PROXY") or ""
         if exempt != "*":

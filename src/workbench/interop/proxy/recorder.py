@@ -34,6 +34,7 @@ from workbench.protocols.failures import AttemptError, refusal
 from workbench.protocols.interface import WireProtocol
 from workbench.protocols.reading import RequestReader
 from workbench.protocols.stream import EventReader
+from workbench.transport.address import joined
 
 _ERROR_BYTES = 16_000
 
@@ -67,9 +68,9 @@ class Recorder:
         call: RecordedCall
         if protocol:
             request = self.requests.read(protocol, body, path=path, url=url)
-            call = _ChatCall(self, seed, protocol, request, url + path, priced_at)
+            call = _ChatCall(self, seed, protocol, request, joined(url, path), priced_at)
         else:
-            call = _EmbeddingCall(self, seed, hide_credentials(body), url + path, priced_at)
+            call = _EmbeddingCall(self, seed, hide_credentials(body), joined(url, path), priced_at)
         self.calls += 1
         return call
 

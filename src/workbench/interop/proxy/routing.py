@@ -10,19 +10,16 @@ from functools import cache
 from workbench.core.errors import ConfigError, ModelError
 from workbench.interop.proxy.env_files import EnvFile
 from workbench.interop.proxy.exchange import Headers
-from workbench.interop.proxy.program import ADDRESS_VARIABLES
+from workbench.interop.proxy.providers import Provider, provider_of
 from workbench.interop.proxy.upstream import Upstream
-from workbench.models.presets import PRESETS
 from workbench.transport.address import Address
 
-KEY_VARIABLE = "OPENAI_API_KEY"
-_OPENAI_KEY = re.compile(r"sk-(?!or-|ant-)|ek_")
-_KEY_HEADERS = (b"authorization", b"api-key", b"x-api-key")
+_KEY_HEADERS = (b"authorization", b"api-key", b"x-api-key", b"x-goog-api-key")
 
 
 @dataclass(frozen=True)
 class Destination:
-    """An address, and who named it. Nobody named OpenAI's when it is only the default."""
+    """An address, and who named it. Nobody named the provider's when it is only the default."""
 
     url: str
     source: str | None = field(default=None, compare=False)
@@ -41,13 +38,16 @@ class Destination:
 
 def variable_for(variable: str, values: Mapping[str, str]) -> str | None:
     """Return the name under which `values` hold the address: `variable`, or its other spelling."""
-    return next((name for name in (variable, *ADDRESS_VARIABLES) if values.get(name)), None)
+    spellings = provider_of(variable).address_variables
+    return next((name for name in (variable, *spellings) if values.get(name)), None)
 
 
-def spellings_differ(environment: Mapping[str, str], files: Sequence[EnvFile]) -> bool:
-    """Whether the two variables name two servers, so that each needs a proxy of its own."""
+def spellings_differ(
+    provider: Provider, environment: Mapping[str, str], files: Sequence[EnvFile]
+) -> bool:
+    """Whether its variables name several servers, so that each needs a proxy of its own."""
     return any(
-        len({values[name] for name in ADDRESS_VARIABLES if values.get(name)}) > 1
+        len({values[name] for name in provider.address_variables if values.get(name)}) > 1
         for values in (environment, *(file.values for file in files))
     )
 
@@ -58,9 +58,10 @@ class Routes:
     def __init__(
         self, variable: str, environment: Mapping[str, str], files: Sequence[EnvFile]
     ) -> None:
+        self._provider = provider = provider_of(variable)
         held = variable_for(variable, environment)
-        url = environment[held] if held else PRESETS["openai"].base_url or ""
-        self.default = Destination.of(url, held)
+        self.default = Destination.of(environment[held] if held else provider.url, held)
+        self.is_set_up = bool(held or self._keys_in(environment))
         self._environment = environment
         self._files = files
         self._named: dict[EnvFile, Destination] = {}
@@ -77,9 +78,10 @@ class Routes:
         if len(candidates) > 1:
             raise ConfigError(f"It could be meant for {' or for '.join(map(str, candidates))}.")
         (chosen,) = candidates
-        given = (values.get(KEY_VARIABLE, "").strip() for values in self._all_values())
-        if chosen.source is None and not (key and (_OPENAI_KEY.match(key) or key in given)):
-            raise ConfigError("No address is set, and it does not have a key of OpenAI's.")
+        given = (held for values in self._all_values() for held in self._keys_in(values))
+        name, form = self._provider.name, self._provider.key_form
+        if chosen.source is None and not (key and (re.match(form, key) or key in given)):
+            raise ConfigError(f"No address is set, and it does not have a key of {name}'s.")
         return chosen
 
     def _candidates(self, key: str) -> list[Destination]:
@@ -92,7 +94,7 @@ class Routes:
             rivals = [
                 file
                 for file in self._rivals
-                if file not in self._outranked or KEY_VARIABLE not in file.values
+                if file not in self._outranked or not self._keys_in(file.values)
             ]
             named = (self._named[file] for file in (*holders, *rivals) if file in self._named)
             return [self.default, *named]
@@ -100,16 +102,19 @@ class Routes:
         layers = [
             file
             for file in self._named
-            if file.path.parent in folders and KEY_VARIABLE not in file.values
+            if file.path.parent in folders and not self._keys_in(file.values)
         ]
         is_also_ours = is_inherited and not self._outranked.isdisjoint(holders)
         return [self.default] * is_also_ours + [self._named[f] for f in (*holders, *layers)]
 
     def _holds(self, file: EnvFile, key: str, is_inherited: bool) -> bool:
-        if file.values.get(KEY_VARIABLE) == key:
+        if key in self._keys_in(file.values):
             return True
         # Under another name, a key only shows that the program has loaded the file.
         return key in file.values.values() and not is_inherited and file not in self._outranked
+
+    def _keys_in(self, values: Mapping[str, str]) -> list[str]:
+        return [values[name].strip() for name in self._provider.key_variables if values.get(name)]
 
     def _all_values(self) -> list[Mapping[str, str]]:
         return [self._environment, *(file.values for file in self._files)]
@@ -130,10 +135,12 @@ class Forwarder:
         self.refused = 0
         self._routes = routes
         self._report = cache(report)  # each thing is said once
-        self._opened = {routes.default: open_upstream(routes.default)}
+        # Most programs use one provider, and should not wait for the others to be prepared.
+        self._opened = {routes.default: open_upstream(routes.default)} if routes.is_set_up else {}
 
     async def prepare(self) -> None:
-        await self._opened[self._routes.default].prepare()
+        if upstream := self._opened.get(self._routes.default):
+            await upstream.prepare()
 
     def route(self, headers: Headers) -> Upstream:
         try:

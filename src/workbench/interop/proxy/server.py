@@ -45,10 +45,10 @@ _OF_ONE_CONNECTION = frozenset(
 
 @asynccontextmanager
 async def serving(
-    router: Router, recorder: Recorder, report: Callable[[str], None]
+    router: Router, recorder: Recorder, report: Callable[[str], None], version: str = "/v1"
 ) -> AsyncIterator[str]:
     """Serve on loopback, and give the base address. Without its random path, nothing answers."""
-    async with aclosing(_Proxy(router, recorder, report)) as proxy:
+    async with aclosing(_Proxy(router, recorder, report, version)) as proxy:
         # The terminal is the program's, and a logged request would show the path.
         silent = logging.Logger("workbench.proxy", logging.CRITICAL)
         server = web.Server(proxy.handle, handler_cancellation=True, access_log=None, logger=silent)
@@ -62,8 +62,10 @@ async def serving(
 
 
 class _Proxy:
-    def __init__(self, router: Router, recorder: Recorder, report: Callable[[str], None]) -> None:
-        self.base = f"/{secrets.token_hex(16)}/v1"
+    def __init__(
+        self, router: Router, recorder: Recorder, report: Callable[[str], None], version: str
+    ) -> None:
+        self.base = f"/{secrets.token_hex(16)}{version}"
         self._router = router
         self._recorder = recorder
         self._report = report

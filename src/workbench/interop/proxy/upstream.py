@@ -12,7 +12,7 @@ from workbench.core.running import in_thread
 from workbench.interop.proxy.exchange import Headers, Reply, Request
 from workbench.models.prices import PriceList
 from workbench.protocols.failures import AttemptError, cut_short
-from workbench.transport.address import Address
+from workbench.transport.address import Address, joined
 from workbench.transport.clients import new_client
 from workbench.transport.errors import connection_error
 
@@ -42,7 +42,7 @@ class Upstream:
             headers = [header for header in headers if header[0].lower() != b"authorization"]
             headers.append((b"Authorization", f"Basic {address.login}".encode()))
         try:
-            url = address.url + request.path + (query and f"?{query}")
+            url = joined(address.url, request.path) + (query and f"?{query}")
             sent = httpx2.Request(request.method, url, headers=headers, content=request.content)
             response = await self._client.send(sent, stream=True)
         except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError) as error:

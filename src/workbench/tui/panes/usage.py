@@ -95,6 +95,7 @@ def _call(turn: Turn, step: ModelStep) -> Item:
     usage = step.usage
     extras = [
         f"{count(usage.cached_tokens)} cached" if usage and usage.cached_tokens else "",
+        f"{count(n)} written to cache" if usage and (n := usage.cache_write_tokens) else "",
         f"{count(usage.reasoning_tokens)} reasoning" if usage and usage.reasoning_tokens else "",
     ]
     name = one_line(step.name or step.kind, 9)
