@@ -12,7 +12,7 @@ EXTRAS = {
     "otel": (
         "opentelemetry-exporter-otlp-proto-http>=1.40",
         "opentelemetry-sdk>=1.40",
-        "requests>=2.32.2",
+        "requests>=2.32.3",
     ),
     "postgres": ("psycopg[binary]>=3.1.18",),
 }

@@ -5,7 +5,6 @@ import threading
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-import httpx2
 import openai
 import pytest
 
@@ -17,7 +16,9 @@ from workbench.interop.proxy.server import serving
 from workbench.interop.proxy.upstream import Upstream
 from workbench.models.wire.rebuild import wire_body
 from workbench.traces.file import Trace, from_document, trace_text
+from workbench.transport.clients import library_of
 
+HTTP = library_of(openai.DefaultAsyncHttpxClient)  # httpx on openai 2
 KEY = "sk-only-in-a-header-4711"
 SCHEMA = {"type": "object", "properties": {"a": {"type": "integer"}}}
 ADD = {"name": "add", "description": "Add.", "parameters": SCHEMA}
@@ -47,7 +48,7 @@ async def proxied(source):
     recorder = Recorder(run.events.append, "app", replaying=replaying)
     async with (
         serving(answerer, recorder, run.said.append) as run.url,
-        httpx2.AsyncClient(base_url=run.url, trust_env=False, verify=False) as run.http,
+        HTTP.AsyncClient(base_url=run.url, trust_env=False, verify=False) as run.http,
     ):
         run.sdk = openai.AsyncOpenAI(base_url=run.url, api_key=KEY, http_client=run.http)
         yield run
@@ -185,7 +186,7 @@ async def test_a_retry_stays_in_its_turn_and_is_replayed_in_order():
 async def test_a_stream_that_breaks_off_breaks_off_for_the_program_too():
     with mock.serve([mock.delta(content="Half"), mock.DROP]) as server:
         async with proxied(server.url) as run:
-            with pytest.raises(httpx2.RemoteProtocolError):
+            with pytest.raises(HTTP.RemoteProtocolError):
                 await run.http.post("chat/completions", json=HELLO)
     (turn,) = run.trace.turns
     assert (turn.error.code, turn.chat_calls[0].streamed()) == ("cut_short", "Half")
