@@ -125,3 +125,9 @@ def test_a_screen_inherits_from_textuals_alone():
     ours = [cls for cls in below(Screen) if cls.__module__.startswith("workbench.")]
     assert len(ours) >= 10
     assert {cls.__bases__ for cls in ours} == {(Screen,), (ModalScreen,)}
+
+
+async def test_a_header_of_exactly_the_screens_width_is_whole(config):
+    facts = " default · work · tools 2/2 · memory on · rag on"
+    async with chatting(config, size=(len(facts), 24)) as user:
+        await user.sees(facts, "Header")

@@ -26,7 +26,6 @@ from workbench.tui.turns import Turn, Turns
 from workbench.tui.widgets.activity import Activity
 from workbench.tui.widgets.clipboard import copy
 from workbench.tui.widgets.drawing import Target
-from workbench.tui.widgets.find_bar import FindBar
 from workbench.tui.widgets.lazy_list import LazyList
 from workbench.view import turns as words
 
@@ -100,13 +99,12 @@ class Inspector(Container):
         self.panes, self.timeline = Panes(), Timeline()
         self.timeline.border_title = "Timeline"
         self._session, self._editor = session, editor
-        self._find_bar = FindBar(self.transcript)
         self._pinned: int | None = None
         self._speed_shown = 0.0
 
     def compose(self) -> ComposeResult:
         with Vertical(id="talk"):
-            yield from (self.transcript, self._find_bar, self.activity, self.timeline)
+            yield from (self.transcript, self.activity, self.timeline)
             if self._editor:
                 yield self._editor
         yield self.panes
@@ -242,9 +240,13 @@ class Inspector(Container):
             self.transcript.go_to(self.turn)
             self.show_state()
 
-    def action_find(self) -> None:
+    async def action_find(self) -> None:
+        from workbench.tui.widgets.find_bar import FindBar
+
         self.screen.minimize()
-        self._find_bar.open()
+        if not self.query(FindBar):
+            await self.query_one("#talk").mount(FindBar(self.transcript), after=self.transcript)
+        self.query_one(FindBar).open()
 
     def action_next_pane(self) -> None:
         self.screen.minimize()

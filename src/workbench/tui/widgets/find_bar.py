@@ -14,7 +14,7 @@ from workbench.tui.widgets.lazy_list import LazyList
 
 
 class FindBar(Horizontal):
-    """Searches one list as the phrase is typed. It is empty and hidden until it is opened."""
+    """Searches one list as the phrase is typed. It is hidden until it is opened."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "again(-1)"),
@@ -26,17 +26,16 @@ class FindBar(Horizontal):
         super().__init__()
         self.display = False
         self._searched = searched
-        self._field: Input | None = None
+        self._field, self._status = Input(compact=True), Label()
         self._came_from: Widget | None = None
         # A list that follows its end is read from there, so its newest match comes first.
         self._direction = -1 if searched.FOLLOWS else 1
 
     def compose(self) -> ComposeResult:
-        self._field, self._status = Input(compact=True), Label()
         yield from (Label("Find"), self._field, self._status)
 
     def open(self) -> None:
-        if self._field and not self.has_focus_within:
+        if not self.has_focus_within:
             self._came_from, self.display = self.screen.focused, True
             self._report(True)
             self.screen.set_focus(self._field)
@@ -50,8 +49,7 @@ class FindBar(Horizontal):
         self.action_again(self._direction)
 
     def action_again(self, direction: int) -> None:
-        if self._field:
-            self._report(self._searched.search(self._field.value, direction))
+        self._report(self._searched.search(self._field.value, direction))
 
     def action_close(self) -> None:
         """The focus goes back where it was, so that a writer's next letters are not keys."""

@@ -37,5 +37,6 @@ class Header(Widget):
             left = Content(" ") + self._facts
         fits = left.cell_length + self._totals.cell_length + 2 <= width
         right = self._totals if fits else self._cost
-        left = left.truncate(max(width - right.cell_length - 1, 1), ellipsis=True)
+        room = width - right.cell_length - 1 if right else self.size.width
+        left = left.truncate(max(room, 1), ellipsis=True)
         return Content.assemble(left, " " * (width - left.cell_length - right.cell_length), right)
