@@ -1,6 +1,7 @@
 """`traces prune` leaves nothing of a turn anywhere in the state folder."""
 
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -97,6 +98,35 @@ def test_a_pruned_turn_leaves_the_memory_and_the_later_traces(chat, tmp_path, fr
     ]
     assert run("replay", "c", "--check", cwd=tmp_path).status == 0
     assert chat("Fourth") == ["Second", "Ok.", "Third", "Ok.", "Fourth"]
+
+
+def test_no_summary_keeps_a_pruned_turn(tmp_path):
+    def reply(request):
+        last = request["messages"][-1]["content"]
+        return says(
+            "Summary: " + " ".join(re.findall(r"\w+fish", last)) if len(last) > 99 else "Ok."
+        )
+
+    with serve(otherwise=reply) as server:
+        write_project(tmp_path, server.url, assistant="max_messages = 4\nsummarize_memory = true")
+        for text in ("A zebrafish", "A catfish", "Third", "Fourth", "Fifth", "Sixth"):
+            run("ask", text, "--conversation", "c", cwd=tmp_path)
+        assert server.requests[-1]["messages"][1]["content"] == "Summary: zebrafish catfish"
+        prune(tmp_path, "--keep", "5")
+        assert holding("zebrafish") == []
+        assert run("replay", "last", "--check", cwd=tmp_path).status == 0
+        run("ask", "Seventh", "--conversation", "c", cwd=tmp_path)
+        assert server.requests[-1]["messages"][1]["content"] == "Summary: catfish"
+
+
+def test_no_shortened_result_keeps_a_pruned_turn(chat, tmp_path):
+    (tmp_path / "tools/sums.py").write_text(
+        "from workbench import tool\n@tool\ndef add(a: int, b: int): return f'{a} ' * 20_000"
+    )
+    chat("I keep a zebrafish")
+    assert "characters were cut" in chat("Second")[2]
+    prune(tmp_path, "--keep", "1")
+    assert holding("zebrafish", "717171") == []
 
 
 KILLING = """

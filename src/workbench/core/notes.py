@@ -48,6 +48,25 @@ class AdaptedNote(Note, frozen=True):
     change: str = ""
 
 
+class TrimmedNote(Note, frozen=True):
+    """Earlier `turns` were left out, and the `results` of these tools lost their middle.
+
+    The `cause` is the model's `context`, the memory's `window`, or a `summary` that is behind.
+    """
+
+    kind = "trimmed"
+    cause: str = ""
+    turns: Count = 0
+    results: tuple[str, ...] = ()
+
+
+class SummaryNote(Note, frozen=True):
+    """This many earlier turns went into the memory's summary."""
+
+    kind = "summary"
+    turns: Count = 0
+
+
 class ResultNote(Note, frozen=True):
     """A handler or a hook replaced a tool's result with `text`, which the model got."""
 

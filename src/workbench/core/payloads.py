@@ -158,7 +158,9 @@ class ClockOutput(StepOutput, frozen=True):
 class MemoryInput(StepInput, frozen=True):
     kind = "memory"
     messages: Messages = ()
-    """What a write adds."""
+    """What a write adds, or the turn that holds a new summary."""
+    replaces: Count | None = None
+    """How many messages at the start of the history a summary stands for."""
 
 
 class MemoryOutput(StepOutput, frozen=True):

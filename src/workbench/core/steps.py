@@ -184,7 +184,7 @@ class ClockStep(Step):
 
 
 class MemoryStep(Step):
-    """Named `read` or `write`."""
+    """Named `read`, `write` or `summary`."""
 
     input: payloads.MemoryInput
     output: payloads.MemoryOutput

@@ -114,6 +114,15 @@ class SqliteMemoryStore:
 
             return choose(messages())
 
+    def after(self, key: str, skip: int) -> tuple[Message, ...]:
+        """Return all but the first `skip` messages, which are not read."""
+        self._recover(key)
+        query = "SELECT body FROM messages WHERE key = ? ORDER BY number LIMIT -1 OFFSET ?"
+        with self._database.reading() as db:
+            return tuple(
+                self._parse(key, body) for (body,) in db.execute(query, (key, skip)).fetchall()
+            )
+
     def append(
         self, key: str, messages: Sequence[Message], draft: PendingTurn | None = None
     ) -> None:

@@ -22,12 +22,12 @@ from workbench.project.recorded_models import recorded_assistant
 _OWN_FIELDS = {"model", "system", "prompt", "variables", *SettingsTable.model_fields}
 """The keys that have a field of their own in Overrides, so that they reach more than assistants."""
 _INDEXED_KEYS = ("documents", "exclude", "chunk_size", "chunk_overlap")
-_MODEL_KEYS = {"embedder", "reranker", "query_model"}
+_MODEL_KEYS = {"embedder", "reranker", "query_model", "summary_model"}
 _HARMLESS_KEYS = {
     *("description", "suggestions", "max_tool_rounds", "concurrent_tools", "max_output_retries"),
     *("max_messages", "max_memory_tokens", "chunk_size", "chunk_overlap", "search", "top_k"),
     *("min_score", "rerank_candidates", "compress_query", "expand_query", "route_query"),
-    *("source_fields", "source_instruction"),
+    *("source_fields", "source_instruction", "summarize_memory"),
 }
 """A trace may set these: none names an address, an import or a path, or lifts a guard."""
 

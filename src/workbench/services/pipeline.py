@@ -115,8 +115,11 @@ class _Turn:
                 remembered = sent if plan.remember_sources else self._user
                 messages = (*before, *self._history, *self._asking_for_format(sent), *after)
                 checkpoint = partial(self._checkpoint, remembered)
+                history = slice(len(before), len(before) + len(self._history))
                 tools = await self._tools()
-                loop = ToolLoop(plan, self._context, messages, tools, self._tools, checkpoint)
+                loop = ToolLoop(
+                    plan, self._context, messages, history, tools, self._tools, checkpoint
+                )
                 answer, output = await self._accepted_answer(loop)
             except Exception as error:
                 if loop and loop.is_released:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from workbench.core import masks
+from workbench.core import gate, masks
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.context import InvocationContext
-from workbench.core.errors import ModerationError, ReplayError, ToolError
+from workbench.core.errors import ModelError, ModerationError, ReplayError, ToolError
 from workbench.core.hooks import (
     ChatCompletionFailed,
     FunctionInvoked,
@@ -17,8 +17,11 @@ from workbench.core.hooks import (
 )
 from workbench.core.jsondata import digest
 from workbench.core.messages import AiMessage, Message, SystemMessage, ToolMessage, UserMessage
+from workbench.core.notes import TrimmedNote
 from workbench.core.running import all_of
 from workbench.guardrails.parts import text_in
+from workbench.memory.summary import split_summary
+from workbench.memory.trimming import halved, shortened_tools, tokens_of, turns_of
 from workbench.models.calls import call_chat, call_moderation, record_supplied
 from workbench.models.enforcement import require_whole
 from workbench.models.protocols import ModerationModel
@@ -37,6 +40,7 @@ class ToolLoop:
         plan: Plan,
         context: InvocationContext,
         messages: Sequence[Message],
+        history: slice,
         tools: Sequence[Tool],
         tools_now: Callable[[], Awaitable[Sequence[Tool]]],
         checkpoint: Callable[..., Awaitable[None]],
@@ -45,6 +49,8 @@ class ToolLoop:
         self._context = context
         self._checkpoint = checkpoint
         self._messages = list(messages)
+        self._history = history
+        """Where the earlier turns are among the messages."""
         self._tools = by_name(tools)
         self._tools_now = tools_now
         self._withheld: set[str] = set()
@@ -123,6 +129,29 @@ class ToolLoop:
             self._reader(piece)
 
     async def _ask(self, attempt: int) -> ChatResponse:
+        """While the request is too long for the model, ask again with less of the history."""
+        sent = tuple(self._messages[self._history])
+        try:
+            while (response := await self._ask_once(attempt)) is None:
+                self._trim_history()
+        finally:
+            if (kept := tuple(self._messages[self._history])) != sent:
+                results = tuple(shortened_tools(m for m in kept if m not in sent))
+                gate.note(
+                    TrimmedNote("context", len(turns_of(sent)) - len(turns_of(kept)), results)
+                )
+        return response
+
+    def _trim_history(self) -> None:
+        history = tuple(self._messages[self._history])
+        # Halving a history that is a small part of the request would only waste calls.
+        matters = 8 * tokens_of(history) > tokens_of(self._messages)
+        kept = halved(history, spare_first=bool(split_summary(history)[0])) if matters else ()
+        self._messages[self._history] = kept
+        self._history = slice(self._history.start, self._history.start + len(kept))
+
+    async def _ask_once(self, attempt: int) -> ChatResponse | None:
+        """Return None if the request is too long, and has earlier turns that can give way."""
         plan, settings = self._plan, self._plan.settings
         defaults = getattr(plan.model, "settings", None) or settings
         # After the first round the choice is free, or the model could never answer.
@@ -144,6 +173,8 @@ class ToolLoop:
         elif plan.output.drafts and not self._may_change:
             self._reader = plan.output.drafts()
         response = await self._respond(request, pre.response, attempt)
+        if response is None:
+            return None
         called = {call.name for call in response.message.tool_calls}
         self._withheld = called - {*(spec.name for spec in request.tools), *plan.unlisted_tools}
         response = (await plan.hooks.fire(PostChatCompletion(request, response))).response
@@ -152,7 +183,7 @@ class ToolLoop:
 
     async def _respond(
         self, request: ChatRequest, supplied: ChatResponse | str | None, attempt: int
-    ) -> ChatResponse:
+    ) -> ChatResponse | None:
         plan, on_text = self._plan, self._release if self._reader else None
         if supplied is None:
             try:
@@ -160,6 +191,10 @@ class ToolLoop:
             except Exception as error:
                 if self.is_released or isinstance(error, ReplayError):
                     raise
+                is_too_long = isinstance(error, ModelError) and error.code == "context_length"
+                if is_too_long and self._messages[self._history]:
+                    self._held.clear()
+                    return None
                 supplied = (await plan.hooks.fire(ChatCompletionFailed(request, error))).response
                 if supplied is None:
                     raise

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 import msgspec
 
-from workbench.core.events import Ended, Event, Started
+from workbench.core.chat import ChatRequest
+from workbench.core.events import Ended, Event, Started, Streamed
 from workbench.core.messages import AiMessage, Message, ToolCall, ToolMessage, UserMessage
-from workbench.core.payloads import ModerationInput, Payload
+from workbench.core.payloads import ChatInput, ChatOutput, ModerationInput, Payload
 from workbench.core.steps import MemoryStep, Step
+from workbench.memory import summary
+from workbench.memory.trimming import shortened
 
 PRUNED = "[pruned]"
 P = TypeVar("P", bound=Payload)
@@ -25,7 +28,10 @@ def remembered_turns(root: Step) -> list[tuple[Message, ...]]:
 
 
 class Eraser:
-    """Puts a placeholder for each message of some turns, so that the history keeps its shape."""
+    """Puts a placeholder for each message of some turns, so that the history keeps its shape.
+
+    There is no telling what a summary has of those turns, so all summaries go too.
+    """
 
     def __init__(self, turns: Iterable[Sequence[Message]]) -> None:
         self._turns: dict[Message, list[tuple[Message, ...]]] = {}
@@ -34,9 +40,11 @@ class Eraser:
 
     def events(self, events: Sequence[Event]) -> list[Event] | None:
         """Return one invocation's events without the turns, or None if it was sent none of them."""
+        if not self._turns:
+            return None
         found: dict[Message, None] = {}
         changed: list[Event] = []
-        for event in events:
+        for event in _without_summary_calls(events, found):
             if isinstance(event, Started):
                 if (input := self._payload(event.input, found)) != event.input:
                     event = replace(event, input=input, stored=None)
@@ -68,12 +76,37 @@ class Eraser:
     ) -> tuple[Message, ...]:
         history = tuple(messages)
         for start, message in enumerate(messages):
+            if start and messages[start - 1] == summary.QUESTION:
+                found[message] = None
+                history = (*history[:start], _placeholder(message), *history[start + 1 :])
             for turn in self._turns.get(message, ()):
                 end = start + len(turn)
-                if history[start:end] == turn:
+                if list(map(shortened, history[start:end])) == list(map(shortened, turn)):
                     found.update(dict.fromkeys(turn))
                     history = (*history[:start], *map(_placeholder, turn), *history[end:])
         return history
+
+
+def _without_summary_calls(events: Sequence[Event], found: dict[Message, None]) -> Iterator[Event]:
+    """Leave of each call that wrote a summary only its model, its time and its cost."""
+    calls: set[str] = set()
+    below: set[str] = set()
+    for event in events:
+        match event:
+            case Started() if event.parent in calls or event.parent in below:
+                below.add(event.step)
+            case Started(name=summary.PURPOSE, input=ChatInput() as asked):
+                calls.add(event.step)
+                found.update(dict.fromkeys(asked.request.messages))
+                asked = msgspec.structs.replace(asked, request=ChatRequest((UserMessage(PRUNED),)))
+                event = replace(event, input=asked, stored=None)
+            case Ended(output=ChatOutput(response)) if response and event.step in calls:
+                output = ChatOutput(replace(response, message=AiMessage(PRUNED)))
+                event = replace(event, output=output, stored=None)
+            case Streamed() if event.step in calls:
+                continue
+        if event.step not in below:
+            yield event
 
 
 def _without_quotes(prompt: Message, erased: Iterable[Message]) -> Message:

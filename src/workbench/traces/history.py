@@ -25,8 +25,11 @@ def history_at(step: Step) -> tuple[Message, ...]:
         return _spoken(later[0].request.messages)
     memory = {child.name: child for child in step.root.children_of(MemoryStep)}
     if "read" in memory:
-        written = memory["write"].input.messages if "write" in memory else ()
-        return (*(memory["read"].output.messages or ()), *written)
+        history = memory["read"].output.messages or ()
+        for change in (child.input for child in step.root.children_of(MemoryStep)):
+            if change.replaces:
+                history = change.messages + history[change.replaces :]
+        return (*history, *(memory["write"].input.messages if "write" in memory else ()))
     asked = calls[-1].request.messages if calls else ()
     answer = step.root.output.messages if isinstance(step.root, InvocationStep) else ()
     return _spoken((*asked, *answer))

@@ -36,6 +36,9 @@ class ScratchMemory:
                 rewritten = self._rewritten.setdefault(live.root, [])
                 rewritten.append((recorded.input.messages, written))
             return MemoryOutput()
+        if live.input.replaces:
+            self._histories[key] = live.input.messages + history[live.input.replaces :]
+            return MemoryOutput()
         if recorded is not None and recorded.output.messages is not None:
             history = recorded.output.messages
             for old, new in self._rewritten.get(live.root, ()):

@@ -21,6 +21,8 @@ from workbench.core.notes import (
     RecoveredNote,
     RetryNote,
     ScopeNote,
+    SummaryNote,
+    TrimmedNote,
     WarningNote,
 )
 from workbench.core.payloads import AgentOutput, FunctionOutput
@@ -280,6 +282,10 @@ def note_line(step: Step, note: Note) -> Line | None:
             words = f"≈ adapted to the server: {parameter}: {change}"
         case RetryNote(reason=reason):
             words = f"↻ asking again: {reason}"
+        case TrimmedNote():
+            words = f"✂ {_trimming(note)}"
+        case SummaryNote(turns):
+            return [(f"≡ {plural(turns, 'earlier turn')} went into the memory's summary", "dim")]
         case HookNote(hook, changes=changes):
             words = f"✎ the hook {hook} changed {', '.join(change.path for change in changes)}"
         case RecoveredNote(action="retry"):
@@ -294,6 +300,19 @@ def note_line(step: Step, note: Note) -> Line | None:
         case _:
             return None
     return [(one_line(words, 400), "yellow")]
+
+
+def _trimming(note: TrimmedNote) -> str:
+    cuts = [f"left out {plural(note.turns, 'earlier turn')}"] if note.turns else []
+    if note.results:
+        tools = ", ".join(dict.fromkeys(note.results))
+        cuts.append(f"cut the middle of {plural(len(note.results), 'earlier result')} of {tools}")
+    causes = {
+        "context": "too long for the model's context",
+        "window": "too long for the memory's window",
+        "summary": "not in the summary yet",
+    }
+    return f"{causes.get(note.cause, note.cause)}: {' and '.join(cuts)}"
 
 
 def is_answer_of(step: Step, write: ScopeNote) -> bool:

@@ -96,6 +96,8 @@ class AssistantConfig(SettingsTable, RetrievalConfig):
     concurrent_tools: bool = False
     max_messages: Positive | None = None
     max_memory_tokens: Positive | None = None
+    summarize_memory: bool = False
+    summary_model: Annotated[str, Field(min_length=1)] | None = None
     input_guardrails: list[str | dict[str, Any]] = []
     output_guardrails: list[str | dict[str, Any]] = []
     max_output_retries: Annotated[int, Field(ge=0, strict=True)] = 2
@@ -104,6 +106,8 @@ class AssistantConfig(SettingsTable, RetrievalConfig):
     def _keys_agree(self) -> Self:
         if self.system is not None and self.prompt is not None:
             raise ValueError("give either system or prompt, not both.")
+        if self.summary_model and "summarize_memory" not in self.model_fields_set:
+            raise ValueError("summary_model has no effect without summarize_memory = true.")
         beside_service = {"description", "suggestions", "service", "model", "system", "variables"}
         if self.service and (others := sorted(self.model_fields_set - beside_service)):
             raise ValueError(

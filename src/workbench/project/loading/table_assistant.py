@@ -127,13 +127,25 @@ class Assistant:
         With a store, this blocks.
         """
         messages, tokens = self.config.max_messages, self.config.max_memory_tokens
+        memory = ChatMemory(
+            id,
+            max_messages=messages,
+            max_tokens=tokens if messages or tokens else DEFAULT_MEMORY_TOKENS,
+            store=store,
+            summary_model=self._summary_model(),
+        )
         if messages or tokens:
-            return ChatMemory(id, max_messages=messages, max_tokens=tokens, store=store)
-        memory = ChatMemory(id, max_tokens=DEFAULT_MEMORY_TOKENS, store=store)
+            return memory
         with suppress(UsageError):  # a model that cannot be made fails the turn, with its reason
             if not self.config.service and (context := _context_of(self.model, memory)):
                 memory.max_tokens = min(DEFAULT_MEMORY_TOKENS, max(1, context // 2))
         return memory
+
+    def _summary_model(self) -> ChatModel | None:
+        if not self.config.summarize_memory:
+            return None
+        name = self.config.summary_model
+        return self.project.chat_model(name) if name else self.model
 
     def window_on(self, memory: ChatMemory) -> ChatMemory:
         """Return a memory of `new_memory` as the next turn will see it."""
@@ -145,6 +157,7 @@ class Assistant:
         overrides = self.overrides if with_tools else replace(self.overrides, tools=False)
         checked = type(self)(self.project, self.name, self.config, overrides)
         checked.plan(TurnRequest(message=UserMessage("")))
+        self._summary_model()
 
     async def answer(self, request: TurnRequest) -> Result[Any]:
         self.project.require_config()

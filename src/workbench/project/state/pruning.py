@@ -8,6 +8,7 @@ from contextlib import closing
 
 from workbench.core.messages import Message
 from workbench.memory.sqlite import SqliteMemoryStore, StoredTurn
+from workbench.memory.summary import summary_key
 from workbench.memory.window import memory_key
 from workbench.project.config.paths import memory_path
 from workbench.project.state.typed_history import TypedHistory
@@ -43,13 +44,16 @@ def prune(
     typed = traces.typed_messages(chats)
     with closing(SqliteMemoryStore(memory_path(state))) as memory:
         forgotten: list[StoredTurn] = []
+        summaries: list[StoredTurn] = []  # the next turn writes one of the turns that stay
         for conversation in {*untraced, *(s.conversation or "" for s in chats)}:
             stored = memory.turns(memory_key(conversation)) if memory.path.exists() else []
-            forgotten += _prune_conversation(traces, conversation, ids, stored, by_age)
+            if gone := _prune_conversation(traces, conversation, ids, stored, by_age):
+                forgotten += gone
+                summaries += memory.turns(summary_key(memory_key(conversation)))
         typed += [turn.messages[0].text for turn in forgotten]
         TypedHistory(state).erase(None if everything else typed)
         if memory.path.exists():
-            memory.erase(forgotten)
+            memory.erase([*forgotten, *summaries])
     traces.delete(doomed)
 
 
