@@ -131,3 +131,14 @@ async def test_a_header_of_exactly_the_screens_width_is_whole(config):
     facts = " default · work · tools 2/2 · memory on · rag on"
     async with chatting(config, size=(len(facts), 24)) as user:
         await user.sees(facts, "Header")
+
+
+async def test_a_pane_that_grows_fills_its_new_rows(tmp_path, config):
+    (tmp_path / "docs" / "policy.md").write_text("A refund " + "is slow, " * 12 + "the end.")
+    async with chatting(config, size=(160, 50)) as user:
+        await user.says("refund")
+        await user.says("/rag off")
+        await user.says("Thanks")
+        await user.until(lambda: height(user, "SourcesPane") == 3)
+        await user.press("shift+tab", "left_square_bracket")
+        await user.sees("end.", "SourcesPane")

@@ -40,7 +40,7 @@ async def test_nested_invocations_are_a_tree():
         assert "✓ expert() → asked" in transcript
         assert '└ ✓ support(message="Inner?") → Three.' in transcript
         assert "  └ ✓ count() → 3" in transcript
-        assert "    ✓ count()" in user.reads("ToolsPane")
+        await user.sees("    ✓ count()", "ToolsPane")
 
 
 async def test_progress_shows_as_a_bar_until_the_run_is_stopped():

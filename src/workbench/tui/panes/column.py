@@ -47,12 +47,16 @@ class Panes(Vertical):
 
     def show(self, subject: PaneSubject) -> None:
         moved = _number(subject) != _number(self._subject)
-        self._subject = subject
+        self._subject, resized = subject, False
         for pane in self._all:
             if moved:
                 pane.rewind()
             pane.show(pane.describe(subject))
-            pane.set_class(pane.has_nothing(subject), "-empty")
+            if pane.has_nothing(subject) != pane.has_class("-empty"):
+                pane.toggle_class("-empty")
+                resized = True
+        if resized:
+            self.on_resize()
         self._arrange_panes()
 
     def show_speed(self) -> None:
