@@ -6,6 +6,8 @@ _INCOMPLETE = {
     "length": ("output_cut_off", "was cut off at the token limit. Raise max_tokens for more."),
     "content_filter": ("output_filtered", "was stopped by the provider's content filter."),
     "refusal": ("output_refused", "is a refusal: the model declined the request."),
+    "malformed_call": ("output_broken", "is a tool call that the provider rejected as invalid."),
+    "interrupted": ("output_broken", "was stopped by the provider before its end."),
 }
 INCOMPLETE_CODES = frozenset(code for code, _ in _INCOMPLETE.values())
 

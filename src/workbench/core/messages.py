@@ -186,6 +186,8 @@ def message_values(stored: JsonObject) -> JsonObject:
     for number, item in enumerate(stored.get("attachments", ())):
         if data := item.get("data"):
             values[f"data.{number}"] = data
+            if (url_safe := data.replace("+", "-").replace("/", "_")) != data:  # as Google sends it
+                values[f"url_safe_data.{number}"] = url_safe
             values[f"data_url.{number}"] = f"data:{item['media_type']};base64,{data}"
         elif url := item.get("url"):
             values[f"url.{number}"] = url

@@ -16,7 +16,7 @@ from workbench.protocols import quirks
 from workbench.protocols.arranging import arranged
 from workbench.protocols.dialect import Dialect
 from workbench.protocols.interface import WireProtocol
-from workbench.protocols.patching import patched, patched_items
+from workbench.protocols.patching import patched_items
 from workbench.protocols.reading import history_digest
 from workbench.protocols.registry import PROTOCOLS
 
@@ -146,8 +146,7 @@ def _patched_parameters(
                 {name if key in names else key: value for key, value in side.items()}
                 for side in (kept, before, made)
             )
-    result: JsonObject = patched(kept, before, made)
-    return result
+    return protocol.patched(kept, before, made)
 
 
 def _patched_body(
@@ -163,7 +162,7 @@ def _patched_body(
     before, _ = protocol.content(_recorded(protocol, sent), dialect)
     after, messages = protocol.content(request, dialect)
     kept = {key: value for key, value in sent.body.items() if key in protocol.content_keys}
-    body = _with_content(parameters, patched(kept, before, after))
+    body = _with_content(parameters, protocol.patched(kept, before, after))
     pointers = {key: sent.body[key] for key in protocol.history_pointers if key in sent.body}
     if held := sent.held:
         if is_same_server and history_digest(messages[: held.count]) == held.digest:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, TypeVar
 
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import Message
-from workbench.protocols import quirks
+from workbench.protocols import patching, quirks
 from workbench.protocols.answer import AnswerBuffer
 from workbench.protocols.dialect import Dialect
 from workbench.protocols.failures import AttemptError
@@ -123,6 +123,19 @@ class WireProtocol(ABC):
         They are cached, so they may depend on nothing but these arguments.
         """
 
+    def losses(self, request: ChatRequest, dialect: Dialect) -> Iterable[tuple[str, str]]:
+        """Return each setting that this model is known not to take, with the change in words."""
+        return ()
+
+    def patched(self, sent: JsonObject, before: JsonObject, after: JsonObject) -> JsonObject:
+        """Return `sent` with the change from `before` to `after`, which are in our spelling."""
+        result: JsonObject = patching.patched(sent, before, after)
+        return result
+
+    def usual_spelling(self, frame: JsonObject) -> JsonObject:
+        """Return a recorded frame with its keys named as `parameters` names them."""
+        return frame
+
     # Reading a request. What cannot be read raises DataError.
 
     @abstractmethod
@@ -196,6 +209,12 @@ class WireProtocol(ABC):
 
     def encode_event(self, event: JsonObject) -> bytes:
         return f"data: {json.dumps(event)}\n\n".encode()
+
+    def encode_stream(
+        self, events: Iterable[JsonObject], query: str
+    ) -> tuple[str, Iterable[bytes]]:
+        """Return a stream's media type and bytes, for a request whose URL had `query`."""
+        return "text/event-stream", map(self.encode_event, events)
 
     def error_body(self, message: str, code: str, status: int) -> JsonObject:
         """Return an error in the form in which the provider's SDK shows its message."""

@@ -9,6 +9,8 @@ from workbench.core.chat import ChatRequest, ChatSettings, ResponseFormat, ToolS
 from workbench.core.json_fields import as_count, as_number, as_object, as_objects, as_text
 from workbench.core.jsondata import Json, JsonObject, without_blanks
 from workbench.core.messages import Message, SystemMessage
+from workbench.protocols.failures import AttemptError
+from workbench.protocols.google_errors import classify_google_error
 from workbench.protocols.interface import Addressed, HostedTool, WireProtocol
 from workbench.protocols.messages import parse_embedded, read_messages, text_of
 
@@ -30,6 +32,9 @@ class OpenAiProtocol(WireProtocol):
     def addressed(self, path: str, body: JsonObject) -> Addressed:
         deployment = path.partition("/deployments/")[2].partition("/")[0]  # Azure's
         return Addressed(as_text(body.get("model")) or deployment, bool(body.get("stream")))
+
+    def classify(self, error: AttemptError) -> None:
+        classify_google_error(error)
 
     def read_frame(self, frame: JsonObject) -> ChatRequest:
         text = text_of(frame.get("instructions") or frame.get("system"))

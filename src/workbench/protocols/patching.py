@@ -119,7 +119,11 @@ def _set_text(items: list[JsonObject], old: Message, text: str, *, is_alone: boo
 
 def _with_text(parts: list[Json], text: str) -> list[Json] | None:
     """Put `text` into the first part that has one, and leave out the other such parts."""
-    places = [at for at, part in enumerate(parts) if type(as_object(part).get("text")) is str]
+    places = [
+        at
+        for at, part in enumerate(map(as_object, parts))
+        if type(part.get("text")) is str and not part.get("thought")
+    ]
     if not places:
         return None
     kept = [part for at, part in enumerate(parts) if at not in places[1:]]

@@ -121,6 +121,11 @@ class Adaptation:
     """False when the refusal was about this one request, and so says nothing of the next."""
 
 
+def giving_up(quirk: str, *, lasting: bool = True) -> Adaptation:
+    """Return the change to a quirk that weakens a request."""
+    return Adaptation(*_LOSSES[quirk], quirk, lasting)
+
+
 def adaptations(
     error: AttemptError, request: ChatRequest, parameters: JsonObject, quirks: Quirks
 ) -> list[Adaptation]:

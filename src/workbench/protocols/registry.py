@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from workbench.core.errors import ConfigError, suggest
+from workbench.protocols.gemini.protocol import GenerateContent
 from workbench.protocols.interface import WireProtocol
 from workbench.protocols.openai_chat.protocol import ChatCompletions
 from workbench.protocols.openai_responses.protocol import Responses
@@ -11,6 +12,7 @@ from workbench.protocols.openai_responses.protocol import Responses
 PROTOCOLS: dict[str, WireProtocol] = {
     protocol.name: protocol
     for protocol in (
+        GenerateContent(),
         Responses(),
         ChatCompletions(),
     )

@@ -109,7 +109,7 @@ def translated(request: ChatRequest, model: str) -> tuple[ChatRequest, list[str]
     tools = tuple(tool for tool in request.tools if not forced or tool.name in forced)
     left_out = [
         place
-        for key, value in sent.body.items()
+        for key, value in protocol.usual_spelling(sent.body).items()
         if key not in carried
         for place in _lacking(key, value, ours.get(key))
     ]

@@ -39,6 +39,14 @@ PROVIDERS = (
         url="https://api.anthropic.com/v1",
         apis=("anthropic",),
     ),
+    Provider(
+        name="Google",
+        address_variables=("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE"),
+        key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        key_form=r"AIza",
+        url="https://generativelanguage.googleapis.com/v1beta",  # LiteLLM adds no version
+        apis=("gemini",),
+    ),
 )
 
 

@@ -37,7 +37,8 @@ def recorded_reply(step: ChatStep | EmbeddingStep, request: Request) -> Reply:
     sent = step.request.verbatim
     is_same = sent and sent.body.get("stream_options") == body.get("stream_options")
     if events and wants_stream and (is_same or step.error):
-        return _stream(protocol, events, drops=bool(heard.stream and heard.stream.get("dropped")))
+        drops = bool(heard.stream and heard.stream.get("dropped"))
+        return _stream(*protocol.encode_stream(events, request.query), drops=drops)
     whole = heard.reply and packing.unpack_reply(heard.reply, known)
     if step.error or step.response is None:
         if whole and heard.status and not wants_stream:  # an error with the status of success
@@ -48,21 +49,23 @@ def recorded_reply(step: ChatStep | EmbeddingStep, request: Request) -> Reply:
     if not wants_stream:
         return _whole(whole)
     pieces = [piece.text for piece in step.pieces if piece.channel == "text"]
-    return _stream(protocol, protocol.split_reply(whole, pieces, body))
+    return _stream(
+        *protocol.encode_stream(protocol.split_reply(whole, pieces, body), request.query)
+    )
 
 
 def _whole(reply: JsonObject) -> Reply:
     return Reply.of(200, _JSON, [json.dumps(reply).encode()])
 
 
-def _stream(protocol: WireProtocol, events: Iterable[JsonObject], *, drops: bool = False) -> Reply:
+def _stream(media_type: str, encoded: Iterable[bytes], *, drops: bool = False) -> Reply:
     async def pieces() -> AsyncIterator[bytes]:
-        for event in events:
-            yield protocol.encode_event(event)
+        for piece in encoded:
+            yield piece
         if drops:
             raise cut_short()
 
-    return Reply(200, [("content-type", "text/event-stream")], pieces())
+    return Reply(200, [("content-type", media_type)], pieces())
 
 
 def _refusal(

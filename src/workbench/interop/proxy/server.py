@@ -15,7 +15,7 @@ from aiohttp import web
 from workbench.core.errors import ModelError
 from workbench.core.jsondata import DataError
 from workbench.core.text import one_line
-from workbench.interop.proxy.exchange import Answerer, Reply, Request, Router, error_body
+from workbench.interop.proxy.exchange import Answerer, Headers, Reply, Request, Router, error_body
 from workbench.interop.proxy.recorder import RecordedCall, Recorder
 from workbench.protocols.embeddings import EMBEDDINGS_PATH
 from workbench.protocols.registry import protocol_serving
@@ -85,7 +85,7 @@ class _Proxy:
         call = None
         try:
             await asyncio.shield(self._prepared)
-            answerer = self._router.route(incoming.raw_headers)
+            answerer = self._router.route([*incoming.raw_headers, *_key_in_query(incoming)])
             request = await self._read(incoming, path, query, answerer)
             call = request.call
             async with answerer.answer(request) as reply:
@@ -167,6 +167,12 @@ async def _relay(
     if call:
         await call.end()
     return response
+
+
+def _key_in_query(incoming: web.BaseRequest) -> Headers:
+    """Google takes its key as `?key=` too. It chooses the server just as the header does."""
+    keys = incoming.query.getall("key", ())
+    return [(b"x-goog-api-key", key.encode(errors="replace")) for key in keys]
 
 
 def _hide_keys(incoming: web.BaseRequest) -> None:

@@ -77,6 +77,9 @@ class ServerChatModel:
             request, exchange.quirks - self._harmless, exchange.parameters
         ):
             gate.note(AdaptedNote(parameter=parameter, change=change))
+        dialect = Dialect(self.api, self.origin, exchange.quirks)
+        for parameter, change in self.protocol.losses(request, dialect):
+            gate.note(AdaptedNote(parameter=parameter, change=change))
         response = await persist(
             self.endpoint, exchange.send, adapt=exchange.adapt, may_repeat=exchange.may_repeat
         )
