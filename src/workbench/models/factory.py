@@ -61,7 +61,7 @@ def chat_model(name: str, **options: Unpack[ChatOptions]) -> ChatModel:
         from workbench.models.local import embedded_model
 
         return embedded_model(name, settings=settings, context_window=window)
-    location = locate(name, options)
+    location = locate(name, options, options.get("api"))
     quirks_file = options.get("quirks_file")
     return ServerChatModel(
         location.model,
@@ -148,7 +148,7 @@ def _on_server(kind: type[_Model], name: str, options: ServerOptions) -> _Model:
     _refuse_unknown(options, ChatOptions.__annotations__)
     if not names_a_server(options) and is_embedded(name):
         raise ConfigError(f"{name!r} cannot serve {kind.path}. Name a model on a server.")
-    location = locate(name, options)
+    location = locate(name, options, "chat")  # these models are reached in OpenAI's way
     return kind(location.model, location.endpoint, location.prices, options.get("extra_body") or {})
 
 

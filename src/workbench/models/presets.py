@@ -19,6 +19,8 @@ class Preset:
     url_path: str = ""
     """Follows that variable's value, if it names only a host."""
     api: str = "chat"
+    compatible_path: str | None = None
+    """Where `api` is the provider's own: what follows its root in its OpenAI-compatible address."""
     quirks: frozenset[str] = frozenset()
     """Words of `wire.quirks`, which spare a first refusal."""
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -80,8 +82,11 @@ PRESETS = {
         headers={"anthropic-version": "2023-06-01"},  # its list of models asks for it
     ),
     "gemini": Preset(
-        base_url="https://generativelanguage.googleapis.com/v1beta/openai",
+        base_url="https://generativelanguage.googleapis.com",
         key_variable="GEMINI_API_KEY",
+        url_variable="GOOGLE_GEMINI_BASE_URL",
+        api="gemini",
+        compatible_path="/v1beta/openai",
     ),
     "mistral": Preset(
         base_url="https://api.mistral.ai/v1",

@@ -79,7 +79,8 @@ class PriceList:
         )
         for model in filter(None, (answered_by, self._model)):
             try:
-                found = genai_prices.calc_price(tokens, model, provider_api_url=self._public_url)
+                name = model.removeprefix("models/")  # as Google lists its models
+                found = genai_prices.calc_price(tokens, name, provider_api_url=self._public_url)
             except (LookupError, ValueError):
                 continue
             return Quote(float(found.total_price) if usage else None, found.model.context_window)

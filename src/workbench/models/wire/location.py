@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypedDict
 
 from workbench.core.credentials import hide_credentials
@@ -15,6 +15,7 @@ from workbench.models.prices import PriceList
 from workbench.models.wire.endpoint import DEFAULT_RETRIES, DEFAULT_TIMEOUT, Endpoint
 from workbench.models.wire.keys import ApiKey, ClientKey, CommandKey, VariableKey
 from workbench.protocols.quirks import Quirks
+from workbench.protocols.registry import protocol_named
 from workbench.transport.address import Address
 from workbench.transport.routes import HttpClient, Route
 
@@ -51,7 +52,8 @@ class Location:
     quirks: Quirks
 
 
-def locate(name: str, options: ServerOptions) -> Location:
+def locate(name: str, options: ServerOptions, api: str | None = None) -> Location:
+    """`api` is the protocol that will be spoken, if that is not left to the preset."""
     if (client := options.get("client")) is not None:
         return _locate_client(name, client, options)
     base_url = options.get("base_url")
@@ -68,6 +70,12 @@ def locate(name: str, options: ServerOptions) -> Location:
     headers = {key: os.environ[name] for key, name in variables.items() if os.environ.get(name)}
     headers.update(owner.headers if owner else {})
     timeout, retries = options.get("timeout"), options.get("max_retries")
+    native = _native_api(preset, address, api)
+    if preset and preset.compatible_path and not native:
+        root = protocol_named(preset.api).root(address.url)
+        # Another server's address is the user's to give whole, unless it plainly is Google's kind.
+        if owner or address.url.endswith("/v1beta"):
+            address.url = root + preset.compatible_path
     endpoint = Endpoint(
         address,
         _key(options, owner, address),
@@ -76,7 +84,16 @@ def locate(name: str, options: ServerOptions) -> Location:
         max_retries=DEFAULT_RETRIES if retries is None else retries,
         route=Route(bool(owner and owner.uses_sdk), http_client=options.get("http_client")),
     )
-    return _location(name, model, preset, endpoint, options)
+    location = _location(name, model, preset, endpoint, options)
+    return replace(location, api=native) if native else location
+
+
+def _native_api(preset: Preset | None, address: Address, api: str | None) -> str | None:
+    """Return the preset's own protocol, unless the compatible one is asked for or addressed."""
+    if preset is None or preset.compatible_path is None:
+        return None
+    is_meant = api == preset.api if api else not address.url.endswith("/openai")
+    return preset.api if is_meant else None
 
 
 def names_a_server(options: ServerOptions) -> bool:

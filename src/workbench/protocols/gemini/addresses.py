@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from urllib.parse import quote, unquote, urlsplit
 
+from workbench.core.errors import ConfigError
+
 _DEFAULT_VERSION = "v1beta"
 _VERSION = r"/v\d+(?:(?:alpha|beta)\d*)?"
 _METHOD = re.compile(r"(?::|%3[Aa])(generateContent|streamGenerateContent)$")
@@ -18,6 +20,11 @@ def root(base_url: str) -> str:
 
 
 def versioned(base_url: str, path: str) -> str:
+    if re.search(rf"{_VERSION}/openai$", base_url):
+        raise ConfigError(
+            "base_url ends in /openai, which is Gemini's compatible endpoint. Take that off, or "
+            'set api = "chat".'
+        )
     has_version = re.search(rf"{_VERSION}(/|$)", urlsplit(base_url).path)
     return path if has_version else f"{_DEFAULT_VERSION}/{path}"
 
