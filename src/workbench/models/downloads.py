@@ -52,7 +52,9 @@ def list_files(repo: str) -> dict[str, HubFile]:
                 code="download",
             ) from None
     return {
-        file.path: HubFile(file.path, file.size, file.blob_id, file.lfs and file.lfs.sha256)
+        file.path: HubFile(
+            file.path, file.size, file.blob_id, file.lfs.sha256 if file.lfs else None
+        )
         for file in tree
         if isinstance(file, RepoFile)
     }
