@@ -5,6 +5,7 @@ The work is a chat's, with the trace store and the memory in SQLite, in a new pr
 
 import asyncio
 import gc
+import io
 import json
 import os
 import statistics
@@ -17,10 +18,13 @@ from pathlib import Path
 
 import answers
 from calls import expect
+from rich.console import Console
 
 from workbench.core import gate
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
+from workbench.project.state.references import open_trace
+from workbench.reports.diff import render_diff
 from workbench.traces.diff import diff_traces
 from workbench.traces.file import load_trace
 from workbench.traces.recording import Recording
@@ -160,14 +164,33 @@ async def window(repeats):
     return [statistics.median(times.values()) for times in (young_times, old_times)]
 
 
+def diffs(size, repeats):
+    """Time the command's work on two logs of a conversation that differ in the first answer."""
+    found = []
+    for count in (size, size, 10 * size):  # the first is for the imports
+        log = [{"role": role, "content": text} for role, text in answers.history(2 * count)]
+        Path("a.json").write_text(json.dumps(log))
+        Path("b.json").write_text(json.dumps([log[0], log[1] | {"content": "Other."}, *log[2:]]))
+        runs = [{} for _ in range(repeats)]
+        for figures in runs:
+            with timed(figures, "diff"):
+                diff = diff_traces(open_trace("a.json", None), open_trace("b.json", None))
+                Console(file=io.StringIO()).print(render_diff(diff), soft_wrap=True)
+            assert len(diff.differences) == count + 1
+        found.append(best_of(runs))
+    return found[1:]
+
+
 def best_of(runs):
     return {figure: min(run[figure] for run in runs) for figure in runs[0]}
 
 
-def measure(name, size, repeats):
+async def measure(name, size, repeats):
     if name == "window":
-        return window(repeats)
-    return stored(size, repeats) if name == "stored" else scripted(name, size, repeats)
+        return await window(repeats)
+    if name == "diff":
+        return diffs(size, repeats)
+    return await (stored(size, repeats) if name == "stored" else scripted(name, size, repeats))
 
 
 if __name__ == "__main__":

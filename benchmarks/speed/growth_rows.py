@@ -10,6 +10,7 @@ GROWTH = {
     "chunks": ("chunks", 4_000),
     "result": ("characters of a tool result", 500_000),
     "stored": ("stored traces", 500),
+    "diff": ("turns in two logs", 100),
     "window": ("", 0),
 }
 UNITS = {"memory": "MB", "store": "kB", "trace file": "kB"}

@@ -31,11 +31,33 @@ def key_row(bench):
     yield Line("  the 95th percentile", busy["slow"], empty["slow"], "ms", peer)
 
 
+def resume_row(bench):
+    for turns in (5_000, 50):
+        bench.ask_script("screens.py", "store_messages", 2 * turns, project=f"resumed_{turns}")
+    rounds = [
+        [bench.ask_script("screens.py", "resumed", n, project=f"resumed_{n}") for n in (5_000, 50)]
+        for _ in range(min(bench.repeats, MOST_REPEATS))
+    ]
+    long, short = _best(rounds)
+    yield Line("Resuming 5,000 turns, whole process", long["cpu"], short["cpu"], "s", "50", 1.5)
+    yield Line("  memory", long["memory"], short["memory"], "MB", "50", 1.5)
+
+
+def step_row(bench):
+    long, short = _best_in_turn(bench, ("replay_steps", 300), ("replay_steps", 30))
+    work = "A replay step in a turn of 300 calls"
+    yield Line(work, long["median"], short["median"], "ms", "30 calls", 1.5)
+
+
 def _best_in_turn(bench, *cases):
     rounds = [
         [bench.ask_script("screens.py", *case, project=case[0]) for case in cases]
         for _ in range(min(bench.repeats, MOST_REPEATS))
     ]
+    return _best(rounds)
+
+
+def _best(rounds):
     return [
         {figure: min(run[figure] for run in runs) for figure in runs[0]}
         for runs in zip(*rounds, strict=True)
@@ -47,4 +69,6 @@ SCREENS = {
     "code": partial(stream_row, "code"),
     "open": open_row,
     "key": key_row,
+    "resume": resume_row,
+    "step": step_row,
 }

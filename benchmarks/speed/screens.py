@@ -13,6 +13,7 @@ import time
 
 import answers
 from calls import expect, open_client
+from growth import converse, new_conversation
 from textual import events
 from textual.app import App
 from textual.containers import VerticalScroll
@@ -24,11 +25,13 @@ from workbench.project.project import Project
 from workbench.tui.app import WorkbenchApp
 from workbench.tui.chat.editor import Editor
 from workbench.tui.chat.screen import ChatScreen
+from workbench.tui.replay.screen import ReplayScreen
 from workbench.tui.running.session import Session
 
 SIZE = 160, 50
 CHUNKS, CHUNKS_A_SECOND = 4_000, 200
 KEYS, SECONDS_BETWEEN_KEYS = 200, 0.047
+REPLAY_STEPS = 30
 
 
 async def until(condition, pause=0.02):
@@ -112,6 +115,19 @@ async def our_opening(messages):
         return {"cpu": time.process_time() - start, "memory": peak_megabytes() - memory}
 
 
+async def resumed(turns):
+    """What `chat --continue` does, from the start of the process to the paint."""
+
+    def latest():
+        (conversation := Conversation(Project.open())).resume()
+        return conversation
+
+    async with (app := WorkbenchApp(lambda: ChatScreen(Session(latest)))).run_test(size=SIZE):
+        await until(lambda: len(app.screen.inspector.turns) == int(turns))
+        await painted(await settled(app))
+        return {"cpu": time.process_time(), "memory": peak_megabytes()}
+
+
 async def their_opening(messages):
     texts = [text for _, text in answers.history(int(messages))]
     async with (app := App()).run_test(size=SIZE):
@@ -120,6 +136,23 @@ async def their_opening(messages):
         await until(lambda: all(markdown.children for markdown in scroll.children), 0.2)
         await painted(app.screen)
         return {"cpu": time.process_time() - start, "memory": peak_megabytes() - memory}
+
+
+async def replay_steps(calls):
+    """The median CPU time of a step back or on, near the end of a turn of that many calls."""
+    with new_conversation() as conversation:
+        await converse(conversation, [(f"rounds {calls}", calls)])
+    session, times = Session(lambda: conversation), []
+    app = WorkbenchApp(lambda: ReplayScreen(conversation.events, "trace", session))
+    async with app.run_test(size=SIZE):
+        await painted(screen := app.screen)
+        for direction in [-1] * REPLAY_STEPS + [1] * REPLAY_STEPS:
+            start = time.process_time()
+            screen.action_step(direction)
+            await painted(screen)
+            times.append(1000 * (time.process_time() - start))
+        assert screen.playback.at_end
+    return {"median": statistics.median(times)}
 
 
 async def busy_keys(messages):

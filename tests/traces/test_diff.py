@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,7 +7,7 @@ from rich.console import Console
 
 from tests.support.recorded import plan, record
 from workbench.core.chat import ChatResponse, Usage
-from workbench.core.messages import AiMessage
+from workbench.core.messages import AiMessage, ToolCall, ToolMessage, UserMessage
 from workbench.core.sources import Source
 from workbench.guardrails.verdicts import Verdict
 from workbench.rag.augmentor import RetrievalAugmentor
@@ -14,6 +16,7 @@ from workbench.reports.diff import render_diff
 from workbench.testing.scripted import ScriptedModel, tool_call
 from workbench.traces.changes import Change
 from workbench.traces.diff import diff_traces
+from workbench.traces.fingerprints import comparable_messages
 
 
 def price(seats: int) -> int:
@@ -119,3 +122,13 @@ def test_the_words_give_back_both_texts(before, after):
 def test_huge_texts_are_not_aligned_word_by_word():
     words = Change("text", "Start " + "a b " * 50_000, "Start " + "b c " * 50_000).words()
     assert [mark for mark, _ in words] == ["same", "removed", "added", "same"]
+
+
+def test_a_long_request_compares_the_same_whatever_was_compared_before():
+    calls = AiMessage(tool_calls=(ToolCall("a", "f", "{}"), ToolCall("b", "f", "{}")))
+    messages = [UserMessage(str(n)) for n in range(40)]
+    messages += [calls, ToolMessage("a", "f", "1"), ToolMessage("b", "f", "2"), AiMessage("Ok.")]
+    edited = [*messages[:35], UserMessage("other"), *messages[36:]]
+    requests = [*(messages[:end] for end in (41, 42, 43, 44, 38)), edited, messages]
+    for request, unseen in zip(requests, list(map(deepcopy, requests)), strict=True):
+        assert comparable_messages(request) == comparable_messages(unseen)

@@ -4,12 +4,13 @@ from tests.support.recordings import FixedSources, record
 from tests.support.screens import replaying
 from workbench.core.events import Streamed
 from workbench.core.messages import AiMessage
+from workbench.core.steps import Step
 from workbench.guardrails.verdicts import Verdict
 from workbench.testing.scripted import tool_call
 from workbench.tools.functions import collect_tools, tool
 from workbench.tui.replay.playback import Playback
 from workbench.tui.transcript.turn import TurnDrawing
-from workbench.tui.turns import Turns
+from workbench.tui.turns import Turn, Turns
 
 HOSTILE = "[bold]x[/] [/ \x1b]0;title\x07 \x9b2J \u202e"
 
@@ -132,6 +133,21 @@ async def test_a_long_conversation_draws_only_the_turns_in_view(monkeypatch):
         await user.press("pagedown")
         assert "Question 0" not in user.reads("Transcript")
     assert len(drawn) < 20
+
+
+async def test_a_turn_that_was_stepped_back_is_drawn_as_a_new_one_is():
+    playback = Playback(Turns.stored(await busy_turn()))
+    playback.step(-1)
+    turn = playback.current
+    drawing = TurnDrawing(turn, 80, set())
+    count = len(playback.whole.events)
+    for events in (*range(count - 1, 0, -1), *range(1, count), 3, count - 2):
+        playback.go_to(1, events)
+        fresh = Turn(1, playback.whole.events[:events])
+        assert playback.current is turn and turn.spent == fresh.spent
+        assert list(map(repr, turn.steps(Step))) == list(map(repr, fresh.steps(Step)))
+        shown = (drawing.lines(), TurnDrawing(fresh, 80, set()).lines())
+        assert [line.strip.text for line in shown[0]] == [line.strip.text for line in shown[1]]
 
 
 async def test_stepping_back_visits_what_stepping_on_does():

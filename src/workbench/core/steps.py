@@ -306,6 +306,23 @@ class StepTree:
                     step.notes.append(event)
         return step
 
+    def undo(self, event: Event) -> None:
+        """Take back `event`, which must be the latest one added."""
+        if (step := self.steps.get(event.step)) is None:
+            return
+        match event:
+            case Started():
+                del self.steps[step.id]
+                (step.parent.children if step.parent else self.roots).pop()
+                if step.parent:
+                    self._occurrences[step.parent.id, step.place.rpartition("#")[0]] -= 1
+            case Streamed():
+                step.pieces.pop()
+            case Ended():
+                step.end, step.output = None, step.no_output
+            case Noted():
+                step.notes.pop()
+
     def _start(self, event: Started) -> Step:
         parent = self.steps.get(event.parent) if event.parent else None
         if parent is None:

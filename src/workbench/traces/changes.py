@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import compress, count, zip_longest
+from operator import ne
 from typing import Literal, TypeAlias
 
 from workbench.core.jsondata import Json, JsonObject
@@ -94,10 +95,12 @@ def _outcome(step: Step) -> JsonObject:
 def _changes(before: JsonObject, after: JsonObject, mask: Mask | None) -> Iterator[Change]:
     for key in {**before, **after}:
         old, new = before.get(key), after.get(key)
-        if key in _NOT_SHOWN or _same(old, new, mask):
+        if key in _NOT_SHOWN:
             continue
         if key in ("messages", "sources", "tool_calls") and _are(list, old, new):
             yield from _item_changes(key, old or [], new or [], mask)
+        elif _same(old, new, mask):
+            continue
         elif key in _SPREAD and _are(dict, old, new):
             old, new = old or {}, new or {}
             for name in {**old, **new}:
@@ -111,6 +114,11 @@ def _changes(before: JsonObject, after: JsonObject, mask: Mask | None) -> Iterat
 def _item_changes(
     key: str, before: list[Json], after: list[Json], mask: Mask | None
 ) -> Iterator[Change]:
+    # Each request of a conversation repeats the one before, and only what differs is written out.
+    start = _common_start(before, after)
+    before, after = before[start:], after[start:]
+    end = _common_start(before[::-1], after[::-1])
+    before, after = before[: len(before) - end], after[: len(after) - end]
     keys = [[canonical(item, mask) for item in side] for side in (before, after)]
     items = dict(zip((*keys[0], *keys[1]), (*before, *after), strict=True))
     for same, old, new in _runs(*keys):
@@ -152,9 +160,8 @@ def _runs(
     return [run for run in [(True, head, head), *middle, (True, tail, tail)] if run[1] or run[2]]
 
 
-def _common_start(one: Sequence[str], other: Sequence[str]) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
+def _common_start(one: Sequence[object], other: Sequence[object]) -> int:
+    return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))
 
 
 def _same(old: Json, new: Json, mask: Mask | None) -> bool:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
+from itertools import compress, count
+from operator import is_not
 from typing import TypeAlias
 
 from workbench.core.chat import ChatRequest, ChatResponse
@@ -26,6 +28,7 @@ from workbench.core.steps import (
 from workbench.traces.jsontext import SORTED, map_strings, write_json
 
 FINGERPRINT_VERSION = 1
+_FEW_MESSAGES = 32
 
 Mask: TypeAlias = Callable[[str], str]
 """Makes a text equal to its redacted form."""
@@ -123,24 +126,36 @@ class _ComparableMessage(dict[str, Json]):
         return digest(canonical(dict(self)))
 
 
-def comparable_messages(messages: Iterable[Message]) -> list[_ComparableMessage]:
+def comparable_messages(messages: Sequence[Message]) -> list[_ComparableMessage]:
     """A call's id gives way to its position among the calls of its message.
 
-    Each request repeats the messages of the last, so a message keeps its comparable form.
+    Each request repeats the messages of the last, so a message keeps its comparable form, and the
+    first of a long request keeps those of all, for the next request to start from.
     """
-    ids: list[str] = []
-    plain = []
-    for message in messages:
+    is_long = len(messages) > _FEW_MESSAGES
+    before, plain = messages[0].__dict__.get("request", ((), [])) if is_long else ((), [])
+    same = next(compress(count(), map(is_not, before, messages)), min(len(before), len(messages)))
+    ids: list[str] | None = None
+    plain = plain[:same]
+    for message in messages[same:]:
         position = None
         if type(message) is AiMessage and message.tool_calls:
             ids = [call.id for call in message.tool_calls]
-        elif type(message) is ToolMessage and message.call_id in ids:
-            position = ids.index(message.call_id)
+        elif type(message) is ToolMessage:
+            ids = _latest_call_ids(messages[:same]) if ids is None else ids
+            position = ids.index(message.call_id) if message.call_id in ids else None
         kept = message.__dict__.get("comparable")
         if kept is None or kept[0] != position:
             kept = message.__dict__["comparable"] = position, _message(message, position)
         plain.append(kept[1])
+    if is_long:
+        messages[0].__dict__["request"] = tuple(messages), plain[:]
     return plain
+
+
+def _latest_call_ids(messages: Sequence[Message]) -> list[str]:
+    calling = (m.tool_calls for m in reversed(messages) if type(m) is AiMessage and m.tool_calls)
+    return [call.id for call in next(calling, ())]
 
 
 def _message(message: Message, position: int | None) -> _ComparableMessage:

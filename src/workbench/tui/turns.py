@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from workbench.core.events import Ended, Event, Progressed, Started
 from workbench.core.invocation import Invocation
@@ -23,7 +24,11 @@ class Turn:
         self.spent = Spent()
         self.interrupted = False
         """Whether its events stop for good before it ends."""
+        self.revisions: Counter[str] = Counter()
+        """By the id of each of the root's children, how often it or a step below it has changed."""
         self._tree = StepTree()
+        self._spent_before: list[Spent] = []
+        self._by_kinds: dict[tuple[type[Step], ...], list[Any]] = {}
         for event in events:
             self.add(event)
 
@@ -33,11 +38,32 @@ class Turn:
         if not self.events:
             self.root.place = f"turn{self.number}"
         self.events.append(event)
+        self._changed(step, event)
         if type(event) is Ended and isinstance(step, ModelStep):
             spent = Spent.by(step)
+            self._spent_before.append(self.spent)
             self.spent += spent
             return spent
         return None
+
+    def undo(self) -> None:
+        """Take back the latest event."""
+        event = self.events.pop()
+        step = self.step(event.step)
+        self._tree.undo(event)
+        self._changed(step, event)
+        if type(event) is Ended and isinstance(step, ModelStep):
+            self.spent = self._spent_before.pop()
+
+    def _changed(self, step: Step | None, event: Event) -> None:
+        if step and type(event) is Started:
+            for kinds, found in self._by_kinds.items():
+                if isinstance(step, kinds):
+                    found.append(step) if step.id in self._tree.steps else found.pop()
+        while step and step.parent and step.parent.parent:
+            step = step.parent
+        if step:
+            self.revisions[step.id] += 1
 
     @property
     def root(self) -> Step:
@@ -59,7 +85,9 @@ class Turn:
 
     def steps(self, *kinds: type[S]) -> list[S]:
         """Its steps of these kinds in start order, those of nested invocations too."""
-        return [step for step in self._tree.steps.values() if isinstance(step, kinds)]
+        if kinds not in self._by_kinds:
+            self._by_kinds[kinds] = [s for s in self._tree.steps.values() if isinstance(s, kinds)]
+        return self._by_kinds[kinds][:]
 
 
 class Turns:

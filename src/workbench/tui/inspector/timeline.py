@@ -37,6 +37,7 @@ class Timeline(LazyList):
         self._whole: Turn | None = None
         self._so_far: Turn | None = None
         self._steps: list[Step] = []
+        self._places: dict[str, int] = {}
         self._now = self._end_time = 0.0
 
     @property
@@ -48,8 +49,10 @@ class Timeline(LazyList):
         whole = whole or turn
         if whole is not self._whole:
             self.rewind()
+        if whole is not self._whole or whole is turn:  # else it is a recording, which stays
+            self._steps = [whole.root, *whole.root.walk()] if whole else []
+            self._places = {step.id: place for place, step in enumerate(self._steps)}
         self._so_far, self._whole = turn, whole
-        self._steps = [whole.root, *whole.root.walk()] if whole else []
         if turn and whole:
             self._now = max(now or 0, turn.events[-1].time)
             self._end_time = max(self._now, whole.events[-1].time)
@@ -97,8 +100,8 @@ class Timeline(LazyList):
         return cells
 
     def _find(self, step_id: str) -> Cursor | None:
-        matches = (n for n, step in enumerate(self._steps) if step.id == step_id)
-        return next((Cursor(n, Target(step_id)) for n in matches), None)
+        place = self._places.get(step_id)
+        return None if place is None else Cursor(place, Target(step_id))
 
 
 def _guides(step: Step) -> str:

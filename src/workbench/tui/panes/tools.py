@@ -17,7 +17,7 @@ from workbench.tui.running.session import ToolSwitch
 from workbench.tui.turns import Turn
 from workbench.tui.widgets import step_text
 from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, spread
-from workbench.tui.widgets.item_list import Item, hint
+from workbench.tui.widgets.item_list import Deferred, Item, hint
 
 
 class ToolsPane(Pane):
@@ -29,7 +29,7 @@ class ToolsPane(Pane):
         turn = subject.turn
         calls = _calls(turn) if turn else []
         if turn:
-            yield from (_call(turn, step) for step in calls)
+            yield from (Item(Deferred(_call, turn, step), Target(step.id)) for step in calls)
         switches = subject.switches or (_offered(turn) if turn else {})
         if calls and switches:
             yield Item(Text())
@@ -64,6 +64,9 @@ def _why_none(turn: Turn | None) -> str:
 
 def _calls(turn: Turn) -> list[Step]:
     """Return the tool calls and the invocations within them, each below its caller."""
+    calls: list[Step] = [*turn.steps(ToolStep)]
+    if all(call.parent is turn.root for call in calls) and len(turn.steps(InvocationStep)) < 2:
+        return calls
     steps = [step for step in turn.root.walk() if isinstance(step, ToolStep | InvocationStep)]
     return [step for step in steps if isinstance(step, ToolStep) or _depth(step)]
 
@@ -78,20 +81,21 @@ def _depth(step: Step) -> int:
     return len(around) - around[::-1].index(ToolStep) if ToolStep in around else 0
 
 
-def _call(turn: Turn, step: Step) -> Item:
+def _call(turn: Turn, step: Step) -> Padding:
     view = turn.view(step)
     call = Group(spread(clipped(step_text.mark(view), step_text.call(view)), view.timing))
     if result := view.outcome:
         call.renderables.append(Excerpt(f"→ {result}", 2, "red" if step.error else ""))
-    return Item(Padding(call, (0, 0, 0, 2 * min(_depth(step), 6))), Target(step.id))
+    return Padding(call, (0, 0, 0, 2 * min(_depth(step), 6)))
 
 
 def _offered(turn: Turn) -> dict[str, ToolSwitch]:
     """Return the switches as they stood when the turn was recorded."""
-    requests = [chat.request for chat in turn.steps(ChatStep)]
-    if not requests:  # only a request tells which were on
+    chats = turn.steps(ChatStep)
+    if not chats:  # only a request tells which were on
         return {}
-    offered = {t.name: ToolSwitch(True, t.description) for r in requests for t in r.tools}
+    described = {t.name: t.description for chat in chats for t in chat.input.request.tools}
+    offered = {name: ToolSwitch(True, description) for name, description in described.items()}
     return {name: ToolSwitch(False) for name in turn.invocation.input.tools or ()} | offered
 
 

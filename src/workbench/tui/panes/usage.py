@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from rich.console import RenderableType
 from rich.text import Text
 
 from workbench.core.spending import Spent
 from workbench.core.steps import ChatStep, ModelStep
 from workbench.core.text import one_line
 from workbench.tui.panes.pane import Pane, PaneSubject
-from workbench.tui.turns import Turn
 from workbench.tui.widgets.drawing import MUTED, Target, clipped, meter, spread
-from workbench.tui.widgets.item_list import Item, hint
+from workbench.tui.widgets.item_list import Deferred, Item, hint
 from workbench.view.figures import (
     UNKNOWN,
     count,
@@ -47,7 +47,7 @@ class UsagePane(Pane):
         peak = f"  peak {mark}{count(max(totals))}" if any(totals) else ""
         yield _row("by turn", Text.assemble((_sparkline(totals), "blue"), (peak, MUTED)))
         for step in turn.steps(ModelStep):
-            yield _call(turn, step)
+            yield Item(Deferred(_call, step), Target(step.id))
 
 
 def _row(name: str, value: Text, right: str = "") -> Item:
@@ -91,7 +91,7 @@ def _sparkline(values: Sequence[int]) -> str:
     return "".join(_LEVELS[round(max(value, 0) / top * (len(_LEVELS) - 1))] for value in values)
 
 
-def _call(turn: Turn, step: ModelStep) -> Item:
+def _call(step: ModelStep) -> RenderableType:
     usage = step.usage
     extras = [
         f"{count(usage.cached_tokens)} cached" if usage and usage.cached_tokens else "",
@@ -106,4 +106,4 @@ def _call(turn: Turn, step: ModelStep) -> Item:
     )
     took = "reused" if step.reused else duration(step.seconds) if step.end else "…"
     cost = f"{dollars(step.cost)} · " if step.cost else ""
-    return Item(spread(line, cost + took), Target(step.id))
+    return spread(line, cost + took)

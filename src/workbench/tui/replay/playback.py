@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from itertools import pairwise
 
 from workbench.core.events import Ended, Event, Started
@@ -17,6 +18,9 @@ class Playback:
         self.recorded = recorded
         self.speed = SPEEDS[0]
         self.current = recorded[-1]
+        self._partial: Turn | None = None
+        """It moves with the position, so that a step costs the same however long the turn is."""
+        self._stops: dict[int, list[int]] = {}
         self.now = self.current.events[-1].time
 
     @property
@@ -37,19 +41,27 @@ class Playback:
         if events is None or events >= len(whole.events):
             self.current = whole
         else:
-            self.current = Turn(whole.number, whole.events[:events])
+            if self._partial is None or self._partial.number != whole.number:
+                self._partial = Turn(whole.number)
+            self.current = turn = self._partial
+            while len(turn.events) > events:
+                turn.undo()
+            for event in whole.events[len(turn.events) : events]:
+                turn.add(event)
         self.now = self.current.events[-1].time
 
     def step(self, direction: int) -> None:
         """Move to the next or the previous moment at which a step starts or ends."""
         number, here = self.current.number, len(self.current.events)
-        stops = _stops(self.whole.events)
+        if number not in self._stops:
+            self._stops[number] = _stops(self.whole.events)
+        stops = self._stops[number]
         if direction > 0 and not self._turn_is_over:
-            self.go_to(number, next(stop for stop in stops if stop > here))
+            self.go_to(number, stops[bisect_right(stops, here)])
         elif direction > 0 and not self.at_end:
             self.go_to(number + 1, 1)
         elif direction < 0 and here > 1:
-            self.go_to(number, max(stop for stop in stops if stop < here))
+            self.go_to(number, stops[bisect_left(stops, here) - 1])
         elif direction < 0 and number > 1:
             self.go_to(number - 1)
 

@@ -43,13 +43,13 @@ class _Stream:
     def __init__(self, channel: Channel, width: int) -> None:
         self._channel = channel
         self._markdown = MarkdownStream(width)
-        self._taken = 0
+        self.taken = 0
         self._strips: list[Strip] = []
         self._hung: dict[int, tuple[Strip, Line]] = {}
 
     def lines(self, step: Step, lead: Callable[[Strip, bool], Line]) -> list[Line]:
-        new = [piece.text for piece in step.pieces[self._taken :] if piece.channel == self._channel]
-        self._taken = len(step.pieces)
+        new = [piece.text for piece in step.pieces[self.taken :] if piece.channel == self._channel]
+        self.taken = len(step.pieces)
         if new:
             self._markdown.add("".join(new))
             self._strips = self._markdown.lines()
@@ -70,6 +70,8 @@ class TurnDrawing:
         self.width = width
         self._unfolded = unfolded
         self._kept: dict[Hashable, tuple[Hashable, list[Line]]] = {}
+        self._settled: dict[str, tuple[Hashable, list[Line]]] = {}
+        """The lines of the root's children that no other step can change."""
         self._streams: dict[Target, _Stream] = {}
         self._reasoned: list[ChatStep] = []
 
@@ -78,11 +80,20 @@ class TurnDrawing:
         root = self.turn.root
         self._reasoned = [chat for chat in self.turn.invocation.chat_calls if _has_reasoning(chat)]
         lines = [*self._question(), _GAP]
+        running, unfolded = self.turn.running, Target(root.id, "reasoning") in self._unfolded
+        last_reasoned = self._reasoned[-1] if self._reasoned else None
         for step in root.children:
-            if isinstance(step, ChatStep) and not step.name:
-                lines += self._chat(step)
+            state = self.turn.revisions[step.id], running, unfolded, step is last_reasoned
+            settled = self._settled.get(step.id)
+            if settled and settled[0] == state:
+                lines += settled[1]
+            elif isinstance(step, ChatStep) and not step.name:
+                lines += (drawn := self._chat(step))
+                if step.response and step.response.message.tool_calls:  # none can reject it
+                    self._settled[step.id] = state, drawn
             else:
-                lines += self._step_rows(step)
+                lines += (drawn := list(self._indented(step_rows(self.turn, step))))
+                self._settled[step.id] = state, drawn
         lines += self._keep("notes", len(root.notes), lambda: self._indented(notes(root)))
         lines += self._keep(
             "ending", (root.status, self.turn.interrupted, caption), lambda: self._ending(caption)
@@ -123,14 +134,8 @@ class TurnDrawing:
         return self._keep("question", (message, more in self._unfolded), make)
 
     def _step_rows(self, step: Step) -> list[Line]:
-        state = [(below.status, len(below.notes)) for below in (step, *step.walk())]
-        # A running agent shows the latest words of its model.
-        words = sum(len(below.pieces) for below in step.walk() if below.end is None)
-        return self._keep(
-            step.id,
-            (*state, words, self.turn.running),
-            lambda: self._indented(step_rows(self.turn, step)),
-        )
+        state = self.turn.revisions[step.id], self.turn.running
+        return self._keep(step.id, state, lambda: self._indented(step_rows(self.turn, step)))
 
     def _chat(self, step: ChatStep) -> list[Line]:
         lines = [*self._step_rows(step), *self._reasoning(step)]
@@ -150,7 +155,7 @@ class TurnDrawing:
             return Line(hang([strip], "● " if first else "  ", "magenta")[0], target)
 
         width = self.width - (4 if channel == "reasoning" else 2)
-        if target not in self._streams:
+        if target not in self._streams or self._streams[target].taken > len(step.pieces):
             self._streams[target] = _Stream(channel, width)
         if streamed := self._streams[target].lines(step, lead):
             return streamed

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from rich.console import RenderableType
@@ -22,6 +22,16 @@ class Item(NamedTuple):
     folded: RenderableType | None = None
     """For a heading that folds the `in_fold` items after it: how it looks then."""
     in_fold: bool = False
+
+
+class Deferred:
+    """A renderable that is made only if it comes into view."""
+
+    def __init__(self, make: Callable[..., RenderableType], *arguments: object) -> None:
+        self._make, self._arguments = make, arguments
+
+    def __rich__(self) -> RenderableType:
+        return self._make(*self._arguments)
 
 
 def hint(words: str) -> Item:
