@@ -6,7 +6,7 @@ from tests.support.cli import run, write_project
 from tests.support.server import error, says, serve
 from workbench import ChatMemory, ModelError, ai_service, replay, tool
 from workbench.core.messages import AiMessage, ToolCall, ToolMessage, UserMessage
-from workbench.core.notes import TrimmedNote
+from workbench.core.notes import TrimmedNote, WarningNote
 from workbench.testing import ScriptedModel, tool_call
 from workbench.traces.file import Trace
 
@@ -37,8 +37,9 @@ def test_a_huge_result_fails_only_its_own_turn(window):
     model = model_reading(5000)
     desk = ai_service(Desk, model=model, tools=[read_log], memory=ChatMemory(**window))
     desk.chat("I am Ada.")
-    with pytest.raises(ModelError, match="Too long"):
+    with pytest.raises(ModelError, match="Too long") as failed:
         desk.chat("Read")
+    assert "The result of read_log" in failed.value.invocation.step.noted(WarningNote)[0].message
     assert model.requests[-1].messages[-1].text == LOG  # the current turn is never cut
     for _ in range(2):
         assert desk.chat("Hello?") == "Ok."

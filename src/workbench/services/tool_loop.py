@@ -195,6 +195,8 @@ class ToolLoop:
                 if is_too_long and self._messages[self._history]:
                     self._held.clear()
                     return None
+                if is_too_long:
+                    _blame_result(request.messages)
                 supplied = (await plan.hooks.fire(ChatCompletionFailed(request, error))).response
                 if supplied is None:
                     raise
@@ -238,6 +240,16 @@ def _with_instructions(messages: Sequence[Message], texts: Sequence[str]) -> tup
         case [SystemMessage() as first, *rest]:
             return (replace(first, text=f"{first.text}\n\n{added}"), *rest)
     return (SystemMessage(added), *messages)
+
+
+def _blame_result(messages: Sequence[Message]) -> None:
+    """The server's error cannot know which tool filled the context."""
+    longest = max(messages, key=lambda message: len(message.text), default=None)
+    if isinstance(longest, ToolMessage) and 2 * tokens_of([longest]) > tokens_of(messages):
+        gate.warn(
+            f"The result of {longest.name} has {len(longest.text):,} characters, most of the "
+            "request. Have that tool return less."
+        )
 
 
 def _with_distinct_ids(message: AiMessage, position: int) -> AiMessage:

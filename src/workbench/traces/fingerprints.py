@@ -133,7 +133,10 @@ def comparable_messages(messages: Sequence[Message]) -> list[_ComparableMessage]
     first of a long request keeps those of all, for the next request to start from.
     """
     is_long = len(messages) > _FEW_MESSAGES
-    before, plain = messages[0].__dict__.get("request", ((), [])) if is_long else ((), [])
+    before: Sequence[Message] = ()
+    plain: list[_ComparableMessage] = []
+    if is_long:
+        before, plain = messages[0].__dict__.get("request", (before, plain))
     same = next(compress(count(), map(is_not, before, messages)), min(len(before), len(messages)))
     ids: list[str] | None = None
     plain = plain[:same]
