@@ -33,7 +33,7 @@ async def test_each_preset_is_as_the_manual_says(monkeypatch, name):
 
 def test_presets_name_only_quirks_that_exist():
     words = {value for value in vars(quirks).values() if isinstance(value, str)}
-    named = {quirk for preset in PRESETS.values() for quirk in preset.quirks}
+    named = {quirk.partition("@")[0] for preset in PRESETS.values() for quirk in preset.quirks}
     assert {quirk for quirk in named if not quirk.startswith("without_")} <= words
 
 

@@ -135,7 +135,7 @@ class Server(ThreadingHTTPServer):
             self.paths.append(path)
             self.headers.append({name.lower(): value for name, value in headers.items()})
             self.requests.append(request)
-            if fault := history_fault(request.get("messages", ())):
+            if path != "/api/chat" and (fault := history_fault(request.get("messages", ()))):
                 return error(400, fault)
             reply = self._refuse(request)
             if reply is None:

@@ -228,9 +228,20 @@ class Invocation:
 
     @property
     def model(self) -> str | None:
+        """The model of its last call, or the fallback that took over."""
+        call = self._last_call
+        return call.last_asked if call else self.input.model
+
+    @property
+    def chosen_model(self) -> str | None:
+        """The model that its last call was meant for, which is the one that a rerun asks."""
+        return call.input.model if (call := self._last_call) else self.input.model
+
+    @property
+    def _last_call(self) -> ModelStep | None:
         below = (s for s in self.step.walk() if isinstance(s, ChatStep | DecisionStep))
         calls: Sequence[ModelStep] = self.chat_calls or list(below)
-        return calls[-1].input.model if calls else self.input.model
+        return calls[-1] if calls else None
 
     @property
     def tool_executions(self) -> list[ToolExecution]:

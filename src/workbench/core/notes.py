@@ -67,6 +67,15 @@ class SummaryNote(Note, frozen=True):
     turns: Count = 0
 
 
+class FallbackNote(Note, frozen=True):
+    """The model `failed` stayed down, so `model` was asked. `reason` is the error's code."""
+
+    kind = "fallback"
+    failed: str = ""
+    model: str = ""
+    reason: str = ""
+
+
 class ResultNote(Note, frozen=True):
     """A handler or a hook replaced a tool's result with `text`, which the model got."""
 

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, TypeAlias, TypeVar
 from workbench.core import payloads
 from workbench.core.chat import ChatRequest, ChatResponse, Usage
 from workbench.core.events import Channel, Ended, Event, Failure, Noted, Started, Streamed
-from workbench.core.notes import Note
+from workbench.core.notes import FallbackNote, Note
 from workbench.core.payloads import StepInput, StepOutput
 
 Status: TypeAlias = Literal["running", "ok", "failed", "cancelled"]
@@ -146,12 +146,20 @@ class ModelStep(Step):
         return 0.0 if cost is None and self.is_embedded else cost
 
     @property
+    def last_asked(self) -> str:
+        """The name of its model, or of the fallback that took over."""
+        fallbacks = self.noted(FallbackNote)
+        return fallbacks[-1].model if fallbacks else self.input.model
+
+    @property
     def is_embedded(self) -> bool:
         """Whether its model ran in the process. Traces tell that by the name and the address."""
-        name = self.input.model
+        name = self.last_asked
         if not (name in _BUILT_IN_MODELS or name.startswith("hf:") or name.endswith(".gguf")):
             return False
-        return not any(sent.input.url.startswith("https:") for sent in self.children_of(HttpStep))
+        attempts = self.children_of(HttpStep)
+        own = [a for a in attempts if a.status == "ok"] if self.noted(FallbackNote) else attempts
+        return not any(sent.input.url.startswith("https:") for sent in own)
 
     @property
     def _priced(self) -> payloads.PricedOutput | ChatResponse | None:

@@ -23,6 +23,7 @@ from workbench.core.payloads import (
     ScoringOutput,
 )
 from workbench.models.enforcement import check_tool_choice, enforce_tool_choice, require_whole
+from workbench.models.fallback import FallsBack
 from workbench.models.protocols import (
     ChatModel,
     EmbeddingModel,
@@ -45,10 +46,11 @@ async def call_chat(
 
     A component gets a whole answer, or an OutputError.
     """
-    request = _as_sent(model, request)
+    asked, request = request, _as_sent(model, request)
 
     async def ask(step: gate.OpenStep) -> ChatOutput:
-        response = await model.chat(request, step)
+        # One model's default settings are not those of its fallback.
+        response = await model.chat(asked if isinstance(model, FallsBack) else request, step)
         if not step.has_streamed("text"):  # a model need not stream
             step.text(response.message.text)
         enforce_tool_choice(model.name, request, response)

@@ -9,9 +9,11 @@ from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.errors import ArgumentError, ModelError, OutputError, suggest
 from workbench.core.finish_reasons import incomplete
 from workbench.core.payloads import ChatInput, ChatOutput
+from workbench.protocols.openai_chat import ollama
 from workbench.protocols.resending import has_hosted_tools
 
 _TOOL_CHOICES = ("auto", "none", "required")
+_FITS_ANY_CONTEXT = 1024
 _UNCOUNTED_TOKENS = 2  # servers differ on whether the tokens that end an answer count
 
 
@@ -60,6 +62,19 @@ def enforce_logprobs(model: str, request: ChatRequest, response: ChatResponse) -
         raise _ignored(model, response, problem, "Leave top_logprobs out")
 
 
+def enforce_whole_prompt(model: str, request: ChatRequest, response: ChatResponse) -> None:
+    """Ollama drops what does not fit, and only its count of the input gives that away."""
+    read = response.usage.input_tokens if response.usage else 0
+    if read and (least := ollama.least_tokens(request)) > max(read, _FITS_ANY_CONTEXT):
+        _keep_refused(response)
+        raise ModelError(
+            f"Ollama cut the prompt: {model} read {read:,} tokens of at least {least:,}. Start "
+            "Ollama with a larger OLLAMA_CONTEXT_LENGTH, or set num_ctx in a Modelfile. If the "
+            "model can read no more, lower max_memory_tokens or top_k, or clear the memory.",
+            code="context_length",
+        )
+
+
 def _least_tokens(response: ChatResponse) -> int:
     """Reasoning is left aside, since some servers' limit does not cover it."""
     message, usage = response.message, response.usage
@@ -72,9 +87,13 @@ def _least_tokens(response: ChatResponse) -> int:
     return max(words, min(reported, len(written)))
 
 
-def _ignored(model: str, response: ChatResponse, problem: str, fix: str) -> ModelError:
+def _keep_refused(response: ChatResponse) -> None:
     if (step := gate.current_step()) and isinstance(step.input, ChatInput):
         step.output = ChatOutput(response)  # the trace shows what was refused, and its cost
+
+
+def _ignored(model: str, response: ChatResponse, problem: str, fix: str) -> ModelError:
+    _keep_refused(response)
     return ModelError(
         f"{model} {problem}. {fix}, or choose a model that honours it.", code="setting_ignored"
     )

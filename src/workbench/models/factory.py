@@ -31,6 +31,7 @@ class ChatOptions(ServerOptions, total=False):
     """The options of `chat_model`: how to reach the server, and default settings."""
 
     api: str | None
+    fallback: str | ChatModel | Sequence[str | ChatModel] | None
     stream: bool
     context_window: int | None
     quirks_file: str | os.PathLike[str] | None
@@ -58,6 +59,8 @@ def chat_model(name: str, **options: Unpack[ChatOptions]) -> ChatModel:
     if window is not None and window < 1:
         raise ConfigError(f"context_window must be a number of tokens above 0, not {window}.")
     if not names_a_server(options) and is_embedded(name):
+        if options.get("fallback"):
+            raise ConfigError(f"{name!r} runs in this process and is never down. Remove fallback.")
         from workbench.models.local import embedded_model
 
         return embedded_model(name, settings=settings, context_window=window)
@@ -74,7 +77,22 @@ def chat_model(name: str, **options: Unpack[ChatOptions]) -> ChatModel:
         context_window=window,
         known_quirks=location.quirks,
         quirks_file=Path(quirks_file) if quirks_file else None,
+        may_change_api=options.get("api") is None,
+        fallback=_fallback(options),
     )
+
+
+def _fallback(options: ChatOptions) -> tuple[ChatModel, ...]:
+    given = options.get("fallback") or ()
+    models = []
+    for item in given if isinstance(given, Sequence) and not isinstance(given, str) else [given]:
+        if isinstance(item, str):
+            item = chat_model(item, quirks_file=options.get("quirks_file"))
+        elif not (hasattr(item, "chat") and hasattr(item, "name")):
+            kind = type(item).__name__
+            raise ConfigError(f"fallback takes chat models or their names, not {kind}.")
+        models.append(item)
+    return tuple(models)
 
 
 def embedding_model(name: str, **options: Unpack[ServerOptions]) -> EmbeddingModel:
@@ -148,6 +166,8 @@ def _on_server(kind: type[_Model], name: str, options: ServerOptions) -> _Model:
     _refuse_unknown(options, ChatOptions.__annotations__)
     if not names_a_server(options) and is_embedded(name):
         raise ConfigError(f"{name!r} cannot serve {kind.path}. Name a model on a server.")
+    if options.get("fallback"):  # its vectors or scores would not compare with this model's
+        raise ConfigError(f"{name!r} serves {kind.path}, and only chat has a fallback. Remove it.")
     location = locate(name, options, "chat")  # these models are reached in OpenAI's way
     return kind(location.model, location.endpoint, location.prices, options.get("extra_body") or {})
 

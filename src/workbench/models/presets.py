@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +20,8 @@ class Preset:
     """Replaces the address, as it does for the provider's own clients."""
     url_path: str = ""
     """Follows that variable's value, if it names only a host."""
+    read_url: Callable[[str], str] = str
+    """Makes a URL of that variable's value."""
     api: str = "chat"
     compatible_path: str | None = None
     """Where `api` is the provider's own: what follows its root in its OpenAI-compatible address."""
@@ -49,6 +53,42 @@ def is_hosted_by_openai(model: str) -> bool:
     """
     base = model.split(":")[1] if model.startswith("ft:") else model
     return bool(_OPENAI_MODEL.fullmatch(base))
+
+
+OLLAMA_PORT = 11434
+_FORMAT_HIDES_TOOLS = "no_json_mode@tools"  # its grammar leaves the model no way to write a call
+
+
+def _ollama_url(value: str) -> str:
+    """Read `OLLAMA_HOST` as Ollama does. Scheme, host and port may each be left out."""
+    value = value.strip().strip("\"'")
+    scheme, has_scheme, rest = value.rpartition("://")
+    place, _, path = rest.partition("/")
+    if not has_scheme:
+        scheme = "https" if value == "ollama.com" else "http"
+        if place.count(":") > 1 and "[" not in place:
+            place = f"[{place}]"
+        if scheme == "http" and not re.search(r":\d*$", place):
+            place += f":{OLLAMA_PORT}"
+    # The same variable tells the server where to listen, which is often everywhere.
+    place = re.sub(r"^(0\.0\.0\.0)?(?=:|$)", "127.0.0.1", place.replace("[::]", "[::1]"))
+    return f"{scheme}://{place}/{path}".rstrip("/").removesuffix("/v1") + "/v1"
+
+
+_AZURE_HOST = re.compile(
+    r".+\.((openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)|api\.cognitive\.microsoft\.com)"
+)
+
+
+def provider_at(url: str) -> str | None:
+    """Return the hosted preset whose server a request went to. Azure has a host for each user."""
+    address = urlsplit(url)
+    own = os.environ.get("AZURE_OPENAI_ENDPOINT", "").strip().rstrip("/")
+    is_azure = _AZURE_HOST.fullmatch(address.hostname or "") or "/openai/deployments/" in url
+    if is_azure or (own and url.startswith(f"{own}/")):
+        return "azure"
+    hosts = {urlsplit(known.base_url or "").hostname: name for name, known in PRESETS.items()}
+    return hosts.get(address.hostname) if address.scheme == "https" else None
 
 
 PRESETS = {
@@ -113,13 +153,24 @@ PRESETS = {
         quirks=frozenset({"no_json_schema", "always_echo_reasoning", "no_null_content"}),
     ),
     "ollama": Preset(
-        base_url="http://127.0.0.1:11434/v1", key_variable="OLLAMA_API_KEY", needs_key=False
+        base_url=f"http://127.0.0.1:{OLLAMA_PORT}/v1",
+        key_variable="OLLAMA_API_KEY",
+        needs_key=False,
+        url_variable="OLLAMA_HOST",
+        read_url=_ollama_url,
+        quirks=frozenset({"cuts_prompts", _FORMAT_HIDES_TOOLS}),
     ),
     "lmstudio": Preset(
-        base_url="http://127.0.0.1:1234/v1", key_variable="LM_API_TOKEN", needs_key=False
+        base_url="http://127.0.0.1:1234/v1",
+        key_variable="LM_API_TOKEN",
+        needs_key=False,
+        quirks=frozenset({"no_json_mode@json_object"}),
     ),
     "vllm": Preset(
-        base_url="http://127.0.0.1:8000/v1", key_variable="VLLM_API_KEY", needs_key=False
+        base_url="http://127.0.0.1:8000/v1",
+        key_variable="VLLM_API_KEY",
+        needs_key=False,
+        quirks=frozenset({_FORMAT_HIDES_TOOLS}),
     ),
     "llamacpp": Preset(
         base_url="http://127.0.0.1:8080/v1",

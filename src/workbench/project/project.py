@@ -150,8 +150,21 @@ class Project:
         """Return a model, kept across reloads so that its weights and connections are too."""
         if name in self._added_models:
             return self._added_models[name]
-        model, options = self.model_options(name or LOCAL_MODEL)
-        key = repr((model, options))
+        return self._chat_model(name or LOCAL_MODEL, falls_back=True)
+
+    def _chat_model(self, name: str, *, falls_back: bool) -> ChatModel:
+        """A fallback's own list is not followed, so two models may name each other."""
+        model, options = self.model_options(name)
+        listed = options.pop("fallback", [])
+        others = listed if falls_back else []
+        try:
+            if name in others:
+                raise ConfigError("It names the model itself.")
+            if fallback := [self._chat_model(other, falls_back=False) for other in others]:
+                options["fallback"] = fallback
+        except ConfigError as error:
+            raise ConfigError(f"models.{name}.fallback is wrong. {error}") from None
+        key = repr((model, {**options, "fallback": list(map(id, fallback))}))
         if key not in self._models:
             quirks = self.state / "quirks.json"
             self._models.setdefault(key, factory.chat_model(model, quirks_file=quirks, **options))

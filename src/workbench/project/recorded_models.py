@@ -29,7 +29,7 @@ def lost_model(project: Project, turn: Step) -> str | None:
         if assistant is None or assistant in project.config.assistants:
             return None
         # The assistant of an empty config has the local model.
-        is_local = Invocation(turn).model == LOCAL_MODEL
+        is_local = Invocation(turn).chosen_model == LOCAL_MODEL
         if assistant == "default" and not project.config.assistants and is_local:
             return None
         lost = f"The recorded assistant {one_line(assistant)!r} is not under [assistants]"
@@ -86,7 +86,7 @@ def no_same_model(project: Project, turn: Step, call: ChatStep | None = None) ->
 
 
 def _answerer(turn: Step, call: ChatStep | None) -> tuple[str | None, str | None]:
-    last = Invocation(turn).model
+    last = Invocation(turn).chosen_model
     name, server = (call.input.model, server_called(call)) if call else (last, None)
     return name, recorded_server(turn) if server is None and name == last else server
 

@@ -21,6 +21,15 @@ _TOO_LONG = re.compile(
     r"context[ _](length|size|window)|prompt is too long|too many (input )?tokens", re.I
 )
 _OUT_OF_CREDIT = re.compile(r"insufficient_quota|current quota.*billing|credit balance", re.I)
+_BAD_GENERATION = re.compile(r"(tool_use|json_validate|output_parse)_failed")  # Groq's codes
+_NEEDS_RESPONSES = re.compile(
+    r"chatCompletion operation does not work|requested operation is unsupported"
+    r"|(use|only (supported|available) (in|on|with|via)) (the )?(/?v1/responses|responses api)",
+    re.I,
+)
+_WAIT_IN_WORDS = re.compile(
+    r"(?:try again in|retry after) (\d+(?:\.\d+)?) ?(ms|s|seconds?)\b", re.I
+)
 _CODES = {401: "unauthorized", 403: "forbidden", 404: "not_found", 429: "rate_limited"}
 
 
@@ -43,6 +52,8 @@ class AttemptError(ModelError):
         self.detail = detail
         self.parameter = parameter
         self.retry_after = retry_after
+        self.should_retry: bool | None = None
+        """What the server's `x-should-retry` says, which counts for more than `transient`."""
         self.body: Json = None
         """The server's error as JSON, where it sent one."""
 
@@ -54,19 +65,28 @@ def refusal(status: int, headers: Mapping[str, str], body: bytes) -> AttemptErro
         message = f"The server redirects to {target}. Redirects are not followed."
         return AttemptError(message, code="redirected", status=status)
     error = _described(f"The server answered {status}", status, _parsed(body))
-    error.retry_after = _seconds_to_wait(headers)
+    if (seconds := _seconds_to_wait(headers)) is not None:
+        error.retry_after = seconds
+    error.should_retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
     return error
 
 
-def reported(error: Json) -> AttemptError:
+def reported(error: Json, *, is_lasting: bool = False) -> AttemptError:
     """Describe an error that came inside a reply whose status was one of success."""
     fields = as_object(error)
     numbers = (as_count(fields.get(key)) for key in ("code", "status", "status_code"))
     status = next((number for number in numbers if number and 400 <= number < 600), None)
     kind = f"{fields.get('type')} {fields.get('code')}"
-    if status is None and "invalid" in kind:
+    if status is None and (is_lasting or "invalid" in kind):
         status = 400
+    elif status is None and re.search("rate_limit|too_many_requests", kind):
+        status = 429
     return _described("The server reported an error", status, error)
+
+
+def needs_responses(error: AttemptError) -> bool:
+    """Whether Chat Completions was refused for a model that only the Responses API serves."""
+    return error.status in (400, 404) and bool(_NEEDS_RESPONSES.search(error.detail))
 
 
 def is_bare_error(chunk: JsonObject) -> bool:
@@ -95,9 +115,14 @@ def _described(lead: str, status: int | None, body: Json) -> AttemptError:
     labelled = f"{as_text(fields.get('code'))} {as_text(fields.get('type'))} {detail}"
     transient = status is None or status in (408, 409, 429) or (status >= 500 and status != 501)
     code = _CODES.get(status or 0, "server_error" if transient else "refused")
-    if status == 402 or _OUT_OF_CREDIT.search(labelled):
+    if _BAD_GENERATION.match(labelled):  # the request was fine, and the next sample may be too
+        code, transient, lead = "bad_generation", True, "The server rejected what the model wrote"
+        if written := as_text(fields.get("failed_generation")):
+            detail = f"{detail} The model wrote: {_detail(written)}"
+    elif status == 402 or _OUT_OF_CREDIT.search(labelled):
         code, transient = "out_of_credit", False
-    elif status != 429 and _TOO_LONG.search(labelled):
+    elif detail.startswith("Request too large") if status == 429 else _TOO_LONG.search(labelled):
+        # With a 429, it needs more than a whole minute's tokens, so no wait would help.
         code, transient = "context_length", False
     error = AttemptError(
         f"{lead}: {detail}" if detail else f"{lead}.",
@@ -108,6 +133,8 @@ def _described(lead: str, status: int | None, body: Json) -> AttemptError:
         parameter=as_text(fields.get("param")),
     )
     error.body = body
+    if code == "rate_limited" and (wait := _WAIT_IN_WORDS.search(detail)):
+        error.retry_after = float(wait[1]) / (1000 if wait[2].lower() == "ms" else 1)
     return error
 
 

@@ -33,6 +33,9 @@ RANDOM_SEED = "random_seed"
 NO_EMPTY_RESULTS = "no_empty_results"
 PLACEHOLDER_SIGNATURE = "placeholder_signature"
 NO_TEXT_FORMAT = "no_text_format"
+ONLY_RESPONSES = "only_responses"
+CUTS_PROMPTS = "cuts_prompts"
+NO_OLLAMA_API = "no_ollama_api"
 
 _OPTIONAL = {
     "stream_options": r"stream.options|include_usage",
@@ -58,6 +61,9 @@ _BAD_VALUE = re.compile(
 _UNWANTED = re.compile(
     r"support|unknown|unrecogni|unexpected|extra|not (permitted|allowed)|forbid|additional", re.I
 )
+_ABOUT_THE_VALUE = re.compile(
+    r"^(?!.*only the default).*(invalid|unsupported.value|must be|one of|should be)", re.I
+)
 _WANTED = re.compile(r"missing|must be (passed|provided|sent)|required", re.I)
 _THIS_REQUEST = re.compile(
     r"invalid schema|schema is invalid|in context=|(invalid|corrupt).*signature|decrypt"
@@ -70,6 +76,33 @@ _THIS_REQUEST = re.compile(
 def without(parameter: str) -> str:
     """Return the quirk of a server that does not take `parameter`."""
     return f"without_{parameter}"
+
+
+def in_force(known: Quirks, request: ChatRequest) -> Quirks:
+    """Return the quirks that hold for `request`. One written `quirk@case` holds in that case."""
+    cases = {"", *_cases(request, known).values()}
+    if request.tools and request.settings.tool_choice != "none":
+        cases.add("tools")
+    parts = (word.partition("@") for word in known)
+    return frozenset(quirk for quirk, _, case in parts if case in cases)
+
+
+def to_remember(quirk: str, request: ChatRequest, known: Quirks) -> str:
+    """A server that refuses one value of a setting may well take the others."""
+    case = _cases(request, known).get(quirk)
+    return f"{quirk}@{case}" if case else quirk
+
+
+def _cases(request: ChatRequest, known: Quirks) -> dict[str, str]:
+    settings, wanted = request.settings, request.response_format
+    effort = f"reasoning_effort={settings.reasoning_effort or ''}"
+    is_any_object = wanted and (wanted.schema is None or NO_JSON_SCHEMA in known)
+    return {
+        without("reasoning_effort"): effort,
+        without("reasoning"): effort,
+        without("tool_choice"): f"tool_choice={settings.tool_choice or ''}",
+        NO_JSON_MODE: "json_object" if is_any_object else "",
+    }
 
 
 _LEFT_OUT = "left out"
@@ -141,8 +174,16 @@ def adaptations(
         *_of_format(words, request, quirks),
         *_of_messages(words, request, quirks),
     ]
+    # What is learnt of these would be held against every other value.
+    by_value = set(map(without, _OPTIONAL)) - _cases(request, quirks).keys()
+    passing = by_value - {without("stream_options"), without("include")}
+    passing = passing if _ABOUT_THE_VALUE.search(words) and not _is_unknown(words) else set()
     found = [
-        (match.start(), order, Adaptation(parameter, change, quirk, lasting))
+        (
+            match.start(),
+            order,
+            Adaptation(parameter, change, quirk, lasting and quirk not in passing),
+        )
         for order, (pattern, parameter, change, quirk) in enumerate(candidates)
         if (match := re.search(rf"(?<!\w)(?:{pattern})(?!\w)", words, re.I))
     ]
@@ -155,6 +196,10 @@ _Candidate: TypeAlias = tuple[str, str, str, str]
 
 def _loss(pattern: str, quirk: str) -> _Candidate:
     return pattern, *_LOSSES[quirk], quirk
+
+
+def _is_unknown(words: str) -> bool:
+    return bool(_UNWANTED.search(re.sub(r"unsupported.value|not support", "", words, flags=re.I)))
 
 
 def _has_opaque_fields(request: ChatRequest) -> bool:

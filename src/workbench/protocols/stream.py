@@ -25,6 +25,10 @@ _HEAD_BYTES = 16_000
 _BOM = b"\xef\xbb\xbf"
 _SPACE = re.compile(r"\s*")
 _LENIENT = json.JSONDecoder(strict=False)
+_CONTENT_KEY = re.compile(
+    "content|text|delta|arg|name|json|think|reason(?!$)|refusal|signature|data|summary|image|code",
+    re.I,
+)
 
 
 class EventReader:
@@ -129,6 +133,17 @@ class EventReader:
             events.append({"data": value})
         else:
             events.extend(as_objects(value))
+
+
+def has_content(event: Json, key: str = "", depth: int = 0) -> bool:
+    """Whether an event of any protocol adds to an answer. A ping or an empty delta does not."""
+    if type(event) is str:
+        return bool(event and _CONTENT_KEY.search(key))
+    if depth > 8 or key == "response":  # Responses repeats the request in its reports of progress
+        return False
+    if type(event) is dict:
+        return any(has_content(value, name, depth + 1) for name, value in event.items())
+    return type(event) is list and any(has_content(item, key, depth + 1) for item in event)
 
 
 def _json_values(text: str) -> list[Json] | None:

@@ -18,6 +18,7 @@ _NAMES = {
     "total_tokens": "total",
     "totalTokenCount": "total",
     "cached_tokens": "cached",
+    "num_cached_tokens": "cached",
     "prompt_cache_hit_tokens": "cached",
     "cache_read_input_tokens": "cached",
     "cachedContentTokenCount": "cached",
@@ -54,6 +55,10 @@ class UsageTally:
             self._raise("input", sum(as_count(report.get(part)) or 0 for part in parts))
         if (cost := as_number(report.get("cost"))) is not None and cost >= 0:
             self.cost = cost
+            if report.get("is_byok") is True:  # then it is only OpenRouter's own fee
+                upstream = as_object(report.get("cost_details")).get("upstream_inference_cost")
+                charged = as_number(upstream)
+                self.cost = None if charged is None or charged < 0 else cost + charged
 
     def add_timings(self, timings: Json) -> None:
         """Take llama.cpp's own counts, which serve when no usage comes."""

@@ -30,7 +30,9 @@ class AbsentModel:
     def of(cls, turn: Step) -> AbsentModel:
         invocation = Invocation(turn)
         requests = [call.request for call in invocation.chat_calls if call.request]
-        return cls(invocation.model or "", requests[0].settings if requests else ChatSettings())
+        return cls(
+            invocation.chosen_model or "", requests[0].settings if requests else ChatSettings()
+        )
 
     async def chat(self, request: ChatRequest, sink: ChatSink) -> NoReturn:
         raise ReplayError(self.problem, code="no_model")
@@ -85,13 +87,13 @@ def recorded_models(
 ) -> RecordedModels:
     server = recorded_server(turn)
     if model := Applier(project, overrides).chosen_model():
-        has_name, moved = model.name == Invocation(turn).model, server_of(model) != server
+        has_name, moved = model.name == Invocation(turn).chosen_model, server_of(model) != server
         if server is None or not moved:
             return RecordedModels([model], server, is_other=not has_name)
         return RecordedModels([model], server_of(model), None, not has_name, has_name)
 
     def same(call: ChatStep | None) -> ChatModel:
-        recorded = (call.input.model if call else Invocation(turn).model) or ""
+        recorded = (call.input.model if call else Invocation(turn).chosen_model) or ""
         if offline:
             return AbsentModel(recorded)
         if name := same_model(project, turn, call):

@@ -228,7 +228,7 @@ def _recorded(
     lost = None if edit.model or edit.assistant else lost_model(project, turn)
     if lost:  # a rerun of the rerun must know it too
         named = Overrides(model=stored.model, assistant=stored.assistant)
-        named = named or Overrides(model=Invocation(turn).model)
+        named = named or Overrides(model=Invocation(turn).chosen_model)
         kept = (edited | named).recorded()
         details |= InvocationInput(overrides=kept, server=recorded_server(turn))
     return recorded, lost, details

@@ -11,7 +11,7 @@ from workbench.core import forks, masks
 from workbench.core.errors import ModelError, ReplayError
 from workbench.core.events import Ended, Event, Noted, Progressed, Started
 from workbench.core.gate import OpenStep
-from workbench.core.notes import LiteralNote
+from workbench.core.notes import FallbackNote, LiteralNote
 from workbench.core.payloads import ClockOutput, StepOutput
 from workbench.core.steps import (
     ChatStep,
@@ -230,6 +230,8 @@ def reuse(step: OpenStep, recorded: Step) -> None:
     """Show in `step` what happened inside the recorded one: its text, and its model calls."""
     step.reused = True
     _count_model_calls(recorded)
+    for note in recorded.noted(FallbackNote):  # or the answer would pass for the first model's
+        step.note(note)
     for piece in recorded.pieces:
         (step.text if piece.channel == "text" else step.reasoning)(piece.text)
     if isinstance(recorded, ChatStep) and recorded.response and not step.has_streamed("text"):

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Mapping
 from typing import Literal
 
 from workbench.core.text import one_line
 
 CERTIFICATE_ADVICE = "For a private certificate authority, set SSL_CERT_FILE to its certificate."
+OUT_OF_FILES = (
+    "This process has too many open files. Make fewer calls at once, or raise `ulimit -n`."
+)
 ERROR_BYTES = 64_000
 """How much of a refusal's body is read."""
 
@@ -40,6 +44,8 @@ def is_http_error(error: BaseException) -> bool:
 def connection_error(error: BaseException) -> NetworkError:
     """Describe an error of httpx2, httpx or ssl."""
     names = _class_names(error)
+    if is_out_of_files(error):
+        return NetworkError("unreachable", OUT_OF_FILES)
     if names & {"ReadTimeout", "WriteTimeout"}:
         return NetworkError("timeout", "it did not answer in time")
     silent = "it did not answer in time" if "TimeoutException" in names else "the connection closed"
@@ -51,6 +57,17 @@ def connection_error(error: BaseException) -> NetworkError:
     if names & {"ConnectError", "ConnectTimeout", "InvalidURL"}:
         return NetworkError("unreachable", reason)
     return NetworkError("broken", reason)
+
+
+def is_out_of_files(error: BaseException | None, depth: int = 0) -> bool:
+    """Whether the cause, however deep a library has wrapped it, is a lack of file descriptors."""
+    if error is None or depth > 12:
+        return False
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        return True
+    inner = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    causes = (*inner, error.__cause__ or error.__context__)
+    return any(is_out_of_files(cause, depth + 1) for cause in causes)
 
 
 def _class_names(error: BaseException) -> set[str]:

@@ -16,6 +16,7 @@ from workbench.core.messages import AiMessage
 from workbench.core.notes import (
     AdaptedNote,
     ExitNote,
+    FallbackNote,
     HookNote,
     Note,
     RecoveredNote,
@@ -280,6 +281,8 @@ def note_line(step: Step, note: Note) -> Line | None:
             words = f"! {message}"
         case AdaptedNote(parameter, change):
             words = f"≈ adapted to the server: {parameter}: {change}"
+        case FallbackNote(failed, model, reason):
+            words = f"↪ fallback: {failed} failed ({reason}), so {model} is asked"
         case RetryNote(reason=reason):
             words = f"↻ asking again: {reason}"
         case TrimmedNote():

@@ -123,7 +123,7 @@ async def test_a_change_that_did_not_help_is_forgotten():
 
 
 @pytest.mark.parametrize(
-    ("text", "is_replaced"), [("{broken", True), ('{"version": 2, "models": 1}', False)]
+    ("text", "is_replaced"), [("{broken", True), ('{"version": 3, "models": 1}', False)]
 )
 async def test_an_unusable_file_of_quirks_costs_only_a_refusal(tmp_path, text, is_replaced):
     (path := tmp_path / "quirks.json").write_text(text)

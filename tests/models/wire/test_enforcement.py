@@ -135,7 +135,7 @@ async def test_remembered_refusals_are_enforced_and_named_in_every_trace(tmp_pat
     with serve(responds(message("hi! there"))) as server:
         entry = {f"m at {server.url} (responses)": {"quirks": words, "learnt": time.time()}}
         path = tmp_path / "quirks.json"
-        path.write_text(json.dumps({"format": "workbench-quirks", "version": 1, "models": entry}))
+        path.write_text(json.dumps({"format": "workbench-quirks", "version": 2, "models": entry}))
         model = chat_model("m", base_url=server.url, api="responses", quirks_file=path, **options)
         step = await exchange(model, SystemMessage("Be brief."), "go")
     [sent] = server.requests

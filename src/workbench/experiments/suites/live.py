@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from workbench.core import gate
 from workbench.core.errors import FileError, ModelError, ReplayError, UsageError
 from workbench.core.invocation import Invocation
+from workbench.core.notes import FallbackNote
 from workbench.core.overrides import Overrides
 from workbench.core.running import all_of, in_thread
 from workbench.core.steps import ChatStep
@@ -17,6 +20,7 @@ from workbench.experiments.suites.credentials import credentials_in
 from workbench.experiments.suites.expectations import answer_of
 from workbench.experiments.suites.judging import judge, judge_offline
 from workbench.experiments.suites.offline import broken
+from workbench.experiments.suites.quota import Quota
 from workbench.experiments.suites.recordings import Recorded, read_recording
 from workbench.experiments.suites.results import CaseResult, Movement, Outcome, Spent
 from workbench.experiments.suites.updating import update_recording
@@ -60,13 +64,21 @@ async def run_live(
         for variant in options.variants
     )
 
+    quotas: dict[str, Quota] = defaultdict(Quota)
+
     async def work() -> None:
         for case, variant, repeat in runs:
             result = CaseResult(case=case, outcome="error", variant=variant, repeat=repeat)
-            report(await _run(project, result, options))
+            quota = quotas[_model_of(project, case, variant)]
+            report(await quota.run(result, partial(_run, project, result, options)))
 
     with gate.sealed(offline=False):
         await all_of(work() for _ in range(jobs))
+
+
+def _model_of(project: Project, case: Case, variant: Overrides) -> str:
+    overrides = case.overrides | variant
+    return overrides.model or project.assistant(overrides.assistant)[1].model or LOCAL_MODEL
 
 
 async def _prepare(
@@ -82,7 +94,7 @@ async def _prepare(
         for case in cases:
             overrides = case.overrides | variant
             config = project.assistant(overrides.assistant)[1]
-            name = overrides.model or config.model or LOCAL_MODEL
+            name = _model_of(project, case, variant)
             may_choose = case.table.target or case.table.as_recorded or config.service
             names[name] = names.get(name) or bool(overrides.model) or not may_choose
     for name, is_certain in names.items():
@@ -120,6 +132,8 @@ async def _run(project: Project, result: CaseResult, options: LiveOptions) -> Ca
     if done.left_recording or _is_outage(case, done.error):
         return broken(result, done.left_recording or done.error)
 
+    if result.variant.model and (stand_in := _stand_in(invocation)):
+        return broken(result, stand_in)
     if not result.variant.model and (unchosen := _unchosen_judge(project, case, invocation)):
         return broken(result, unchosen)
 
@@ -140,6 +154,17 @@ async def _run(project: Project, result: CaseResult, options: LiveOptions) -> Ca
     if options.update:
         result = await update_recording(project, result, events)
     return result
+
+
+def _stand_in(invocation: Invocation) -> ModelError | None:
+    """A model that `--model` puts to the test gets no credit or blame for another's answer."""
+    for call in invocation.chat_calls:
+        if call.noted(FallbackNote):
+            return ModelError(
+                f"{call.input.model} was down, and its fallback {call.last_asked} answered, "
+                "which is no verdict on the model that was named. Run the case again."
+            )
+    return None
 
 
 def _unchosen_judge(project: Project, case: Case, invocation: Invocation) -> UsageError | None:

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from workbench.models.wire.endpoint import Endpoint
 from workbench.protocols.failures import AttemptError, cut_short, refusal
-from workbench.transport.errors import NetworkError, StatusError
+from workbench.transport.errors import OUT_OF_FILES, NetworkError, StatusError, is_out_of_files
 from workbench.transport.replies import HttpRequest
 
 
@@ -22,7 +22,11 @@ async def open_reply(
             yield reply.status, reply.pieces()
     except StatusError as error:
         raise refusal(error.status, error.headers, error.body) from None
-    except NetworkError as error:
+    except (NetworkError, OSError) as error:
+        if is_out_of_files(error):  # other calls give theirs back as they end
+            raise AttemptError(OUT_OF_FILES, code="too_many_files", transient=True) from None
+        if isinstance(error, OSError):
+            raise
         raise _described(error, endpoint) from None
 
 

@@ -49,6 +49,13 @@ class Endpoint:
         other._original = self  # its headers stay hidden while it lives
         return other
 
+    def above(self, suffix: str) -> Endpoint:
+        """Return this server, with `suffix` taken off the end of its address."""
+        other = self.speaking(self.protocol)
+        other.address = copy.copy(self.address)
+        other.address.url = self.address.url.removesuffix(suffix)
+        return other
+
     async def headers(self) -> dict[str, str]:
         key = await self.key.read()
         login = {"Authorization": f"Basic {self.address.login}"} if self.address.login else {}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ConfigError, suggest
-from workbench.models.presets import PRESETS, Preset, is_hosted_by_openai
+from workbench.models.presets import OLLAMA_PORT, PRESETS, Preset, is_hosted_by_openai
 from workbench.models.prices import PriceList
 from workbench.models.wire.endpoint import DEFAULT_RETRIES, DEFAULT_TIMEOUT, Endpoint
 from workbench.models.wire.keys import ApiKey, ClientKey, CommandKey, VariableKey
@@ -129,6 +129,8 @@ def _location(
     prices = PriceList(model, options.get("prices"), address.url if is_public else None)
     provider = next((known for known in PRESETS.values() if known.base_url == address.url), None)
     known = (provider if is_public else None) or (preset if name != model else None)
+    if known is None and address.site.endswith(f":{OLLAMA_PORT}"):
+        known = PRESETS["ollama"]
     api = provider.api if provider and options.get("base_url") is None else "chat"
     return Location(model, endpoint, prices, api, known.quirks if known else frozenset())
 
@@ -179,7 +181,7 @@ def _require_openai_model(name: str, key_variable: str | None) -> None:
 def _home(preset: Preset) -> Address | None:
     if preset.url_variable and (url := os.environ.get(preset.url_variable)):
         try:
-            address = Address(url)
+            address = Address(preset.read_url(url))
         except ConfigError as error:
             raise ConfigError(f"{preset.url_variable} is wrong. {error}") from None
         if address.url == address.site:

@@ -8,15 +8,27 @@ from contextlib import suppress
 from pathlib import Path
 
 from workbench.core.errors import FileError
-from workbench.core.json_fields import as_number, as_object
+from workbench.core.json_fields import as_list, as_number, as_object
 from workbench.core.jsondata import JsonObject
 from workbench.core.running import in_thread
 from workbench.core.secrets import redact
-from workbench.protocols.quirks import Quirks
+from workbench.protocols.quirks import NEW_LIMIT_NAME, Quirks
 from workbench.storage.files import read_text, write_atomically
 
-_FORMAT = {"format": "workbench-quirks", "version": 1}
+_FORMAT = {"format": "workbench-quirks", "version": 2}
 _KEPT_SECONDS = 30 * 24 * 3600  # servers are upgraded
+# Version 1 wrote these down for the refusal of one value, or of one answer.
+_DOUBTFUL = (
+    "without_reasoning_effort",
+    "without_reasoning",
+    "without_tool_choice",
+    "no_json_mode",
+    "no_json_schema",
+)
+
+
+def _upgraded(entry: JsonObject) -> JsonObject:
+    return {**entry, "quirks": [q for q in as_list(entry.get("quirks")) if q not in _DOUBTFUL]}
 
 
 class QuirkMemory:
@@ -34,7 +46,8 @@ class QuirkMemory:
             is_fresh = time.time() - (as_number(entry.get("learnt")) or 0) < _KEPT_SECONDS
             stored = entry.get("quirks")
             usable = is_fresh and type(stored) is list
-            self._current = frozenset(map(str, stored or ())) if usable else self._known
+            learnt = frozenset(map(str, stored or ())) if usable else self._known
+            self._current = learnt | (self._known - {NEW_LIMIT_NAME})  # the one that is unlearnt
         return self._current
 
     async def switch(self, on: Quirks, off: Quirks) -> None:
@@ -46,8 +59,11 @@ class QuirkMemory:
         """Return the entries, or None for a file of a later version, which is left alone."""
         with suppress(FileError, ValueError, RecursionError):
             stored = as_object(json.loads(read_text(self._path))) if self._path else {}
-            is_later = (as_number(stored.get("version")) or 0) > 1
-            return None if is_later else as_object(stored.get("models"))
+            is_later = (as_number(stored.get("version")) or 0) > 2
+            entries = as_object(stored.get("models"))
+            if stored.get("version") == 1:
+                entries = {key: _upgraded(as_object(entry)) for key, entry in entries.items()}
+            return None if is_later else entries
         return {}
 
     def _write(self, path: Path, quirks: Quirks) -> None:

@@ -9,6 +9,7 @@ from workbench.core.jsondata import JsonObject
 from workbench.core.steps import HttpStep
 from workbench.protocols.body import encode_body, parameters_of
 from workbench.protocols.dialect import Dialect
+from workbench.protocols.openai_chat import ollama
 
 
 def wire_body(http_step: HttpStep) -> JsonObject:
@@ -24,6 +25,8 @@ def wire_body(http_step: HttpStep) -> JsonObject:
             if recorded.parameters is None and request.verbatim:  # another program sent it
                 body = parameters_of(request, dialect, request.verbatim.stream)
             body = json.loads(encode_body(request, dialect, body))
+            if context := ollama.context_in(dialect.quirks):
+                body = ollama.native_body(body, context)
         elif texts := recorded.texts:
             body[texts.key] = list(outer["texts"][texts.start : texts.end])
     except (LookupError, TypeError, ValueError, AttributeError):

@@ -43,6 +43,7 @@ class ServerTextModel:
         self.prices = prices
         self._extra_body: JsonObject = to_json(dict(extra_body))
         self._batch_texts = _BATCH_TEXTS
+        self._batches_to_wait = self._batches_left = 1
 
     def __repr__(self) -> str:
         return f"<{self.path} model {self.name} at {self.endpoint.address.url}>"
@@ -90,6 +91,12 @@ class ServerTextModel:
         reply = await persist(self.endpoint, send, adapt=halve)
         if count < first_count:
             self._batch_texts = count
+            self._batches_left = self._batches_to_wait = 2 * self._batches_to_wait
+        elif count >= self._batch_texts:
+            # The refusal may have been about one text. A real limit is tested ever more rarely.
+            self._batches_left -= 1
+            if self._batches_left <= 0:
+                self._batch_texts = min(2 * self._batch_texts, _BATCH_TEXTS)
         return reply, count
 
     def _in_order(self, reply: JsonObject, count: int) -> list[JsonObject]:

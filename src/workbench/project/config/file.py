@@ -50,6 +50,7 @@ class ModelConfig(SettingsTable):
     headers: dict[str, str] | None = None
     extra_body: dict[str, Any] | None = None
     prices: dict[str, float] | None = None
+    fallback: list[str] | None = None
 
     @model_validator(mode="before")
     @classmethod

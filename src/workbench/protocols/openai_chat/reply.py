@@ -51,7 +51,7 @@ class CompletionsReply:
         self._model = self._id = ""
         self._is_first_only = request.verbatim is not None
         self._finish_reason: str | None = None
-        self._has_choice = self._has_refused = self._is_done = False
+        self._has_choice = self._has_refused = self._is_done = self._thinks_in_content = False
 
     def read(self, events: list[JsonObject]) -> None:
         for event in events:
@@ -72,7 +72,11 @@ class CompletionsReply:
         self._read_whole_message()
         text, reasoning = self._answer.close()
         calls = self._calls.finish()
-        opaque = without_blanks(reasoning_field=self._reasoning_field, fields=storable(self._echo))
+        opaque = without_blanks(
+            reasoning_field=self._reasoning_field,
+            thinking_chunk=self._thinks_in_content or None,
+            fields=storable(self._echo),
+        )
         reason = self._finish_reason
         if reason in (None, "stop"):
             reason = "tool_calls" if calls else "refusal" if self._has_refused else reason
@@ -171,6 +175,7 @@ class CompletionsReply:
             kind = as_text(as_object(block).get("type"))
             if "thinking" in kind or "reasoning" in kind or as_object(block).get("thought"):
                 self._answer.add_reasoning(_text_of(block))
+                self._thinks_in_content |= type(as_object(block).get("thinking")) is list
             else:
                 self._has_refused |= kind == "refusal"
                 self._answer.add_text(_text_of(block))

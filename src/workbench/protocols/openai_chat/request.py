@@ -132,6 +132,13 @@ def _answer(message: AiMessage, dialect: Dialect, keep_ids: bool) -> JsonObject:
         field = as_text(message.opaque.get("reasoning_field"))
         if field and message.reasoning and message.tool_calls:
             answer[field] = message.reasoning
+        if message.opaque.get("thinking_chunk") and message.reasoning:  # Mistral's, in every turn
+            thought = {
+                "type": "thinking",
+                "thinking": [{"type": "text", "text": message.reasoning}],
+            }
+            said = [{"type": "text", "text": answer["content"]}] if answer["content"] else []
+            answer["content"] = [thought, *said]
     if quirks.ALWAYS_ECHO_REASONING in dialect.quirks:
         answer["reasoning_content"] = (echoes and message.reasoning) or ""
     return answer

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import re
+
 from workbench.core.chat import ChatRequest, ChatResponse, TokenLogprobs
 from workbench.core.json_fields import as_count, as_object, as_objects, as_text, storable
 from workbench.core.jsondata import Json, JsonObject, without_blanks
 from workbench.core.messages import AiMessage
 from workbench.protocols.answer import AnswerBuffer, read_logprobs
-from workbench.protocols.failures import cut_short, is_bare_error, reported, unexpected
+from workbench.protocols.failures import (
+    AttemptError,
+    cut_short,
+    is_bare_error,
+    reported,
+    unexpected,
+)
 from workbench.protocols.stream import DONE, SECONDS_TO_CLOSE
 from workbench.protocols.tool_calls import ToolCalls
 from workbench.protocols.usage import UsageTally
@@ -21,6 +29,11 @@ _REASONING_DELTAS = (
     "response.reasoning.delta",
 )
 ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+_PASSING = re.compile(
+    "server|internal|rate_limit|too_many_requests|timeout|overload|unavailable|capacity|slow_down"
+    "|upstream|unknown",
+    re.I,
+)
 _FINISH_REASONS = {"max_output_tokens": "length", "max_tokens": "length", "": "length"}
 
 
@@ -90,11 +103,11 @@ class ResponsesReply:
                 {"status": kind.removeprefix("response."), **as_object(event.get("response"))}
             )
         elif error := event.get("error"):
-            raise reported(error)
+            raise _failure(error)
         elif type(event.get("output")) is list:  # not streamed
             self._end(event)
         elif is_bare_error(event) or kind == "response.error":
-            raise reported(event)
+            raise _failure(event)
         elif not kind.startswith("response."):
             return
         self._has_begun = True
@@ -124,7 +137,10 @@ class ResponsesReply:
     def _end(self, response: JsonObject) -> None:
         status = response.get("status")
         if response.get("error") or status in ("failed", "cancelled"):
-            raise reported(response.get("error") or f"the response has the status {status!r}")
+            unexplained = f"the response has the status {status!r}"
+            raise _failure(
+                response.get("error") or unexplained, was_cancelled=status == "cancelled"
+            )
         if status not in ("queued", "in_progress"):
             self._response, self.patience = response, SECONDS_TO_CLOSE
 
@@ -154,6 +170,13 @@ class ResponsesReply:
             reason = as_text(as_object(self._response.get("incomplete_details")).get("reason"))
             return _FINISH_REASONS.get(reason, reason)
         return "tool_calls" if has_calls else "refusal" if self._has_refused else "stop"
+
+
+def _failure(error: Json, *, was_cancelled: bool = False) -> AttemptError:
+    """Of the API's codes, all but three are about the request, and would come again."""
+    code = as_text(as_object(error).get("code"))
+    is_lasting = bool(code) and not code.isdigit() and not _PASSING.search(code)
+    return reported(error, is_lasting=is_lasting or was_cancelled)
 
 
 class _BegunCalls:

@@ -10,7 +10,7 @@ from rich.text import Text
 from workbench.core.errors import WorkbenchError
 from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecution
 from workbench.core.jsondata import Json
-from workbench.core.notes import AdaptedNote, HookNote, ScopeNote, WarningNote
+from workbench.core.notes import AdaptedNote, FallbackNote, HookNote, ScopeNote, WarningNote
 from workbench.core.steps import (
     AgentStep,
     ChatStep,
@@ -155,6 +155,9 @@ def _changes(steps: list[Step]) -> Iterator[Item]:
             case AdaptedNote(parameter, made):
                 yield heading("Adapted to the server", colour="yellow")
                 yield from text_items(f"{parameter}: {made}")
+            case FallbackNote(failed, model, reason):
+                yield heading("Fallback", colour="yellow")
+                yield from text_items(f"{failed} failed ({reason}), so {model} was asked.")
             case WarningNote(message):
                 yield from (heading("Warning", colour="yellow"), *text_items(message))
             case _:
