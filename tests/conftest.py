@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.databases import empty_place
+from tests.support.documents import STORES
 from workbench.core import secrets
 from workbench.models.wire import keys
 
@@ -21,3 +23,10 @@ def private_state(tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if name.endswith("_API_KEY") or name.startswith(("OPENAI_", "ANTHROPIC_", "OTEL_")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(params=STORES)
+def place(request, tmp_path):
+    """The path or the address of an empty store of each kind."""
+    with empty_place(request.param, tmp_path / "store.db") as empty:
+        yield empty

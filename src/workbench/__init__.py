@@ -54,6 +54,7 @@ _EXPORTS = {
         "UserMessage",
     ],
     "core.sources": ["Source"],
+    "memory.postgres": ["PostgresMemoryStore"],
     "memory.sqlite": ["SqliteMemoryStore"],
     "memory.stores": ["InMemoryStore", "MemoryStore"],
     "memory.window": ["ChatMemory"],
@@ -142,6 +143,7 @@ if TYPE_CHECKING:
     )
     from workbench.core.sources import Source
     from workbench.interop.exporting.telemetry import Telemetry
+    from workbench.memory.postgres import PostgresMemoryStore
     from workbench.memory.sqlite import SqliteMemoryStore
     from workbench.memory.stores import InMemoryStore, MemoryStore
     from workbench.memory.window import ChatMemory
@@ -238,6 +240,7 @@ __all__ = [
     "OutputError",
     "PartialStream",
     "PostChatCompletion",
+    "PostgresMemoryStore",
     "PreChatCompletion",
     "Prompt",
     "PromptRendered",

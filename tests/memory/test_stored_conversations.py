@@ -4,11 +4,13 @@ import json
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 
 import pytest
 
 from tests.support.cli import run, write_project
+from tests.support.databases import sql
 from tests.support.server import says, serve
 from tests.support.services import lines, scripted
 from workbench import (
@@ -23,6 +25,7 @@ from workbench import (
 from workbench.core.overrides import Overrides
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
+from workbench.project.state.stores import memory_store_at
 from workbench.testing import tool_call
 from workbench.tools.execution import NOT_RUN_RESULT, UNKNOWN_RESULT
 
@@ -53,16 +56,17 @@ def test_the_window_erases_nothing_but_in_memory(tmp_path, kind, kept):
     assert ChatMemory("c", store=store).messages == ()
 
 
-def test_a_turn_reads_and_writes_nothing_before_its_window(tmp_path):
-    memory = ChatMemory("c", max_messages=4, store=SqliteMemoryStore(tmp_path / "m.db"))
-    memory.add(*(message for number in range(50) for message in turn(str(number))))
-    with closing(sqlite3.connect(tmp_path / "m.db")) as database, database:
-        database.execute("UPDATE messages SET body = 'unreadable' WHERE number < 90")
+def test_a_turn_reads_and_writes_nothing_before_its_window(place):
+    memory = ChatMemory("c", max_messages=4, store=memory_store_at(place))
+    whole = tuple(message for number in range(150) for message in turn(str(number % 100)))
+    memory.add(*whole)
+    assert ChatMemory("c", store=memory_store_at(place)).messages == whole
+    sql(place, "UPDATE messages SET body = 'unreadable' WHERE number < 290")
     service, model = scripted("ok", memory=memory)
     service.say("new")
     assert lines(model.requests[0]) == ["user: 49", "assistant: ok", "user: new"]
     with pytest.raises(FileError, match="damaged"):
-        SqliteMemoryStore(tmp_path / "m.db").read('"c"')
+        memory_store_at(place).read('"c"')
 
 
 def test_a_subclass_of_the_sqlite_store_sees_every_write(tmp_path):
@@ -125,7 +129,11 @@ def test_an_assistant_with_a_narrow_window_erases_nothing_for_the_others(tmp_pat
 PAYING = """
 import os, sys
 from tests.support.services import scripted
-from workbench import AiMessage, ChatMemory, SqliteMemoryStore, ToolCall
+from workbench import AiMessage, ChatMemory, ToolCall
+from workbench.project.state.stores import memory_store_at
+from workbench.storage import leases
+
+leases.LEASE_SECONDS = 1.5
 
 def pay(n: int) -> str:
     if n == 1:
@@ -137,7 +145,7 @@ def pay(n: int) -> str:
     return f"paid {n}"
 
 calls = tuple(ToolCall(f"call{n}", "pay", '{"n": %d}' % n) for n in range(3))
-memory = ChatMemory("c", store=SqliteMemoryStore(sys.argv[1]))
+memory = ChatMemory("c", store=memory_store_at(sys.argv[1]))
 scripted(AiMessage("", calls), "Done", tools=[pay], memory=memory)[0].say("Pay")
 """
 
@@ -150,25 +158,24 @@ def paying(path):
         yield process
 
 
-def test_the_next_turn_is_told_once_of_a_killed_turns_tools(tmp_path):
-    memory = ChatMemory("c", store=SqliteMemoryStore(tmp_path / "m.db"))
+def test_the_next_turn_waits_and_is_told_once_of_a_killed_turns_tools(place, tmp_path):
+    memory = ChatMemory("c", store=memory_store_at(place))
     service, model = scripted(otherwise="ok", memory=memory)
-    with paying(tmp_path / "m.db") as process:
-        service.say("during")
+    with paying(place) as process, ThreadPoolExecutor() as threads:
+        waiting = threads.submit(service.say, "after")
+        assert not wait([waiting], 0.3).done
         process.kill()
-        process.wait()
-        service.say("after")
+        waiting.result()
         service.say("later")
-    during, after, later = ([m.text for m in request.messages] for request in model.requests)
-    assert during == ["during"]
-    told = ["during", "ok", "Pay", "", "paid 0", UNKNOWN_RESULT, NOT_RUN_RESULT, "after"]
+    after, later = ([m.text for m in request.messages] for request in model.requests)
+    told = ["Pay", "", "paid 0", UNKNOWN_RESULT, NOT_RUN_RESULT, "after"]
     assert (after, later) == (told, [*told, "ok", "later"])
-    assert not list((tmp_path / "m.db-running").iterdir())
+    assert not list(tmp_path.glob("*-running/*"))
 
 
-def test_a_turn_that_ends_is_remembered_once(tmp_path):
-    memory = ChatMemory("c", store=SqliteMemoryStore(tmp_path / "m.db"))
-    with paying(tmp_path / "m.db"):
+def test_a_turn_that_ends_is_remembered_once(place):
+    memory = ChatMemory("c", store=memory_store_at(place))
+    with paying(place):
         assert memory.messages == ()
     assert [m.text for m in memory.messages] == ["Pay", "", "paid 0", "paid 1", "paid 2", "Done"]
 

@@ -79,8 +79,8 @@ def test_stores_may_be_elsewhere_or_nowhere(server, tmp_path):
             assert assistant.ask_sync("Two", conversation="c").text.endswith("|One|Two|")
     assert len(TraceStore(tmp_path / "t.db").search()) == 2
     assert list(Path(os.environ["WORKBENCH_HOME"]).glob("*.db")) == []
-    with pytest.raises(ArgumentError, match="path of a SQLite file"):
-        load_assistant(trace_store="postgresql://127.0.0.1/db")
+    with pytest.raises(ConfigError, match="cannot be mysql://"):
+        load_assistant(trace_store="mysql://127.0.0.1/db")
 
 
 async def test_concurrent_calls_keep_their_conversations_and_contexts_apart(server):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.databases import sql, stored_bytes
 from tests.support.recorded import plan, record
 from workbench.core import gate, secrets
 from workbench.core.errors import FileError, ModelError, UsageError
@@ -27,9 +28,12 @@ def weather(city: str) -> str:
     return f"Fog in {city}"
 
 
+in_a_file = pytest.mark.parametrize("place", ["sqlite"], indirect=True)
+
+
 @pytest.fixture
-def store(tmp_path):
-    store = TraceStore(tmp_path / "traces.db")
+def store(place):
+    store = TraceStore(place)
     yield store
     store.close()
 
@@ -51,6 +55,7 @@ async def test_what_is_loaded_is_what_happened(store):
     trace = await turn(
         store, "Oslo?", tool_call("weather", city="Oslo"), "It is foggy.", tools=[weather]
     )
+    store.close()
     loaded = TraceStore(store.path).load("last")
     assert store.failure is None
     assert not diff_traces(trace, loaded).differences
@@ -78,7 +83,7 @@ async def test_conversations_are_listed_and_loaded_without_their_branches(store)
 async def test_references_that_name_nothing_or_several(store):
     with pytest.raises(UsageError, match="No trace is stored yet"):
         store.load("last")
-    assert not store.path.exists()
+    assert not Path(store.path).exists()
     await turn(store, "a", "1", conversation="work-1")
     await turn(store, "b", "2", conversation="work-12")
     assert store.load("work-1").turns[0].text == "1"
@@ -116,7 +121,7 @@ async def test_deleting_erases_the_text_and_keeps_what_others_share(store):
 
     assert store.delete([s for s in store.search(branches=False) if s.title != "Later"]) == 3
     assert store.load("last").turns[0].chat_calls[0].request.messages[1].text == "Kept question"
-    assert not any(b"rivate" in path.read_bytes() for path in store.path.parent.iterdir())
+    assert b"rivate" not in stored_bytes(str(store.path))
 
 
 async def test_a_running_turn_is_not_harmed_by_readers_or_a_prune(store):
@@ -130,16 +135,20 @@ async def test_a_running_turn_is_not_harmed_by_readers_or_a_prune(store):
     task = asyncio.create_task(turn(store, "Slow", slow))
     await asked.wait()
     await turn(store, "Quick", "ok")
+    store.close()
     other = TraceStore(store.path)
     assert [s.status for s in other.search()] == ["ok", "running"]
     assert other.delete(other.search()) == 1
     go_on.set()
     await task
+    store.close()
     assert other.load("last").turns[0].text == "Done."
 
 
 HANGING = """
 import asyncio, sys
+from workbench.storage import leases
+from tests.support.databases import sql, stored_bytes
 from tests.support.recorded import invoke, plan
 from workbench.testing.scripted import ScriptedModel, tool_call
 from workbench.traces.store import TraceStore
@@ -154,6 +163,7 @@ class Stalling(ScriptedModel):
 def lookup() -> str:
     return "found"
 
+leases.LEASE_SECONDS = 1.5
 listeners = [TraceStore(sys.argv[1]).record]
 asyncio.run(invoke(plan(Stalling(tool_call("lookup")), tools=[lookup], listeners=listeners)))
 """
@@ -170,6 +180,8 @@ def test_a_killed_process_loses_no_finished_step(store):
             assert store.search()[0].status == "running"
         finally:
             process.kill()
+    while store.search(status="running"):  # on a server, until its lease runs out
+        time.sleep(0.05)
     (killed,) = store.load("last").turns
     assert titles(store.search(status="interrupted")) == ["hi"]
     assert killed.tool_executions[0].result == "found"
@@ -182,6 +194,7 @@ def test_many_writers_lose_nothing(store):
         own = store if number % 2 else TraceStore(store.path)
         for index in range(10):
             asyncio.run(turn(own, f"{number}.{index}", "one two three"))
+        own.close()
 
     threads = [threading.Thread(target=write, args=(number,)) for number in range(6)]
     for thread in threads:
@@ -211,9 +224,10 @@ async def test_secrets_never_reach_the_database(store, monkeypatch):
     secrets.register_secret(key)
     await turn(store, key, tool_call("weather", city=key), f"{key} \ud800", tools=[weather])
     assert store.load("last").turns[0].text == "[secret] \ud800"
-    assert not any(b"0123456789" in path.read_bytes() for path in store.path.parent.iterdir())
+    assert b"0123456789" not in stored_bytes(str(store.path))
 
 
+@in_a_file
 async def test_a_damaged_database_never_fails_the_call_and_is_left_alone(store):
     store.path.write_text("not a database" * 100)
     result = await invoke(plan(ScriptedModel("Fine."), listeners=[store.record]))
@@ -224,9 +238,8 @@ async def test_a_damaged_database_never_fails_the_call_and_is_left_alone(store):
 
 async def test_a_damaged_row_is_named(store):
     await turn(store, "a", "b")
-    with sqlite3.connect(store.path) as connection:
-        connection.execute("DELETE FROM shared")
-    connection.close()
+    store.close()
+    sql(str(store.path), "DELETE FROM shared")
     with pytest.raises(FileError, match="is a damaged trace"):
         store.load("last")
 
@@ -255,23 +268,34 @@ async def test_a_result_that_a_handler_replaced_is_stored_as_the_model_got_it(st
     assert store.load("last").turns[0].tool_executions[0].result == "Try later."
 
 
-async def test_a_turn_that_met_a_locked_store_is_written_with_the_next(store, monkeypatch):
-    monkeypatch.setattr(journal, "WAIT_SECONDS", 0.01)
-    monkeypatch.setattr(journal, "_STEP_WAIT_SECONDS", 0.01)
+@in_a_file
+async def test_a_locked_store_holds_up_no_turn_and_takes_it_later(store):
     await turn(store, "one", "ok")
     with closing(sqlite3.connect(store.path)) as other:
         other.execute("BEGIN IMMEDIATE")
         await turn(store, "two", "ok")
+        assert (titles(TraceStore(store.path).search()), store.failure) == (["one"], None)
+    assert titles(store.search(status="ok")) == ["two", "one"]
+
+
+@in_a_file
+async def test_a_turn_that_met_a_locked_store_is_written_with_the_next(store, monkeypatch):
+    monkeypatch.setattr(journal, "WAIT_SECONDS", 0.01)
+    await turn(store, "one", "ok")
+    with closing(sqlite3.connect(store.path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        await turn(store, "two", "ok")
+        store.close()
         assert "locked" in str(store.failure)
     await turn(store, "three", "ok")
+    store.close()
     assert (titles(store.search(status="ok")), store.failure) == (["three", "two", "one"], None)
 
 
 async def test_a_turn_that_is_pruned_while_it_runs_keeps_no_other_from_the_store(store):
     def prune() -> None:
-        with closing(sqlite3.connect(store.path)) as other, other:
-            other.execute("PRAGMA foreign_keys = ON")
-            other.execute("DELETE FROM invocations")
+        store.close()
+        sql(str(store.path), "DELETE FROM invocations")
 
     await turn(store, "one", tool_call("prune"), "ok", tools=[prune])
     await turn(store, "two", "ok")

@@ -33,6 +33,7 @@ class Status(StrEnum):
     cancelled = "cancelled"
     interrupted = "interrupted"
     running = "running"
+    paused = "paused"
 
 
 _WHEN = "2026-03-31, 2026-03-31T14:00, today, yesterday, or an age such as 2h, 7d or 4w"
@@ -216,7 +217,7 @@ def prune(
     with closing(open_store(config)) as store:
         until = _moment("--older-than", older_than)
         whole = until is None and not keep and status is None
-        untraced = pruning.untraced_conversations(store) if whole else []
+        untraced = pruning.untraced_conversations(store, config) if whole else []
         if conversation is not None:
             untraced = [id for id in untraced if id == conversation]
             conversation = conversation if untraced else store.conversation_id(conversation)
@@ -231,7 +232,12 @@ def prune(
         if not dry_run:
             everything = whole and conversation is None
             pruning.prune(
-                store, doomed, untraced=untraced, by_age=status is None, everything=everything
+                store,
+                doomed,
+                config,
+                untraced=untraced,
+                by_age=status is None,
+                everything=everything,
             )
     if as_json:
         erased = [summary.id for summary in doomed]

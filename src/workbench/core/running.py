@@ -22,6 +22,14 @@ _loop: asyncio.AbstractEventLoop | None = None
 _loop_lock = forks.Lock()
 _this_thread = threading.local()
 _caller: contextvars.ContextVar[int] = contextvars.ContextVar("workbench.caller")
+_blocked: contextvars.ContextVar[list[asyncio.AbstractEventLoop]] = contextvars.ContextVar(
+    "workbench.blocked"
+)
+
+
+def blocked_loop() -> asyncio.AbstractEventLoop | None:
+    """Return the event loop that stands still until this work ends, as in a notebook's cell."""
+    return next(iter(_blocked.get([])), None)
 
 
 def calling_thread() -> int:
@@ -122,7 +130,11 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
         work.close()
         raise
     calls: _SyncCalls | None = getattr(_this_thread, "calls", None)
-    task = calls.start(work) if calls else BackgroundTask(work)
+    context, blocked = contextvars.copy_context(), []
+    with contextlib.suppress(RuntimeError):
+        blocked.append(asyncio.get_running_loop())
+        context.run(_blocked.set, blocked)
+    task = context.run(lambda: calls.start(work) if calls else BackgroundTask(work))
     try:
         while not task.future.done():
             # A signal that reaches another thread does not end a wait, so the waits are short.
@@ -133,6 +145,8 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
         task.cancel()
         concurrent.futures.wait([task.future], _CLEAN_UP_SECONDS)
         raise
+    finally:
+        blocked.clear()  # a task that the work started may outlive it
 
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:

@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import time
 from collections import deque
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 
 from workbench.core import forks, gate
 from workbench.core.errors import UsageError
+from workbench.core.running import blocked_loop
+
+_LONGEST_WAIT_SECONDS = 600  # processes cannot see that they wait for each other
+_LONGEST_POLL_SECONDS = 0.1
+_WAITING = "Waiting for another process's turn in this conversation"
 
 
 @dataclass(eq=False)
 class _Place:
     step: gate.OpenStep | None
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     reached: concurrent.futures.Future[None] = field(default_factory=concurrent.futures.Future)
 
 
@@ -39,6 +46,12 @@ async def turn_on(memory: Hashable) -> AsyncIterator[None]:
                 "forever. Give the nested calls a memory id of their own.",
                 code="deadlock",
             )
+        if (blocked := blocked_loop()) and any(ahead.loop is blocked for ahead in line):
+            raise UsageError(
+                "This sync call stops the event loop on which an earlier call is using the same "
+                "memory, and would wait forever. Await that call first, or make this one async.",
+                code="blocking_call",
+            )
         line.append(place)
         must_wait = len(line) > 1
     try:
@@ -55,6 +68,28 @@ async def turn_on(memory: Hashable) -> AsyncIterator[None]:
                 del _lines[name]
             elif was_first:
                 line[0].reached.set_result(None)
+
+
+async def wait_for_other_processes(hold: Callable[[], Awaitable[bool]]) -> None:
+    """Try `hold` until it succeeds. Neither a thread nor a connection is kept meanwhile."""
+    began, delay, is_shown = time.monotonic(), 0.005, False
+    try:
+        while not await hold():
+            waited = time.monotonic() - began
+            if waited > _LONGEST_WAIT_SECONDS:
+                raise UsageError(
+                    f"Another process has been running this conversation for {waited:.0f} seconds. "
+                    "Try again when its turn has ended.",
+                    code="conversation_busy",
+                )
+            if waited > 1 and not is_shown:
+                is_shown = True
+                gate.report_progress(_WAITING, 0, None)
+            await asyncio.sleep(delay)
+            delay = min(delay * 2, _LONGEST_POLL_SECONDS)
+    finally:
+        if is_shown:
+            gate.report_progress(_WAITING, 1, 1)
 
 
 def _enclosing_holder(memory: Hashable, step: gate.OpenStep | None) -> _Place | None:

@@ -17,8 +17,8 @@ from workbench.core.notes import SummaryNote, TrimmedNote
 from workbench.core.payloads import MemoryInput, MemoryOutput
 from workbench.core.running import in_thread
 from workbench.memory import summary as summaries
-from workbench.memory.queue import turn_on
-from workbench.memory.sqlite import PendingTurn, SqliteMemoryStore
+from workbench.memory.database import DatabaseMemoryStore, PendingTurn
+from workbench.memory.queue import turn_on, wait_for_other_processes
 from workbench.memory.stores import InMemoryStore, MemoryStore
 from workbench.memory.summary import StoredSummary, split_summary, summary_key, summary_turn
 from workbench.memory.trimming import (
@@ -186,12 +186,12 @@ class ChatMemory:
         return tuple(self._store.read(self._key))[skip:]
 
 
-def _row_store(store: MemoryStore) -> SqliteMemoryStore | None:
+def _row_store(store: MemoryStore) -> DatabaseMemoryStore | None:
     """A subclass with its own `read` or `update`, say to encrypt, is used through those alone."""
-    if not isinstance(store, SqliteMemoryStore):
+    if not isinstance(store, DatabaseMemoryStore):
         return None
     kind = type(store)
-    is_plain = kind.read is SqliteMemoryStore.read and kind.update is SqliteMemoryStore.update
+    is_plain = kind.read is DatabaseMemoryStore.read and kind.update is DatabaseMemoryStore.update
     return store if is_plain else None
 
 
@@ -212,11 +212,16 @@ class TurnMemory:
     async def held(self) -> AsyncIterator[None]:
         store = self._memory._store
         async with turn_on((store if isinstance(store, Hashable) else id(store), self._draft.key)):
+            rows = None if gate.is_rerun() else self._memory._rows
             try:
+                if rows:
+                    await wait_for_other_processes(
+                        lambda: self._off_loop(lambda: rows.hold(self._draft))
+                    )
                 yield
             finally:
-                if rows := self._memory._rows:
-                    rows.release(self._draft)
+                if rows and self._draft.hold:
+                    await self._off_loop(lambda: rows.release(self._draft))
 
     async def history_before(self, message: UserMessage) -> Messages:
         """Return the earlier turns that fit the window together with `message`."""

@@ -16,7 +16,6 @@ from workbench.core.events import Listener
 from workbench.core.messages import Attachment
 from workbench.core.overrides import Overrides
 from workbench.core.running import in_thread, run_sync
-from workbench.memory.sqlite import SqliteMemoryStore
 from workbench.memory.stores import InMemoryStore, MemoryStore
 from workbench.models.protocols import ChatModel
 from workbench.project.config.paths import find_config
@@ -24,6 +23,7 @@ from workbench.project.consent import approver_asking
 from workbench.project.conversation import Conversation
 from workbench.project.loading.assistant import open_assistant
 from workbench.project.project import Project
+from workbench.project.state.stores import memory_store_at, trace_store_at
 from workbench.services.result import Result, whole_output
 from workbench.services.stream import TokenStream
 from workbench.storage.attachments import load_attachment
@@ -62,10 +62,10 @@ def load_assistant(
     with ExitStack() as opened:
         project = opened.enter_context(closing(Project(path, watched=False)))
         if isinstance(trace_store, str | os.PathLike):
-            trace_store = TraceStore(_file(trace_store, "trace_store"))
+            trace_store = trace_store_at(trace_store)
             opened.callback(trace_store.close)
         if isinstance(memory_store, str | os.PathLike):
-            memory_store = SqliteMemoryStore(_file(memory_store, "memory_store"))
+            memory_store = memory_store_at(memory_store)
             opened.callback(memory_store.close)
         if trace_store is not _Default.PROJECT:
             project.keep_traces_in(trace_store)
@@ -78,12 +78,6 @@ def load_assistant(
         open_assistant(project, overrides).check(with_tools=True)
         memory = InMemoryStore() if memory_store is None else memory_store
         return LoadedAssistant(project, overrides, memory, approver, opened.pop_all())
-
-
-def _file(place: _Path, keyword: str) -> Path:
-    if not os.fspath(place) or "://" in os.fspath(place):
-        raise ArgumentError(f"{keyword} takes the path of a SQLite file, a store or None.")
-    return Path(place).expanduser().absolute()
 
 
 class LoadedAssistant:

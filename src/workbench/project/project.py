@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from workbench.core.errors import ConfigError, UsageError, suggest
 from workbench.core.events import Listener
-from workbench.memory.sqlite import SqliteMemoryStore
 from workbench.models import factory
 from workbench.models.protocols import ChatModel
 from workbench.project.config.file import AssistantConfig, Config, load_config, mcp_paths
@@ -18,12 +17,11 @@ from workbench.project.config.keys import hide_keys
 from workbench.project.config.paths import (
     CONFIG_NAME,
     find_config,
-    memory_path,
     state_folder,
-    traces_path,
 )
 from workbench.project.resources import code
 from workbench.project.resources.tool_files import PYTHON_FILES, ToolFiles, load_tool_files
+from workbench.project.state.stores import memory_store_of, trace_store_of
 from workbench.traces.store import TraceStore
 
 if TYPE_CHECKING:
@@ -44,10 +42,11 @@ class Project:
         self.root = config_path.parent if config_path else Path.cwd()
         self.config = load_config(config_path) if config_path else Config()
         hide_keys(self.config)
+        self._stores = self.config.memory_store, self.config.trace_store
         self.state = state_folder(config_path)
-        self.traces = self._own_traces = TraceStore(traces_path(self.state))
+        self.traces = self._own_traces = trace_store_of(config_path)
         self.keeps_traces = True
-        self.memory_store = SqliteMemoryStore(memory_path(self.state))
+        self.memory_store = memory_store_of(config_path)
         self._built: dict[Hashable, Any] = {}
         self._models: dict[str, ChatModel] = {}
         self._added_models: dict[str | None, ChatModel] = {}
@@ -89,6 +88,8 @@ class Project:
             try:
                 self.config, self._config_problem = load_config(self.config_path), None
                 hide_keys(self.config)
+                if self._stores != (self.config.memory_store, self.config.trace_store):
+                    raise ConfigError(f"{self.config_name} names other stores now. Start again.")
             except UsageError as error:
                 self._config_problem = str(error)
         self._built = {}

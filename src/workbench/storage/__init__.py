@@ -1,1 +1,1 @@
-"""Reading and writing files and SQLite databases, with errors that name the file and the fix."""
+"""Reading and writing files and databases, with errors that name the place and the fix."""

@@ -12,45 +12,56 @@ from contextlib import suppress
 from pathlib import Path
 
 from workbench.core import forks
+from workbench.storage.database import Connection
 from workbench.storage.files import explained
 
 if sys.platform != "win32":
     import fcntl
 
-_IN_USE = PermissionError if sys.platform == "win32" else BlockingIOError
-_held: dict[Path, int] = {}
+_held: dict[FileClaim, int] = {}
 
 
-def claim(path: Path) -> None:
-    """Hold `path`, a name that nobody else uses, until `release` or the end of the process."""
+class FileClaim:
+    def __init__(self, path: Path, descriptor: int) -> None:
+        self._path = path
+        _held[self] = descriptor
+
+    def confirm(self, connection: Connection) -> None:
+        """A living process never loses its lock."""
+
+    def release(self) -> None:
+        if (descriptor := _held.pop(self, None)) is None:
+            return
+        if sys.platform == "win32":
+            os.close(descriptor)
+        with suppress(OSError):
+            self._path.unlink()
+        if sys.platform != "win32":
+            os.close(descriptor)  # only now, or the next holder's file might be the one removed
+
+
+def claim(path: Path) -> FileClaim | None:
+    """Hold `path` until `release` or the end of the process. Return None if it is held."""
     with explained("write", path):
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        _held[path] = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
-        if sys.platform != "win32":
-            fcntl.flock(_held[path], fcntl.LOCK_EX)
-
-
-def release(path: Path) -> None:
-    """Give up a claim, if this process has it."""
-    if (descriptor := _held.pop(path, None)) is not None:
-        os.close(descriptor)
-        with suppress(OSError):
-            path.unlink()
-
-
-def is_claimed(path: Path) -> bool:
-    """Say whether a living process holds `path`. The file of a dead one is removed."""
-    with explained("read", path):
+        if sys.platform == "win32":
+            try:
+                path.unlink(missing_ok=True)  # Windows refuses this while the file is open
+                return FileClaim(path, os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600))
+            except (PermissionError, FileExistsError):
+                return None
+        descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+        taken = FileClaim(path, descriptor)
+        is_ours = False
         try:
-            if sys.platform != "win32":
-                with open(path, "rb") as file:
-                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            path.unlink()  # Windows refuses this while the file is open
-        except FileNotFoundError:
-            pass
-        except _IN_USE:
-            return True
-    return False
+            with suppress(BlockingIOError, FileNotFoundError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                # The last holder may have removed this file after we opened it.
+                is_ours = os.path.samestat(os.fstat(descriptor), path.stat())
+        finally:
+            if not is_ours:
+                os.close(_held.pop(taken))
+        return taken if is_ours else None
 
 
 def _drop_inherited() -> None:

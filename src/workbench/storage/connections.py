@@ -32,8 +32,14 @@ class Slot:
             _slots.add(self)
 
     @contextmanager
-    def using(self, connect: Callable[[], sqlite3.Connection]) -> Iterator[sqlite3.Connection]:
-        with self._lock:
+    def using(
+        self, connect: Callable[[], sqlite3.Connection], patience: float = -1
+    ) -> Iterator[sqlite3.Connection | None]:
+        """Give None if another thread kept it for more than `patience` seconds."""
+        if not self._lock.acquire(timeout=patience):
+            yield None
+            return
+        try:
             if self._connection is None:
                 self._connection = connect()
             self._users += 1
@@ -41,6 +47,8 @@ class Slot:
                 yield self._connection
             finally:
                 self._users -= 1
+        finally:
+            self._lock.release()
 
     def close(self) -> None:
         with self._lock:

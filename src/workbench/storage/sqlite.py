@@ -14,11 +14,12 @@ from typing import TypeAlias
 
 from workbench.core import forks
 from workbench.core.errors import FileError
+from workbench.storage import claims
 from workbench.storage.connections import Slot
+from workbench.storage.database import WAIT_SECONDS, BusyError, Claim
 
 Migration: TypeAlias = Callable[[sqlite3.Connection], object]
 
-WAIT_SECONDS = 30
 _creating = forks.Lock()
 _FIXES = {
     "SQLITE_CORRUPT": "It is damaged. Move it away, and a new one is made.",
@@ -46,35 +47,52 @@ class Database:
     def __init__(self, path: Path | str, migrations: Sequence[Migration]) -> None:
         self._is_file = str(path) != ":memory:"
         self.path = Path(path).absolute() if self._is_file else Path(path)
+        self.name = str(self.path)
         self._migrations = migrations
         self._slot = Slot(is_file=self._is_file)
         weakref.finalize(self, self._slot.discard).atexit = False  # a thread may use it at exit
 
+    def exists(self) -> bool:
+        return not self._is_file or self.path.exists()
+
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
+    def reading(self, patience: float = WAIT_SECONDS) -> Iterator[sqlite3.Connection]:
         """Give the connection to one thread at a time. Each statement stands alone."""
+        for_thread = patience if patience < WAIT_SECONDS else -1
         try:
-            with self._slot.using(self._connect) as connection:
+            with self._slot.using(lambda: self._connect(patience), for_thread) as connection:
+                if connection is None:
+                    raise BusyError(f"Another thread is using the database {self.path}.")
+                connection.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
                 yield connection
         except sqlite3.DatabaseError as error:
             family = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
             message = f"Cannot use the database {self.path}: {error}. {_FIXES.get(family, '')}"
-            raise FileError(message.rstrip(), code="database") from error
+            kind = BusyError if family == "SQLITE_BUSY" else FileError
+            raise kind(message.rstrip(), code="database") from error
 
     @contextmanager
-    def writing(self, patience: float = WAIT_SECONDS) -> Iterator[sqlite3.Connection]:
-        """Run the block as one transaction, after waiting that many seconds at most for others."""
-        with self.reading() as connection, connection:
-            connection.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
+    def writing(
+        self, patience: float = WAIT_SECONDS, *, lock: str | None = None, shared: bool = False
+    ) -> Iterator[sqlite3.Connection]:
+        """Run the block as one transaction, after waiting that many seconds at most for others.
+
+        All writers take turns here, whatever their `lock`.
+        """
+        with self.reading(patience) as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
+
+    def claim(self, name: str) -> Claim | None:
+        if not self.path.exists():
+            self._create()
+        return claims.claim(self.path.with_name(f"{self.path.name}-running") / name)
 
     def wipe_deleted(self, *, rebuild: bool = True) -> None:
         """Leave no copy of deleted rows in the file or its log. `rebuild` also frees the space."""
         if not self.path.exists():
             return
         with self.reading() as connection:
-            connection.execute(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000:.0f}")
             if rebuild:
                 connection.execute("VACUUM")
             [(is_busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -87,15 +105,15 @@ class Database:
     def close(self) -> None:
         self._slot.close()
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self, patience: float) -> sqlite3.Connection:
         if self._is_file:
             self._create()
         connection = sqlite3.connect(
-            self.path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            self.path, timeout=patience, isolation_level=None, check_same_thread=False
         )
         try:
             outdated = self._version(connection) < len(self._migrations)
-            _use_write_ahead_log(connection)
+            _use_write_ahead_log(connection, patience)
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA secure_delete = ON")
@@ -135,9 +153,9 @@ class Database:
             connection.execute(f"PRAGMA user_version = {len(self._migrations)}")
 
 
-def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+def _use_write_ahead_log(connection: sqlite3.Connection, patience: float) -> None:
     """SQLite does not wait for the lock that this switch needs, so processes can collide on it."""
-    deadline = time.monotonic() + WAIT_SECONDS
+    deadline = time.monotonic() + patience
     while True:
         try:
             connection.execute("PRAGMA journal_mode = WAL")

@@ -1,4 +1,4 @@
-"""The store of traces: one SQLite database that threads and processes share."""
+"""The store of traces: a SQLite file or a PostgreSQL database, which processes share."""
 
 from __future__ import annotations
 
@@ -15,16 +15,21 @@ from workbench.core.errors import FileError, UsageError, WorkbenchError
 from workbench.core.events import Event, Listener, Started
 from workbench.core.jsondata import JsonObject
 from workbench.core.text import one_line
+from workbench.storage.database import Place
 from workbench.storage.sqlite import Database
+from workbench.traces.entries import Entry, searchable, storable
 from workbench.traces.file import Trace, from_document
 from workbench.traces.format import FORMAT, VERSION
-from workbench.traces.journal import MIGRATIONS, Entry, Journal, searchable, storable
+from workbench.traces.journal import Journal
+from workbench.traces.tables import LOCK, open_tables
 
-StoredStatus: TypeAlias = Literal["ok", "failed", "cancelled", "interrupted", "running"]
+StoredStatus: TypeAlias = Literal["ok", "failed", "cancelled", "interrupted", "running", "paused"]
 
 _LONGEST_RUN_SECONDS = 24 * 3600  # after this, a live process of that id is taken to be another
 _QUICK_REBUILD_BYTES = 100_000_000
 _COLUMNS = "id, name, title, conversation, assistant, model, started, ended, origin, label"
+_IS_CLAIMED = """CASE WHEN status IS NULL THEN
+    EXISTS (SELECT FROM claims WHERE claims.name = 'trace ' || id AND expires > now()) END"""
 
 
 @dataclass(frozen=True)
@@ -58,10 +63,13 @@ class ConversationSummary:
 class TraceStore:
     """Keeps every invocation that `record` hears. Reading never changes it."""
 
-    def __init__(self, path: Path | str) -> None:
-        self._database = Database(path, MIGRATIONS)
-        self.path = self._database.path
-        self._journal = Journal(self._database)
+    def __init__(self, path: Place) -> None:
+        """`path` is that of a SQLite file, or a postgresql:// address."""
+        self._database = database = open_tables(path)
+        self._file = database.path if isinstance(database, Database) else None
+        self.path: Path | str = self._file or database.name
+        """The file, or the address without its password."""
+        self._journal = Journal(database, is_file=self._file is not None)
         self.record: Listener = self._journal.record
 
     @property
@@ -75,6 +83,15 @@ class TraceStore:
         A rerun of a branch is one more branch of the same turn.
         """
         return partial(self._journal.record, origin=self._original(origin), label=label)
+
+    def pause(self, id: str) -> None:
+        """Mark a running invocation as waiting for a person. It takes no more events."""
+        self._journal.pause(id)
+        self._journal.catch_up()
+
+    def resume(self, events: Sequence[Event]) -> None:
+        """Go on recording a paused invocation, given all its events so far."""
+        self._journal.resume(events)
 
     def _original(self, turn_id: str) -> str:
         query = "SELECT origin FROM invocations WHERE id = ? AND origin IS NOT NULL"
@@ -90,12 +107,11 @@ class TraceStore:
             if entry := entries.get(event.step):
                 entry.add(event)
         added = []
-        with self._database.writing() as connection:
+        with self._database.writing(lock=LOCK) as connection:
             for entry in dict.fromkeys(entries.values()):
                 id = storable(entry.start.step)
-                if not connection.execute(
-                    "SELECT 1 FROM invocations WHERE id = ?", (id,)
-                ).fetchone():
+                query = "SELECT 1 FROM invocations WHERE id = ?"
+                if not connection.execute(query, (id,)).fetchall():
                     entry.write(connection)
                     added.append(id)
         return added
@@ -119,10 +135,10 @@ class TraceStore:
             )
         start = storable(reference)
         found = self._rows(
-            "SELECT 'invocation', id FROM invocations WHERE id BETWEEN ?1 AND ?2 UNION "
+            "SELECT 'invocation', id FROM invocations WHERE id BETWEEN ? AND ? UNION "
             "SELECT 'conversation', conversation FROM invocations"
-            " WHERE conversation BETWEEN ?1 AND ?2 ORDER BY 2 LIMIT 6",
-            (start, start + "\U0010ffff"),
+            " WHERE conversation BETWEEN ? AND ? ORDER BY 2 LIMIT 6",
+            (start, start + "\U0010ffff") * 2,
         )
         shown = one_line(reference)
         if not found or not reference:
@@ -189,9 +205,9 @@ class TraceStore:
         Each word of `text` must occur, in any letter case, in the question, an answer, an error, or
         a tool's name, arguments or result.
         """
-        holds = "EXISTS (SELECT 1 FROM batches WHERE invocation = number AND instr({}, ?))"
+        holds = "EXISTS (SELECT 1 FROM batches WHERE invocation = number AND instr({}, ?) > 0)"
         # Rows of earlier versions keep the Turkish kinds of i apart.
-        words = "replace(replace(words, char(305), 'i'), char(105, 775), 'i')"
+        words = "replace(replace(words, '\u0131', 'i'), 'i\u0307', 'i')"
         tests: list[tuple[str, object]] = [
             *((holds.format(words), word) for word in dict.fromkeys(searchable(text).split())),
             (holds.format("tools"), tool and f"\n{searchable(tool)}\n"),
@@ -220,15 +236,18 @@ class TraceStore:
     def delete(self, invocations: Sequence[InvocationSummary]) -> int:
         """Erase what `with_branches` lists, leaving none of its text. Return how many went."""
         ids = [(summary.id,) for summary in self.with_branches(invocations)]
-        if not self.path.exists() and not ids:
+        if not self._database.exists() and not ids:
             return 0
-        with self._database.writing() as connection:
+        with self._database.writing(lock=LOCK) as connection:
             connection.executemany("DELETE FROM invocations WHERE id = ?", ids)
             connection.execute(
-                "DELETE FROM shared WHERE id NOT IN"
-                " (SELECT used.value FROM batches, json_each(batches.shared) AS used)"
+                "DELETE FROM shared WHERE id IN (SELECT id FROM shared"
+                " EXCEPT SELECT used.value FROM batches, json_each(batches.shared) AS used)"
             )
-        is_large = self.path.exists() and self.path.stat().st_size > _QUICK_REBUILD_BYTES
+            if not self._file:
+                connection.execute("DELETE FROM claims WHERE expires < now() - interval '1 day'")
+        file = self._file
+        is_large = file and file.exists() and file.stat().st_size > _QUICK_REBUILD_BYTES
         # Deleted rows are zeroed anyway, and a long rebuild would keep a live turn waiting.
         self._database.wipe_deleted(rebuild=not (is_large and self.search(status="running")))
         return len(ids)
@@ -238,7 +257,7 @@ class TraceStore:
         entry = Entry(next(event for event in events if isinstance(event, Started)))
         for event in events:
             entry.add(event)
-        with self._database.writing() as connection:
+        with self._database.writing(lock=LOCK, shared=True) as connection:
             query = "SELECT number FROM invocations WHERE id = ?"
             for (entry.number,) in connection.execute(query, (id,)).fetchall():
                 connection.execute("DELETE FROM batches WHERE invocation = ?", (entry.number,))
@@ -249,12 +268,12 @@ class TraceStore:
     def typed_messages(self, turns: Sequence[InvocationSummary]) -> list[str]:
         """Return the messages of these turns of a chat, as the user wrote them."""
         rows = self._rows(
-            "SELECT json_extract(body, '$.events[0].input') FROM batches WHERE rowid IN"
+            "SELECT body FROM batches WHERE rowid IN"
             " (SELECT min(batches.rowid) FROM invocations JOIN batches ON invocation = number"
             "  WHERE id IN (SELECT value FROM json_each(?)) GROUP BY number)",
             (json.dumps([turn.id for turn in turns]),),
         )
-        inputs = (json.loads(text or "{}") for (text,) in rows)
+        inputs = (e.get("input", {}) for (body,) in rows for e in json.loads(body)["events"][:1])
         texts = (item.get("message", item.get("arguments", {}).get("message")) for item in inputs)
         return [text for text in texts if isinstance(text, str)]
 
@@ -265,29 +284,39 @@ class TraceStore:
     def _summaries(
         self, conditions: list[str], values: list[object], limit: int | None
     ) -> list[InvocationSummary]:
+        runs = "process" if self._file else _IS_CLAIMED
         rows = self._rows(
-            f"SELECT {_COLUMNS}, status, process FROM invocations"
-            f" WHERE {' AND '.join(conditions) or 1} ORDER BY number DESC LIMIT ?",
-            (*values, -1 if limit is None else limit),
+            f"SELECT {_COLUMNS}, status, {runs} FROM invocations"
+            f" WHERE {' AND '.join(conditions) or 'true'} ORDER BY number DESC LIMIT ?",
+            (*values, 2**62 if limit is None else min(limit, 2**62)),
         )
         return [
-            InvocationSummary(*row, status=status or _unfinished(process, started=row[6]))  # type: ignore[misc]
-            for *row, status, process in rows
+            InvocationSummary(*row, status=status or self._unfinished(sign, started=row[6]))  # type: ignore[misc]
+            for *row, status, sign in rows
         ]
 
+    def _unfinished(self, sign: int | None, started: float) -> StoredStatus:
+        """The `sign` of life is a process id in a file, and a claim on a server."""
+        if sign and self._file:
+            sign = time.time() - started <= _LONGEST_RUN_SECONDS and _is_alive(sign)
+        return "running" if sign else "interrupted"
+
     def _trace(self, condition: str, value: str) -> Trace:
-        self._journal.flush()
+        tables = "invocations JOIN batches ON invocation = number"
         batches = self._rows(
-            "SELECT number, version, body, (SELECT json_group_object(id, json(shared.body))"
-            "  FROM shared WHERE id IN (SELECT value FROM json_each(batches.shared)))"
-            f" FROM invocations JOIN batches ON invocation = number WHERE {condition}"
+            f"SELECT number, version, body, shared FROM {tables} WHERE {condition}"
             " ORDER BY number, batches.rowid",
             (value,),
         )
         documents: dict[int, JsonObject] = {}
         try:
-            for number, version, body, shared in batches:
-                _merge(documents.setdefault(number, _empty_document(version)), body, shared)
+            names = [json.loads(shared) for *_, shared in batches]
+            query = "SELECT id, body FROM shared WHERE id IN (SELECT value FROM json_each(?))"
+            wanted = json.dumps(list({name for used in names for name in used}))
+            shared = {name: json.loads(body) for name, body in self._rows(query, (wanted,))}
+            for (number, version, body, _), used in zip(batches, names, strict=True):
+                document = documents.setdefault(number, _empty_document(version))
+                _merge(document, body, {name: shared[name] for name in used if name in shared})
         except (ValueError, KeyError, TypeError) as error:
             raise FileError(f"{self.path} holds a damaged trace: {error}.") from None
         name = f"{one_line(value)} in {self.path}"
@@ -297,7 +326,8 @@ class TraceStore:
         return Trace(tuple(events))
 
     def _rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:
-        if not self.path.exists() and str(self.path) != ":memory:":
+        self._journal.catch_up()
+        if not self._database.exists():
             return []
         with self._database.reading() as connection:
             return connection.execute(query, values).fetchall()
@@ -308,18 +338,12 @@ def _empty_document(version: int) -> JsonObject:
     return {"format": FORMAT, "version": version, **sections}
 
 
-def _merge(document: JsonObject, body: str, shared: str) -> None:
+def _merge(document: JsonObject, body: str, shared: JsonObject) -> None:
     batch = json.loads(body)
     document["lists"].update(batch["lists"])
     document["events"] += batch["events"]
-    for name, entry in json.loads(shared).items():
+    for name, entry in shared.items():
         document["tools" if isinstance(entry, list) else "messages"][name] = entry
-
-
-def _unfinished(process: int | None, started: float) -> StoredStatus:
-    if process is None or time.time() - started > _LONGEST_RUN_SECONDS:
-        return "interrupted"
-    return "running" if _is_alive(process) else "interrupted"
 
 
 def _is_alive(process: int) -> bool:

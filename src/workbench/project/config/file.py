@@ -121,6 +121,8 @@ class Config(Table):
     """The whole file."""
 
     version: Positive = FORMAT_VERSION
+    memory_store: str | None = None
+    trace_store: str | None = None
     models: dict[str, ModelConfig] = {}
     assistants: dict[str, AssistantConfig] = {}
     hooks: list[str | dict[str, Any]] = []

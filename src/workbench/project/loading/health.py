@@ -67,7 +67,11 @@ def _state(project: Project) -> str:
     project.memory_store.read("")
     if not os.access(project.state, os.W_OK):
         raise FileError(f"{project.state} is not writable. Set WORKBENCH_HOME to another folder.")
-    return str(project.state)
+    named = {
+        "memory": project.config.memory_store and project.memory_store.database.name,
+        "traces": project.config.trace_store and project.traces.path,
+    }
+    return ", ".join([str(project.state), *(f"{k} in {at}" for k, at in named.items() if at)])
 
 
 def _prompt(project: Project, path: Path) -> str:

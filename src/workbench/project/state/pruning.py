@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
 
 from workbench.core.messages import Message
-from workbench.memory.sqlite import SqliteMemoryStore, StoredTurn
+from workbench.memory.database import StoredTurn
 from workbench.memory.summary import summary_key
 from workbench.memory.window import memory_key
-from workbench.project.config.paths import memory_path
+from workbench.project.config.paths import find_config, state_folder
+from workbench.project.state.stores import memory_store_of
 from workbench.project.state.typed_history import TypedHistory
 from workbench.traces.erasing import Eraser, remembered_turns
 from workbench.traces.store import InvocationSummary, TraceStore
@@ -18,10 +20,10 @@ from workbench.traces.store import InvocationSummary, TraceStore
 _Turn = tuple[Message, ...]
 
 
-def untraced_conversations(traces: TraceStore) -> list[str]:
+def untraced_conversations(traces: TraceStore, config: Path | None) -> list[str]:
     """List the conversations of which the memory is all that is left."""
-    with closing(SqliteMemoryStore(memory_path(traces.path.parent))) as memory:
-        keys = memory.stored_keys() if memory.path.exists() else []
+    with closing(memory_store_of(find_config(config))) as memory:
+        keys = memory.stored_keys() if memory.database.exists() else []
     ids = [id for key in keys if isinstance(id := _id_of(key), str)]
     return [id for id in ids if not traces.search(conversation=id, branches=False, limit=1)]
 
@@ -29,6 +31,7 @@ def untraced_conversations(traces: TraceStore) -> list[str]:
 def prune(
     traces: TraceStore,
     doomed: Sequence[InvocationSummary],
+    config: Path | None,
     *,
     untraced: Sequence[str] = (),
     by_age: bool = False,
@@ -39,20 +42,21 @@ def prune(
     `by_age` also takes older turns that have no trace. The traces go last, so that a prune that
     was cut short can be run again.
     """
-    state, ids = traces.path.parent, {summary.id for summary in doomed}
+    config = find_config(config)
+    state, ids = state_folder(config), {summary.id for summary in doomed}
     chats = [s for s in doomed if s.conversation and s.assistant and not s.origin]
     typed = traces.typed_messages(chats)
-    with closing(SqliteMemoryStore(memory_path(state))) as memory:
+    with closing(memory_store_of(config)) as memory:
         forgotten: list[StoredTurn] = []
         summaries: list[StoredTurn] = []  # the next turn writes one of the turns that stay
         for conversation in {*untraced, *(s.conversation or "" for s in chats)}:
-            stored = memory.turns(memory_key(conversation)) if memory.path.exists() else []
+            stored = memory.turns(memory_key(conversation)) if memory.database.exists() else []
             if gone := _prune_conversation(traces, conversation, ids, stored, by_age):
                 forgotten += gone
                 summaries += memory.turns(summary_key(memory_key(conversation)))
         typed += [turn.messages[0].text for turn in forgotten]
         TypedHistory(state).erase(None if everything else typed)
-        if memory.path.exists():
+        if memory.database.exists():
             memory.erase([*forgotten, *summaries])
     traces.delete(doomed)
 

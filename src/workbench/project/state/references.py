@@ -12,13 +12,14 @@ from pathlib import Path
 from workbench.core.errors import FileError, UsageError
 from workbench.core.invocation import Invocation
 from workbench.interop.importing.files import read_any_trace
-from workbench.project.config.paths import find_config, state_folder, traces_path
+from workbench.project.config.paths import find_config
+from workbench.project.state.stores import trace_store_of
 from workbench.traces.file import Trace
 from workbench.traces.store import TraceStore
 
 
 def open_store(config: Path | None = None) -> TraceStore:
-    return TraceStore(traces_path(state_folder(find_config(config))))
+    return trace_store_of(find_config(config))
 
 
 def open_store_to_write(config: Path | None = None) -> TraceStore:

@@ -7,22 +7,19 @@ name their schema, none is prepared, and settings are local.
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from string import Template
 from typing import Any
-from urllib.parse import unquote
 
 from workbench.core import forks
-from workbench.core.errors import ConfigError, FileError
+from workbench.core.errors import FileError
 from workbench.core.jsondata import digest
-from workbench.core.secrets import register_secret
 from workbench.core.sources import Source
 from workbench.rag.documents.chunking import Chunk
 from workbench.rag.stores.postgres_schema import Connection, Schemas, set_up
 from workbench.rag.stores.protocol import StoredDocument, Vector, WordCount, searchable
-from workbench.storage.packages import needs_extra
+from workbench.storage.postgres_server import Server
 
 _MOST_INDEXED_DIMENSIONS = 2000  # pgvector's limit for HNSW; longer vectors are scanned
 _NO_JIT = "SET LOCAL jit = off"  # compiling takes longer than these queries do
@@ -43,18 +40,13 @@ _MATCH = f"""
     FROM hits JOIN rarities USING (lexeme) WHERE {_WITHIN}
     GROUP BY id ORDER BY score DESC, id LIMIT %(limit)s
 """
-_PASSWORD = re.compile(r"(?<=://)[^:/@]*:([^/]*)@|[?&]password=([^&]*)")
 
 
 class PostgresStore:
     """Keyword search through a GIN index, and vector search through an HNSW one."""
 
     def __init__(self, address: str, collection: str, former_name: str | None = None) -> None:
-        self._address = address
-        self._passwords = [part for found in _PASSWORD.findall(address) for part in found if part]
-        for password in self._passwords:
-            register_secret(password)
-            register_secret(unquote(password))
+        self._server = Server(address)
         self._names = collection, former_name
         self._lock = forks.Lock()
         self._schemas: Schemas | None = None
@@ -228,34 +220,13 @@ class PostgresStore:
 
     @contextmanager
     def _using(self) -> Iterator[Connection]:
-        try:
-            import psycopg
-        except ImportError:
-            raise ConfigError(
-                f"A PostgreSQL store {needs_extra('postgres')}",
-                code="missing_extra",
-            ) from None
-        with self._lock:
-            try:
-                if self._connection is None or self._connection.closed:
-                    self._connection = self._connect()
-                yield self._connection
-            except psycopg.Error as error:
-                reason = " ".join(str(error).split())
-                for password in self._passwords:  # one too short to register may still be quoted
-                    reason = re.sub(rf"(?<=[:=\"]){re.escape(password)}(?=[@&\"])", "…", reason)
-                message = f"Cannot use the PostgreSQL store: {reason}"
-                raise FileError(message, code="database") from None
+        with self._server.explained(), self._lock:
+            if self._connection is None or self._connection.closed:
+                self._connection = self._connect()
+            yield self._connection
 
     def _connect(self) -> Connection:
-        import psycopg
-
-        patience = {} if "connect_timeout" in self._address else {"connect_timeout": "10"}
-        settings = psycopg.conninfo.make_conninfo(self._address, **patience)
-        # Unprepared, a query is planned for its own words and filter.
-        db = psycopg.connect(
-            settings, autocommit=True, prepare_threshold=None, client_encoding="utf8"
-        )
+        db = self._server.connect()
         try:
             self._schemas = set_up(db, *self._names)
         except BaseException:

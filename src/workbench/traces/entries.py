@@ -1,0 +1,187 @@
+"""One invocation's rows in the trace database."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass, field
+
+from msgspec import UNSET
+
+from workbench.core.chat import ChatResponse
+from workbench.core.events import Ended, Event, Started
+from workbench.core.jsondata import Json, JsonObject
+from workbench.core.messages import UserMessage
+from workbench.core.payloads import (
+    ChatOutput,
+    InvocationInput,
+    InvocationOutput,
+    PromptOutput,
+    ToolInput,
+    ToolOutput,
+)
+from workbench.core.secrets import redact
+from workbench.core.text import caseless, one_line
+from workbench.storage.database import Claim, Connection
+from workbench.traces.encoding import Encoder, stored_message
+from workbench.traces.format import VERSION
+from workbench.traces.jsontext import write_json
+
+_TITLE_WIDTH = 120
+
+
+@dataclass(eq=False)
+class Entry:
+    """A root invocation that is being written, and what of it still waits."""
+
+    start: Started
+    origin: str | None = None
+    label: str | None = None
+    process: int | None = field(default_factory=os.getpid)
+    number: int | None = None
+    title: str | None = None
+    """The user's message, from the prompt's end until it is written."""
+    end: Ended | None = None
+    is_paused: bool = False
+    replaces: bool = False
+    """Whether it goes on from a pause, and so takes the place of what was stored until then."""
+    claim: Claim | None = None
+    """On a server, where a process id means nothing, this says that it still runs."""
+    open_steps: dict[str, Started] = field(default_factory=dict)
+    ended_steps: list[str] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    encoded: list[JsonObject] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)
+    tools: list[str] = field(default_factory=list)
+    encoder: Encoder = field(default_factory=lambda: Encoder(by_digest=True))
+
+    def has_heard(self, event: Event) -> bool:
+        is_repeated_end = type(event) is Ended and event.step not in self.open_steps
+        return is_repeated_end or (bool(self.events) and self.events[-1] is event)
+
+    def add(self, event: Event) -> None:
+        self.events.append(event)
+        if type(event) is Started:
+            self.open_steps[event.step] = event
+            if isinstance(event.input, ToolInput):
+                self.tools.append(event.name)
+            if isinstance(event.input, ToolInput | InvocationInput):
+                self.words += [event.name, *_strings(event.input.arguments)]
+        elif type(event) is Ended and (start := self.open_steps.pop(event.step, None)):
+            self._ended(start, event)
+
+    def _ended(self, start: Started, end: Ended) -> None:
+        self.ended_steps.append(end.step)
+        if start is self.start:
+            self.end = end
+        if end.error:
+            self.words.append(end.error.message)
+        match end.output:
+            case ChatOutput(ChatResponse(message)):
+                self.words.append(message.text)
+            case ToolOutput(str(result)):
+                self.words.append(result)
+            case InvocationOutput(messages, text, value):
+                self.words += _strings([None if value is UNSET else value, text])
+                self.words += [message.text for message in messages]
+            case PromptOutput(messages):
+                asked = [message.text for message in messages if isinstance(message, UserMessage)]
+                self.words += asked[-1:]
+                if asked and start.parent == self.start.step:
+                    self.title = asked[-1]
+
+    def write(self, connection: Connection) -> int:
+        """Write what waits, and return the invocation's number, or 0 if its id is taken.
+
+        `written` follows the commit.
+        """
+        events, self.events = self.events, []
+        self.encoded += self.encoder.encode(events)
+        number = self._insert(connection) if self.number is None else self.number
+        encoder = self.encoder
+        shared = json.dumps([*encoder.messages, *encoder.tools])
+        if encoder.messages or encoder.tools:
+            query = (
+                "SELECT value FROM json_each(?)"
+                " WHERE NOT EXISTS (SELECT 1 FROM shared WHERE shared.id = value)"
+            )
+            # In one order, so that two writers of the same messages cannot deadlock.
+            missing = sorted(name for (name,) in connection.execute(query, (shared,)))
+            rows = [
+                (
+                    name,
+                    write_json(encoder.tools.get(name) or stored_message(encoder.messages[name])),
+                )
+                for name in missing
+            ]
+            connection.executemany("INSERT INTO shared VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
+        body = write_json({"lists": encoder.lists, "events": self.encoded})
+        tools = "".join(f"\n{searchable(name)}\n" for name in self.tools)
+        words = searchable("\n".join(dict.fromkeys(self.words)))
+        # It may have been pruned meanwhile, which must not keep the other entries from the disk.
+        connection.execute(
+            "INSERT INTO batches (invocation, tools, shared, words, body)"
+            " SELECT number, ?, ?, ?, ? FROM invocations WHERE number = ?",
+            (tools, shared, words, body, number),
+        )
+        if self.title:
+            title = one_line(self.title, _TITLE_WIDTH)
+            connection.execute("UPDATE invocations SET title = ? WHERE number = ?", (title, number))
+        if self.end:
+            connection.execute(
+                "UPDATE invocations SET ended = ?, status = ? WHERE number = ?",
+                (self.end.time, self.end.status, number),
+            )
+        elif self.is_paused:
+            query = "UPDATE invocations SET status = 'paused' WHERE number = ?"
+            connection.execute(query, (number,))
+        return number
+
+    def written(self, number: int) -> None:
+        self.number, self.title = number, None
+        encoder = self.encoder
+        for waiting in (self.encoded, self.words, self.tools):
+            waiting.clear()
+        for entries in (encoder.messages, encoder.tools, encoder.lists):
+            entries.clear()
+
+    def _insert(self, connection: Connection) -> int:
+        start = self.start
+        given = start.input.fields()  # a listener of one agent has that as its root
+        title = one_line(" ".join(_strings(given.get("arguments"))), _TITLE_WIDTH)
+        details = [given.get(key) for key in ("conversation", "assistant", "model")]
+        texts = (start.step, start.name, title, *details, self.origin, self.label)
+        if self.replaces:
+            connection.execute("DELETE FROM invocations WHERE id = ?", (storable(start.step),))
+        inserted = connection.execute(
+            "INSERT INTO invocations (id, name, title, conversation, assistant, model, origin,"
+            " label, started, process, version) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT DO NOTHING RETURNING number",
+            (
+                *(storable(t) if isinstance(t, str) else None for t in texts),
+                start.time,
+                self.process,
+                VERSION,
+            ),
+        ).fetchall()
+        return int(inserted[0][0]) if inserted else 0
+
+
+def storable(text: str) -> str:
+    """Return `text` without secrets, and without the lone surrogates that SQLite refuses."""
+    return redact(text).encode(errors="replace").decode()
+
+
+def searchable(text: str) -> str:
+    return caseless(storable(text)).replace("\0", " ")
+
+
+def _strings(value: Json) -> list[str]:
+    found, waiting = [], [value]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, dict | list):
+            waiting.extend(reversed(item.values() if isinstance(item, dict) else item))
+        elif item is not None:
+            found.append(str(item))
+    return found

@@ -1,0 +1,56 @@
+"""The tables of the trace store, in SQLite and in PostgreSQL."""
+
+from __future__ import annotations
+
+from workbench.storage.database import Place, SharedDatabase, is_postgres
+from workbench.storage.postgres import PostgresDatabase
+from workbench.storage.sqlite import Database, statements
+
+LOCK = "traces"
+"""Writers share it. Erasing has it alone, or it might drop a message that a writer counts on."""
+
+_SQLITE = [
+    statements(
+        # `status` is null until the invocation ends. `origin` is the turn that a branch came from.
+        """CREATE TABLE invocations (
+            number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT NOT NULL,
+            title TEXT NOT NULL, conversation TEXT, assistant TEXT, model TEXT,
+            started REAL NOT NULL, ended REAL, status TEXT, process INTEGER,
+            origin TEXT, label TEXT)""",
+        "CREATE INDEX invocations_by_conversation ON invocations (conversation)",
+        "CREATE INDEX invocations_by_origin ON invocations (origin) WHERE origin IS NOT NULL",
+        # `body` has the lists and events of one write; `shared` names the entries they first use.
+        """CREATE TABLE batches (
+            invocation INTEGER NOT NULL REFERENCES invocations ON DELETE CASCADE,
+            tools TEXT NOT NULL, shared TEXT NOT NULL, words TEXT NOT NULL, body TEXT NOT NULL)""",
+        "CREATE INDEX batches_by_invocation ON batches (invocation)",
+        # Messages and tool lists by their digest, shared by all invocations.
+        "CREATE TABLE shared (id TEXT PRIMARY KEY, body TEXT NOT NULL)",
+    ),
+    # That of the trace format. Older invocations stay as they are, and are upgraded when loaded.
+    statements("ALTER TABLE invocations ADD COLUMN version INTEGER NOT NULL DEFAULT 1"),
+]
+
+_POSTGRES = [
+    """
+    CREATE TABLE invocations (
+        number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, id text COLLATE "C" NOT NULL UNIQUE,
+        name text NOT NULL, title text NOT NULL, conversation text COLLATE "C", assistant text,
+        model text, started float8 NOT NULL, ended float8, status text, process integer,
+        origin text COLLATE "C", label text, version integer NOT NULL);
+    CREATE INDEX ON invocations USING spgist (conversation);  -- a B-tree refuses a long text
+    CREATE INDEX ON invocations (origin) WHERE origin IS NOT NULL;
+    CREATE TABLE batches (
+        invocation bigint NOT NULL REFERENCES invocations ON DELETE CASCADE,
+        tools text NOT NULL, shared text NOT NULL, words text NOT NULL, body text NOT NULL,
+        rowid bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY);
+    CREATE INDEX ON batches (invocation);
+    CREATE TABLE shared (id text PRIMARY KEY, body text NOT NULL);
+    """
+]
+
+
+def open_tables(place: Place) -> SharedDatabase:
+    if is_postgres(place):
+        return PostgresDatabase(str(place), "traces", _POSTGRES)
+    return Database(str(place), _SQLITE)
