@@ -48,7 +48,7 @@ class Journal:
         self._entries: dict[str, Entry] = {}
         self._waiting: dict[Entry, None] = {}
         self._timer: threading.Timer | None = None
-        self._has_writer = self._is_due = False
+        self._has_writer = self._is_due = self._has_new_end = False
         self._readers: list[threading.Event] = []
 
     def record(self, event: Event, origin: str | None = None, label: str | None = None) -> None:
@@ -153,7 +153,7 @@ class Journal:
         except WorkbenchError as error:
             if may_be_busy and isinstance(error, BusyError):
                 return False
-            if str(error) != str(self.failure) or any(entry.end for entry in self._waiting):
+            if str(error) != str(self.failure) or self._has_new_end:
                 _log.error("Traces are not being stored. %s", error)
             self.failure = error
             for lost in list(self._waiting)[:-_MOST_WAITING]:
@@ -161,6 +161,7 @@ class Journal:
                 self._done_with(lost)
         else:
             self.failure = None
+        self._has_new_end = False
         return True
 
     def _write_entry(self, entry: Entry, patience: float) -> None:
@@ -194,6 +195,7 @@ class Journal:
         entry.add(event)
         self._waiting[entry] = None
         if type(event) is Ended and entry.end:
+            self._has_new_end = True  # a failure is logged once for each turn
             # Only now, since a note may follow its step's end, as a replaced result does.
             while entry.ended_steps:
                 del self._entries[entry.ended_steps.pop()]
