@@ -21,7 +21,8 @@ def private_state(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("WORKBENCH_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
     for name in list(os.environ):
-        if name.endswith("_API_KEY") or name.startswith(("OPENAI_", "ANTHROPIC_", "OTEL_")):
+        prefixes = "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OTEL_"
+        if name.endswith("_API_KEY") or name.startswith(prefixes):
             monkeypatch.delenv(name)
 
 

@@ -27,8 +27,9 @@ async def test_each_preset_is_as_the_manual_says(monkeypatch, name):
     model = chat_model(f"{name}:some/model:7b")
     url = row[1].replace("$AZURE_OPENAI_ENDPOINT", "https://resource.openai.azure.com")
     assert (model.name, model.endpoint.address.url) == ("some/model:7b", url)
-    assert (await model.endpoint.headers())["Authorization"] == "Bearer the-presets-key"
-    assert model.api == ("responses" if name == "openai" else "chat")
+    assert model.api == {"openai": "responses", "gemini": "gemini"}.get(name, "chat")
+    header, value = {"gemini": ("X-Goog-Api-Key", "")}.get(name, ("Authorization", "Bearer "))
+    assert (await model.endpoint.headers())[header] == f"{value}the-presets-key"
 
 
 def test_presets_name_only_quirks_that_exist():

@@ -71,11 +71,10 @@ def locate(name: str, options: ServerOptions, api: str | None = None) -> Locatio
     headers.update(owner.headers if owner else {})
     timeout, retries = options.get("timeout"), options.get("max_retries")
     native = _native_api(preset, address, api)
-    if preset and preset.compatible_path and not native:
-        root = protocol_named(preset.api).root(address.url)
-        # Another server's address is the user's to give whole, unless it plainly is Google's kind.
-        if owner or address.url.endswith("/v1beta"):
-            address.url = root + preset.compatible_path
+    is_root = owner or address.url.endswith("/v1beta")  # any other address is given whole
+    rooted = _speaking(options.get("api")) or (preset if is_root else None)
+    if rooted and rooted.compatible_path and (api or native or "chat") != rooted.api:
+        address.url = protocol_named(rooted.api).root(address.url) + rooted.compatible_path
     endpoint = Endpoint(
         address,
         _key(options, owner, address),
@@ -86,6 +85,10 @@ def locate(name: str, options: ServerOptions, api: str | None = None) -> Locatio
     )
     location = _location(name, model, preset, endpoint, options)
     return replace(location, api=native) if native else location
+
+
+def _speaking(api: object) -> Preset | None:
+    return next((p for p in PRESETS.values() if p.compatible_path and p.api == api), None)
 
 
 def _native_api(preset: Preset | None, address: Address, api: str | None) -> str | None:
