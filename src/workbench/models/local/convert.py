@@ -17,13 +17,20 @@ from numpy.typing import NDArray
 
 from workbench.core.errors import ModelError
 from workbench.core.jsondata import Json, JsonObject
+from workbench.models.local.rope import Rope
 from workbench.storage.files import MEGABYTE, explained, read_text
 
 _Q8 = gguf.GGMLQuantizationType.Q8_0
 _Q8_BLOCK = gguf.GGML_QUANT_SIZES[_Q8][0]
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
+# SmolLM3 has Llama's tensors, and leaves the positions out of every fourth layer.
+_ARCHITECTURES = {"LlamaForCausalLM": "llama", "SmolLM3ForCausalLM": "smollm3"}
 # How a tokenizer splits text before merging, and llama.cpp's name for that.
 _PRE_TOKENIZERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
+_LLAMA_3_SPLIT = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 @dataclass(frozen=True)
@@ -53,19 +60,34 @@ class Converter:
         self._repo = repo
         self._config = self._json(config)
         architectures = self._config.get("architectures") or ["unnamed"]
-        if architectures != ["LlamaForCausalLM"]:
+        if architectures[0] not in _ARCHITECTURES:
             raise self._refusal(f"its architecture is {architectures[0]}")
-        for feature in ("rope_scaling", "attention_bias", "mlp_bias", "quantization_config"):
+        self._architecture = _ARCHITECTURES[architectures[0]]
+        for feature in ("attention_bias", "mlp_bias", "quantization_config", "use_sliding_window"):
             if self._config.get(feature):
                 raise self._refusal(f"it uses {feature}")
+        self._rope = Rope.of(self._config)
+        if self._rope.unsupported:
+            raise self._refusal(f"it uses {self._rope.unsupported}")
+        layers = enumerate(self._config.get("no_rope_layers") or (), 1)
+        if self._config.get("no_rope_layer_interval", 4) != 4 or any(
+            bool(has_rope) != bool(number % 4) for number, has_rope in layers
+        ):
+            raise self._refusal("its layers without rope are not every fourth")
 
     def read_tokenizer(self, tokenizer: Path, settings: Path, template: Path | None) -> None:
         self._tokenizer, self._settings = self._json(tokenizer), self._json(settings)
         splitter = self._tokenizer.get("pre_tokenizer") or {}
-        stages = tuple(stage.get("type") for stage in splitter.get("pretokenizers", [splitter]))
-        if stages not in _PRE_TOKENIZERS or self._tokenizer.get("model", {}).get("type") != "BPE":
+        stages, model = splitter.get("pretokenizers", [splitter]), self._tokenizer.get("model", {})
+        kinds = tuple(stage.get("type") for stage in stages)
+        name = _PRE_TOKENIZERS.get(kinds)
+        if kinds == ("Split", "ByteLevel") and stages[0].get("pattern") == {
+            "Regex": _LLAMA_3_SPLIT
+        }:
+            name = "llama-bpe" if model.get("ignore_merges") else "smaug-bpe"
+        if name is None or model.get("type") != "BPE":
             raise self._refusal("its tokenizer is of another kind")
-        self._pre_tokenizer = _PRE_TOKENIZERS[stages]
+        self._pre_tokenizer = name
         self._template = read_text(template) if template else self._settings.get("chat_template")
         if not isinstance(self._template, str):
             raise self._refusal("it has no chat template")
@@ -75,7 +97,7 @@ class Converter:
     ) -> None:
         """Write `target` whole or not at all, holding one tensor in memory at a time."""
         draft = target.with_name(f"{target.name}.draft")
-        writer = gguf.GGUFWriter(draft, "llama")
+        writer = gguf.GGUFWriter(draft, self._architecture)
         try:
             with explained("write", target):
                 try:
@@ -93,10 +115,15 @@ class Converter:
         finally:
             draft.unlink(missing_ok=True)
 
+    @property
+    def _head_size(self) -> int:
+        config = self._config
+        return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
+
     def _describe_model(self, writer: gguf.GGUFWriter) -> None:
         config = self._config
         heads: int = config["num_attention_heads"]
-        head_size = config.get("head_dim") or config["hidden_size"] // heads
+        head_size, rope = self._head_size, self._rope.parameters
         writer.add_name(self._repo.partition("/")[2])
         writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
         writer.add_block_count(config["num_hidden_layers"])
@@ -108,7 +135,11 @@ class Converter:
         writer.add_key_length(head_size)
         writer.add_value_length(head_size)
         writer.add_rope_dimension_count(head_size)
-        writer.add_rope_freq_base(config.get("rope_parameters", config).get("rope_theta", 10_000))
+        writer.add_rope_freq_base(rope["rope_theta"])
+        if self._rope.kind in ("linear", "yarn"):
+            writer.add_rope_scaling_type(gguf.RopeScalingType(self._rope.kind))
+            writer.add_rope_scaling_factor(rope["factor"])
+            writer.add_rope_scaling_orig_ctx_len(rope["original_max_position_embeddings"])
         writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
         writer.add_vocab_size(config["vocab_size"])
 
@@ -125,7 +156,8 @@ class Converter:
         writer.add_token_list([text for text, _ in tokens])
         writer.add_token_types([token_kind for _, token_kind in tokens])
         writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in model["merges"]])
-        writer.add_bos_token_id(_first(self._config["bos_token_id"]))
+        if self._config.get("bos_token_id") is not None:
+            writer.add_bos_token_id(_first(self._config["bos_token_id"]))
         writer.add_eos_token_id(_first(self._config["eos_token_id"]))
         writer.add_add_bos_token(bool(self._settings.get("add_bos_token")))
         writer.add_chat_template(str(self._template))
@@ -155,6 +187,12 @@ class Converter:
             else:
                 size = 4 * math.prod(tensor.shape)
                 writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size)
+        divisors = None
+        if self._rope.kind == "llama3":
+            divisors = np.array(self._rope.frequency_divisors(self._head_size), np.float32)
+            writer.add_tensor_info(
+                "rope_freqs.weight", divisors.shape, divisors.dtype, divisors.nbytes
+            )
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
@@ -162,6 +200,8 @@ class Converter:
             report(done, len(tensors))
             values = self._in_llama_cpp_order(tensor)
             writer.write_tensor_data(gguf.quantize(values, _Q8) if tensor.quantized else values)
+        if divisors is not None:
+            writer.write_tensor_data(divisors)
         report(len(tensors), len(tensors))
 
     def _in_llama_cpp_order(self, tensor: _Tensor) -> NDArray[np.float32]:
@@ -186,8 +226,8 @@ class Converter:
 
 def cannot_convert(repo: str, reason: str) -> ModelError:
     return ModelError(
-        f"Cannot convert {repo}: {reason}. Only Llama-style models like SmolLM2 are converted "
-        "here. Name a GGUF repository of this model instead (hf:OWNER/NAME-GGUF).",
+        f"Cannot convert {repo}: {reason}. Only Llama-style models like SmolLM2 and SmolLM3 are "
+        "converted here. Name a GGUF repository of this model instead (hf:OWNER/NAME-GGUF).",
         code="unsupported_model",
     )
 

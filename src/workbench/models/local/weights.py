@@ -2,25 +2,39 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 from workbench.core import gate
 from workbench.core.errors import ConfigError, FileError, ModelError, suggest
+from workbench.core.json_fields import as_object
 from workbench.models import cache, downloads
-from workbench.storage.files import explained
+from workbench.models.local.rope import Rope
+from workbench.storage.files import explained, write_atomically
 from workbench.storage.packages import install_command
 
 RUNTIME = "xllamacpp==2026.10.11549"
 LOCAL = "local"
 LOCAL_REPO = "HuggingFaceTB/SmolLM2-360M-Instruct"
-_LOCAL_SIZES = "downloads 724 MB once, and keeps 386 MB"
+LARGER_MODELS = ("hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", "hf:HuggingFaceTB/SmolLM3-3B")
+"""Offered beside `local`, to those who have the memory."""
+_SIZES = {  # of the download, of the converted file, and of the process that runs it
+    LOCAL: ("724 MB", "386 MB", None),
+    LARGER_MODELS[0]: ("3.4 GB", "1.8 GB", "4 GB"),
+    LARGER_MODELS[1]: ("6.2 GB", "3.3 GB", "5 GB"),
+}
 
-_CONVERTED = "converted-v1.q8_0.gguf"
+_DEFAULT_RECORD = "default-file.txt"
 _CONVERTED_SHARE = 0.534  # 8.5 bits for each 16
-_PREFERRED = ("q4_k_m", "q4_k_s", "q4_0", "q5_k_m", "q8_0")
+# Patterns of quantisations, best first. One of the rest is taken only if there is nothing usual.
+_USUAL = ("q4_k_m", "q4_k_s", "q4_0", "q5_k_m", "q8_0", r"i?q4\w*|mxfp4\w*", r"q5\w*", r"q[68]\w*")
+_OTHERS = (r"i?q3\w*", "fp?16", "bf16", "fp?32", r"i?q2\w*")
+# Files that go with a model: for images, for drafting tokens, and for making quantisations.
+_COMPANION = re.compile(r"mmproj|(?<![a-z0-9])(mtp|imatrix)(?![a-z0-9])", re.IGNORECASE)
 _PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$", re.IGNORECASE)
 
 
@@ -35,10 +49,12 @@ def gguf_path(name: str = LOCAL) -> Path:
         parts = _parts(chosen)
         if missing := [part for part in parts if part not in files]:
             raise ModelError(f"{repo} lacks the file {missing[0]}.", code="model_not_found")
-        return [_download(repo, files[part], Path(part).name) for part in parts][0]  # noqa: RUF015
+        paths = [_download(repo, files[part], Path(part).name) for part in parts]
+        if not wanted:
+            write_atomically(cache.cached_path(repo, _DEFAULT_RECORD), chosen)
+        return paths[0]
     if wanted:
-        ggufs = [file for file in files if _is_model(file)]
-        message = f"{repo} has no GGUF file {wanted!r}. {suggest(wanted, ggufs)}"
+        message = f"{repo} has no GGUF file {wanted!r}. {suggest(wanted, _models(files))}"
         raise ModelError(message, code="model_not_found")
     return _convert(repo, files)
 
@@ -50,7 +66,14 @@ def cached_gguf(name: str) -> Path | None:
     repo, wanted = _repository(name)
     folder = cache.cached_path(repo)
     present = {path.relative_to(folder).as_posix() for path in folder.rglob("*")}
-    chosen = _choose([file for file in present if present.issuperset(_parts(file))], wanted)
+    present -= {file for file in present if file.startswith("converted-v")} - {_converted(folder)}
+    whole = [file for file in present if present.issuperset(_parts(file))]
+    if wanted:
+        chosen = _choose(whole, wanted)
+    else:  # an unusual file may be here only because it was once asked for by name
+        recorded = (folder / _DEFAULT_RECORD).read_bytes() if _DEFAULT_RECORD in present else b""
+        default = recorded.decode(errors="replace")
+        chosen = default if default in whole else _tagged(_models(whole), _USUAL)
     return folder / chosen if chosen else None
 
 
@@ -60,8 +83,16 @@ def status(name: str = LOCAL) -> str:
     what = f"{LOCAL_REPO.partition('/')[2]}, a tiny demo model: " if name == LOCAL else ""
     if path := cached_gguf(name):
         return f"{what}ready, {cache.size_text(path.stat().st_size)} in {path}"
-    first_use = _LOCAL_SIZES if name == LOCAL else "downloads it"
+    first_use = "downloads it"
+    if sizes := _SIZES.get(name):
+        first_use = f"downloads {sizes[0]} once, and keeps {sizes[1]}"
     return f"{what}not downloaded yet; the first use {first_use} in {cache.cache_folder()}"
+
+
+def size_summary(name: str) -> str:
+    """Say what one of `LARGER_MODELS` asks of this machine."""
+    download, kept, memory = _SIZES[name]
+    return f"{memory} RAM, " + (f"{kept} on disk" if cached_gguf(name) else f"{download} download")
 
 
 def require_runtime() -> None:
@@ -95,20 +126,43 @@ def _checked(path: Path) -> Path:
     return path
 
 
-def _is_model(file: str) -> bool:
-    return file.lower().endswith(".gguf") and "mmproj" not in file.lower()
+def _converted(folder: Path) -> str:
+    """Name the converted file. Version 1 left out rope scaling, so it serves only without any."""
+    version = 1
+    with suppress(OSError, ValueError):
+        if Rope.of(as_object(json.loads((folder / "config.json").read_bytes()))).kind != "default":
+            version = 2
+    return f"converted-v{version}.q8_0.gguf"
+
+
+def _models(files: Collection[str]) -> list[str]:
+    """Return the GGUF files that hold a model, without those that only go with one."""
+    ggufs = sorted(file for file in files if file.lower().endswith(".gguf"))
+    # In some repositories every name has such a word. A companion then begins or ends with it.
+    return [file for file in ggufs if not _COMPANION.search(file)] or [
+        file
+        for file in ggufs
+        if not re.search(r"mmproj|(^|/)(mtp|imatrix)[^/]*$|imatrix\.gguf$", file, re.IGNORECASE)
+    ]
 
 
 def _choose(files: Collection[str], wanted: str) -> str | None:
     """Pick the file that is named, or whose quantisation is, or else a middling one."""
-    models = sorted(file for file in files if _is_model(file))
-    if exact := [file for file in models if file.casefold() == wanted.casefold()]:
-        return _parts(exact[0])[0]
-    for tag in [wanted] if wanted else _PREFERRED:
-        pattern = re.compile(rf"(?<![a-z0-9]){re.escape(tag)}(?![a-z0-9_])", re.IGNORECASE)
+    models = _models(files)
+    if not wanted:
+        return _tagged(models, (*_USUAL, *_OTHERS)) or (_parts(models[0])[0] if models else None)
+    named = (file for file in sorted(files) if file.casefold() == wanted.casefold())
+    if exact := next((file for file in named if file.lower().endswith(".gguf")), None):
+        return _parts(exact)[0]
+    return _tagged(models, [re.escape(wanted)])
+
+
+def _tagged(models: list[str], tags: Collection[str]) -> str | None:
+    for tag in tags:
+        pattern = re.compile(rf"(?<![a-z0-9])(?:{tag})(?![a-z0-9_])", re.IGNORECASE)
         if tagged := [file for file in models if pattern.search(file)]:
             return _parts(tagged[0])[0]
-    return _parts(models[0])[0] if models and not wanted else None
+    return None
 
 
 def _parts(file: str) -> list[str]:
@@ -141,7 +195,7 @@ def _convert(repo: str, files: dict[str, downloads.HubFile]) -> Path:
     template = small("chat_template.jinja") if "chat_template.jinja" in files else None
     converter.read_tokenizer(small("tokenizer.json"), small("tokenizer_config.json"), template)
 
-    target = cache.cached_path(repo, _CONVERTED)
+    target = cache.cached_path(repo, _converted(cache.cached_path(repo)))
     size = sum(file.size for file in weights)
     waiting = f"Waiting for the download of {title} that is under way ({cache.size_text(size)})"
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from workbench.core.errors import ModelError, WorkbenchError
 from workbench.core.running import BackgroundTask, in_thread
 from workbench.models import factory
+from workbench.models.local.weights import LARGER_MODELS, size_summary
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.running.session import Session
 from workbench.view.figures import plural
@@ -41,7 +42,11 @@ def _model_picker(project: Project, current: str) -> Picker:
         )
         for name in project.model_names()
     ]
-    if current not in project.model_names():
+    choices += (
+        PickerOption(name, name.rpartition("/")[2], size_summary(name), current=name == current)
+        for name in LARGER_MODELS
+    )
+    if not any(choice.current for choice in choices):
         choices.insert(0, PickerOption(current, current=True))
     servers = [name for name, entry in models.items() if not factory.is_embedded(entry.model)]
     if current not in models and not factory.is_embedded(current):
