@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from workbench.core.errors import FileError
-from workbench.core.events import Event
+from workbench.core.events import Event, Listener
 from workbench.core.jsondata import DataError, Json
 from workbench.core.payloads import InvocationInput
 from workbench.core.steps import StepTree
@@ -18,10 +18,11 @@ from workbench.traces.format import FORMAT, MAX_BYTES
 from workbench.traces.jsontext import json_lines, read_json
 
 MAX_RECORDS = 100_000
+MAX_SPANS = 200_000
 
 
 def read_any_trace(path: Path) -> Trace:
-    """Read our own trace, OpenAI requests and responses, a list of messages, or OTLP JSON.
+    """Read our own trace, OpenAI requests and responses, a list of messages, or spans.
 
     Each may be one JSON value or JSON Lines. Nothing in it is run, imported or fetched.
     """
@@ -74,7 +75,7 @@ def _identity(text: str) -> str:
 
 
 def _converted(records: list[tuple[str, Json]], service: str, identity: str) -> Trace:
-    from workbench.interop.importing import logs, otlp, spans, turns  # our own traces need none
+    from workbench.interop.importing import logs, turns  # our own traces need none
 
     if not records:
         raise DataError("is an empty list")
@@ -82,16 +83,41 @@ def _converted(records: list[tuple[str, Json]], service: str, identity: str) -> 
         raise DataError(f"holds more than the limit of {MAX_RECORDS:,} items")
     events: list[Event] = []
     details = InvocationInput(conversation=identity, recorded_by="import")
-    if otlp.is_otlp(records[0][1]):
-        if stray := next((place for place, record in records if not otlp.is_otlp(record)), None):
-            raise DataError("is not OTLP JSON, as the start of the file is", stray)
-        found = otlp.read_spans(record for _, record in records)
-        spans.emit_spans(found, events.append, service, details)
-    else:
+    if not _emit_spans(records, events.append, service, details):
         logs.emit_logs(
             records, turns.TurnJoiner(events.append, service, details), identity, time.time()
         )
     return Trace.of(_turn_by_turn(events))
+
+
+def _emit_spans(
+    records: list[tuple[str, Json]], listener: Listener, service: str, details: InvocationInput
+) -> bool:
+    """Tell the turns in a file of spans. Return False if it is another kind of file."""
+    from workbench.interop.importing import jaeger, langfuse, otlp
+    from workbench.interop.importing.spans import SpanImporter
+
+    formats = (
+        ("OTLP JSON", otlp.is_otlp, otlp.read_spans),
+        ("an export of Jaeger", jaeger.is_jaeger, jaeger.read_spans),
+        ("an export of Langfuse", langfuse.is_langfuse, langfuse.read_spans),
+    )
+    found = next((format for format in formats if format[1](records[0][1])), None)
+    if found is None:
+        return False
+    title, is_of_format, read_spans = found
+    importer, count = SpanImporter(listener, service, details), 0
+    for place, record in records:
+        if not is_of_format(record):
+            raise DataError(f"is not {title}, as the start of the file is", place)
+        spans = list(read_spans(record))
+        if (count := count + len(spans)) > MAX_SPANS:
+            raise DataError(f"holds more than the limit of {MAX_SPANS:,} spans")
+        importer.add(spans, otlp.read_log_records(record))
+    importer.close()
+    if not importer.count:
+        raise DataError("has no span with GenAI or OpenInference attributes, or others of a model")
+    return True
 
 
 def _turn_by_turn(events: list[Event]) -> list[Event]:

@@ -1,17 +1,18 @@
-"""Spans as OTLP JSON holds them, with plain values for attributes."""
+"""Spans as OTLP JSON holds them, with plain values for attributes. Tempo exports the same."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from workbench.core.events import Failure
-from workbench.core.json_fields import as_number, as_object, as_objects, as_text
-from workbench.core.jsondata import DataError, Json, JsonObject
+from workbench.core.json_fields import as_count, as_number, as_object, as_objects, as_text
+from workbench.core.jsondata import Json, JsonObject, digest
+from workbench.protocols.messages import parse_embedded
 
-MAX_SPANS = 200_000
-_SECTIONS = ("resourceSpans", "resourceLogs", "resourceMetrics")
+_SECTIONS = ("resourceSpans", "batches", "resourceLogs", "resourceMetrics")
+_ATTRIBUTE_LIMIT = 128
 _ERROR_CODES = (2, "2", "STATUS_CODE_ERROR")
 _LATEST_TIME = 10**10
 
@@ -29,6 +30,16 @@ class Span:
     error: Failure | None
     events: list[tuple[str, JsonObject]] = field(default_factory=list)
     """Its events, and the log records that point at it, each with its name."""
+    scope: str = ""
+    """The instrumentation that made it."""
+    dropped: int = 0
+    """How many attributes its SDK left out."""
+
+    def __post_init__(self) -> None:
+        self.start = self.start if 0 <= self.start < _LATEST_TIME else 0
+        self.end = self.end if self.start <= self.end < _LATEST_TIME else self.start
+        # Some backends forget the count, but a span that is exactly full was cut.
+        self.dropped = self.dropped or int(len(self.attributes) == _ATTRIBUTE_LIMIT)
 
     def text(self, *keys: str) -> str:
         return next(filter(None, (as_text(self.attributes.get(key)) for key in keys)), "")
@@ -51,6 +62,15 @@ class Span:
         return root
 
 
+@dataclass(frozen=True)
+class LogRecord:
+    """An event that was sent apart from the span whose `key` it has."""
+
+    key: tuple[str, str]
+    name: str
+    fields: JsonObject
+
+
 def numbered(holder: Json) -> list[JsonObject]:
     """Return the objects under the keys 0, 1, 2 and so on, as a list."""
     items = [(key, item) for key, item in as_object(holder).items() if key.isdecimal()]
@@ -58,68 +78,78 @@ def numbered(holder: Json) -> list[JsonObject]:
 
 
 def is_otlp(record: Json) -> bool:
-    return any(_get(as_object(record), section) is not None for section in _SECTIONS)
+    return any(_get(_unwrapped(record), section) is not None for section in _SECTIONS)
 
 
-def read_spans(documents: Iterable[JsonObject]) -> list[Span]:
-    """Return the spans in start order. One that was exported twice counts once."""
-    spans: dict[tuple[str, str], Span] = {}
-    records: list[JsonObject] = []
-    for document in documents:
-        for service, fields in _members(document, "resourceSpans", "scopeSpans", "spans"):
-            span = _span(fields, service, len(spans))
-            spans[span.key] = span
-            if len(spans) > MAX_SPANS:
-                raise DataError(f"holds more than the limit of {MAX_SPANS:,} spans")
-        records += (r for _, r in _members(document, "resourceLogs", "scopeLogs", "logRecords"))
-    for record in records:
-        if owner := spans.get((_id(record, "traceId"), _id(record, "spanId"))):
+def read_spans(document: Json) -> Iterator[Span]:
+    for resource in _resources(document, "resourceSpans", "batches"):
+        described = _attributes(as_object(resource.get("resource")).get("attributes"))
+        for group in _listed(resource, "scopeSpans", "instrumentationLibrarySpans"):
+            scope = as_object(group.get("scope") or _get(group, "instrumentationLibrary"))
+            for fields in as_objects(group.get("spans")):
+                yield _span(fields, as_text(described.get("service.name")), scope)
+
+
+def read_log_records(document: Json) -> Iterator[LogRecord]:
+    for resource in _resources(document, "resourceLogs"):
+        for record in (r for g in _listed(resource, "scopeLogs") for r in _listed(g, "logRecords")):
             attributes = _attributes(record.get("attributes"))
             name = as_text(_get(record, "eventName")) or as_text(attributes.get("event.name"))
-            owner.events.append((name, attributes | as_object(_value(record.get("body")))))
-    return sorted(spans.values(), key=lambda span: span.start)
+            body = as_object(parse_embedded(_value(record.get("body"))))
+            yield LogRecord(
+                (_id(record, "traceId"), _id(record, "spanId")), name, attributes | body
+            )
 
 
-def _members(document: JsonObject, *levels: str) -> Iterator[tuple[str, JsonObject]]:
-    for resource in as_objects(_get(document, levels[0])):
-        described = _attributes(as_object(resource.get("resource")).get("attributes"))
-        for scope in as_objects(_get(resource, levels[1])):
-            for member in as_objects(_get(scope, levels[2])):
-                yield as_text(described.get("service.name")), member
+def failure_of(message: str, attributes: JsonObject, raised: JsonObject) -> Failure:
+    """Return the error of a failed span. `raised` is its `exception` event."""
+    kind = as_text(attributes.get("error.type")) or as_text(raised.get("exception.type"))
+    message = as_text(raised.get("exception.message")) or message
+    return Failure("exception", message or kind or "The span ended with an error.", kind)
 
 
-def _span(fields: JsonObject, service: str, number: int) -> Span:
+def _unwrapped(document: Json) -> JsonObject:
+    """Tempo's API puts OTLP under `trace`, and Jaeger's under `result`."""
+    fields = as_object(document)
+    return fields | as_object(fields.get("trace")) | as_object(fields.get("result"))
+
+
+def _resources(document: Json, *keys: str) -> list[JsonObject]:
+    return _listed(_unwrapped(document), *keys)
+
+
+def _listed(holder: JsonObject, *keys: str) -> list[JsonObject]:
+    return [item for key in keys for item in as_objects(_get(holder, key))]
+
+
+def _span(fields: JsonObject, service: str, scope: JsonObject) -> Span:
     trace = _id(fields, "traceId")
     attributes = _attributes(fields.get("attributes"))
     events = [
         (as_text(event.get("name")), _attributes(event.get("attributes")))
         for event in as_objects(fields.get("events"))
     ]
-    start = _seconds(_get(fields, "startTimeUnixNano"))
+    status, error = as_object(fields.get("status")), None
+    if status.get("code") in _ERROR_CODES:
+        raised = dict(events).get("exception", {})
+        error = failure_of(as_text(status.get("message")), attributes, raised)
     return Span(
-        (trace, _id(fields, "spanId") or f"#{number}"),
+        (trace, _id(fields, "spanId") or digest(fields)),
         (trace, _id(fields, "parentSpanId")),
         as_text(fields.get("name")),
         service,
-        start,
-        max(start, _seconds(_get(fields, "endTimeUnixNano"))),
+        _seconds(_get(fields, "startTimeUnixNano")),
+        _seconds(_get(fields, "endTimeUnixNano")),
         attributes,
-        _failure(as_object(fields.get("status")), attributes, dict(events).get("exception", {})),
+        error,
         events,
+        as_text(scope.get("name")),
+        as_count(_get(fields, "droppedAttributesCount")) or 0,
     )
 
 
-def _failure(status: JsonObject, attributes: JsonObject, raised: JsonObject) -> Failure | None:
-    if status.get("code") not in _ERROR_CODES:
-        return None
-    kind = as_text(attributes.get("error.type")) or as_text(raised.get("exception.type"))
-    message = as_text(raised.get("exception.message")) or as_text(status.get("message"))
-    return Failure("exception", message or kind or "The span ended with an error.", kind)
-
-
 def _seconds(nanoseconds: Json) -> float:
-    seconds = (as_number(_number(nanoseconds)) or 0) / 1e9
-    return seconds if 0 <= seconds < _LATEST_TIME else 0
+    return (as_number(_number(nanoseconds)) or 0) / 1e9
 
 
 def _number(value: Json) -> Json:
@@ -144,6 +174,8 @@ def _value(wrapped: Json) -> Json:
 
 def _id(fields: JsonObject, key: str) -> str:
     id = as_text(_get(fields, key))
+    if not id.strip("0") or id == "AAAAAAAAAAA=":  # how some write that there is no parent
+        return ""
     return id.lower() if len(id) in (16, 32) else id  # hex, or else base64
 
 

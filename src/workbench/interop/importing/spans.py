@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
 from workbench.core.chat import ChatRequest
 from workbench.core.credentials import hide_credentials
 from workbench.core.events import Listener
 from workbench.core.jsondata import DataError, digest
-from workbench.core.messages import AiMessage, Message, ToolCall, ToolMessage
+from workbench.core.messages import AiMessage, Message, ToolCall, ToolMessage, UserMessage
 from workbench.core.notes import WarningNote
 from workbench.core.payloads import (
     ChatOutput,
+    GuardrailInput,
     InvocationInput,
     InvocationOutput,
     RetrievalInput,
     RetrievalOutput,
+    RetrieverInput,
+    RetrieverOutput,
     ToolOutput,
 )
 from workbench.core.secrets import redact_error
 from workbench.interop.importing import conventions
 from workbench.interop.importing.final_answers import turn_output
-from workbench.interop.importing.otlp import Span
+from workbench.interop.importing.instrumentations import translate
+from workbench.interop.importing.otlp import LogRecord, Span
+from workbench.interop.importing.span_messages import read_input, read_output
+from workbench.interop.importing.span_tree import SpanNode, TreeBuilder
 from workbench.interop.importing.steps import (
     ImportedStep,
     chat_input,
@@ -37,88 +42,96 @@ from workbench.interop.importing.steps import (
     tool_input,
 )
 from workbench.interop.importing.turns import TurnJoiner
-
-MAX_SPAN_DEPTH = 90
-
-
-@dataclass(eq=False)
-class _Node:
-    span: Span
-    kind: str
-    children: list[_Node] = field(default_factory=list)
-
-    @cached_property
-    def call(self) -> conventions.SpanCall:
-        return conventions.read_call(self.span)
-
-    def walk(self) -> Iterator[_Node]:
-        yield self
-        for child in self.children:
-            yield from child.walk()
+from workbench.protocols.messages import text_of
 
 
-def emit_spans(
-    spans: Sequence[Span], listener: Listener, service: str, details: InvocationInput
-) -> None:
-    for span in spans:
-        if conventions.kind_of(span) not in ("tool", "retrieval"):  # theirs is the model's text
-            span.attributes = hide_credentials(span.attributes)
-    for span in spans:
-        span.error = span.error and replace(span.error, message=redact_error(span.error.message))
-    roots = _roots(spans)
-    if not roots:
-        raise DataError("has no span with GenAI or OpenInference attributes")
-    lone: dict[tuple[str, str], TurnJoiner] = {}
-    for root in roots:
-        span = root.span
-        name = span.service if span.service and "unknown_service" not in span.service else service
-        session = next(filter(None, (conventions.conversation_of(n.span) for n in root.walk())), "")
+class SpanImporter:
+    """Tells `listener` the turns in spans that come in any order. Its methods raise DataError.
+
+    `details` go into each invocation's input, and `service` names those whose spans name none.
+    """
+
+    def __init__(self, listener: Listener, service: str, details: InvocationInput) -> None:
+        self.count = 0
+        """How many agents, calls and other outermost steps it has found."""
+        self._listener = listener
+        self._service = service
+        self._details = details
+        self._spans: dict[str, dict[str, Span]] = defaultdict(dict)
+        self._records: dict[tuple[str, str], list[LogRecord]] = defaultdict(list)
+        self._finished: set[str] = set()
+        self._trees = TreeBuilder()
+        self._lone: dict[tuple[str, str], TurnJoiner] = {}
+        self._lone_tools: list[SpanNode] = []
+
+    def add(self, spans: Iterable[Span], records: Iterable[LogRecord] = ()) -> None:
+        """Keep these until their trace is told. A span that comes twice counts once."""
+        for record in records:
+            if record.name.startswith("gen_ai."):
+                self._records[record.key].append(record)
+        for span in spans:
+            trace, id = span.key
+            self._spans[trace][id] = span
+            if not span.parent_key[1]:
+                self._finished.add(trace)
+
+    def emit_finished(self) -> None:
+        """Tell the traces whose outermost span has come, which ends and is sent last."""
+        self._emit(self._finished)
+
+    def close(self) -> None:
+        """Tell all that is left, and end the turns that still wait for a tool's result."""
+        self._emit(self._spans)
+        for tool in self._lone_tools:
+            self._emit_root(tool)
+        self._lone_tools = []
+        for turns in self._lone.values():
+            turns.close()
+
+    def _emit(self, traces: Iterable[str]) -> None:
+        spans = [span for trace in sorted(traces) for span in self._spans.pop(trace).values()]
+        self._finished = set()
+        for span in spans:
+            span.events += ((r.name, r.fields) for r in self._records.pop(span.key, ()))
+            translate(span)
+            if conventions.kind_of(span) not in ("tool", "retrieval"):  # theirs is the model's text
+                span.attributes = hide_credentials(span.attributes)
+        for span in spans:
+            if span.error:
+                span.error = replace(span.error, message=redact_error(span.error.message))
+        for root in self._trees.roots(spans) if spans else ():
+            self.count += 1
+            if root.kind == "tool" and self._lone and not root.children:
+                self._lone_tools.append(root)  # the next call may show whose it is
+            else:
+                self._emit_root(root)
+
+    def _emit_root(self, root: SpanNode) -> None:
+        span, details = root.span, self._details
+        is_named = span.service and "unknown_service" not in span.service
+        name = span.service if is_named else self._service
         # Under an id of its own, so that importing an export adds nothing to its conversation.
-        own = details | InvocationInput(conversation=digest(session)[:16]) if session else details
+        if session := next((node.conversation for node in root.walk() if node.conversation), ""):
+            details |= InvocationInput(conversation=digest(session)[:16])
         if root.kind == "chat":
-            turns = lone.setdefault((name, session), TurnJoiner(listener, name, own))
-            _emit_lone_call(root, turns)
-            continue
+            messages = root.call.request.messages
+            ran = {call.name for call, _ in executions(messages[last_question(messages) + 1 :])}
+            self._lone_tools = [
+                tool
+                for tool in self._lone_tools
+                if conventions.read_tool(tool.span)[0].name not in ran
+            ]
+            joiner = TurnJoiner(self._listener, name, details)
+            _emit_lone_call(root, self._lone.setdefault((name, session), joiner))
+            return
         if root.kind != "invocation":
-            root = _Node(replace(span, name=name, attributes={}), "invocation", [root])
-        _emit_invocation(root, listener, own)
-    for turns in lone.values():
-        turns.close()
+            root = SpanNode(
+                replace(span, name=name, attributes={}, events=[]), "invocation", [root]
+            )
+        _emit_invocation(root, self._listener, details)
 
 
-def _roots(spans: Sequence[Span]) -> list[_Node]:
-    """Return the tree of the spans that mean something, without the others between them."""
-    keys = {span.key for span in spans}
-    below: dict[tuple[str, str] | None, list[Span]] = defaultdict(list)
-    for span in spans:
-        is_child = span.parent_key in keys and span.parent_key != span.key
-        below[span.parent_key if is_child else None].append(span)
-
-    def nodes(span: Span, depth: int, is_inside: bool) -> list[_Node]:
-        if depth > MAX_SPAN_DEPTH:
-            raise DataError(f"has spans nested more than {MAX_SPAN_DEPTH} deep")
-        keys.remove(span.key)
-        kind = conventions.kind_of(span)
-        if kind == "chain":
-            kind = None if is_inside else "invocation"
-        inner = is_inside or kind is not None
-        children = [n for child in below[span.key] for n in nodes(child, depth + 1, inner)]
-        children.sort(key=lambda node: node.span.start)
-        if kind in ("chat", "embedding"):  # two instrumentations may have seen the same call
-            return [_Node(span, kind), *(node for node in children if node.kind != kind)]
-        if kind:
-            return [_Node(span, kind, children)]
-        if not is_inside and any(node.kind not in ("chat", "invocation") for node in children):
-            return [_Node(span, "invocation", children)]  # such as the request that they served
-        return children
-
-    found = [node for span in below[None] for node in nodes(span, 0, False)]
-    if keys:
-        raise DataError("has spans whose parents form a circle")
-    return sorted(found, key=lambda node: node.span.start)
-
-
-def _emit_lone_call(node: _Node, turns: TurnJoiner) -> None:
+def _emit_lone_call(node: SpanNode, turns: TurnJoiner) -> None:
     span, read = node.span, node.call
     call = turns.begin(span.key, span.start, read.model, read.request)
     if read.warning:
@@ -130,7 +143,7 @@ def _emit_lone_call(node: _Node, turns: TurnJoiner) -> None:
 
 
 def _emit_invocation(
-    node: _Node, listener: Listener, details: InvocationInput, parent: ImportedStep | None = None
+    node: SpanNode, listener: Listener, details: InvocationInput, parent: ImportedStep | None = None
 ) -> None:
     span = node.span
     calls = [child.call for child in node.children if child.kind == "chat"]
@@ -138,12 +151,16 @@ def _emit_invocation(
     asked: tuple[Message, ...] = ()
     answer: AiMessage | None = None
     with suppress(DataError):
-        asked, answer = conventions.read_input(span), conventions.read_output(span)
+        asked, answer = read_input(span, is_call=False)[0], read_output(span, is_call=False)
     request = calls[0].request if calls else ChatRequest(asked) if asked else None
     model = calls[0].model if calls else span.text("gen_ai.request.model") or None
     kinds = {child.kind for child in node.children}
     input = invocation_input(
-        name, model, request, ran_tools="tool" in kinds, retrieved="retrieval" in kinds
+        name,
+        model,
+        request,
+        ran_tools="tool" in kinds,
+        retrieved=bool({"retrieval", "reranker"} & kinds),
     )
     if parent:
         step = parent.child(span.start, input, name)
@@ -155,15 +172,17 @@ def _emit_invocation(
     answer = answer or (calls[-1].response.message if calls else None)
     text = None if answer else span.text("output.value") or None
     output = InvocationOutput((answer,) if answer else (), text)
-    if answer and calls and node.children[-1].kind == "chat":
+    work = [child.kind for child in node.children if child.kind != "guardrail"]
+    if answer and calls and work[-1] == "chat":
         output = turn_output(calls[-1].request, answer)
     step.end(span.end, None if span.error else output, span.error)
 
 
-def _emit_children(node: _Node, parent: ImportedStep, listener: Listener) -> None:
+def _emit_children(node: SpanNode, parent: ImportedStep, listener: Listener) -> None:
     waiting: list[ToolCall] = []
     results = _results_sent(node)
-    for child in node.children:
+    stage = "input"
+    for child in _with_rerankers(node.children):
         span = child.span
         if child.kind == "invocation":
             _emit_invocation(child, listener, InvocationInput(), parent)
@@ -171,7 +190,7 @@ def _emit_children(node: _Node, parent: ImportedStep, listener: Listener) -> Non
             for call in waiting:  # no span shows these run, but the next request may
                 if result := results.get((call.id, call.name)):
                     emit_tool(parent, call, result, min(parent.time, span.start), span.start)
-            waiting = list(child.call.response.message.tool_calls)
+            waiting, stage = list(child.call.response.message.tool_calls), "output"
             _emit_chat(child, parent, "" if node.kind == "invocation" else node.kind)
         elif child.kind == "tool":
             call, text = _requested(*conventions.read_tool(span), waiting, results)
@@ -186,12 +205,51 @@ def _emit_children(node: _Node, parent: ImportedStep, listener: Listener) -> Non
             step.end(
                 span.end, RetrievalOutput(() if node.kind == "retrieval" else sources), span.error
             )
+        elif child.kind == "reranker":
+            _emit_reranking(child, parent, listener, is_inner=node.kind == "retrieval")
+        elif child.kind == "guardrail":
+            text = text_of(span.first("input.value"))
+            own = span.text("workbench.guardrail.stage") or stage
+            checked = (UserMessage(text) if own == "input" else AiMessage(text),) if text else ()
+            name = span.text("validator_name") or span.name.removeprefix("guardrail ")
+            step = parent.child(span.start, GuardrailInput(own, messages=checked), name)
+            _emit_children(child, step, listener)
+            step.end(span.end, conventions.read_verdict(span), span.error)
         else:
             input, output = conventions.read_embedding(span)
             parent.child(span.start, input).end(span.end, output, span.error)
 
 
-def _emit_chat(node: _Node, parent: ImportedStep, purpose: str) -> None:
+def _with_rerankers(nodes: list[SpanNode]) -> list[SpanNode]:
+    """Put the searches that came just before a re-ranker under it, since it chose among theirs."""
+    arranged: list[SpanNode] = []
+    for node in nodes:
+        while node.kind == "reranker" and arranged and arranged[-1].kind == "retrieval":
+            node.children.insert(0, arranged.pop())
+        arranged.append(node)
+    return arranged
+
+
+def _emit_reranking(
+    node: SpanNode, parent: ImportedStep, listener: Listener, *, is_inner: bool
+) -> None:
+    span, searches = node.span, node.of_kind("retrieval")
+    input, output, kept = conventions.read_reranking(span)
+    start = min(each.span.start for each in (node, *searches))
+    retrieval = parent.child(start, RetrievalInput(input.query))
+    for search in searches:
+        query, sources = conventions.read_retrieval(search.span)
+        step = retrieval.child(search.span.start, RetrieverInput(query), search.span.name)
+        _emit_children(search, step, listener)
+        step.end(search.span.end, RetrieverOutput(sources), search.span.error)
+    step = retrieval.child(span.start, input)
+    node.children = [child for child in node.children if child not in searches]
+    _emit_children(node, step, listener)
+    step.end(span.end, output, span.error)
+    retrieval.end(span.end, RetrievalOutput(() if is_inner else kept), span.error)
+
+
+def _emit_chat(node: SpanNode, parent: ImportedStep, purpose: str) -> None:
     span, call = node.span, node.call
     input = chat_input(call.model, call.request)
     step = parent.child(span.start, input, span.text("workbench.purpose") or purpose)
@@ -200,8 +258,9 @@ def _emit_chat(node: _Node, parent: ImportedStep, purpose: str) -> None:
     step.end(span.end, None if span.error else ChatOutput(call.response), span.error)
 
 
-def _results_sent(node: _Node) -> dict[tuple[str, str], ToolMessage]:
-    requests = (child.call.request.messages for child in node.children if child.kind == "chat")
+def _results_sent(node: SpanNode) -> dict[tuple[str, str], ToolMessage]:
+    calls = [child.call for child in node.of_kind("chat")]
+    requests = (call.request.messages for call in calls)
     return {
         (call.id, call.name): result
         for messages in requests
