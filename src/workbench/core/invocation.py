@@ -86,7 +86,7 @@ class GuardrailVerdict:
             step.name,
             step.input.stage,
             step.input.attempt,
-            step.output.outcome or "fatal",
+            step.output.outcome or ("fatal" if step.error else "unknown"),
             step.error.message if step.error else step.output.message,
             checked[0].text if checked else "",
         )

@@ -104,6 +104,6 @@ def test_llama_3_scaling_becomes_a_tensor(monkeypatch, tmp_path):
     ],
 )
 def test_positions_that_would_come_out_wrong_are_refused(monkeypatch, tmp_path, config, reason):
-    with serving(tiny_model(**config), monkeypatch, tmp_path):
-        with pytest.raises(ModelError, match=reason):
-            gguf_path(NAME)
+    hub = serving(tiny_model(**config), monkeypatch, tmp_path)
+    with hub, pytest.raises(ModelError, match=reason):
+        gguf_path(NAME)
