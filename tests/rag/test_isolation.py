@@ -134,15 +134,15 @@ def test_projects_in_folders_of_one_name_have_their_own_collections(kind, tmp_pa
 async def test_a_file_of_version_1_opens_and_takes_a_second_collection(tmp_path):
     folder = shutil.copytree(Path(__file__).parents[1] / "promises/v1", tmp_path / "v1")
     settings = {"root": folder, "store": folder / "state/index/default.db", "embedder": None}
-    for path, collection, added in [
-        ("policy.md", "default", ()),
-        ("order.txt", "orders", ("order.txt",)),
-        ("policy.md", "default", ()),
+    for path, collection, added, changed in [
+        ("policy.md", "default", (), ("policy.md",)),  # today's reader takes it in again, once
+        ("order.txt", "orders", ("order.txt",), ()),
+        ("policy.md", "default", (), ()),
     ]:
         index = DocumentIndex(path, collection=collection, **settings)
         report = await index.update()
         index.close()
-        assert (report.added, report.changed, report.removed) == (added, (), ())
+        assert (report.added, report.changed, report.removed) == (added, changed, ())
 
 
 FORKING = """
