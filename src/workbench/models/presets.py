@@ -27,6 +27,8 @@ class Preset:
     """Where `api` is the provider's own: what follows its root in its OpenAI-compatible address."""
     quirks: frozenset[str] = frozenset()
     """Words of `wire.quirks`, which spare a first refusal."""
+    quirks_by_api: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """Those that hold for one protocol only."""
     headers: Mapping[str, str] = field(default_factory=dict)
     header_variables: Mapping[str, str] = field(default_factory=dict)
     uses_sdk: bool = False

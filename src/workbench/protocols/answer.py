@@ -44,6 +44,8 @@ class AnswerBuffer:
     def __init__(self, sink: ChatSink, stop_sequences: Iterable[str] = ()) -> None:
         self.has_text = False
         self.has_reasoning = False
+        self.reads_tags = True
+        """False where reasoning has a place of its own, so that a `<think>` is only text."""
         self._text = _Channel(sink.text, stop_sequences)
         self._reasoning = _Channel(sink.reasoning)
         self._tags = ThinkTags()
@@ -61,7 +63,7 @@ class AnswerBuffer:
     def add_text(self, piece: str) -> None:
         if piece:
             self.has_text = True
-            self._add(*self._tags.feed(piece))
+            self._add(*(self._tags.feed(piece) if self.reads_tags else ("", piece)))
 
     def add_reasoning(self, piece: str) -> None:
         if piece:
@@ -79,7 +81,7 @@ class AnswerBuffer:
         self._add(*self._tags.close())
         self.flush(last=True)
         text, reasoning = "".join(self._text.delivered), "".join(self._reasoning.delivered)
-        if not reasoning:
+        if not reasoning and self.reads_tags:
             reasoning, text = split_unopened(text)
         # Reasoning from a field of its own may have to go back exactly as it came.
         return text, (reasoning if self.has_reasoning else reasoning.strip()) or None
