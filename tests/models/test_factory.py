@@ -27,8 +27,9 @@ async def test_each_preset_is_as_the_manual_says(monkeypatch, name):
     model = chat_model(f"{name}:some/model:7b")
     url = row[1].replace("$AZURE_OPENAI_ENDPOINT", "https://resource.openai.azure.com")
     assert (model.name, model.endpoint.address.url) == ("some/model:7b", url)
-    assert model.api == {"openai": "responses", "gemini": "gemini"}.get(name, "chat")
-    header, value = {"gemini": ("X-Goog-Api-Key", "")}.get(name, ("Authorization", "Bearer "))
+    assert model.api == {"openai": "responses", "gemini": name, "anthropic": name}.get(name, "chat")
+    native = {"gemini": ("X-Goog-Api-Key", ""), "anthropic": ("X-Api-Key", "")}
+    header, value = native.get(name, ("Authorization", "Bearer "))
     assert (await model.endpoint.headers())[header] == f"{value}the-presets-key"
 
 
@@ -40,7 +41,7 @@ def test_presets_name_only_quirks_that_exist():
 
 async def test_a_preset_brings_its_quirks_to_another_address():
     with serve(says("{}")) as server:
-        model = chat_model("anthropic:m", base_url=server.url)
+        model = chat_model("anthropic:m", base_url=server.url, api="chat")
         await exchange(model, response_format=ResponseFormat({"title": "Place"}))
     assert "response_format" not in server.requests[0]
     assert '"Place"' in server.requests[0]["messages"][0]["content"]

@@ -116,6 +116,8 @@ class Usage:
     """The part of those that is kept for an hour, at a higher price."""
     web_searches: Count | None = None
     """Made by the provider, which charges for each."""
+    extra_tokens: Count | None = None
+    """Billed beside these counts, as for an advisor model or for compacting the context."""
 
     @property
     def total_tokens(self) -> int:
@@ -162,7 +164,7 @@ class ChatResponse:
     """A chat model's answer. `cost` is in US dollars; `context_window` in tokens.
 
     Whatever a server calls them, the usual finish reasons are `stop`, `tool_calls`, `length`,
-    `content_filter` and `refusal`. `id` is the server's own for the answer.
+    `content_filter`, `refusal` and `paused`. `id` is the server's own for the answer.
     """
 
     message: AiMessage

@@ -2,10 +2,14 @@
 
 from workbench.core.events import Failure
 
+PAUSED = "paused"
+"""The provider broke off a long turn, and goes on when it is sent the answer so far."""
+
 _INCOMPLETE = {
     "length": ("output_cut_off", "was cut off at the token limit. Raise max_tokens for more."),
     "content_filter": ("output_filtered", "was stopped by the provider's content filter."),
     "refusal": ("output_refused", "is a refusal: the model declined the request."),
+    "schema_enforcement_failed": ("output_off_schema", "does not fit its schema, the server says."),
     "malformed_call": ("output_broken", "is a tool call that the provider rejected as invalid."),
     "interrupted": ("output_broken", "was stopped by the provider before its end."),
 }

@@ -70,7 +70,7 @@ def chat_model(name: str, **options: Unpack[ChatOptions]) -> ChatModel:
         location.model,
         location.endpoint,
         location.prices,
-        api=options.get("api") or location.api,
+        api=location.api,
         settings=settings,
         stream=options.get("stream") is not False,
         extra_body=options.get("extra_body") or {},

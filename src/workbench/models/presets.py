@@ -93,6 +93,21 @@ def provider_at(url: str) -> str | None:
     return hosts.get(address.hostname) if address.scheme == "https" else None
 
 
+# Its compatible API is documented to take these without an error, and to do nothing with them.
+_IGNORED_BY_ANTHROPIC = frozenset(
+    {
+        "no_json_mode",
+        "no_files",
+        "without_seed",
+        "without_user",
+        "without_presence_penalty",
+        "without_frequency_penalty",
+        "without_reasoning_effort",
+        "without_logprobs",
+        "without_top_logprobs",
+    }
+)
+
 PRESETS = {
     "openai": Preset(
         base_url="https://api.openai.com/v1",
@@ -120,7 +135,10 @@ PRESETS = {
     "anthropic": Preset(
         base_url="https://api.anthropic.com/v1",
         key_variable="ANTHROPIC_API_KEY",
-        quirks=frozenset({"no_json_mode", "no_empty_results"}),  # response_format is ignored
+        url_variable="ANTHROPIC_BASE_URL",
+        api="anthropic",
+        compatible_path="/v1",
+        quirks_by_api={"chat": _IGNORED_BY_ANTHROPIC | {"no_empty_results"}},
         headers={"anthropic-version": "2023-06-01"},  # its list of models asks for it
     ),
     "gemini": Preset(
@@ -179,5 +197,6 @@ PRESETS = {
         key_variable="LLAMA_API_KEY",
         needs_key=False,
         quirks=frozenset({"no_text_format"}),  # its Responses API ignores text.format
+        quirks_by_api={"anthropic": frozenset({"no_json_mode"})},  # and this one output_config
     ),
 }

@@ -60,6 +60,8 @@ class PriceList:
             if not _is_loaded:
                 await in_thread(self.load)
             listed = self._listed(usage, answered_by)
+        if usage and usage.extra_tokens:  # without their price, a part would be shown as the whole
+            return Quote(reported, listed.context_window)
         if self._configured and usage and _covers(self._configured, usage):
             return Quote(_cost(usage, self._configured), listed.context_window)
         return listed if reported is None else Quote(reported, listed.context_window)

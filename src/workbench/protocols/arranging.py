@@ -6,13 +6,17 @@ import json
 from collections.abc import Iterator, Sequence
 
 from workbench.core.chat import ChatRequest
+from workbench.core.errors import ArgumentError
+from workbench.core.jsondata import JsonObject
 from workbench.core.messages import AiMessage, Message, SystemMessage, ToolMessage, UserMessage
 from workbench.protocols import quirks
-from workbench.protocols.dialect import NO_ANSWER, Dialect
+from workbench.protocols.dialect import NO_ANSWER, Dialect, attached_name
 
 
 def arranged(request: ChatRequest, dialect: Dialect) -> tuple[Message, ...]:
     messages: Sequence[Message] = request.messages
+    if quirks.NO_FILES in dialect.quirks:
+        _refuse_files(messages)
     if instruction := _format_instruction(request, dialect):
         if messages and isinstance(first := messages[0], SystemMessage):
             messages = [SystemMessage(f"{first.text}\n\n{instruction}"), *messages[1:]]
@@ -34,8 +38,22 @@ def _format_instruction(request: ChatRequest, dialect: Dialect) -> str | None:
         return None if is_said else "Answer with a JSON object and nothing else."
     if not dialect.quirks & {quirks.NO_JSON_SCHEMA, quirks.NO_JSON_MODE}:
         return None
-    schema = json.dumps(wanted.schema, ensure_ascii=False, separators=(",", ":"))
-    return f"Answer with JSON that fits this JSON Schema, and nothing else:\n{schema}"
+    return schema_instruction(wanted.schema)
+
+
+def schema_instruction(schema: JsonObject) -> str:
+    written = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+    return f"Answer with JSON that fits this JSON Schema, and nothing else:\n{written}"
+
+
+def _refuse_files(messages: Sequence[Message]) -> None:
+    for message in messages:
+        for item in getattr(message, "attachments", ()):
+            if not (item.is_image or (item.is_text and item.data is not None)):
+                raise ArgumentError(
+                    f"This server would ignore {attached_name(item)} in Chat Completions. "
+                    'Take api = "chat" out, or attach only text and images.'
+                )
 
 
 def _as_user(message: Message) -> Message:

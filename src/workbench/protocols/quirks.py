@@ -36,6 +36,9 @@ NO_TEXT_FORMAT = "no_text_format"
 ONLY_RESPONSES = "only_responses"
 CUTS_PROMPTS = "cuts_prompts"
 NO_OLLAMA_API = "no_ollama_api"
+NO_FILES = "no_files"
+NO_PROMPT_CACHE = "no_prompt_cache"
+LONG_PROMPT_CACHE = "long_prompt_cache"
 
 _OPTIONAL = {
     "stream_options": r"stream.options|include_usage",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from workbench.core.errors import ConfigError, suggest
+from workbench.protocols.anthropic.protocol import AnthropicMessages
 from workbench.protocols.gemini.protocol import GenerateContent
 from workbench.protocols.interface import WireProtocol
 from workbench.protocols.openai_chat.protocol import ChatCompletions
@@ -14,6 +15,7 @@ PROTOCOLS: dict[str, WireProtocol] = {
     for protocol in (
         GenerateContent(),
         Responses(),
+        AnthropicMessages(),
         ChatCompletions(),
     )
 }

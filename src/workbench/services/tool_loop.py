@@ -9,6 +9,7 @@ from workbench.core import gate, masks
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.context import InvocationContext
 from workbench.core.errors import ModelError, ModerationError, ReplayError, ToolError
+from workbench.core.finish_reasons import PAUSED
 from workbench.core.hooks import (
     ChatCompletionFailed,
     FunctionInvoked,
@@ -77,7 +78,14 @@ class ToolLoop:
         """Return the model's next answer that calls no tool."""
         while True:
             self.last_response = response = await self._ask_moderated(attempt)
-            if self._plan.output.is_answer(message := response.message):
+            message = response.message
+            if response.finish_reason == PAUSED and not message.tool_calls:
+                self._count_round()
+                self.last_response = None
+                self.traffic.append(message)
+                self._messages.append(message)
+                continue
+            if self._plan.output.is_answer(message):
                 return message
             # Half a call may still parse, and would run with defaults for what is missing.
             if not self._plan.output.follows_cut_calls:
@@ -205,15 +213,18 @@ class ToolLoop:
                     self._reader = plan.output.drafts()
         return record_supplied(plan.model, request, supplied, attempt=attempt, on_text=on_text)
 
-    async def _run_tools(self, message: AiMessage) -> ToolRound:
-        plan = self._plan
-        if self._rounds >= plan.tool_policy.max_rounds:
+    def _count_round(self) -> None:
+        if self._rounds >= self._plan.tool_policy.max_rounds:
             raise ToolError(
                 f"The model still calls tools after {self._rounds} rounds. "
                 "Raise max_tool_rounds if it needs more.",
                 code="too_many_rounds",
             )
         self._rounds += 1
+
+    async def _run_tools(self, message: AiMessage) -> ToolRound:
+        plan = self._plan
+        self._count_round()
         tools = {name: tool for name, tool in self._tools.items() if name not in self._withheld}
         tool_round = ToolRound(
             message.tool_calls,

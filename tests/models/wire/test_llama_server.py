@@ -1,4 +1,4 @@
-"""Both APIs against a real llama-server, started as in .ci/servers.sh."""
+"""Each of its APIs against a real llama-server, started as in .ci/servers.sh."""
 
 import json
 import os
@@ -14,7 +14,7 @@ URL = os.environ.get("WORKBENCH_TEST_LLAMA_URL")
 pytestmark = [pytest.mark.server, pytest.mark.skipif(not URL, reason="needs llama-server")]
 
 
-@pytest.fixture(params=["chat", "responses"])
+@pytest.fixture(params=["chat", "responses", "anthropic"])
 def model(request):
     options = {"temperature": 0, "seed": 1, "max_tokens": 60}
     return chat_model("llamacpp:smollm2", base_url=URL, api=request.param, **options)

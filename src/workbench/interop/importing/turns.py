@@ -10,6 +10,7 @@ from msgspec import UNSET
 
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.events import Failure, Listener
+from workbench.core.finish_reasons import PAUSED
 from workbench.core.jsondata import Json
 from workbench.core.messages import Message, ToolCall
 from workbench.core.payloads import (
@@ -66,6 +67,8 @@ class TurnJoiner:
     def begin(self, seed: Json, time: float, model: str, request: ChatRequest) -> OpenCall:
         messages = request.messages
         turn = self._take([_repeat_key(model, messages)]) or self._continued(messages, time)
+        if turn is None and messages and messages[-1].role == "assistant":
+            turn = self._take([(PAUSED, _question(messages), messages[-1].text)])
         if turn is None:
             turn = _Turn(self._open(seed, time, invocation_input(self._service, model, request)))
             emit_prompt(turn.step, messages)
@@ -81,6 +84,8 @@ class TurnJoiner:
         call.turn.output, call.turn.error = turn_output(call.request, response.message), None
         question = _question(call.request.messages)
         keys = [key for asked in response.message.tool_calls for key in _keys(question, asked)]
+        if response.finish_reason == PAUSED:
+            keys.append((PAUSED, question, response.message.text))
         self._wait(call.turn, keys)
 
     def failed(self, call: OpenCall, time: float, error: Failure, *, may_repeat: bool) -> None:

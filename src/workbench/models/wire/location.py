@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypedDict
 
 from workbench.core.credentials import hide_credentials
@@ -55,7 +55,7 @@ class Location:
 def locate(name: str, options: ServerOptions, api: str | None = None) -> Location:
     """`api` is the protocol that will be spoken, if that is not left to the preset."""
     if (client := options.get("client")) is not None:
-        return _locate_client(name, client, options)
+        return _locate_client(name, client, options, api)
     base_url = options.get("base_url")
     preset, model = split_name(name, options)
     hide_credentials(options.get("extra_body"))
@@ -83,8 +83,7 @@ def locate(name: str, options: ServerOptions, api: str | None = None) -> Locatio
         max_retries=DEFAULT_RETRIES if retries is None else retries,
         route=Route(bool(owner and owner.uses_sdk), http_client=options.get("http_client")),
     )
-    location = _location(name, model, preset, endpoint, options)
-    return replace(location, api=native) if native else location
+    return _location(name, model, preset, endpoint, options, native or api)
 
 
 def _speaking(api: object) -> Preset | None:
@@ -104,7 +103,9 @@ def names_a_server(options: ServerOptions) -> bool:
     return any(options.get(key) is not None for key in ("base_url", "client", "http_client"))
 
 
-def _locate_client(name: str, client: OpenAI | AsyncOpenAI, options: ServerOptions) -> Location:
+def _locate_client(
+    name: str, client: OpenAI | AsyncOpenAI, options: ServerOptions, api: str | None
+) -> Location:
     """The client has the address and the key. Its limits hold unless the options name others."""
     for key in ("base_url", "api_key", "api_key_env", "api_key_cmd", "http_client"):
         if options.get(key) is not None:
@@ -121,11 +122,16 @@ def _locate_client(name: str, client: OpenAI | AsyncOpenAI, options: ServerOptio
         max_retries=client.max_retries if retries is None else retries,
         route=route,
     )
-    return _location(name, model, preset, endpoint, options)
+    return _location(name, model, preset, endpoint, options, api)
 
 
 def _location(
-    name: str, model: str, preset: Preset | None, endpoint: Endpoint, options: ServerOptions
+    name: str,
+    model: str,
+    preset: Preset | None,
+    endpoint: Endpoint,
+    options: ServerOptions,
+    api: str | None,
 ) -> Location:
     address = endpoint.address
     is_public = address.is_secure and not address.is_loopback
@@ -134,8 +140,10 @@ def _location(
     known = (provider if is_public else None) or (preset if name != model else None)
     if known is None and address.site.endswith(f":{OLLAMA_PORT}"):
         known = PRESETS["ollama"]
-    api = provider.api if provider and options.get("base_url") is None else "chat"
-    return Location(model, endpoint, prices, api, known.quirks if known else frozenset())
+    usual = provider.api if provider and not provider.compatible_path else "chat"
+    api = api or (usual if options.get("base_url") is None else "chat")
+    quirks = known.quirks | known.quirks_by_api.get(api, frozenset()) if known else frozenset()
+    return Location(model, endpoint, prices, api, quirks)
 
 
 def split_name(name: str, options: ServerOptions) -> tuple[Preset | None, str]:

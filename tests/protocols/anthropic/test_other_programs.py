@@ -1,0 +1,159 @@
+"""Other programs' calls: recorded, replayed, imported and sent again."""
+
+import json
+import sys
+
+import pytest
+
+from tests.support import server as mock
+from tests.support.anthropic import (
+    CALL,
+    CITATION,
+    FOUND,
+    REDACTED,
+    SEARCH,
+    THOUGHT,
+    event,
+    message,
+    refusal,
+    says,
+    stream,
+    text,
+)
+from tests.support.cli import run, write_project
+from workbench import load_trace
+from workbench.core.steps import HttpStep
+from workbench.models.wire.rebuild import wire_body
+from workbench.protocols.registry import PROTOCOLS
+
+APP = """
+import sys, anthropic
+client = anthropic.Anthropic(max_retries=0, _strict_response_validation=True)
+
+def ask(streams, messages):
+    tools = [{"name": "add", "input_schema": {"type": "object"}}]
+    asked = dict(model="claude-x", max_tokens=99, system="Be brief.", messages=messages, tools=tools)
+    if not streams:
+        return client.messages.create(**asked)
+    with client.messages.stream(**asked) as events:
+        return events.get_final_message()
+
+for question, mode in enumerate(sys.argv[1:]):
+    messages = [{"role": "user", "content": f"Question {question}"}]
+    while True:
+        reply = ask(mode == "stream", messages)
+        print(reply.model_dump_json(exclude_none=True))
+        messages.append({"role": "assistant", "content": reply.content})
+        if reply.stop_reason == "tool_use":
+            result = {"type": "tool_result", "tool_use_id": reply.content[-1].id, "content": "3"}
+            messages.append({"role": "user", "content": [result]})
+        elif reply.stop_reason != "pause_turn":
+            break
+try:
+    ask(True, [{"role": "user", "content": "Fail"}])
+except anthropic.APIStatusError as error:
+    print(error.status_code, error.body)
+"""
+CITED = text("Three", citations=[CITATION])
+TURN = says(THOUGHT, REDACTED, "Adding.", CALL), says(SEARCH, stop="pause_turn"), says(FOUND, CITED)
+FAILS = [
+    stream(message())[0],
+    event("error", error={"type": "overloaded_error", "message": "Busy"}),
+]
+
+
+def test_the_sdk_is_recorded_and_replayed_streamed_and_not(tmp_path, monkeypatch, capfd):
+    (tmp_path / "app.py").write_text(APP)
+    monkeypatch.chdir(tmp_path)
+    app = sys.executable, "app.py"
+    with mock.serve(*TURN, *TURN, FAILS) as server, monkeypatch.context() as recording:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url.removesuffix("/v1"))
+        recording.setenv("ANTHROPIC_API_KEY", "sk-ant-api03-Zq81xTT0aa77bbKK")
+        recorded = run("record", "--trace", "run.json", "--", *app, "stream", "whole")
+    printed = capfd.readouterr()
+    assert recorded.status == 0 and "7 calls in 3 turns" in recorded.err, printed.err
+    assert set(server.paths) == {"/v1/messages"} and "200 {'type': 'error'" in printed.out
+    assert "Zq81xTT0" not in (tmp_path / "run.json").read_text()
+    trace = load_trace("run.json")
+    steps = [step for step in trace.tree.steps.values() if isinstance(step, HttpStep)]
+    assert list(map(wire_body, steps)) == server.requests
+    assert [turn.summary()["text"] for turn in trace.turns[:2]] == ["Three", "Three"]
+    for modes in (("stream", "whole"), ("whole", "stream")):
+        replayed = run("record", "--replay", "run.json", "--", *app, *modes)
+        assert (replayed.status, capfd.readouterr().out) == (0, printed.out), replayed.err
+
+
+MARK = {"type": "ephemeral", "ttl": "1h"}
+REQUEST = {
+    "model": "claude-x",
+    "max_tokens": 4000,
+    "system": [text("Be brief.", cache_control=MARK)],
+    "thinking": {"type": "enabled", "budget_tokens": 1024},
+    "top_k": 5,
+    "tools": [{"name": "add", "input_schema": {"type": "object"}, "strict": True}],
+    "messages": [
+        {"role": "user", "content": "Search"},
+        {"role": "assistant", "content": [THOUGHT, SEARCH, FOUND, CITED]},
+        {
+            "role": "user",
+            "content": [
+                {"type": "document", "source": {"type": "file", "file_id": "file_1"}},
+                text("1 + 2?", cache_control=MARK),
+            ],
+        },
+    ],
+}
+
+
+@pytest.fixture
+def rerun(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def rerun(*flags, replies, model="claude-x", api="anthropic", request=REQUEST):
+        log = {"request": request, "response": message(text("3"))}
+        (tmp_path / "log.json").write_text(json.dumps(log))
+        assert run("traces", "import", "log.json", "--trace", "run.json").status == 0
+        with mock.serve(*replies) as server:
+            write_project(tmp_path, server.url)
+            with (tmp_path / "workbench.toml").open("a") as config:
+                config.write(f'\n[models.it]\nmodel = "{model}"\napi = "{api}"\n')
+                config.write(f'base_url = "{server.url}"\n')
+            ran = run("replay", "run.json", "--live", "--model", "it", *flags)
+        assert ran.status == 0, ran.err
+        return server.requests
+
+    return rerun
+
+
+def test_a_rerun_is_a_patch_on_what_was_sent(rerun):
+    assert rerun(replies=[says("3")]) == [REQUEST]
+    (sent,) = rerun("--system", "German.", "--set", "reasoning_effort=high", replies=[says("3")])
+    assert sent == REQUEST | {
+        "system": [text("German.", cache_control=MARK)],
+        "thinking": {"type": "adaptive", "display": "summarized"},
+        "output_config": {"effort": "high"},
+    }
+
+
+def test_thinking_stays_behind_for_another_model_or_when_it_is_refused(rerun):
+    refused = refusal("Invalid `signature` in `thinking` block. The `system` prompt differs.")
+    (other,) = rerun(replies=[says("3")], model="claude-y")
+    _, edited = rerun("--system", "German.", replies=[refused, says("3")])
+    for sent in (other, edited):
+        assert sent["messages"][1]["content"] == [SEARCH, FOUND, CITED]
+        assert sent["messages"][2] == REQUEST["messages"][2]
+
+
+def test_a_rerun_on_another_protocol_is_translated(rerun):
+    request = REQUEST | {"messages": [*REQUEST["messages"][:2], {"role": "user", "content": "So?"}]}
+    (sent,) = rerun(replies=[mock.says("3")], model="m", api="chat", request=request)
+    assert [item["content"] for item in sent["messages"]] == ["Be brief.", "Search", "Three", "So?"]
+    assert sent["tools"][0]["function"]["name"] == "add"
+
+
+def test_a_message_and_its_stream_are_the_same():
+    protocol = PROTOCOLS["anthropic"]
+    cut = {"type": "incomplete_tool_use", "tool_use_id": "t", "name": "add", "partial_json": '{"a'}
+    summary = {"type": "compaction", "content": "So far"}
+    whole = message(summary, THOUGHT, SEARCH, FOUND, CITED, CALL, incomplete_content=[cut])
+    assert protocol.join_stream(list(protocol.split_reply(whole, ["Th", "ree"], {}))) == whole
