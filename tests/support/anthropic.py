@@ -1,8 +1,11 @@
 """Replies in Anthropic's protocol for the scripted server, and a check of what it was sent."""
 
 import json
-from collections.abc import Iterator
 from functools import cache
+from types import UnionType
+from typing import Annotated, Literal, Required, Union, get_args, get_origin, get_type_hints
+
+from typing_extensions import is_typeddict
 
 from tests.support.server import Whole
 
@@ -90,22 +93,34 @@ def refusal(words, status=400, kind="invalid_request_error"):
 
 def validate(body):
     """Check a request against the SDK's types, which must also know each of its keys."""
+    from anthropic.types.message_create_params import MessageCreateParams
+
     # The API still takes these two for older models, though the SDK has dropped them.
     body = {key: value for key, value in body.items() if key not in ("temperature", "top_p")}
-    assert _listed(_request_type(bool(body.get("stream"))).validate_python(body)) == body
+    assert _fits(body, MessageCreateParams), body
+
+
+def _fits(value, kind):
+    """Pydantic would not look into an `Iterable`, and would pass over unknown keys."""
+    origin, inner = get_origin(kind), get_args(kind)
+    if origin in (Annotated, Required):
+        return _fits(value, inner[0])
+    if origin in (Union, UnionType):
+        return any(_fits(value, option) for option in inner)
+    if origin is Literal:
+        return value in inner
+    if is_typeddict(kind):
+        fields = _fields(kind)
+        needed = {name for name, field in fields.items() if get_origin(field) is Required}
+        has_keys = isinstance(value, dict) and needed <= value.keys() <= fields.keys()
+        return has_keys and all(_fits(item, fields[key]) for key, item in value.items())
+    if origin is dict:
+        return isinstance(value, dict)
+    if origin:
+        return isinstance(value, list) and all(_fits(item, inner[0]) for item in value)
+    return kind is object or type(value) is kind
 
 
 @cache
-def _request_type(is_streamed):
-    from anthropic.types import message_create_params as types
-    from pydantic import TypeAdapter
-
-    kinds = types.MessageCreateParamsNonStreaming, types.MessageCreateParamsStreaming
-    return TypeAdapter(kinds[is_streamed])
-
-
-def _listed(value):
-    """Pydantic checks an `Iterable` only as it is read, and leaves out the keys it doesn't know."""
-    if isinstance(value, dict):
-        return {key: _listed(item) for key, item in value.items()}
-    return [_listed(item) for item in value] if isinstance(value, list | Iterator) else value
+def _fields(kind):
+    return get_type_hints(kind, include_extras=True)

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.support.exchanges import ADD, calls_of, exchange, results_for
+from tests.support.exchanges import ADD, calls_of, changes, exchange, results_for
 from workbench import chat_model
 from workbench.core.chat import ChatSettings, ResponseFormat
 from workbench.models.factory import list_models
@@ -39,7 +39,10 @@ async def test_an_answer_follows_its_schema(model):
     schema = {"type": "object", "properties": {"city": {"enum": ["Paris", "Oslo"]}}}
     wanted = ResponseFormat(schema)
     step = await exchange(model, "The capital of France?", tools=(), response_format=wanted)
-    assert json.loads(step.response.message.text) == {"city": "Paris"}
+    if model.api == "anthropic":  # which ignores a schema, so only the prompt can ask for it
+        assert ("response_format", "left out; the prompt asks for JSON") in changes(step)
+    else:
+        assert json.loads(step.response.message.text) == {"city": "Paris"}
 
 
 async def test_a_prompt_beyond_the_context_is_explained(model):

@@ -56,7 +56,7 @@ def claude(*replies, **options):
 )
 def test_the_check_against_the_sdk_can_fail(wrong):
     validate(right := {"model": "m", "max_tokens": 1, "messages": []})
-    with pytest.raises((AssertionError, ValueError)):
+    with pytest.raises(AssertionError):
         validate(right | wrong)
 
 
@@ -282,10 +282,9 @@ def test_a_paused_turn_goes_on_in_its_container():
     hosted = {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}
     with claude(paused, says(FOUND, "Three"), extra_body=hosted) as (model, requests):
 
-        @ai_service(model=model)
         class Assistant:
             def ask(self, question: str) -> str: ...
 
-        assert Assistant().ask("1 + 2?") == "Three"
+        assert ai_service(Assistant, model=model).ask("1 + 2?") == "Three"
     assert requests[1]["messages"][1:] == [{"role": "assistant", "content": [SEARCH]}]
     assert (requests[1]["container"], requests[1]["tools"]) == ("container_1", hosted["tools"])

@@ -32,7 +32,7 @@ client = anthropic.Anthropic(max_retries=0, _strict_response_validation=True)
 
 def ask(streams, messages):
     tools = [{"name": "add", "input_schema": {"type": "object"}}]
-    asked = dict(model="claude-x", max_tokens=99, system="Be brief.", messages=messages, tools=tools)
+    asked = dict(model="claude-x", max_tokens=99, system="Brief.", messages=messages, tools=tools)
     if not streams:
         return client.messages.create(**asked)
     with client.messages.stream(**asked) as events:
@@ -126,7 +126,7 @@ def rerun(tmp_path, monkeypatch):
 
 
 def test_a_rerun_is_a_patch_on_what_was_sent(rerun):
-    assert rerun(replies=[says("3")]) == [REQUEST]
+    assert rerun("--from", "chat1", replies=[says("3")]) == [REQUEST]
     (sent,) = rerun("--system", "German.", "--set", "reasoning_effort=high", replies=[says("3")])
     assert sent == REQUEST | {
         "system": [text("German.", cache_control=MARK)],
