@@ -132,6 +132,10 @@ class WireProtocol(ABC):
         result: JsonObject = patching.patched(sent, before, after)
         return result
 
+    def key_in(self, holder: JsonObject, name: str) -> str:
+        """Return the key under which `holder` has the field `name`, if it has several spellings."""
+        return name
+
     def usual_spelling(self, frame: JsonObject) -> JsonObject:
         """Return a recorded frame with its keys named as `parameters` names them."""
         return frame

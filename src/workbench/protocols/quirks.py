@@ -155,11 +155,13 @@ class Adaptation:
     quirk: str
     lasting: bool = True
     """False when the refusal was about this one request, and so says nothing of the next."""
+    case: str = ""
+    """The only requests that it is remembered for, as `in_force` names them."""
 
 
-def giving_up(quirk: str, *, lasting: bool = True) -> Adaptation:
+def giving_up(quirk: str, *, lasting: bool = True, case: str = "") -> Adaptation:
     """Return the change to a quirk that weakens a request."""
-    return Adaptation(*_LOSSES[quirk], quirk, lasting)
+    return Adaptation(*_LOSSES[quirk], quirk, lasting, case)
 
 
 def adaptations(

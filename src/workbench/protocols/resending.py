@@ -99,9 +99,8 @@ def translated(request: ChatRequest, model: str) -> tuple[ChatRequest, list[str]
             f'the trace does not hold. Choose a model with api = "{sent.api}" on the same server.',
             code="not_rerunnable",
         )
-    ours = protocol.parameters(
-        protocol.read_frame(sent.body), Dialect(sent.api, sent.model, frozenset()), sent.stream
-    )
+    read = replace(protocol.read_frame(sent.body), verbatim=sent)
+    ours = protocol.parameters(read, Dialect(sent.api, sent.model, frozenset()), sent.stream)
     carried = {protocol.history_key, *protocol.content_keys, *protocol.history_pointers}
     carried |= protocol.uncompared_keys
     carried.update(name for names in protocol.synonyms if ours.keys() & names for name in names)

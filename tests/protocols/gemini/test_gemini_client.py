@@ -156,13 +156,22 @@ async def test_a_request_with_everything_fits_the_types_of_the_sdk():
     assert body["tools"][0]["functionDeclarations"][0]["parametersJsonSchema"] == ADD.parameters
     assert body["toolConfig"] == {"functionCallingConfig": {"mode": "AUTO"}}
     assert body["generationConfig"] == {
-        "temperature": 0, "topP": 0.5, "maxOutputTokens": 99, "presencePenalty": 0.1,
-        "frequencyPenalty": 0.2, "stopSequences": ["END"], "seed": 7,
-        "responseLogprobs": True, "logprobs": 2,
+        "temperature": 0,
+        "topP": 0.5,
+        "maxOutputTokens": 99,
+        "presencePenalty": 0.1,
+        "frequencyPenalty": 0.2,
+        "stopSequences": ["END"],
+        "seed": 7,
+        "responseLogprobs": True,
+        "logprobs": 2,
         "thinkingConfig": {"thinkingLevel": "LOW", "includeThoughts": True},
         "responseMimeType": "application/json",
-        "responseJsonSchema": {"type": "object", "properties": {"const": {"enum": ["a"]}, "b": {"$ref": "#"}}},
-    }  # fmt: skip
+        "responseJsonSchema": {
+            "type": "object",
+            "properties": {"const": {"enum": ["a"]}, "b": {"$ref": "#"}},
+        },
+    }
 
 
 async def test_before_gemini_3_a_results_files_follow_it_and_no_call_needs_a_signature():
@@ -305,7 +314,7 @@ async def test_log_probabilities_are_read():
 async def test_only_stop_is_a_whole_answer():
     from google.genai.types import FinishReason
 
-    reasons = [each.value for each in FinishReason][1:] + ["SOMETHING_NEW"]
+    reasons = [*(each.value for each in FinishReason), "SOMETHING_NEW"][1:]
     with serve(*(streamed("Half", reason=reason) for reason in reasons)) as server:
         model = model_on(server)
         ended = {reason: (await exchange(model)).response for reason in reasons}
@@ -375,13 +384,33 @@ async def test_errors_are_told_apart_on_both_endpoints(api):
 @pytest.mark.parametrize(
     ("words", "options", "key", "parameter"),
     [
-        ("Penalty is not enabled for models/x", {"presence_penalty": 1}, "presencePenalty", "presence_penalty"),
-        ("Thinking level is not supported for this model.", {"reasoning_effort": "low"}, "thinkingLevel", "reasoning_effort"),
+        (
+            "Penalty is not enabled for models/x",
+            {"presence_penalty": 1},
+            "presencePenalty",
+            "presence_penalty",
+        ),
+        (
+            "Thinking level is not supported for this model.",
+            {"reasoning_effort": "low"},
+            "thinkingLevel",
+            "reasoning_effort",
+        ),
         ("Thinking is not enabled for models/x", {}, "includeThoughts", "reasoning.summary"),
-        ("Developer instruction is not enabled for models/x", {}, "systemInstruction", "system role"),
-        ("Function calling with a response mime type: 'application/json' is unsupported", {}, "responseMimeType", "response_format"),
+        (
+            "Developer instruction is not enabled for models/x",
+            {},
+            "systemInstruction",
+            "system role",
+        ),
+        (
+            "Function calling with a response mime type: 'application/json' is unsupported",
+            {},
+            "responseMimeType",
+            "response_format",
+        ),
     ],
-)  # fmt: skip
+)
 async def test_a_refusal_is_met_and_noted(words, options, key, parameter):
     def refuse(request):
         return failure(400, "INVALID_ARGUMENT", words) if key in json.dumps(request) else None
@@ -394,6 +423,29 @@ async def test_a_refusal_is_met_and_noted(words, options, key, parameter):
     assert step.response and all(
         kept in json.dumps(server.requests[1]) for kept in ("Sum", "brief")
     )
+
+
+async def test_a_schema_that_is_refused_beside_tools_is_still_sent_without_them():
+    words = "Function calling with a response mime type: 'application/json' is unsupported"
+    with serve(failure(400, "INVALID_ARGUMENT", words), otherwise=streamed("{}")) as server:
+        model, wanted = model_on(server), ResponseFormat({"type": "object"})
+        for tools in ((ADD,), (ADD,), ()):
+            await exchange(model, tools=tools, response_format=wanted)
+    has_schema = ["responseJsonSchema" in body["generationConfig"] for body in server.requests]
+    assert has_schema == [True, False, False, True]
+
+
+async def test_extra_body_is_merged_in_either_spelling():
+    extra = {
+        "generation_config": {"top_k": 3, "thinking_config": None},
+        "tools": [{"googleSearch": {}}],
+    }
+    with serve(streamed("Hi")) as server:
+        await exchange(model_on(server, extra_body=extra, seed=1))
+    (body,) = server.requests
+    validate(body)
+    assert body["generationConfig"] == {"seed": 1, "top_k": 3}
+    assert [list(tool) for tool in body["tools"]] == [["googleSearch"], ["functionDeclarations"]]
 
 
 async def test_a_value_out_of_range_is_reported():

@@ -58,7 +58,12 @@ SNAKE = {
     "contents": [
         {"parts": [{"inline_data": {"mime_type": "image/png", "data": "-_8"}}, {"text": "Sum?"}]},
         {"role": "model", "parts": [THOUGHT]},
-        {"role": "model", "parts": [{"function_call": {"name": "add", "args": {"a_b": 1}}, "thought_signature": "QUFB"}]},
+        {
+            "role": "model",
+            "parts": [
+                {"function_call": {"name": "add", "args": {"a_b": 1}}, "thought_signature": "QUFB"}
+            ],
+        },
         {"role": "model", "parts": [{"function_call": {"name": "ping"}}]},
         {
             "role": "user",
@@ -69,16 +74,29 @@ SNAKE = {
         },
     ],
     "tools": [
-        {"function_declarations": [{"name": "add", "parameters": {"type": "OBJECT", "properties": {"a_b": {"type": "INTEGER", "nullable": True}}}}]},
+        {
+            "function_declarations": [
+                {
+                    "name": "add",
+                    "parameters": {
+                        "type": "OBJECT",
+                        "properties": {"a_b": {"type": "INTEGER", "nullable": True}},
+                    },
+                }
+            ]
+        },
         {"function_declarations": [{"name": "ping", "behavior": "BLOCKING"}]},
     ],
     "tool_config": {"function_calling_config": {"mode": "VALIDATED"}},
     "safety_settings": [{"category": "HARM_CATEGORY_HARASSMENT", "threshold": "OFF"}],
     "generation_config": {
-        "top_p": 0.5, "top_k": 3, "thinking_config": {"thinking_budget": 77},
-        "response_mime_type": "application/json", "response_schema": {"type": "STRING"},
+        "top_p": 0.5,
+        "top_k": 3,
+        "thinking_config": {"thinking_budget": 77},
+        "response_mime_type": "application/json",
+        "response_schema": {"type": "STRING"},
     },
-}  # fmt: skip
+}
 
 
 def chats(trace):
@@ -110,10 +128,8 @@ def test_the_sdks_tool_loop_is_recorded_replayed_and_run_again(tmp_path, monkeyp
     printed = capfd.readouterr().out
     assert (recorded.status, printed) == (0, "Three\n['Hm.', 'It is ', '3.']\n2\n")
     assert "Recorded 4 calls in 2 turns" in recorded.err
-    assert server.paths[1:3] == [
-        f"/{PATH}:generateContent",
-        f"/{PATH}:streamGenerateContent?alt=sse",
-    ]
+    methods = [path.partition(f"/models/{MODEL}:")[2] for path in server.paths]
+    assert methods[1:3] == ["generateContent", "streamGenerateContent?alt=sse"]
     trace = load_trace("run.json")
     assert KEY not in (tmp_path / "run.json").read_text()
     assert [wire_body(step.children_of(HttpStep)[0]) for step in chats(trace)] == server.requests
@@ -256,13 +272,20 @@ def test_an_edit_is_a_patch_in_the_programs_own_spelling():
         "system_instruction": {"role": "user", "parts": [{"text": "German."}]},
         "tools": [
             {"function_declarations": [new]},
-            {"function_declarations": [{"name": "ping", "behavior": "BLOCKING", "description": "Ping."}]},
+            {
+                "function_declarations": [
+                    {"name": "ping", "behavior": "BLOCKING", "description": "Ping."}
+                ]
+            },
         ],
         "generation_config": {
-            "top_p": 1, "top_k": 3, "thinking_config": {"thinkingLevel": "LOW"},
-            "response_mime_type": "application/json", "responseJsonSchema": {"type": "number"},
+            "top_p": 1,
+            "top_k": 3,
+            "thinking_config": {"thinkingLevel": "LOW"},
+            "response_mime_type": "application/json",
+            "responseJsonSchema": {"type": "number"},
         },
-    }  # fmt: skip
+    }
     assert not {"tools", "tool_config"} & written(replace(request, tools=())).keys()
 
 
@@ -280,6 +303,7 @@ def test_a_hosted_tool_that_reaches_a_third_party_is_known():
 
 @pytest.mark.parametrize("logged", [JOINED, CHUNKS, "".join(map(mock.data, CHUNKS))])
 def test_a_log_is_imported_in_each_form(logged):
-    (step,) = chats(trace_from_text(json.dumps({"request": SNAKE, "response": logged}), "log.json"))
+    text = json.dumps({"request": SNAKE, "response": logged})
+    (step,) = chats(trace_from_text(text, "log.json", service="app"))
     assert (step.input.model, step.response.message.text) == (MODEL, "Hi there")
     assert wire_body(step.children_of(HttpStep)[0]) == SNAKE

@@ -18,6 +18,7 @@ from workbench.protocols.answer import AnswerBuffer
 from workbench.protocols.body import encode_body, parameters_of
 from workbench.protocols.dialect import Dialect
 from workbench.protocols.failures import AttemptError, needs_responses
+from workbench.protocols.interface import WireProtocol
 from workbench.protocols.openai_chat import ollama
 from workbench.protocols.registry import PROTOCOLS
 from workbench.protocols.resending import with_credentials
@@ -139,7 +140,9 @@ class Exchange:
                 self._tried.add(changed)
                 if change.lasting:
                     word = quirks.to_remember(change.quirk, self._request, self._quirks)
-                    self._learnt[change.quirk] = word
+                    self._learnt[change.quirk] = (
+                        f"{change.quirk}@{change.case}" if change.case else word
+                    )
                 self._quirks = changed
                 gate.note(AdaptedNote(parameter=change.parameter, change=change.change))
                 return True
@@ -187,8 +190,9 @@ class Exchange:
 
     def _parameters_of(self, request: ChatRequest, known: quirks.Quirks) -> JsonObject:
         """Return the body without its messages and tools. None in `extra_body` takes a key out."""
-        made = parameters_of(request, self._dialect(known), self._streams(known))
-        return _merged(made, self._model.extra_body)
+        dialect = self._dialect(known)
+        made = parameters_of(request, dialect, self._streams(known))
+        return _merged(made, self._model.extra_body, PROTOCOLS[dialect.api])
 
     def _streams(self, known: quirks.Quirks) -> bool:
         is_wanted = self._request.verbatim.stream if self._request.verbatim else True
@@ -220,13 +224,14 @@ def _stopped(response: ChatResponse) -> ChatResponse:
     return replace(response, message=message, finish_reason="stop", logprobs=tuple(logprobs))
 
 
-def _merged(body: JsonObject, extra: JsonObject) -> JsonObject:
+def _merged(body: JsonObject, extra: JsonObject, protocol: WireProtocol) -> JsonObject:
     merged = dict(body)
-    for key, value in extra.items():
+    for given, value in extra.items():
+        key = protocol.key_in(merged, given)
         if value is None:
             merged.pop(key, None)
         elif isinstance(value, dict) and isinstance(merged.get(key), dict):
-            merged[key] = _merged(merged[key], value)
+            merged[key] = _merged(merged[key], value, protocol)
         else:
             merged[key] = value
     return merged

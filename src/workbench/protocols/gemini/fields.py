@@ -24,4 +24,4 @@ def fields(value: Json) -> JsonObject:
 
 def key_in(holder: JsonObject, name: str) -> str:
     """Return the key under which `holder` has the field `name`, or would get it."""
-    return next((key for key in holder if camel(key) == name), name)
+    return next((key for key in holder if camel(key) == camel(name)), name)

@@ -15,7 +15,7 @@ from workbench.protocols.dialect import Dialect
 from workbench.protocols.failures import AttemptError
 from workbench.protocols.gemini import addresses, frames, refusals, serving, settings
 from workbench.protocols.gemini import request as writing
-from workbench.protocols.gemini.fields import fields
+from workbench.protocols.gemini.fields import fields, key_in
 from workbench.protocols.gemini.history import read_contents
 from workbench.protocols.gemini.joining import chunks_in
 from workbench.protocols.gemini.reply import GeminiReply
@@ -79,6 +79,9 @@ class GenerateContent(WireProtocol):
     def patched(self, sent: JsonObject, before: JsonObject, after: JsonObject) -> JsonObject:
         return frames.patched(sent, before, after)
 
+    def key_in(self, holder: JsonObject, name: str) -> str:
+        return key_in(holder, name)
+
     def usual_spelling(self, frame: JsonObject) -> JsonObject:
         return frames.usual_spelling(frame)
 
@@ -116,7 +119,7 @@ class GenerateContent(WireProtocol):
         parameters: JsonObject,
         known: quirks.Quirks,
     ) -> list[quirks.Adaptation]:
-        return refusals.adaptations(error, request, known)
+        return refusals.adaptations(error, known)
 
     def write_reply(self, response: ChatResponse) -> JsonObject:
         return serving.reply_of(response)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from workbench.core.chat import ChatRequest
 from workbench.protocols import quirks
 from workbench.protocols.failures import AttemptError
 
@@ -21,16 +20,14 @@ _HINTS = {
 }
 
 
-def adaptations(
-    error: AttemptError, request: ChatRequest, known: quirks.Quirks
-) -> list[quirks.Adaptation]:
+def adaptations(error: AttemptError, known: quirks.Quirks) -> list[quirks.Adaptation]:
     """The caller passes over a change that leaves the request as it is."""
     if error.code != "refused":
         return []
-    return [change for change in _changes(error.detail, request) if change.quirk not in known]
+    return [change for change in _changes(error.detail) if change.quirk not in known]
 
 
-def _changes(words: str, request: ChatRequest) -> Iterator[quirks.Adaptation]:
+def _changes(words: str) -> Iterator[quirks.Adaptation]:
     def says(pattern: str) -> bool:
         return bool(re.search(pattern, words, re.I))
 
@@ -43,18 +40,18 @@ def _changes(words: str, request: ChatRequest) -> Iterator[quirks.Adaptation]:
         yield quirks.giving_up(quirks.NO_SYSTEM_ROLE)
     if says(r"alternate between|turn comes immediately after"):
         yield quirks.Adaptation("roles", "made to alternate", quirks.ALTERNATING_ROLES)
-    if says(r"response.mime.type|json mode|controlled generation"):
-        # Before Gemini 3 it is refused beside tools, which says nothing of a request without them.
-        yield quirks.giving_up(quirks.NO_JSON_MODE, lasting=not request.tools)
+    if says(r"^function calling with a response mime type"):  # before Gemini 3
+        yield quirks.giving_up(quirks.NO_JSON_MODE, case="tools")
+    elif says(r"response.mime.type|json mode|controlled generation"):
+        yield quirks.giving_up(quirks.NO_JSON_MODE, lasting=says(r"is not enabled"))
     elif says(r"schema") and not says(r"function_?declarations"):
         yield quirks.giving_up(quirks.NO_JSON_SCHEMA, lasting=False)
     if not _UNWANTED.search(words) or _OUT_OF_RANGE.search(words):
         return  # the user should hear that a value is wrong, rather than lose the setting
     if says(r"thinking|budget|include_?thoughts"):
-        is_about_a_value = says(r"level|budget")
         if not says(r"include_?thoughts"):
-            yield quirks.giving_up(quirks.without("reasoning_effort"), lasting=not is_about_a_value)
-        if not is_about_a_value:
+            yield quirks.giving_up(quirks.without("reasoning_effort"))
+        if not says(r"level|budget"):
             is_lasting = not says(r"only enabled when")
             yield quirks.giving_up(quirks.NO_REASONING_SUMMARY, lasting=is_lasting)
     if not says(r"invalid value"):
