@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
-from workbench.core.jsondata import Count, JsonObject, Number, without_blanks
+from workbench.core.jsondata import Count, Json, JsonObject, Number, without_blanks
 from workbench.core.messages import AiMessage, Message, SystemMessage
+from workbench.core.sources import Source
 from workbench.core.verbatim import VerbatimBody
 
 
@@ -160,6 +161,19 @@ class TokenLogprobs:
 
 
 @dataclass(frozen=True)
+class HostedCall:
+    """A call of a tool that the provider ran itself. It may not tell the `result`."""
+
+    name: str
+    arguments: Json = field(default_factory=dict, hash=False)
+    result: str | None = None
+    failed: bool = False
+
+    def as_json(self) -> JsonObject:
+        return dict(vars(self))
+
+
+@dataclass(frozen=True)
 class ChatResponse:
     """A chat model's answer. `cost` is in US dollars; `context_window` in tokens.
 
@@ -175,6 +189,9 @@ class ChatResponse:
     context_window: int | None = None
     logprobs: tuple[TokenLogprobs, ...] = ()
     id: str | None = None
+    hosted_calls: tuple[HostedCall, ...] = ()
+    citations: tuple[Source, ...] = ()
+    """The pages and files that the provider says the answer rests on."""
 
 
 class ChatSink(Protocol):

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from msgspec import UNSET
 
-from workbench.core.chat import ChatResponse, Usage
+from workbench.core.chat import ChatResponse, HostedCall, Usage
 from workbench.core.events import Ended, Event, Failure, Started
 from workbench.core.finish_reasons import incomplete
 from workbench.core.jsondata import Json, JsonObject
@@ -252,6 +252,16 @@ class Invocation:
         return tuple(s for step in self.steps(RetrievalStep) for s in step.output.sources)
 
     @property
+    def hosted_calls(self) -> list[HostedCall]:
+        """The calls of tools that the provider ran itself, such as a web search."""
+        return [call for chat in self.chat_calls for call in chat.hosted_calls]
+
+    @property
+    def citations(self) -> tuple[Source, ...]:
+        """What the provider says that the answers rest on. `sources` are those that we sent."""
+        return tuple(dict.fromkeys(cited for chat in self.chat_calls for cited in chat.citations))
+
+    @property
     def verdicts(self) -> list[GuardrailVerdict]:
         judged = [step for step in self.steps(GuardrailStep) if step.status in ("ok", "failed")]
         return [GuardrailVerdict.of(step) for step in judged]
@@ -301,6 +311,8 @@ class Invocation:
                 for execution in self.tool_executions
             ],
             "sources": [source.as_json() for source in self.sources],
+            "hosted_calls": [call.as_json() for call in self.hosted_calls],
+            "citations": [source.as_json() for source in self.citations],
             "guardrails": [
                 _fields(verdict, "name", "stage", "attempt", "outcome", "message")
                 for verdict in self.verdicts

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from typing import ClassVar, Literal, TypeAlias, TypeVar
 
 from workbench.core import payloads
-from workbench.core.chat import ChatRequest, ChatResponse, Usage
+from workbench.core.chat import ChatRequest, ChatResponse, HostedCall, Usage
 from workbench.core.events import Channel, Ended, Event, Failure, Noted, Started, Streamed
 from workbench.core.notes import FallbackNote, Note
 from workbench.core.payloads import StepInput, StepOutput
+from workbench.core.sources import Source
 
 Status: TypeAlias = Literal["running", "ok", "failed", "cancelled"]
 N = TypeVar("N", bound=Note)
@@ -226,6 +227,14 @@ class ChatStep(ModelStep):
     @property
     def response(self) -> ChatResponse | None:
         return self.output.response
+
+    @property
+    def hosted_calls(self) -> tuple[HostedCall, ...]:
+        return self.response.hosted_calls if self.response else ()
+
+    @property
+    def citations(self) -> tuple[Source, ...]:
+        return self.response.citations if self.response else ()
 
     @property
     def _priced(self) -> ChatResponse | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from weakref import WeakValueDictionary
 
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.credentials import hide_credentials
@@ -16,6 +17,7 @@ from workbench.protocols.interface import WireProtocol
 
 UNKNOWN_MODEL = "unknown"
 _REMEMBERED = 10_000
+_SHARED_FRAMES = 32
 _LINK_KEY = re.compile(r"(?i)ur[li]$")
 
 
@@ -24,6 +26,9 @@ class RequestReader:
 
     def __init__(self) -> None:
         self._histories: dict[str, tuple[tuple[Message, ...], JsonObject]] = {}
+        # Each request repeats most of the last. With a copy each, memory would grow by the square.
+        self._messages: WeakValueDictionary[str, Message] = WeakValueDictionary()
+        self._frames: dict[tuple[str, str], tuple[JsonObject, ChatRequest]] = {}
 
     def read(
         self, protocol: WireProtocol, body: JsonObject, *, path: str = "", url: str | None = None
@@ -46,9 +51,20 @@ class RequestReader:
         except DataError as error:
             raise error.within(key) from None
         held = HeldHistory(len(earlier), history_digest(earlier), root) if pointers else None
-        head = protocol.read_frame(frame)
+        frame, head = self._shared_frame(protocol, frame)
+        messages = tuple(self._messages.setdefault(each.digest, each) for each in messages)
         sent = VerbatimBody(protocol.name, frame, model, addressed.stream, origin, held)
         return replace(head, messages=(*head.messages, *messages), verbatim=sent)
+
+    def _shared_frame(
+        self, protocol: WireProtocol, frame: JsonObject
+    ) -> tuple[JsonObject, ChatRequest]:
+        key = protocol.name, repr(frame)
+        shared = self._frames.pop(key, None) or (frame, protocol.read_frame(frame))
+        self._frames[key] = shared
+        if len(self._frames) > _SHARED_FRAMES:
+            del self._frames[next(iter(self._frames))]
+        return shared
 
     def remember(self, protocol: WireProtocol, request: ChatRequest, answer: ChatResponse) -> None:
         if not protocol.history_pointers or (sent := request.verbatim) is None:

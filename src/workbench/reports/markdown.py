@@ -80,6 +80,7 @@ def _step(step: Step, turn: Invocation) -> Iterator[str]:
         said = step.response.message
         if said.reasoning:
             yield from ("**Reasoning**", _block(said.reasoning))
+        yield from _hosted(step)
         if said.tool_calls and said.text and said.text != turn.text:
             yield from ("**Assistant**", _block(said.text))
         if said.tool_calls and turn.step.children[-1] is step:
@@ -108,6 +109,19 @@ def _step(step: Step, turn: Invocation) -> Iterator[str]:
         yield _block(inner.error.message if inner.error else inner.output)
 
 
+def _hosted(chat: ChatStep) -> Iterator[str]:
+    for call in chat.hosted_calls:
+        yield from (f"**Hosted tool** {_code(call.name)}", _block(call.arguments))
+        if call.result is not None or call.failed:
+            yield from ("It failed:" if call.failed else "Its result:", _block(call.result or ""))
+    if chat.citations:
+        yield "**Citations**"
+        yield "\n".join(
+            f"{number}. " + " ".join(_code(text, 2000) for text in (s.location, s.heading) if text)
+            for number, s in enumerate(chat.citations, 1)
+        )
+
+
 def _block(value: Json) -> str:
     is_text = isinstance(value, str)
     text = verbatim(value if is_text else write_json(value, READABLE))
@@ -116,8 +130,8 @@ def _block(value: Json) -> str:
     return f"{fence}{'text' if is_text else 'json'}\n{text}\n{fence}"
 
 
-def _code(text: str) -> str:
-    line = one_line(text, 200) or "?"
+def _code(text: str, width: int = 200) -> str:
+    line = one_line(text, width) or "?"
     fence = _backticks(line, 1)
     return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
 

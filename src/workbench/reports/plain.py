@@ -9,6 +9,7 @@ from workbench.core.events import Event, Noted
 from workbench.core.invocation import GuardrailVerdict, Invocation
 from workbench.core.steps import (
     AgentStep,
+    ChatStep,
     DecisionStep,
     GuardrailStep,
     InvocationStep,
@@ -22,7 +23,7 @@ from workbench.reports.printer import Printer
 from workbench.view import agents
 from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.view.lines import Line
-from workbench.view.steps import note_line, step_view
+from workbench.view.steps import citations_line, hosted_view, note_line, step_view
 
 _SHOWN = (ToolStep, RetrievalStep, GuardrailStep, AgentStep, InvocationStep, DecisionStep)
 
@@ -76,6 +77,8 @@ def closing_lines(invocation: Invocation) -> Iterator[Line]:
 
 def step_lines(step: Step) -> list[Line]:
     """What is worth a line of a step that has ended: nothing, for most."""
+    if isinstance(step, ChatStep):
+        return [[_indent(step), *line] for line in _hosted_lines(step)]
     if not isinstance(step, _SHOWN) or agents.is_agent_itself(step):
         return []
     indent, view = _indent(step), step_view(step, 200)
@@ -99,6 +102,14 @@ def step_lines(step: Step) -> list[Line]:
         case DecisionStep() if not (step.parent and agents.is_agent_itself(step.parent)):
             return [[indent, *line] for line in agents.decision_lines(step)]
     return []
+
+
+def _hosted_lines(chat: ChatStep) -> Iterator[Line]:
+    for call in chat.hosted_calls:
+        view = hosted_view(call, 200)
+        yield [view.sign, (view.summary, ""), (f"  {view.timing}", "dim")]
+    if cited := citations_line(chat):
+        yield cited
 
 
 def opening_lines(step: Step) -> list[Line]:

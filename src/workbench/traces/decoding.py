@@ -212,6 +212,8 @@ class Decoder:
             stored.context_window,
             tuple(map(_logprobs, stored.logprobs)),
             stored.id,
+            stored.hosted_calls,
+            stored.citations,
         )
 
     def _answer(self, name: str) -> AiMessage:

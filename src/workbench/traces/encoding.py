@@ -162,6 +162,8 @@ class Encoder:
                 _logprob(item.token, item.logprob) | {"top": [_logprob(*top) for top in item.top]}
                 for item in response.logprobs
             ],
+            hosted_calls=[call.as_json() for call in response.hosted_calls],
+            citations=[source.as_json() for source in response.citations],
         )
         name = {"message": self._message(response.message)}
         return name | rest | name

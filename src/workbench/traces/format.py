@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from workbench.core.chat import ChatSettings, ResponseFormat, ToolSpec, Usage
+from workbench.core.chat import ChatSettings, HostedCall, ResponseFormat, ToolSpec, Usage
 from workbench.core.events import Channel, Failure, Outcome
 from workbench.core.jsondata import Amount, Count, DataError, Json, JsonObject, Number
 from workbench.core.notes import NOTE_KINDS
@@ -121,6 +121,8 @@ class StoredResponse(Struct):
     context_window: Count | None = None
     logprobs: list[StoredLogprobs] = []
     id: str | None = None
+    hosted_calls: tuple[HostedCall, ...] = ()
+    citations: tuple[Source, ...] = ()
 
 
 class StoredPayload(Struct):

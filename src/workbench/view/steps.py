@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import UNSET
 
-from workbench.core.chat import ChatResponse
+from workbench.core.chat import ChatResponse, HostedCall
 from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecution
 from workbench.core.jsondata import Json
 from workbench.core.messages import AiMessage
@@ -122,6 +122,22 @@ def step_view(
         is_quote,
         "reused" if step.reused else duration(step.seconds) if has_time else state,
     )
+
+
+def hosted_view(call: HostedCall, width: int = 240) -> StepView:
+    """The provider does not tell how long its own tool took."""
+    name = one_line(call.name)
+    arguments, outcome = arguments_text(call.arguments, width), one_line(call.result or "", width)
+    state: State = "failed" if call.failed else "ok"
+    return StepView(state, f"hosted tool {name}", name, arguments, outcome, True, "hosted")
+
+
+def citations_line(chat: ChatStep) -> Line | None:
+    if not chat.citations:
+        return None
+    places = one_line(", ".join(source.location for source in chat.citations), 400)
+    count = plural(len(chat.citations), "citation")
+    return [("◆ ", "magenta"), (count, "bold"), (f"  {places}", "dim")]
 
 
 def is_reconstructed(step: Step) -> bool:

@@ -7,7 +7,7 @@ import json
 
 from msgspec import UNSET
 
-from workbench.core.chat import ChatSettings, ToolSpec, Usage
+from workbench.core.chat import ChatSettings, HostedCall, ToolSpec, Usage
 from workbench.core.events import Channel
 from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecution
 from workbench.core.jsondata import Json
@@ -130,6 +130,6 @@ def _stored_form(value: object) -> Json:
     """Give JSON for the typed values in a payload."""
     if isinstance(value, Message | ToolSpec):
         return value.stored
-    if isinstance(value, ChatSettings | Usage | Source):
+    if isinstance(value, ChatSettings | Usage | Source | HostedCall):
         return value.as_json()
     return vars(value) if dataclasses.is_dataclass(value) else repr(value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile, zip_longest
 
 from msgspec import UNSET
 
@@ -126,14 +127,10 @@ class TurnJoiner:
         self, messages: Sequence[Message], time: float, *, is_sent: bool = True
     ) -> _Turn | None:
         """Give the latest tool results to the turn that called for them, and say if it goes on."""
-        ends = (at for at in reversed(range(len(messages))) if messages[at].role == "assistant")
-        start = next(ends, 0)
+        if (found := self._caller(messages)) is None:
+            return None
+        turn, start = found
         ran = executions(messages[start:])
-        if not ran:
-            return None
-        turn = self._take(_keys(_question(messages, start), ran[0][0]))
-        if turn is None:
-            return None
         began = turn.step.time  # the tools ran at some time between the two calls
         goes_on = last_question(messages) < start
         is_final = not (goes_on and is_sent) and any(is_acknowledgement(*pair) for pair in ran)
@@ -147,6 +144,24 @@ class TurnJoiner:
         if goes_on:
             return turn
         self._end(turn)
+        return None
+
+    def _caller(self, messages: Sequence[Message]) -> tuple[_Turn, int] | None:
+        """Take the turn that waits for these results, and say where its answer is in `messages`.
+
+        A program may add calls of its own, beside those of the answer or after their results.
+        """
+        answers = [at for at, message in enumerate(messages) if message.role == "assistant"]
+        if not answers or not self._waiting:
+            return None
+        asked, end = last_question(messages, answers[-1]), len(messages)
+        question = "" if asked < 0 else messages[asked].text
+        for start in takewhile(lambda at: at > asked, reversed(answers)):
+            by_call = [_keys(question, call) for call, _ in executions(messages[start:end])]
+            keys = [key for alike in zip_longest(*by_call) for key in alike if key]
+            if turn := self._take(keys):
+                return turn, start
+            end = start
         return None
 
     def _wait(self, turn: _Turn, keys: list[Hashable]) -> None:

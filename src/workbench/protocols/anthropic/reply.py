@@ -11,7 +11,7 @@ from workbench.core.json_fields import as_object, as_objects, as_text, storable
 from workbench.core.jsondata import JsonObject, digest, without_blanks
 from workbench.core.messages import AiMessage
 from workbench.protocols.answer import AnswerBuffer
-from workbench.protocols.anthropic import blocks
+from workbench.protocols.anthropic import blocks, hosted
 from workbench.protocols.anthropic.events import MessageBuilder, all_blocks
 from workbench.protocols.dialect import valid_arguments
 from workbench.protocols.failures import cut_short, is_bare_error, reported, unexpected
@@ -80,6 +80,8 @@ class MessagesReply:
             storable(as_text(message.get("model"))) or None,
             cost,
             id=storable(as_text(message.get("id"))) or None,
+            hosted_calls=hosted.hosted_calls(content, self._request.messages),
+            citations=hosted.citations(content),
         )
 
     def _read_event(self, event: JsonObject) -> None:

@@ -8,6 +8,7 @@ from workbench.core.jsondata import JsonObject, without_blanks
 from workbench.core.messages import AiMessage, ToolCall
 from workbench.protocols.answer import AnswerBuffer
 from workbench.protocols.failures import AttemptError, cut_short, reported, unexpected
+from workbench.protocols.gemini import hosted
 from workbench.protocols.gemini.addresses import generation
 from workbench.protocols.gemini.answer_parts import layout, read_call
 from workbench.protocols.gemini.fields import fields
@@ -77,6 +78,8 @@ class GeminiReply:
             model or None,
             logprobs=_logprobs(candidate.get("logprobsResult", {})),
             id=storable(as_text(whole.get("responseId"))) or None,
+            hosted_calls=hosted.hosted_calls(candidate),
+            citations=hosted.citations(candidate),
         )
 
     def _calls(self, parts: list[JsonObject]) -> tuple[ToolCall, ...]:

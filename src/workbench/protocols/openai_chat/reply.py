@@ -10,6 +10,7 @@ from workbench.core.jsondata import Json, JsonObject, without_blanks
 from workbench.core.messages import AiMessage
 from workbench.protocols.answer import AnswerBuffer, read_logprobs
 from workbench.protocols.failures import cut_short, is_bare_error, reported, unexpected
+from workbench.protocols.openai_chat.hosted import HostedWork
 from workbench.protocols.stream import DONE, SECONDS_TO_CLOSE
 from workbench.protocols.tool_calls import ToolCalls
 from workbench.protocols.usage import UsageTally
@@ -44,6 +45,7 @@ class CompletionsReply:
         self._origin = origin
         self._calls = ToolCalls(request)
         self._usage = UsageTally()
+        self._hosted = HostedWork()
         self._logprobs: list[TokenLogprobs] = []
         self._echo: JsonObject = {}
         self._reasoning_field: str | None = None
@@ -88,6 +90,8 @@ class CompletionsReply:
             self._usage.cost,
             logprobs=tuple(self._logprobs),
             id=storable(self._id) or None,
+            hosted_calls=self._hosted.calls(),
+            citations=self._hosted.citations(),
         )
 
     def _read_chunk(self, chunk: JsonObject) -> None:
@@ -102,6 +106,8 @@ class CompletionsReply:
             self._usage.add(usage)
         if "x_groq" in chunk:
             self._usage.add(as_object(chunk["x_groq"]).get("usage"))
+        if "citations" in chunk or "search_results" in chunk:
+            self._hosted.read_chunk(chunk)
         if "timings" in chunk:
             self._usage.add_timings(chunk["timings"])
         for choice in as_objects(choices):
@@ -136,6 +142,7 @@ class CompletionsReply:
             self._answer.add_text(content)
             return
         self._read_reasoning(delta)
+        self._hosted.read_delta(delta)
         self._read_content(content)
         if refusal := as_text(delta.get("refusal")):
             self._has_refused = True

@@ -16,6 +16,7 @@ from workbench.protocols.failures import (
     reported,
     unexpected,
 )
+from workbench.protocols.openai_responses import hosted
 from workbench.protocols.stream import DONE, SECONDS_TO_CLOSE
 from workbench.protocols.tool_calls import ToolCalls
 from workbench.protocols.usage import UsageTally
@@ -34,6 +35,8 @@ _PASSING = re.compile(
     "|upstream|unknown",
     re.I,
 )
+WAITING = ("queued", "in_progress")
+_TOOL_SEARCH = ("tool_search_call", "tool_search_output")
 _FINISH_REASONS = {"max_output_tokens": "length", "max_tokens": "length", "": "length"}
 
 
@@ -83,6 +86,8 @@ class ResponsesReply:
             usage.cost,
             logprobs=tuple(self._logprobs),
             id=storable(as_text(self._response.get("id"))) or None,
+            hosted_calls=hosted.hosted_calls(items),
+            citations=hosted.citations(items),
         )
 
     def _read_event(self, kind: str, event: JsonObject) -> None:
@@ -105,7 +110,7 @@ class ResponsesReply:
         elif error := event.get("error"):
             raise _failure(error)
         elif type(event.get("output")) is list:  # not streamed
-            self._end(event)
+            self._end(event, may_wait=True)
         elif is_bare_error(event) or kind == "response.error":
             raise _failure(event)
         elif not kind.startswith("response."):
@@ -134,14 +139,14 @@ class ResponsesReply:
             case "function_call":
                 self._begun_calls.begin(item, as_count(event.get("output_index")))
 
-    def _end(self, response: JsonObject) -> None:
+    def _end(self, response: JsonObject, *, may_wait: bool = False) -> None:
         status = response.get("status")
         if response.get("error") or status in ("failed", "cancelled"):
             unexplained = f"the response has the status {status!r}"
             raise _failure(
                 response.get("error") or unexplained, was_cancelled=status == "cancelled"
             )
-        if status not in ("queued", "in_progress"):
+        if status not in WAITING or (may_wait and is_in_background(response)):
             self._response, self.patience = response, SECONDS_TO_CLOSE
 
     def _read_unstreamed(self, items: list[JsonObject]) -> None:
@@ -163,9 +168,11 @@ class ResponsesReply:
             ]
         for item in _of_kind("function_call", items):
             call = {"id": _id_of(item), "name": item.get("name"), "arguments": item["arguments"]}
-            self._calls.add(call, whole=True)
+            self._calls.add(call | {"namespace": item.get("namespace")}, whole=True)
 
     def _finish_reason(self, *, has_calls: bool) -> str:
+        if self._response.get("status") in WAITING:
+            return "queued"
         if self._response.get("status") == "incomplete":
             reason = as_text(as_object(self._response.get("incomplete_details")).get("reason"))
             return _FINISH_REASONS.get(reason, reason)
@@ -216,6 +223,12 @@ class _BegunCalls:
         return item.get("arguments") or "".join(self._pieces_at.get(_id_of(item), ()))
 
 
+def is_in_background(response: JsonObject) -> bool:
+    """Whether the provider goes on with a response by itself, for the program to fetch later."""
+    status = response.get("status")
+    return status == "queued" or (status in WAITING and response.get("background") is True)
+
+
 def _outline(items: list[JsonObject]) -> list[JsonObject]:
     """Keep what the next request must repeat, in order, without the text and calls themselves."""
     outline: list[JsonObject] = []
@@ -225,6 +238,8 @@ def _outline(items: list[JsonObject]) -> list[JsonObject]:
             outline.append(label)
         elif item.get("type") == "message" and (text := _text_of(item)):
             outline.append({**label, "length": len(text)})
+        elif item.get("type") in _TOOL_SEARCH and item.get("execution") != "client":
+            outline.append(dict(item))  # without it, the tools that it found are not loaded
         elif item.get("type") == "reasoning":
             kept = {key: item[key] for key in ("content", "encrypted_content") if item.get(key)}
             if kept:  # an id alone points at nothing, since nothing was stored
@@ -235,7 +250,9 @@ def _outline(items: list[JsonObject]) -> list[JsonObject]:
         for item in outline:  # an id is refused without the reasoning that came before it
             if item["type"] != "reasoning":
                 item.pop("id", None)
-    is_needed = any(item["type"] == "reasoning" or "phase" in item for item in outline)
+    is_needed = any(
+        item["type"] in ("reasoning", *_TOOL_SEARCH) or "phase" in item for item in outline
+    )
     return outline if is_needed else []
 
 

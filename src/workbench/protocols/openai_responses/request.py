@@ -132,4 +132,5 @@ def _call(call: ToolCall, keep_ids: bool) -> JsonObject:
         "call_id": call_id(call.id, keep=keep_ids),
         "name": valid_name(call.name),
         "arguments": valid_arguments(call),
+        **without_blanks(namespace=call.opaque.get("namespace")),
     }

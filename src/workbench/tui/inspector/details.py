@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import UNSET
 from rich.text import Text
 
+from workbench.core.chat import HostedCall
 from workbench.core.errors import WorkbenchError
 from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecution
 from workbench.core.jsondata import Json
 from workbench.core.notes import AdaptedNote, FallbackNote, HookNote, ScopeNote, WarningNote
+from workbench.core.sources import Source
 from workbench.core.steps import (
     AgentStep,
     ChatStep,
@@ -24,7 +26,7 @@ from workbench.core.steps import (
 )
 from workbench.tui.dialogs.viewer import Page
 from workbench.tui.inspector.passages import explanation_page
-from workbench.tui.widgets.drawing import MUTED
+from workbench.tui.widgets.drawing import MUTED, Target
 from workbench.tui.widgets.item_list import Item, hint
 from workbench.tui.widgets.items import (
     SPACE,
@@ -57,6 +59,32 @@ def pages(step: Step) -> list[Page]:
     if isinstance(step, HttpStep):
         return [Page("Wire", lambda: _attempt(step), lambda: json_text(_body(step))), raw]
     return [Page("Step", lambda: _overview(step), lambda: gist(step)), raw]
+
+
+def hosted_pages(chat: ChatStep, target: Target) -> list[Page]:
+    """Return the page of the hosted call or the citations that `target` points at, if it does."""
+    if target.part == "hosted":
+        call = chat.hosted_calls[int(target.key)]
+        return [Page("Hosted tool", lambda: _hosted(call), lambda: call.result or json_text(call))]
+    if target.part == "citation":
+        cited = [chat.citations[int(target.key)]] if target.key else chat.citations
+        places = "\n".join(source.location for source in cited)
+        return [Page("Cited", lambda: _citations(cited), lambda: places)]
+    return []
+
+
+def _hosted(call: HostedCall) -> Iterator[Item]:
+    yield from (heading(call.name, "run by the provider", "cyan"), *value_items(call.arguments))
+    yield SPACE
+    if call.result is None:
+        yield from (hint("It failed." if call.failed else "The reply has no result."), SPACE)
+    yield from _section("It failed" if call.failed else "Its result", call.result)
+
+
+def _citations(cited: Sequence[Source]) -> Iterator[Item]:
+    for source in cited:
+        yield heading("Cited", source.heading or "", "magenta")
+        yield from (*text_items(source.location, MUTED), *text_items(source.text), SPACE)
 
 
 def _overview(step: Step) -> Iterator[Item]:
@@ -172,6 +200,9 @@ def _response(chat: ChatStep) -> Iterator[Item]:
         yield field("finish reason", response.finish_reason)
         yield field("first token", duration(chat.seconds_to_first_token))
         yield from (SPACE, *message_items([response.message]))
+        for call in response.hosted_calls:
+            yield from _hosted(call)
+        yield from _citations(response.citations)
     elif chat.pieces:
         yield from _section(
             f"Streamed so far: {plural(len(chat.pieces), 'piece')}", chat.streamed()

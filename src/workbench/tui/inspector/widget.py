@@ -213,6 +213,8 @@ class Inspector(Container):
             source = step.output.sources[int(target.key) - 1]
             title, passage = await in_thread(passages.passage_page, source, self._session.opened)
             pages.insert(0, passage)
+        if target and isinstance(step, ChatStep):
+            pages[:0] = details.hosted_pages(step, target)
         page = 2 if target and target.part == "answer" and isinstance(step, ChatStep) else 0
         if await self.app.push_screen_wait(Viewer(title, pages, {"e": "rerun"}, page)):
             self.target = Target(step.id)

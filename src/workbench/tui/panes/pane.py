@@ -42,9 +42,12 @@ class Pane(ItemList):
 
     def has_nothing(self, subject: PaneSubject) -> bool:
         """Whether it has only a line that says so, and leaves its room to the others."""
-        return not (subject.turn and (not self.KINDS or subject.turn.steps(*self.KINDS)))
+        return not (subject.turn and (not self.KINDS or self.has_content(subject.turn)))
+
+    def has_content(self, turn: Turn) -> bool:
+        return bool(turn.steps(*self.KINDS))
 
     def is_relevant(self, subject: PaneSubject) -> bool:
         if not (self.KINDS and subject.turn and subject.has_agents):
             return True
-        return bool(subject.turn.steps(*self.KINDS))
+        return self.has_content(subject.turn)

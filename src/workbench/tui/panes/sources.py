@@ -10,9 +10,10 @@ from rich.text import Text
 
 from workbench.core.invocation import Invocation
 from workbench.core.sources import Source, cited_numbers
-from workbench.core.steps import RetrievalStep, Step
+from workbench.core.steps import ChatStep, RetrievalStep, Step
 from workbench.core.text import one_line
 from workbench.tui.panes.pane import Pane, PaneSubject
+from workbench.tui.turns import Turn
 from workbench.tui.widgets import step_text
 from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, meter, spread
 from workbench.tui.widgets.item_list import Item, hint
@@ -31,7 +32,7 @@ class SourcesPane(Pane):
             yield hint("Passages from documents appear here.")
             return
         retrievals = turn.steps(RetrievalStep)
-        if not retrievals and not turn.running:
+        if not self.has_content(turn) and not turn.running:
             yield hint("No documents were searched.")
         for step in retrievals:
             if step.status != "ok":
@@ -48,10 +49,31 @@ class SourcesPane(Pane):
                 yield Item(passage, Target(step.id, "source", str(number)))
             why = "why these: ranks and near misses" if sources else "nothing found: see why"
             yield Item(clipped(("▸ ", MUTED), (why, MUTED)), Target(step.id))
+        for number, (source, target) in enumerate(_citations(turn).items(), 1):
+            yield Item(_citation(number, source), target)
 
     def badge(self, subject: PaneSubject) -> str:
         retrievals = subject.turn.steps(RetrievalStep) if subject.turn else []
-        return str(sum(len(step.output.sources) for step in retrievals) or "")
+        cited = len(_citations(subject.turn)) if subject.turn else 0
+        return str(cited + sum(len(step.output.sources) for step in retrievals) or "")
+
+    def has_content(self, turn: Turn) -> bool:
+        return super().has_content(turn) or bool(_citations(turn))
+
+
+def _citations(turn: Turn) -> dict[Source, Target]:
+    """Return what the provider cites, which its own tools found or the request held."""
+    return {
+        source: Target(chat.id, "citation", str(at))
+        for chat in turn.steps(ChatStep)
+        for at, source in enumerate(chat.citations)
+    }
+
+
+def _citation(number: int, source: Source) -> Group:
+    head = clipped((f"{number} ", "bold magenta"), one_line(source.location, 200))
+    said = " › ".join(filter(None, (source.heading, source.text)))
+    return Group(spread(head, Text("cited", "green")), *[Excerpt(said, 2)] * bool(said))
 
 
 def answer_to(retrieval: Step) -> str:

@@ -18,6 +18,7 @@ from workbench.tui.turns import Turn
 from workbench.tui.widgets import step_text
 from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, spread
 from workbench.tui.widgets.item_list import Deferred, Item, hint
+from workbench.view.steps import StepView, hosted_view
 
 
 class ToolsPane(Pane):
@@ -27,9 +28,8 @@ class ToolsPane(Pane):
 
     def describe(self, subject: PaneSubject) -> Iterator[Item]:
         turn = subject.turn
-        calls = _calls(turn) if turn else []
-        if turn:
-            yield from (Item(Deferred(_call, turn, step), Target(step.id)) for step in calls)
+        calls = list(_rows(turn)) if turn else []
+        yield from calls
         switches = subject.switches or (_offered(turn) if turn else {})
         if calls and switches:
             yield Item(Text())
@@ -42,8 +42,11 @@ class ToolsPane(Pane):
             yield hint(_why_none(turn))
 
     def badge(self, subject: PaneSubject) -> str:
-        calls = subject.turn.steps(ToolStep) if subject.turn else []
-        return f"{len(calls) or ''}{' ✗' if any(call.error for call in calls) else ''}"
+        failures = _failures(subject.turn) if subject.turn else []
+        return f"{len(failures) or ''}{' ✗' if any(failures) else ''}"
+
+    def has_content(self, turn: Turn) -> bool:
+        return bool(_failures(turn))
 
     def has_nothing(self, subject: PaneSubject) -> bool:
         offered = subject.switches or (subject.turn and _offered(subject.turn))
@@ -62,13 +65,39 @@ def _why_none(turn: Turn | None) -> str:
     return "No tools were offered." if turn.steps(ChatStep) else "No model has been asked."
 
 
+def _failures(turn: Turn) -> list[bool]:
+    """Return for each call, of the program's tools or the provider's, whether it failed."""
+    hosted = [call.failed for chat in turn.steps(ChatStep) for call in chat.hosted_calls]
+    return [*hosted, *(bool(step.error) for step in turn.steps(ToolStep))]
+
+
+def _rows(turn: Turn) -> Iterator[Item]:
+    for step in _calls(turn):
+        if isinstance(step, ChatStep):
+            for number, call in enumerate(step.hosted_calls):
+                row = _row(hosted_view(call), call.failed, _depth(step))
+                yield Item(row, Target(step.id, "hosted", str(number)))
+        else:
+            yield Item(Deferred(_call, turn, step), Target(step.id))
+
+
 def _calls(turn: Turn) -> list[Step]:
-    """Return the tool calls and the invocations within them, each below its caller."""
+    """Return the tool calls and the invocations within them, each below its caller.
+
+    A model call stands for the tools that its provider ran.
+    """
     calls: list[Step] = [*turn.steps(ToolStep)]
-    if all(call.parent is turn.root for call in calls) and len(turn.steps(InvocationStep)) < 2:
+    is_flat = all(call.parent is turn.root for call in calls)
+    hosts = {chat for chat in turn.steps(ChatStep) if chat.hosted_calls}
+    if is_flat and not hosts and len(turn.steps(InvocationStep)) < 2:
         return calls
-    steps = [step for step in turn.root.walk() if isinstance(step, ToolStep | InvocationStep)]
-    return [step for step in steps if isinstance(step, ToolStep) or _depth(step)]
+    return [
+        step
+        for step in turn.root.walk()
+        if step in hosts
+        or isinstance(step, ToolStep)
+        or (isinstance(step, InvocationStep) and _depth(step))
+    ]
 
 
 def _depth(step: Step) -> int:
@@ -82,11 +111,14 @@ def _depth(step: Step) -> int:
 
 
 def _call(turn: Turn, step: Step) -> Padding:
-    view = turn.view(step)
+    return _row(turn.view(step), bool(step.error), _depth(step))
+
+
+def _row(view: StepView, has_failed: bool, depth: int) -> Padding:
     call = Group(spread(clipped(step_text.mark(view), step_text.call(view)), view.timing))
     if result := view.outcome:
-        call.renderables.append(Excerpt(f"→ {result}", 2, "red" if step.error else ""))
-    return Padding(call, (0, 0, 0, 2 * min(_depth(step), 6)))
+        call.renderables.append(Excerpt(f"→ {result}", 2, "red" if has_failed else ""))
+    return Padding(call, (0, 0, 0, 2 * min(depth, 6)))
 
 
 def _offered(turn: Turn) -> dict[str, ToolSwitch]:
@@ -95,6 +127,11 @@ def _offered(turn: Turn) -> dict[str, ToolSwitch]:
     if not chats:  # only a request tells which were on
         return {}
     described = {t.name: t.description for chat in chats for t in chat.input.request.tools}
+    if sent := chats[-1].request.verbatim:
+        from workbench.protocols.registry import PROTOCOLS
+
+        hosted = PROTOCOLS[sent.api].hosted_tools(sent.body) if sent.api in PROTOCOLS else []
+        described |= {tool.name: "hosted" for tool in hosted}
     offered = {name: ToolSwitch(True, description) for name, description in described.items()}
     return {name: ToolSwitch(False) for name in turn.invocation.input.tools or ()} | offered
 

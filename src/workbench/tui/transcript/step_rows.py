@@ -21,7 +21,7 @@ from workbench.tui.widgets import step_text
 from workbench.tui.widgets.drawing import MUTED, Target, clipped, spread
 from workbench.tui.widgets.step_text import styled
 from workbench.view.figures import duration
-from workbench.view.steps import incident_line, note_line
+from workbench.view.steps import citations_line, hosted_view, incident_line, note_line
 
 _BRANCHES = (ToolStep, InvocationStep, AgentStep)
 
@@ -36,12 +36,25 @@ def step_rows(turn: Turn, step: Step) -> Iterator[StepRow]:
             if line := incident_line(incident):
                 took = duration(incident.seconds) if isinstance(incident, RetrievalStep) else ""
                 yield spread(styled(line), took), Target(incident.id)
+        if isinstance(step, ChatStep):
+            yield from _hosted_rows(step)
         for decision in _own_decisions(step):
             yield from bars(decision)
         for nested in _nearest_calls(step):
             yield from call_tree(turn, nested)
     for below in (step, *step.walk()):
         yield from notes(below)
+
+
+def _hosted_rows(chat: ChatStep) -> Iterator[StepRow]:
+    for number, call in enumerate(chat.hosted_calls):
+        view = hosted_view(call)
+        line = clipped(step_text.mark(view), step_text.call(view))
+        if view.outcome:
+            line.append(" → ", MUTED).append(view.outcome, "red" if call.failed else "")
+        yield spread(line, view.timing), Target(chat.id, "hosted", str(number))
+    if cited := citations_line(chat):
+        yield spread(styled(cited), ""), Target(chat.id, "citation")
 
 
 def notes(step: Step) -> Iterator[StepRow]:
