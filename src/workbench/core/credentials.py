@@ -19,12 +19,15 @@ _CREDENTIAL = re.compile(
     r"|^token$"
 )
 _PERHAPS = re.compile(r"(^|_)(key|token)$")
-_NEVER = re.compile(r"(^|_)(cache|idempotency|public|partition|page|bos|eos|pad|stop)_(key|token)$")
+_NEVER = re.compile(
+    r"(^|_)(cache|continuation|idempotency|public|partition|page|bos|eos|pad|stop)_(key|token)$"
+)
 _HEADERS = re.compile(r"(^|_)headers?$")
 _DATA_SOURCES = re.compile(r"(^|_)data_sources$")
 _CONTENT = re.compile(
     r"(^|_)(messages|contents?|input|output|choices|instructions|system|prompt|text|documents"
     r"|arguments|logprobs|logit_bias|function|functions|properties|response_format"
+    r"|logprobs_result|grounding_metadata|function_declarations|system_instruction"
     r"|input_schema|schema|guided_json|filters?)$|^(query|\$defs|definitions)$"
 )
 """What a model reads or writes, and schemas, in which `api_key` only names a parameter."""

@@ -206,6 +206,16 @@ async def test_a_reply_is_replayed_in_whichever_form_is_asked_for(recorded):
     assert recorded == ":generateContent" or array.json() == CHUNKS
 
 
+async def test_tokens_that_are_no_credentials_are_replayed():
+    logprobs = {"chosenCandidates": [{"token": "Hi", "logProbability": -1}]}
+    reply = whole("Hi", logprobsResult=logprobs, continuationToken="Q29udGludWVIZXJlMTIz")
+    with mock.serve(reply) as server:
+        async with proxied(server.url) as first:
+            await first.http.post(f"{PATH}:generateContent", json=HELLO)
+    async with proxied(first.trace) as replay:
+        assert (await replay.http.post(f"{PATH}:generateContent", json=HELLO)).json() == reply.body
+
+
 async def test_the_sdk_reads_recorded_errors_and_our_own():
     async def ask(url, text):
         options = {"base_url": url.removesuffix("/v1"), "api_version": "v1"}
