@@ -22,7 +22,7 @@ from workbench.core.notes import WarningNote
 from workbench.testing import ScriptedModel
 from workbench.traces.file import Trace
 from workbench.traces.history import history_at
-from workbench.view.window import window_start
+from workbench.view.window import SentWindow
 
 
 class Desk:
@@ -127,9 +127,9 @@ def test_it_is_traced_and_replays_and_forks(store):
     turns = trace.tree.roots
     (call,) = [step for step in turns[4].children if step.address.endswith("chat:summary#0")]
     assert call.usage.total_tokens > 0
-    start, words = window_start(reversed(turns))
-    assert start is turns[6] and "as a summary" in words
-    assert window_start(reversed(turns[:4])) is None
+    window = SentWindow.of(turns[8])
+    assert window.reach(turns[7::-1]) == 2 and "summarised" in window.words
+    assert SentWindow.of(turns[3]).reach(turns[2::-1]) is None
 
     empty = DictStore()
     desk, model, _ = desk_on(empty, ScriptedModel())

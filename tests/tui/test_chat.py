@@ -1,4 +1,6 @@
+import sqlite3
 import threading
+from contextlib import closing
 
 import pytest
 from textual.events import Paste
@@ -6,7 +8,10 @@ from textual.events import Paste
 from tests.support.screens import chatting, on_screen, write_project
 from tests.support.server import HANG, Whole, calls, delta, error, says, serve
 from workbench.core.errors import ConfigError
-from workbench.traces.file import load_trace
+from workbench.project.conversation import Conversation
+from workbench.project.project import Project
+from workbench.traces.file import Trace, load_trace
+from workbench.traces.store import StoredTurns
 from workbench.tui.app import WorkbenchApp
 from workbench.tui.chat.screen import ChatScreen
 from workbench.tui.chat.status import welcome
@@ -203,6 +208,51 @@ async def test_memory_is_shown_and_cleared_and_conversations_resume(server, conf
         await user.sees("Memory cleared", "Transcript")
         await user.says("Who am I?")
     assert said(server.requests[-1]) == ["Be brief.", "Who am I?"]
+
+
+async def test_a_line_marks_where_the_window_begins(tmp_path, server, config):
+    write_project(tmp_path, server.url, "max_messages = 4\nsummarize_memory = true\n")
+    async with chatting(config) as user:
+        for text in ("One", "Two"):
+            await user.says(text)
+        assert "window begins" not in user.reads("Transcript")
+        for text in ("Three", "Four"):
+            await user.says(text)
+        above, below = user.reads("Transcript").split("the model's window begins here")
+        assert "❯ Two" in above and "❯ Three" in below and "above: summarised" in below
+        await user.press("f8")
+        await user.sees("summary of earlier turns", "PageView")
+
+
+@pytest.mark.parametrize("has_totals", [True, False])
+async def test_a_resumed_chat_reads_only_the_turns_in_view(config, monkeypatch, has_totals):
+    with closing(Project(config)) as project:
+        conversation = Conversation(project)
+        for number in range(40):
+            await conversation.send(f"Question {number}")
+        first = conversation.events[0].step
+        path = project.traces.path
+    if not has_totals:  # as in a store of an earlier version
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute(
+                "UPDATE invocations SET input_tokens = NULL, output_tokens = NULL, cost = NULL,"
+                " uncounted = NULL, unpriced = NULL"
+            )
+    read, events = [], StoredTurns.events
+    monkeypatch.setattr(StoredTurns, "events", lambda *a: read.append(a[1:]) or events(*a))
+    async with chatting(config) as user:
+        await user.says("/resume " + conversation.id)
+        await user.sees("❯ Question 39", "Transcript")
+        await user.says("One more")
+        assert "410 in · 82 out" in user.reads("UsagePane")
+        assert () not in read and len(read) < 20
+
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute("DELETE FROM invocations WHERE id = ?", (first,))
+        user.screen.inspector.transcript.action_first()
+        await user.sees("❯ Question 1", "Transcript")
+        assert "has been erased" in user.reads("Transcript")
+        assert len(Trace.of(user.screen.session.opened.events).turns) == 40
 
 
 async def test_pickers_switch_the_model_and_the_assistant(tmp_path, server, config):

@@ -20,9 +20,10 @@ PURPOSE = "summary"
 # A summary is sent as a turn of its own. Every server takes that, whereas some refuse a second
 # system message, and what users and tools once said gains no authority that it did not have.
 QUESTION = UserMessage("Summarise our earlier conversation, so that we can go on from there.")
+# Asked for a summary, a small model copies the conversation out.
 _INSTRUCTION = (
-    "Summarise the conversation above in at most 200 words. Keep every name, number, decision and "
-    "open request, those in an earlier summary too. Write only the summary."
+    "What are the key facts of this conversation? Give all names, numbers, decisions and open "
+    "requests, those of an earlier summary too, in at most 200 words."
 )
 _VERSION = 1
 

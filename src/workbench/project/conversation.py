@@ -29,6 +29,7 @@ from workbench.project.recorded_models import resumed_model
 from workbench.services.result import Result
 from workbench.tools.execution import Approver
 from workbench.traces.file import Trace, save_trace
+from workbench.traces.store import StoredTurns
 
 MAX_MESSAGE_CHARACTERS = 10_000_000
 _QUIET = logging.NullHandler()
@@ -70,7 +71,10 @@ class Conversation:
         one has another model. `resume` always keeps the assistant, and also reads the turns.
         """
         self.id = id or os.urandom(6).hex()
-        self.events: list[Event] = []
+        self.unread: StoredTurns | None = None
+        """The turns that it was resumed with, until `events` is asked for."""
+        self.recent: list[Event] = []
+        """The events after those turns."""
         self.attachments: list[Attachment] = []
         """They go with the next message."""
         self._always_approved: set[str] = set()
@@ -79,6 +83,17 @@ class Conversation:
             self._go_on_as_stored(prefer_default=True)
         if history:
             self.memory.add(*history)
+
+    @property
+    def events(self) -> list[Event]:
+        if self.unread:
+            self.recent[:0] = self.unread.events()
+            self.unread = None
+        return self.recent
+
+    @events.setter
+    def events(self, events: list[Event]) -> None:
+        self.unread, self.recent = None, events
 
     def resume(self, reference: str | None = None, *, keep_assistant: bool = False) -> None:
         """Go on with the latest conversation, or the one whose id starts with `reference`."""
@@ -95,9 +110,9 @@ class Conversation:
                 f"{how_many} an id that starts with {one_line(reference)!r}. The latest: {known}.",
                 code="no_conversation",
             )
-        events = self.project.traces.conversation(found[0].id).events
+        unread = self.project.traces.turns(found[0].id)
         self.start(found[0].id)
-        self.events = list(events)
+        self.unread = unread
         if not keep_assistant:
             self._go_on_as_stored()
 
@@ -189,7 +204,7 @@ class Conversation:
         # A chat shows a failing store among the project's problems, so once is enough.
         logging.getLogger("workbench.traces").addHandler(_QUIET)
         turn_events: list[Event] = []
-        all_events = self.events
+        all_events = self.recent
 
         def keep(event: Event) -> None:
             if not isinstance(event, Progressed):

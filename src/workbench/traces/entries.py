@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec import UNSET
 
 from workbench.core.chat import ChatResponse
-from workbench.core.events import Ended, Event, Started
+from workbench.core.events import Ended, Event, Started, Streamed
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import UserMessage
 from workbench.core.payloads import (
@@ -21,6 +21,8 @@ from workbench.core.payloads import (
     ToolOutput,
 )
 from workbench.core.secrets import redact
+from workbench.core.spending import Spent
+from workbench.core.steps import StepTree
 from workbench.core.text import caseless, one_line
 from workbench.storage.database import Claim, Connection
 from workbench.traces.encoding import Encoder, stored_message
@@ -53,6 +55,7 @@ class Entry:
     encoded: list[JsonObject] = field(default_factory=list)
     words: list[str] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
+    tree: StepTree = field(default_factory=StepTree)
     encoder: Encoder = field(default_factory=lambda: Encoder(by_digest=True))
 
     def has_heard(self, event: Event) -> bool:
@@ -61,6 +64,8 @@ class Entry:
 
     def add(self, event: Event) -> None:
         self.events.append(event)
+        if type(event) is not Streamed or not self._has_streamed(event.step):
+            self.tree.add(event)  # of a stream, only that there was one counts towards the cost
         if type(event) is Started:
             self.open_steps[event.step] = event
             if isinstance(event.input, ToolInput):
@@ -69,6 +74,9 @@ class Entry:
                 self.words += [event.name, *_strings(event.input.arguments)]
         elif type(event) is Ended and (start := self.open_steps.pop(event.step, None)):
             self._ended(start, event)
+
+    def _has_streamed(self, id: str) -> bool:
+        return id in self.tree.steps and bool(self.tree.steps[id].pieces)
 
     def _ended(self, start: Started, end: Ended) -> None:
         self.ended_steps.append(end.step)
@@ -128,9 +136,14 @@ class Entry:
             title = one_line(self.title, _TITLE_WIDTH)
             connection.execute("UPDATE invocations SET title = ? WHERE number = ?", (title, number))
         if self.end:
+            spent = Spent.on(*self.tree.roots)
+            usage = spent.known_usage
+            tokens = (usage.input_tokens, usage.output_tokens) if usage else (None, None)
+            figures = (*tokens, spent.known_cost, spent.uncounted, spent.unpriced)
             connection.execute(
-                "UPDATE invocations SET ended = ?, status = ? WHERE number = ?",
-                (self.end.time, self.end.status, number),
+                "UPDATE invocations SET ended = ?, status = ?, input_tokens = ?, output_tokens = ?,"
+                " cost = ?, uncounted = ?, unpriced = ? WHERE number = ?",
+                (self.end.time, self.end.status, *(n and float(n) for n in figures), number),
             )
         elif self.is_paused:
             query = "UPDATE invocations SET status = 'paused' WHERE number = ?"

@@ -11,9 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+from workbench.core.chat import Usage
 from workbench.core.errors import FileError, UsageError, WorkbenchError
 from workbench.core.events import Event, Listener, Started
 from workbench.core.jsondata import JsonObject
+from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.storage.database import Place
 from workbench.storage.sqlite import Database
@@ -58,6 +60,20 @@ class ConversationSummary:
     assistant: str | None
     turns: int
     updated: float
+
+
+@dataclass(frozen=True)
+class StoredTurns:
+    """A conversation's turns, oldest first, and what they took. Their events are read on demand."""
+
+    store: TraceStore
+    ids: list[str]
+    spent: Spent
+
+    def events(self, index: int | None = None) -> Sequence[Event]:
+        """Return those of one turn, or of all. An erased turn has none."""
+        ids = self.ids if index is None else self.ids[index : index + 1]
+        return self.store._trace("id IN (SELECT value FROM json_each(?))", json.dumps(ids)).events
 
 
 class TraceStore:
@@ -158,6 +174,26 @@ class TraceStore:
     def conversation(self, id: str) -> Trace:
         """Return the turns of a conversation, without branches. An unknown one has no events."""
         return self._trace("conversation = ? AND origin IS NULL", storable(id))
+
+    def turns(self, conversation: str) -> StoredTurns:
+        """List the turns of a conversation. Only those that lack their totals are read."""
+        rows = self._rows(
+            "SELECT id, input_tokens, output_tokens, cost, uncounted, unpriced FROM invocations"
+            " WHERE conversation = ? AND origin IS NULL ORDER BY number",
+            (storable(conversation),),
+        )
+        sent, received, cost, uncounted, unpriced = (
+            [row[column] for row in rows if row[column] is not None] for column in range(1, 6)
+        )
+        spent = Spent(
+            Usage(int(sum(sent)), int(sum(received))) if sent else None,
+            sum(cost) if cost else None,
+            int(sum(uncounted)),
+            int(sum(unpriced)),
+        )
+        for id in (row[0] for row in rows if row[-1] is None):
+            spent += Spent.on(*self._trace("id = ?", id).tree.roots)
+        return StoredTurns(self, [row[0] for row in rows], spent)
 
     def conversation_id(self, reference: str) -> str:
         """Return the whole id of the conversation that `reference` names, or names a turn of."""
@@ -319,7 +355,7 @@ class TraceStore:
                 _merge(document, body, {name: shared[name] for name in used if name in shared})
         except (ValueError, KeyError, TypeError) as error:
             raise FileError(f"{self.path} holds a damaged trace: {error}.") from None
-        name = f"{one_line(value)} in {self.path}"
+        name = f"{one_line(value, 80)} in {self.path}"
         events: list[Event] = []
         for document in documents.values():
             events += from_document(document, name).events

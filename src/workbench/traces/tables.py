@@ -29,6 +29,14 @@ _SQLITE = [
     ),
     # That of the trace format. Older invocations stay as they are, and are upgraded when loaded.
     statements("ALTER TABLE invocations ADD COLUMN version INTEGER NOT NULL DEFAULT 1"),
+    # What an invocation took, so that a conversation's total needs none of its events. They are
+    # null in older rows, and until it ends.
+    statements(
+        *(
+            f"ALTER TABLE invocations ADD COLUMN {name} REAL"
+            for name in ("input_tokens", "output_tokens", "cost", "uncounted", "unpriced")
+        )
+    ),
 ]
 
 _POSTGRES = [
@@ -37,7 +45,8 @@ _POSTGRES = [
         number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, id text COLLATE "C" NOT NULL UNIQUE,
         name text NOT NULL, title text NOT NULL, conversation text COLLATE "C", assistant text,
         model text, started float8 NOT NULL, ended float8, status text, process integer,
-        origin text COLLATE "C", label text, version integer NOT NULL);
+        origin text COLLATE "C", label text, version integer NOT NULL, input_tokens float8,
+        output_tokens float8, cost float8, uncounted float8, unpriced float8);
     CREATE INDEX ON invocations USING spgist (conversation);  -- a B-tree refuses a long text
     CREATE INDEX ON invocations (origin) WHERE origin IS NOT NULL;
     CREATE TABLE batches (

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from workbench.core.events import Ended, Event, Progressed, Started
+from workbench.core.errors import WorkbenchError
+from workbench.core.events import Ended, Event, Failure, Progressed, Started
 from workbench.core.invocation import Invocation
+from workbench.core.payloads import InvocationInput, InvocationOutput
 from workbench.core.spending import Spent
 from workbench.core.steps import ModelStep, Step, StepTree
 from workbench.view.steps import StepView, step_view
+
+if TYPE_CHECKING:
+    from workbench.traces.store import StoredTurns
 
 S = TypeVar("S", bound=Step)
 
@@ -90,6 +96,30 @@ class Turn:
         return self._by_kinds[kinds][:]
 
 
+class _UnreadTurn(Turn):
+    """A stored turn, which is read when something more than its number is first asked for."""
+
+    def __init__(self, number: int, stored: StoredTurns) -> None:
+        self.number, self._stored = number, stored
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("__") or "events" in vars(self):
+            raise AttributeError(name)
+        id, now = self._stored.ids[self.number - 1], time.time()
+        try:
+            events = self._stored.events(self.number - 1)
+            failure = Failure("no_trace", "This turn has been erased from the store.")
+        except WorkbenchError as error:
+            events, failure = (), Failure(error.code, str(error))
+        stand_in = (
+            Started(id, now, None, "turn", InvocationInput()),
+            Ended(id, now, "failed", InvocationOutput(), failure),
+        )
+        super().__init__(self.number, events or stand_in)
+        self.interrupted = self.running
+        return getattr(self, name)
+
+
 class Turns:
     """The turns on a screen, in order."""
 
@@ -99,12 +129,16 @@ class Turns:
         self.spent = sum((turn.spent for turn in self._turns), Spent())
 
     @classmethod
-    def stored(cls, events: Iterable[Event]) -> Turns:
+    def stored(cls, events: Iterable[Event], earlier: StoredTurns | None = None) -> Turns:
         """Fold events that no more will follow, so a turn that has not ended was interrupted."""
         turns = cls()
+        if earlier:
+            turns._turns = [_UnreadTurn(n + 1, earlier) for n in range(len(earlier.ids))]
+            turns.spent = earlier.spent
+        unread = len(turns)
         for event in events:
             turns.add(event)
-        for turn in turns:
+        for turn in turns._turns[unread:]:
             turn.interrupted = turn.running
         return turns
 

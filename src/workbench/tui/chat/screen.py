@@ -328,7 +328,7 @@ class ChatScreen(Screen[None]):
         if setup == before:
             return
         if setup.conversation != before.conversation:
-            turns = await self.session.call(lambda chat: Turns.stored(chat.events))
+            turns = await self.session.call(lambda chat: Turns.stored(chat.recent, chat.unread))
             if self._shown is not before:
                 return
             self.inspector.show_turns(turns)

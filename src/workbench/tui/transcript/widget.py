@@ -12,6 +12,7 @@ from textual.cache import LRUCache
 
 from workbench.core.steps import CallStep, ChatStep
 from workbench.tui.transcript.notices import Notice
+from workbench.tui.transcript.window_mark import WindowMark
 from workbench.tui.turns import Turn
 from workbench.tui.widgets.drawing import BLANK, MUTED, Line, Target, draw
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
@@ -36,8 +37,7 @@ class Transcript(LazyList):
         self._places: dict[int, int] = {}
         self._drawings: LRUCache[int, TurnDrawing] = LRUCache(64)
         self._unfolded: set[Target] = set()
-        self._window: dict[int, str] = {}
-        """The entry at which the model's window begins, with the words above it."""
+        self._window = WindowMark()
 
     @property
     def entry_count(self) -> int:
@@ -56,7 +56,7 @@ class Transcript(LazyList):
             self._drawings.discard(index)
             drawing = self._drawings[index] = TurnDrawing(entry, width, self._unfolded)
         lines = drawing.lines(self.captions.get(entry.root.id, ""))
-        if words := self._window.get(index):
+        if words := self._window.words_above(entry):
             rule = draw(Rule(Text(words, MUTED), characters="╌", style=MUTED), width)
             return [*map(Line, (*rule, BLANK)), *lines]
         return lines
@@ -66,7 +66,7 @@ class Transcript(LazyList):
         self._entries = list(entries)
         numbered = enumerate(self._entries)
         self._places = {entry.number: n for n, entry in numbered if isinstance(entry, Turn)}
-        self._window = self._find_window()
+        self._window = WindowMark(entry for entry in self._entries if isinstance(entry, Turn))
         self.rewind()
         self.redraw()
 
@@ -76,20 +76,8 @@ class Transcript(LazyList):
             self._places[turn.number] = len(self._entries)
             self._entries.append(turn)
         self._entries[self._places[turn.number]] = turn
-        before = self._window
-        if not turn.running:
-            self._window = self._find_window()
-        moved = (*before, *self._window) if self._window != before else ()
-        self.redraw(self._places[turn.number], *moved)
-
-    def _find_window(self) -> dict[int, str]:
-        if len(self._places) < 2:
-            return {}
-        from workbench.view.window import window_start
-
-        turns = (entry for entry in reversed(self._entries) if isinstance(entry, Turn))
-        found = window_start(turn.root for turn in turns)
-        return {self._places[int(found[0].place.removeprefix("turn"))]: found[1]} if found else {}
+        changed = (turn.number, *self._window.update(turn))
+        self.redraw(*(self._places[number] for number in changed))
 
     def add_notice(self, notice: Notice) -> int:
         """Add a notice, and return its place for `replace_notice`."""
