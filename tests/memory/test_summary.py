@@ -1,6 +1,7 @@
 """A memory with a summary model."""
 
 import re
+from contextlib import closing
 
 import pytest
 
@@ -19,6 +20,7 @@ from workbench import (
     replay,
 )
 from workbench.core.notes import WarningNote
+from workbench.project.state.stores import memory_store_at
 from workbench.testing import ScriptedModel
 from workbench.traces.file import Trace
 from workbench.traces.history import history_at
@@ -116,6 +118,15 @@ def test_the_summary_of_an_edited_conversation_is_not_used(store):
     store.update('"c"', lambda earlier: earlier[-2:])
     desk.chat("Hi")
     assert facts(model.requests[-1].messages) == ["fact4"]
+
+
+def test_every_database_keeps_the_summary_beside_the_conversation(place):
+    with closing(memory_store_at(place)) as store:
+        desk, model, memory = desk_on(store, summariser())
+        for fact in numbered(9):
+            desk.chat(fact)
+        assert memory.summary == " ".join(numbered(6))
+        assert facts(model.requests[-1].messages) == facts(store.read('"c"')) == numbered(9)
 
 
 def test_it_is_traced_and_replays_and_forks(store):

@@ -12,10 +12,14 @@ import pytest
 from tests.support.databases import sql, stored_bytes
 from tests.support.recorded import plan, record
 from workbench.core import gate, secrets
+from workbench.core.chat import ChatRequest, ChatResponse, Usage
 from workbench.core.errors import FileError, ModelError, UsageError
+from workbench.core.messages import AiMessage, UserMessage
 from workbench.core.payloads import InvocationInput
 from workbench.core.running import run_sync
+from workbench.core.spending import Spent
 from workbench.memory.window import ChatMemory
+from workbench.models.calls import call_chat
 from workbench.services.pipeline import invoke
 from workbench.testing.scripted import ScriptedModel, tool_call
 from workbench.tools.execution import ToolPolicy
@@ -300,3 +304,16 @@ async def test_a_turn_that_is_pruned_while_it_runs_keeps_no_other_from_the_store
     await turn(store, "one", tool_call("prune"), "ok", tools=[prune])
     await turn(store, "two", "ok")
     assert (titles(store.search()), store.failure) == (["two"], None)
+
+
+async def test_a_conversations_totals_are_those_of_its_events(store):
+    priced = ChatResponse(AiMessage("Hi."), "stop", Usage(7, 3), cost=0.25)
+    uncounted = ChatResponse(AiMessage("Hi."), "stop")
+    for response in (priced, uncounted, priced):
+        details = InvocationInput(conversation="c")
+        with gate.invocation("chat", details=details, listeners=[store.record]):
+            await call_chat(ScriptedModel(response), ChatRequest((UserMessage("Hello"),)))
+    turns, whole = store.turns("c"), store.conversation("c")
+    assert turns.spent == Spent.on(*whole.tree.roots) == Spent(Usage(14, 6), 0.5, 1, 1)
+    assert turns.events() == whole.events
+    assert turns.events(1)[0].step == turns.ids[1] == whole.tree.roots[1].id
