@@ -54,6 +54,7 @@ _EXPORTS = {
         "UserMessage",
     ],
     "core.sources": ["Source"],
+    "memory.pauses": ["Pause", "Paused"],
     "memory.postgres": ["PostgresMemoryStore"],
     "memory.sqlite": ["SqliteMemoryStore"],
     "memory.stores": ["InMemoryStore", "MemoryStore"],
@@ -143,6 +144,7 @@ if TYPE_CHECKING:
     )
     from workbench.core.sources import Source
     from workbench.interop.exporting.telemetry import Telemetry
+    from workbench.memory.pauses import Pause, Paused
     from workbench.memory.postgres import PostgresMemoryStore
     from workbench.memory.sqlite import SqliteMemoryStore
     from workbench.memory.stores import InMemoryStore, MemoryStore
@@ -239,6 +241,8 @@ __all__ = [
     "Noted",
     "OutputError",
     "PartialStream",
+    "Pause",
+    "Paused",
     "PostChatCompletion",
     "PostgresMemoryStore",
     "PreChatCompletion",

@@ -181,7 +181,7 @@ def test_a_killed_process_loses_no_finished_step(store):
                 if store.search() and any(s.pieces for s in store.load("last").tree.steps.values()):
                     break
                 time.sleep(0.02)
-            assert store.search()[0].status == "running"
+            assert store.is_running(store.search(status="running")[0].id)
         finally:
             process.kill()
     while store.search(status="running"):  # on a server, until its lease runs out
@@ -190,7 +190,7 @@ def test_a_killed_process_loses_no_finished_step(store):
     assert titles(store.search(status="interrupted")) == ["hi"]
     assert killed.tool_executions[0].result == "found"
     assert killed.chat_calls[1].streamed() == "Half"
-    assert killed.step.end is None
+    assert killed.step.end is None and not store.is_running(killed.id)
 
 
 def test_many_writers_lose_nothing(store):

@@ -207,6 +207,8 @@ def _summary(turn: Invocation) -> JsonObject:
     if turn.status != "running":
         return turn.summary()
     error = {"code": "interrupted", "message": "The trace ends before the invocation does."}
+    if turn.step.is_paused:
+        error = {"code": "paused", "message": "The turn waits for a person."}
     return turn.summary() | {"status": "cancelled", "error": error}
 
 

@@ -67,6 +67,17 @@ class AnswerSource(Protocol):
         """
 
 
+class Resumption:
+    """An AnswerSource that is no rerun: it carries one real turn across pauses for a person."""
+
+    turn_id: str
+    """The id of that turn's invocation, in every process."""
+    is_live: bool
+    """False while it repeats what happened before a pause."""
+    is_paused: bool
+    """The turn has been stored, and is being cancelled."""
+
+
 @dataclass(frozen=True, slots=True)
 class _Frame:
     step: OpenStep | None = None
@@ -235,6 +246,8 @@ def invocation(
     events: list[Event] = []
     name = f"{service}.{method}" if method else service
     step = OpenStep(input, name, listeners=(events.append, *listeners))
+    if step.parent is None and (resumed := resumption()):
+        step.id = resumed.turn_id
     parent_id = step.context.id if step.context else None
     step.context = InvocationContext(
         step.id, parent_id, service, method, arguments, memory_id, current_tool_context()
@@ -352,8 +365,14 @@ def current_context() -> InvocationContext | None:
 
 
 def is_rerun() -> bool:
-    """Say whether a recording stands behind the gate."""
-    return _frame.get().recording is not None
+    """Say whether a recording stands in for the world behind the gate."""
+    recording = _frame.get().recording
+    return not recording.is_live if isinstance(recording, Resumption) else recording is not None
+
+
+def resumption() -> Resumption | None:
+    recording = _frame.get().recording
+    return recording if isinstance(recording, Resumption) else None
 
 
 def is_offline() -> bool:

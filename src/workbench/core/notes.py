@@ -76,6 +76,13 @@ class FallbackNote(Note, frozen=True):
     reason: str = ""
 
 
+class PausedNote(Note, frozen=True):
+    """The turn was stored here, to wait for a person. If the step has ended, it went on later."""
+
+    kind = "paused"
+    pause: str = ""
+
+
 class ResultNote(Note, frozen=True):
     """A handler or a hook replaced a tool's result with `text`, which the model got."""
 

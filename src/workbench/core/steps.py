@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, TypeAlias, TypeVar
 from workbench.core import payloads
 from workbench.core.chat import ChatRequest, ChatResponse, HostedCall, Usage
 from workbench.core.events import Channel, Ended, Event, Failure, Noted, Started, Streamed
-from workbench.core.notes import FallbackNote, Note
+from workbench.core.notes import FallbackNote, Note, PausedNote
 from workbench.core.payloads import StepInput, StepOutput
 from workbench.core.sources import Source
 
@@ -74,6 +74,12 @@ class Step:
     @property
     def error(self) -> Failure | None:
         return self.end.error if self.end else None
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether its turn stands stored at a step that waits for a person."""
+        steps = () if self.end else self.root.walk()
+        return any(step.end is None and step.noted(PausedNote) for step in steps)
 
     @property
     def reused(self) -> bool:

@@ -159,8 +159,21 @@ class DatabaseMemoryStore:
             _holds[name] = draft.hold
         return True
 
-    def release(self, draft: PendingTurn) -> None:
-        """Say that the turn no longer runs."""
+    def release(self, draft: PendingTurn, *, is_paused: bool = False) -> None:
+        """Say that the turn no longer runs.
+
+        A paused one is saved anew when it goes on. Its draft stays only beside its pause, in case
+        that is abandoned.
+        """
+        try:
+            if is_paused and draft.saved:
+                with self.database.writing() as connection:
+                    query = f"DELETE FROM drafts WHERE key = ? AND draft = ? AND {_NOT_PAUSED}"
+                    connection.execute(query, (draft.key, draft.id))
+        finally:
+            self._let_go(draft)
+
+    def _let_go(self, draft: PendingTurn) -> None:
         hold, draft.hold = draft.hold, None
         if hold is None:
             return
@@ -188,12 +201,6 @@ class DatabaseMemoryStore:
                 rows,
             )
         draft.saved = tuple(messages)
-
-    def discard(self, draft: PendingTurn) -> None:
-        """Drop what was saved of a turn that will go on later, unless its pause is stored here."""
-        with self.database.writing() as connection:
-            query = f"DELETE FROM drafts WHERE key = ? AND draft = ? AND {_NOT_PAUSED}"
-            connection.execute(query, (draft.key, draft.id))
 
     def stored_keys(self) -> list[str]:
         with self.database.reading() as connection:

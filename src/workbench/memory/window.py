@@ -96,7 +96,7 @@ class ChatMemory:
         self.max_tokens = max_tokens
         self._store = InMemoryStore() if store is None else store
         self._key = memory_key("default" if id is None else id)
-        self._rows = _row_store(self._store) if type(self).add is ChatMemory.add else None
+        self._rows = row_store(self._store) if type(self).add is ChatMemory.add else None
 
     @property
     def messages(self) -> tuple[Message, ...]:
@@ -186,7 +186,7 @@ class ChatMemory:
         return tuple(self._store.read(self._key))[skip:]
 
 
-def _row_store(store: MemoryStore) -> DatabaseMemoryStore | None:
+def row_store(store: MemoryStore) -> DatabaseMemoryStore | None:
     """A subclass with its own `read` or `update`, say to encrypt, is used through those alone."""
     if not isinstance(store, DatabaseMemoryStore):
         return None
@@ -212,7 +212,8 @@ class TurnMemory:
     async def held(self) -> AsyncIterator[None]:
         store = self._memory._store
         async with turn_on((store if isinstance(store, Hashable) else id(store), self._draft.key)):
-            rows = None if gate.is_rerun() else self._memory._rows
+            resumed = gate.resumption()
+            rows = self._memory._rows if resumed or not gate.is_rerun() else None
             try:
                 if rows:
                     await wait_for_other_processes(
@@ -221,7 +222,8 @@ class TurnMemory:
                 yield
             finally:
                 if rows and self._draft.hold:
-                    await self._off_loop(lambda: rows.release(self._draft))
+                    is_paused = resumed is not None and resumed.is_paused
+                    await self._off_loop(lambda: rows.release(self._draft, is_paused=is_paused))
 
     async def history_before(self, message: UserMessage) -> Messages:
         """Return the earlier turns that fit the window together with `message`."""

@@ -231,8 +231,9 @@ class Conversation:
         approver: Approver,
         listeners: Sequence[Listener] = (),
         on_text: Callable[[str], None] | None = None,
+        traced: bool = True,
     ) -> Result[Any]:
-        """Run one turn, and raise its error. It is stored, but does not join `events`."""
+        """Run one turn, and raise its error. It is stored if `traced`, and never joins `events`."""
         if len(text) > MAX_MESSAGE_CHARACTERS:
             raise UsageError(
                 f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters."
@@ -244,6 +245,7 @@ class Conversation:
         assistant = self.assistant
         # What `replay()` answers from a recording did not happen again.
         stored = [] if gate.is_offline() else self.project.listeners
+        stored = [each for each in stored if traced or each is not self.project.traces.record]
         request = TurnRequest(
             message=UserMessage(text, tuple(self.attachments)),
             memory=await in_thread(assistant.new_memory, self.id, self._memory_store),

@@ -11,17 +11,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
-from workbench.core.errors import ArgumentError, ConfigError
+from workbench.core import gate
+from workbench.core.errors import ArgumentError, ConfigError, UsageError
 from workbench.core.events import Listener
-from workbench.core.messages import Attachment
+from workbench.core.messages import Attachment, UserMessage
 from workbench.core.overrides import Overrides
 from workbench.core.running import in_thread, run_sync
+from workbench.memory.pauses import Pause, Pauses
 from workbench.memory.stores import InMemoryStore, MemoryStore
+from workbench.memory.window import row_store
 from workbench.models.protocols import ChatModel
 from workbench.project.config.paths import find_config
 from workbench.project.consent import approver_asking
 from workbench.project.conversation import Conversation
 from workbench.project.loading.assistant import open_assistant
+from workbench.project.pausing import Answer, PausingTurns
 from workbench.project.project import Project
 from workbench.project.state.stores import memory_store_at, trace_store_at
 from workbench.services.result import Result, whole_output
@@ -46,12 +50,14 @@ def load_assistant(
     memory_store: _Path | MemoryStore | _Default | None = _Default.PROJECT,
     trace_store: _Path | TraceStore | _Default | None = _Default.PROJECT,
     approver: Approver | None = None,
+    pause: bool = False,
     variables: Mapping[str, Any] | None = None,
 ) -> LoadedAssistant:
     """Load an assistant as `workbench ask` does, and raise what is wrong with it.
 
     With `memory_store=None` a conversation lasts until the process ends, and with
     `trace_store=None` no trace is stored. Without an `approver`, a tool that needs one is refused.
+    With `pause`, a turn that waits for a person is stored instead, and raises Paused.
     """
     path = find_config(None if config is None else Path(config).expanduser())
     if path is None:
@@ -77,7 +83,17 @@ def load_assistant(
         # Its code is imported here, once, and not by whichever calls come first.
         open_assistant(project, overrides).check(with_tools=True)
         memory = InMemoryStore() if memory_store is None else memory_store
-        return LoadedAssistant(project, overrides, memory, approver, opened.pop_all())
+        pausing = None
+        if pause:
+            if (rows := row_store(memory)) is None:
+                raise ArgumentError(
+                    "pause=True keeps waiting turns in the memory store, so that must be a SQLite "
+                    "file or a postgresql:// address, and not None or a store of your own."
+                )
+            traces = project.traces if project.keeps_traces else None
+            name = project.assistant(name)[0]
+            pausing = PausingTurns(name, Pauses(rows.database), traces, approver)
+        return LoadedAssistant(project, overrides, memory, approver, pausing, opened.pop_all())
 
 
 class LoadedAssistant:
@@ -92,6 +108,7 @@ class LoadedAssistant:
         overrides: Overrides,
         memory_store: MemoryStore,
         approver: Approver | None,
+        pausing: PausingTurns | None,
         opened: ExitStack,
     ) -> None:
         self.name = project.assistant(overrides.assistant)[0]
@@ -99,6 +116,7 @@ class LoadedAssistant:
         self._overrides = overrides
         self._memory_store = memory_store
         self._approver = approver or approver_asking(None)
+        self._pausing = pausing
         self._opened = opened
 
     async def ask(
@@ -138,6 +156,33 @@ class LoadedAssistant:
             loop = None
         return TokenStream(partial(self._turn, message, conversation, attachments, context), loop)
 
+    async def resume(self, pause_id: str, answer: Answer, *, context: object = None) -> Result[Any]:
+        """Go on with a paused turn: True, False or an Approval for a tool, or a question's answer.
+
+        Of several calls with one id, in whatever process, one goes on. It may raise Paused again.
+        """
+        pausing = self._pausing_turns(pause_id)
+        turn = await in_thread(pausing.pauses.load, pause_id, self.name)
+        attachments = turn.message.attachments if isinstance(turn.message, UserMessage) else ()
+        id = turn.pause.conversation
+        conversation = await in_thread(self._conversation, id, attachments, context)
+        result = await pausing.resume(conversation, turn, answer)
+        whole_output(result)
+        return result
+
+    def resume_sync(self, pause_id: str, answer: Answer, *, context: object = None) -> Result[Any]:
+        """Go on with a paused turn, and wait for it."""
+        return run_sync(self.resume(pause_id, answer, context=context))
+
+    def pauses(self, conversation: str | None = None) -> list[Pause]:
+        """List what its turns wait for, the oldest first. This waits for the store."""
+        waiting = self._pausing_turns().pauses.waiting(conversation)
+        return [pause for pause in waiting if pause.assistant == self.name]
+
+    def abandon(self, pause_id: str) -> None:
+        """End a paused turn as cancelled, so its conversation goes on. This waits for the store."""
+        self._pausing_turns(pause_id).abandon(pause_id)
+
     def close(self) -> None:
         """Stop its MCP servers, and close the stores that it opened."""
         self._opened.close()
@@ -150,6 +195,13 @@ class LoadedAssistant:
 
     def __repr__(self) -> str:
         return f"<assistant {self.name} of {self._project.config_name}>"
+
+    def _pausing_turns(self, pause_id: str = "") -> PausingTurns:
+        if self._pausing is None:
+            raise UsageError("Load the assistant with pause=True to work with paused turns.")
+        if not isinstance(pause_id, str):
+            raise ArgumentError("Give the id of the pause, as in resume(paused.pause.id, True).")
+        return self._pausing
 
     async def _turn(
         self,
@@ -174,12 +226,13 @@ class LoadedAssistant:
                 on_text(text)
 
         listeners = [listener] if listener else []
-        result = await conversation.answer(
-            message,
-            approver=self._approver,
-            listeners=listeners,
-            on_text=write if on_text else None,
-        )
+        reader = write if on_text else None
+        if self._pausing and not gate.is_rerun():  # in `replay()`, the recording has the answers
+            result = await self._pausing.start(conversation, message, listeners, reader)
+        else:
+            result = await conversation.answer(
+                message, approver=self._approver, listeners=listeners, on_text=reader
+            )
         if not wrote and result.text:  # a workflow has its answer only at the end
             write(result.text)
         whole_output(result)  # an answer that was cut off fails `workbench ask` too

@@ -72,7 +72,8 @@ def _turn(turn: Invocation) -> Iterator[str]:
     elif turn.status != "ok":
         if partial := "".join(call.streamed() for call in turn.chat_calls[-1:]):
             yield from ("**Assistant**", _block(partial))
-        yield "**Cancelled**" if turn.status == "cancelled" else "**Interrupted**"
+        unfinished = "**Paused**" if turn.step.is_paused else "**Interrupted**"
+        yield "**Cancelled**" if turn.status == "cancelled" else unfinished
 
 
 def _step(step: Step, turn: Invocation) -> Iterator[str]:

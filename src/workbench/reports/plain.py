@@ -60,6 +60,8 @@ def answer_text(invocation: Invocation) -> str | None:
 def closing_lines(invocation: Invocation) -> Iterator[Line]:
     if invocation.error:
         yield [("Error: ", "bold red"), (invocation.error.message, "")]
+    elif invocation.step.is_paused:
+        yield [("Paused.", "yellow")]
     elif invocation.status != "ok":
         yield [("Stopped." if invocation.status == "cancelled" else "Interrupted.", "yellow")]
     elif incomplete := invocation.incomplete:

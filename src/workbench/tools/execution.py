@@ -43,8 +43,10 @@ class Approval:
     reason: str | None = None
 
 
-Approver: TypeAlias = Callable[[str, JsonObject], Approval | bool | Awaitable[Approval | bool]]
-"""Gets the tool's name and its full arguments."""
+Approver: TypeAlias = Callable[
+    [str, JsonObject], Approval | bool | Awaitable[Approval | bool | None] | None
+]
+"""Gets the tool's name and its full arguments. None is a no, unless the turn can pause."""
 
 ToolErrorHandler: TypeAlias = Callable[[Exception, ToolCall], str | Awaitable[str]]
 """Returns the text that the model gets, or raises to end the invocation."""

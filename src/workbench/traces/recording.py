@@ -181,7 +181,7 @@ class Recording:
                 return self._leave(live, f"differs from the recording: {'; '.join(reasons[:3])}")
             return self._leave(live, "has no answer in the recording")
         around = self._matcher.surrounding(live)
-        if around and around.status == "failed" and _has_company(live):
+        if around and around.status == "failed" and has_company(live):
             await self._pacer.wait_to_be_cancelled(around)  # in the recording it never got this far
         return self._leave(live, "is not in the recording")
 
@@ -210,12 +210,12 @@ def is_repeatable(recorded: Step) -> bool:
     return recorded.status != "ok" or recorded.output.is_answer
 
 
-def _has_company(live: Step) -> bool:
+def has_company(live: Step) -> bool:
     """Say whether other work of the turn runs beside this step."""
     parent = live.parent
     return parent is not None and (
         any(step is not live and step.end is None for step in parent.children)
-        or _has_company(parent)
+        or has_company(parent)
     )
 
 

@@ -220,6 +220,11 @@ class TraceStore:
         )
         return [ConversationSummary(*row) for row in rows]
 
+    def is_running(self, id: str) -> bool:
+        """Say whether a living process, on any machine, still runs this invocation."""
+        found = self._summaries(["id = ?"], [storable(id)], 1)
+        return bool(found) and found[0].status == "running"
+
     def branches(self, turn_id: str) -> list[InvocationSummary]:
         """List the reruns of a turn, or of the turn that a branch came from, the oldest first."""
         return self._summaries(["origin = ?"], [self._original(turn_id)], None)[::-1]

@@ -19,6 +19,7 @@ from workbench.core.notes import (
     FallbackNote,
     HookNote,
     Note,
+    PausedNote,
     RecoveredNote,
     RetryNote,
     ScopeNote,
@@ -53,7 +54,7 @@ from workbench.view.figures import duration, plural
 from workbench.view.lines import Line
 
 State: TypeAlias = Literal[
-    "ok", "refused", "skipped", "failed", "cancelled", "interrupted", "running"
+    "ok", "refused", "skipped", "failed", "cancelled", "interrupted", "running", "paused"
 ]
 
 SIGNS: dict[State, tuple[str, str]] = {
@@ -63,6 +64,7 @@ SIGNS: dict[State, tuple[str, str]] = {
     "failed": ("✗ ", "red"),
     "cancelled": ("■ ", "yellow"),
     "interrupted": ("■ ", "yellow"),
+    "paused": ("‖ ", "yellow"),
     "running": ("◌ ", "cyan"),
 }
 """Each with its style. They read without colour too."""
@@ -110,7 +112,7 @@ def step_view(
         arguments = arguments_text(step.input.arguments, width, spell)
     subject = step.name or (step.input.model if isinstance(step, ModelStep) else "")
     outcome, is_quote = _outcome(step)
-    has_time = state not in ("cancelled", "interrupted", "running")
+    has_time = state not in ("cancelled", "interrupted", "running", "paused")
     if is_reconstructed(step):
         subject += " (reconstructed)"
     return StepView(
@@ -195,7 +197,7 @@ def incident_line(step: Step) -> Line | None:
 
 def _state(step: Step, running: bool) -> State:
     if step.end is None:
-        return "running" if running else "interrupted"
+        return "running" if running else "paused" if step.is_paused else "interrupted"
     if isinstance(step, AgentStep) and step.output.skipped:
         return "skipped"
     return "refused" if step.status == "ok" and is_refusal(step) else step.status
@@ -303,6 +305,8 @@ def note_line(step: Step, note: Note) -> Line | None:
             words = f"↻ asking again: {reason}"
         case TrimmedNote():
             words = f"✂ {_trimming(note)}"
+        case PausedNote(pause):
+            words = f"‖ stored to wait for a person, as the pause {pause}"
         case SummaryNote(turns):
             return [(f"≡ {plural(turns, 'earlier turn')} went into the memory's summary", "dim")]
         case HookNote(hook, changes=changes):

@@ -95,6 +95,8 @@ def shortfall(invocation: Invocation) -> str:
         return ""
     if invocation.status == "cancelled":
         return "Stopped."
+    if invocation.step.is_paused:
+        return "Paused: the turn waits for a person."
     if invocation.status != "ok":
         return "Interrupted: the recording ends here."
     return invocation.incomplete.message if invocation.incomplete else ""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from workbench.core.messages import Message
 from workbench.memory.database import StoredTurn
+from workbench.memory.pauses import Pauses
 from workbench.memory.summary import summary_key
 from workbench.memory.window import memory_key
 from workbench.project.config.paths import find_config, state_folder
@@ -57,6 +58,7 @@ def prune(
         typed += [turn.messages[0].text for turn in forgotten]
         TypedHistory(state).erase(None if everything else typed)
         if memory.database.exists():
+            Pauses(memory.database).erase(ids, untraced)
             memory.erase([*forgotten, *summaries])
     traces.delete(doomed)
 

@@ -1,0 +1,129 @@
+"""Turns that wait for a person, stored beside the conversations that they hold up."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection
+from dataclasses import asdict, dataclass
+
+from workbench.core.errors import FileError, UsageError, WorkbenchError
+from workbench.core.jsondata import JsonObject
+from workbench.core.messages import Message
+from workbench.core.secrets import redact
+from workbench.core.text import one_line
+from workbench.memory.database import message_in, stored_body
+from workbench.memory.window import memory_key
+from workbench.storage.database import SharedDatabase
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Pause:
+    """What a stored turn waits for: an approval of `tool`, or the answer to `question`."""
+
+    id: str
+    assistant: str
+    conversation: str
+    trace: str
+    since: float
+    tool: str | None = None
+    arguments: JsonObject | None = None
+    question: str | None = None
+
+
+class Paused(WorkbenchError):
+    """The turn waits for a person, and has been stored. `resume` takes its `pause.id`."""
+
+    code = "paused"
+
+    def __init__(self, pause: Pause) -> None:
+        wanted = f"an approval of {pause.tool}" if pause.tool else "an answer"
+        super().__init__(f"The turn waits for {wanted}, as the pause {pause.id}.")
+        self.pause = pause
+
+    def __reduce__(self) -> tuple[type[Paused], tuple[Pause]]:
+        return Paused, (self.pause,)
+
+
+@dataclass(frozen=True)
+class PausedTurn:
+    """All that it takes to go on, but for the tools' context."""
+
+    pause: Pause
+    message: Message
+    trace_text: str
+    had_context: bool
+
+
+class Pauses:
+    """The pauses in a memory store's database."""
+
+    def __init__(self, database: SharedDatabase) -> None:
+        self._database = database
+
+    def add(self, turn: PausedTurn) -> None:
+        pause = turn.pause
+        question = redact(json.dumps({"version": VERSION, **asdict(pause)}))
+        body = json.dumps([stored_body(turn.message), turn.trace_text, turn.had_context])
+        row = pause.id, memory_key(pause.conversation), pause.trace, pause.since, question, body
+        with self._database.writing() as connection:
+            connection.execute("INSERT INTO pauses VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def waiting(self, conversation: str | None = None) -> list[Pause]:
+        """List them, the oldest first."""
+        values = [] if conversation is None else [memory_key(conversation)]
+        query = f"SELECT question FROM pauses {'WHERE key = ?' * len(values)} ORDER BY since"
+        with self._database.reading() as connection:
+            return [self._parse(question) for (question,) in connection.execute(query, values)]
+
+    def load(self, id: str, assistant: str) -> PausedTurn:
+        with self._database.reading() as connection:
+            query = "SELECT question, body FROM pauses WHERE id = ?"
+            rows = connection.execute(query, (id.encode(errors="replace").decode(),)).fetchall()
+        for question, body in rows:
+            if (pause := self._parse(question)).assistant == assistant:
+                message, trace_text, had_context = json.loads(body)
+                return PausedTurn(pause, message_in(message), trace_text, had_context)
+        raise no_such_pause(id)
+
+    def take(self, pause: Pause, *, goes_on: bool) -> bool:
+        """Remove it. Of all who try, in whatever process, one gets True.
+
+        Unless the turn `goes_on`, what its tools did joins the conversation, as after a kill.
+        """
+        with self._database.writing() as connection:
+            query = "DELETE FROM pauses WHERE id = ? RETURNING 1"
+            taken = connection.execute(query, (pause.id,)).fetchall()
+            if taken and goes_on:
+                connection.execute("DELETE FROM drafts WHERE invocation = ?", (pause.trace,))
+        return bool(taken)
+
+    def erase(self, traces: Collection[str], conversations: Collection[str]) -> None:
+        """Delete the pauses of these turns and conversations, with what their tools did."""
+        doomed = [
+            (pause.trace,)
+            for pause in self.waiting()
+            if pause.trace in traces or pause.conversation in conversations
+        ]
+        with self._database.writing() as connection:
+            connection.executemany("DELETE FROM drafts WHERE invocation = ?", doomed)
+            connection.executemany("DELETE FROM pauses WHERE invocation = ?", doomed)
+
+    def _parse(self, question: str) -> Pause:
+        fields = json.loads(question)
+        if (version := fields.pop("version")) > VERSION:
+            raise FileError(
+                f"A pause in {self._database.name} has format version {version}, and this "
+                f"workbench reads up to {VERSION}. Upgrade workbench.",
+                code="newer_version",
+            )
+        return Pause(**fields)
+
+
+def no_such_pause(id: str) -> UsageError:
+    return UsageError(
+        f"No turn of this assistant waits as the pause {one_line(id, 60)}. It may have been "
+        "answered or abandoned already.",
+        code="no_pause",
+    )

@@ -1,0 +1,188 @@
+"""Running a turn so that it is stored when it waits for a person, and goes on anywhere later."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from workbench.core import gate
+from workbench.core.errors import ArgumentError, ReplayError, UsageError, WorkbenchError
+from workbench.core.events import Listener
+from workbench.core.human_input import answered_by
+from workbench.core.invocation import Invocation
+from workbench.core.jsondata import JsonObject
+from workbench.core.messages import UserMessage
+from workbench.core.payloads import ApprovalOutput, HumanOutput, StepOutput
+from workbench.core.running import call_user, in_thread
+from workbench.core.steps import ApprovalStep, HumanStep, Step
+from workbench.memory.pauses import Pause, Paused, PausedTurn, Pauses, no_such_pause
+from workbench.project.conversation import Conversation
+from workbench.services.result import Result
+from workbench.tools.execution import Approval, Approver
+from workbench.traces.continuation import POLL_SECONDS, Continuation, as_cancelled
+from workbench.traces.file import Trace, from_document, trace_text
+from workbench.traces.store import TraceStore
+
+Answer: TypeAlias = bool | Approval | str
+
+
+class PausingTurns:
+    """The turns of one assistant. `approver` is asked first, and leaves a call open with None."""
+
+    def __init__(
+        self, assistant: str, pauses: Pauses, traces: TraceStore | None, approver: Approver | None
+    ) -> None:
+        self.pauses = pauses
+        self._assistant, self._traces, self._approver = assistant, traces, approver
+
+    async def start(
+        self,
+        conversation: Conversation,
+        message: str,
+        listeners: list[Listener],
+        on_text: Callable[[str], None] | None,
+    ) -> Result[Any]:
+        source = Continuation(self._traces)
+        return await self._run(source, conversation, message, listeners, on_text)
+
+    async def resume(
+        self, conversation: Conversation, turn: PausedTurn, answer: Answer
+    ) -> Result[Any]:
+        output = _as_output(turn.pause, answer)
+        if turn.had_context and conversation.context is None:
+            raise ArgumentError(
+                "This turn began with a context for its tools, which is never stored. Give "
+                "context= again."
+            )
+
+        async def take() -> StepOutput:
+            if not await in_thread(self.pauses.take, turn.pause, goes_on=True):
+                raise no_such_pause(turn.pause.id)
+            return output
+
+        source = await in_thread(lambda: Continuation(self._traces, _trace_of(turn), take))
+        try:
+            result = await self._run(source, conversation, turn.message.text, [], None)
+        except Exception as error:
+            if source.is_live:
+                if isinstance(error, WorkbenchError):
+                    error.invocation = Invocation.following(source.events)
+                raise
+            if not source.errors:
+                raise
+        if source.is_live:
+            return replace(result, invocation=Invocation.following(source.events))
+        stop = next(iter(source.errors.values()), None)
+        if stop and stop.__cause__:
+            raise stop.__cause__
+        raise ReplayError(
+            f"The paused turn does not fit the assistant as it is now. "
+            f"{stop or 'It no longer asks.'} Nothing was run, and the pause still waits: resume it "
+            "with the earlier code, or abandon it.",
+            code="pause_outdated",
+        )
+
+    def abandon(self, id: str) -> None:
+        turn = self.pauses.load(id, self._assistant)
+        if not self.pauses.take(turn.pause, goes_on=False):
+            raise no_such_pause(id)
+        if self._traces:
+            self._traces.resume(as_cancelled(_trace_of(turn)))
+
+    async def _run(
+        self,
+        source: Continuation,
+        conversation: Conversation,
+        text: str,
+        listeners: list[Listener],
+        on_text: Callable[[str], None] | None,
+    ) -> Result[Any]:
+        if gate.current_step():
+            raise UsageError(
+                "An assistant with pause=True cannot be called from inside another invocation, "
+                "which would not pause with it.",
+                code="cannot_pause",
+            )
+
+        async def approve(name: str, arguments: JsonObject) -> Approval | bool:
+            given: Approval | bool | None = None
+            if self._approver:
+                given = await call_user(self._approver, name, arguments)
+            return await source.wait_for_person() if given is None else given
+
+        message, id = UserMessage(text, tuple(conversation.attachments)), os.urandom(12).hex()
+        with gate.answering_from(source), answered_by(lambda *_: source.wait_for_person()):
+            task = asyncio.ensure_future(
+                conversation.answer(
+                    text, approver=approve, listeners=listeners, on_text=on_text, traced=False
+                )
+            )
+        try:
+            asked = asyncio.wrap_future(source.asked)
+            await asyncio.wait([task, asked], return_when=asyncio.FIRST_COMPLETED)
+            while not task.done() and (waiting := source.freeze(id)) is None:
+                await asyncio.sleep(POLL_SECONDS)
+            if task.done():
+                return task.result()
+            assert waiting is not None
+            pause = _asking(
+                Pause(id, self._assistant, conversation.id, source.turn_id, time.time()), waiting
+            )
+            # It is stored while the turn still holds its conversation, so no other slips in.
+            storing = asyncio.ensure_future(
+                in_thread(self._store, source, pause, message, conversation.context is not None)
+            )
+            try:
+                await asyncio.shield(storing)
+            finally:
+                await asyncio.wait([storing])
+            paused = Paused(pause)
+            paused.invocation = Invocation.following(source.events)
+            raise paused
+        finally:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+
+    def _store(
+        self, source: Continuation, pause: Pause, message: UserMessage, had_context: bool
+    ) -> None:
+        trace = Trace.of(source.events)
+        if self._traces:
+            self._traces.pause(pause.trace)  # first, or this might undo another worker's resuming
+        try:
+            text = trace_text(trace, ascii_only=True)
+            self.pauses.add(PausedTurn(pause, message, text, had_context))
+        except Exception:
+            if self._traces:
+                self._traces.resume(as_cancelled(Trace(trace.events[:-1])))
+            raise
+        source.is_paused = True
+
+
+def _asking(pause: Pause, waiting: Step) -> Pause:
+    if isinstance(waiting, HumanStep):
+        return replace(pause, question=waiting.input.question)
+    assert isinstance(waiting, ApprovalStep)
+    return replace(pause, tool=waiting.name, arguments=waiting.input.arguments)
+
+
+def _as_output(pause: Pause, answer: Answer) -> StepOutput:
+    match pause.tool, answer:
+        case None, str(text):
+            return HumanOutput(text)
+        case None, _:
+            raise ArgumentError("This pause waits for the answer to a question. Give it as text.")
+        case _, bool(approved):
+            return ApprovalOutput(approved)
+        case _, Approval(bool(approved), reason):
+            return ApprovalOutput(approved, reason)
+    raise ArgumentError("This pause waits for an approval. Give True, False or an Approval.")
+
+
+def _trace_of(turn: PausedTurn) -> Trace:
+    return from_document(json.loads(turn.trace_text), f"The pause {turn.pause.id}")
