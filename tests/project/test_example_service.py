@@ -34,18 +34,21 @@ def request(port, user, path, body=None):
 
 @contextmanager
 def worker(folder, database):
-    with socket.create_server(("127.0.0.1", 0)) as listening, open(folder / "log", "a") as log:
-        with subprocess.Popen(
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listening,
+        open(folder / "log", "a") as log,
+        subprocess.Popen(
             [sys.executable, "-m", "uvicorn", "app:app", "--fd", str(listening.fileno())],
             cwd=folder,
             env=os.environ | {"DATABASE_URL": database},
             pass_fds=[listening.fileno()],
             stdout=log,
-        ) as process:
-            try:
-                yield partial(request, listening.getsockname()[1])
-            finally:
-                process.terminate()
+        ) as process,
+    ):
+        try:
+            yield partial(request, listening.getsockname()[1])
+        finally:
+            process.terminate()
 
 
 @pytest.mark.parametrize("place", SERVERS, indirect=True)

@@ -162,7 +162,7 @@ def test_a_turn_goes_on_in_another_worker_as_one_trace_and_one_memory(workers, p
     assert second.requests[0].messages[1].attachments == (photo,)
 
     second.close()
-    assert [s.status for s in traces.search()] == ["ok", "failed", "ok"]
+    assert [s.status for s in traces.search()] == ["ok", "ok", "failed"]  # as they ended
     trace = traces.load(pause.trace)
     steps = [step for step in trace.tree.steps.values() if step.start.gated]
     kinds = "memory chat tool chat approval tool chat memory"
@@ -274,6 +274,17 @@ def test_an_abandoned_turn_is_cancelled_and_its_tools_are_remembered(workers, pl
     said = ["Be brief.", "Refund A", "", "It cost 40.", "Hello"]
     assert [message.text for message in other.requests[0].messages] == said
     assert [s.status for s in TraceStore(traces_of(place)).search()] == ["ok", "cancelled"]
+
+
+def test_a_pruned_turn_leaves_the_history_of_a_paused_one(workers, place):
+    with workers("Noted.") as earlier:
+        earlier.ask_sync("I live in Oslo.", conversation="c")
+    pause = waiting_refund(workers)
+    assert run("traces", "prune", "--status", "ok").out == "Erased 1 trace.\n"
+    assert "Oslo" not in repr(sql(place, "SELECT * FROM pauses"))
+    later = workers("Done.")
+    later.resume_sync(pause.id, True, context="me")
+    assert later.requests[0].messages[1].text == "[pruned]"
 
 
 def test_pruning_erases_a_pause(workers, place):

@@ -65,10 +65,15 @@ class Pauses:
     def add(self, turn: PausedTurn) -> None:
         pause = turn.pause
         question = redact(json.dumps({"version": VERSION, **asdict(pause)}))
-        body = json.dumps([stored_body(turn.message), turn.trace_text, turn.had_context])
+        body = _body(turn)
         row = pause.id, memory_key(pause.conversation), pause.trace, pause.since, question, body
         with self._database.writing() as connection:
             connection.execute("INSERT INTO pauses VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def rewrite(self, turn: PausedTurn) -> None:
+        with self._database.writing() as connection:
+            query = "UPDATE pauses SET body = ? WHERE id = ?"
+            connection.execute(query, (_body(turn), turn.pause.id))
 
     def waiting(self, conversation: str | None = None) -> list[Pause]:
         """List them, the oldest first."""
@@ -93,8 +98,7 @@ class Pauses:
         Unless the turn `goes_on`, what its tools did joins the conversation, as after a kill.
         """
         with self._database.writing() as connection:
-            query = "DELETE FROM pauses WHERE id = ? RETURNING 1"
-            taken = connection.execute(query, (pause.id,)).fetchall()
+            taken = connection.execute("DELETE FROM pauses WHERE id = ?", (pause.id,)).rowcount
             if taken and goes_on:
                 connection.execute("DELETE FROM drafts WHERE invocation = ?", (pause.trace,))
         return bool(taken)
@@ -119,6 +123,10 @@ class Pauses:
                 code="newer_version",
             )
         return Pause(**fields)
+
+
+def _body(turn: PausedTurn) -> str:
+    return json.dumps([stored_body(turn.message), turn.trace_text, turn.had_context])
 
 
 def no_such_pause(id: str) -> UsageError:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import os
 import time
 from collections.abc import Callable
@@ -22,10 +21,11 @@ from workbench.core.running import call_user, in_thread
 from workbench.core.steps import ApprovalStep, HumanStep, Step
 from workbench.memory.pauses import Pause, Paused, PausedTurn, Pauses, no_such_pause
 from workbench.project.conversation import Conversation
+from workbench.project.state.stores import trace_of
 from workbench.services.result import Result
 from workbench.tools.execution import Approval, Approver
 from workbench.traces.continuation import POLL_SECONDS, Continuation, as_cancelled
-from workbench.traces.file import Trace, from_document, trace_text
+from workbench.traces.file import Trace, trace_text
 from workbench.traces.store import TraceStore
 
 Answer: TypeAlias = bool | Approval | str
@@ -65,7 +65,7 @@ class PausingTurns:
                 raise no_such_pause(turn.pause.id)
             return output
 
-        source = await in_thread(lambda: Continuation(self._traces, _trace_of(turn), take))
+        source = await in_thread(lambda: Continuation(self._traces, trace_of(turn), take))
         try:
             result = await self._run(source, conversation, turn.message.text, [], None)
         except Exception as error:
@@ -92,7 +92,7 @@ class PausingTurns:
         if not self.pauses.take(turn.pause, goes_on=False):
             raise no_such_pause(id)
         if self._traces:
-            self._traces.resume(as_cancelled(_trace_of(turn)))
+            self._traces.resume(as_cancelled(trace_of(turn)))
 
     async def _run(
         self,
@@ -123,7 +123,7 @@ class PausingTurns:
                 )
             )
         try:
-            asked = asyncio.wrap_future(source.asked)
+            asked: asyncio.Future[Any] = asyncio.wrap_future(source.asked)
             await asyncio.wait([task, asked], return_when=asyncio.FIRST_COMPLETED)
             while not task.done() and (waiting := source.freeze(id)) is None:
                 await asyncio.sleep(POLL_SECONDS)
@@ -182,7 +182,3 @@ def _as_output(pause: Pause, answer: Answer) -> StepOutput:
         case _, Approval(bool(approved), reason):
             return ApprovalOutput(approved, reason)
     raise ArgumentError("This pause waits for an approval. Give True, False or an Approval.")
-
-
-def _trace_of(turn: PausedTurn) -> Trace:
-    return from_document(json.loads(turn.trace_text), f"The pause {turn.pause.id}")

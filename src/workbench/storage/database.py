@@ -23,6 +23,9 @@ class BusyError(FileError):
 
 
 class Rows(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+
     def __iter__(self) -> Iterator[Any]: ...
 
     def fetchall(self) -> list[Any]: ...

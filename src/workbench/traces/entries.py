@@ -169,15 +169,18 @@ class Entry:
         inserted = connection.execute(
             "INSERT INTO invocations (id, name, title, conversation, assistant, model, origin,"
             " label, started, process, version) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-            " ON CONFLICT DO NOTHING RETURNING number",
+            " ON CONFLICT DO NOTHING",
             (
                 *(storable(t) if isinstance(t, str) else None for t in texts),
                 start.time,
                 self.process,
                 VERSION,
             ),
-        ).fetchall()
-        return int(inserted[0][0]) if inserted else 0
+        )
+        if not inserted.rowcount:
+            return 0
+        query = "SELECT number FROM invocations WHERE id = ?"
+        return int(connection.execute(query, (storable(start.step),)).fetchall()[0][0])
 
 
 def storable(text: str) -> str:

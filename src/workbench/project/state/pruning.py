@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from workbench.core.messages import Message
@@ -13,9 +14,10 @@ from workbench.memory.pauses import Pauses
 from workbench.memory.summary import summary_key
 from workbench.memory.window import memory_key
 from workbench.project.config.paths import find_config, state_folder
-from workbench.project.state.stores import memory_store_of
+from workbench.project.state.stores import memory_store_of, trace_of
 from workbench.project.state.typed_history import TypedHistory
 from workbench.traces.erasing import Eraser, remembered_turns
+from workbench.traces.file import Trace, trace_text
 from workbench.traces.store import InvocationSummary, TraceStore
 
 _Turn = tuple[Message, ...]
@@ -48,23 +50,29 @@ def prune(
     chats = [s for s in doomed if s.conversation and s.assistant and not s.origin]
     typed = traces.typed_messages(chats)
     with closing(memory_store_of(config)) as memory:
+        pauses = Pauses(memory.database)
         forgotten: list[StoredTurn] = []
         summaries: list[StoredTurn] = []  # the next turn writes one of the turns that stay
         for conversation in {*untraced, *(s.conversation or "" for s in chats)}:
             stored = memory.turns(memory_key(conversation)) if memory.database.exists() else []
-            if gone := _prune_conversation(traces, conversation, ids, stored, by_age):
+            if gone := _prune_conversation(traces, pauses, conversation, ids, stored, by_age):
                 forgotten += gone
                 summaries += memory.turns(summary_key(memory_key(conversation)))
         typed += [turn.messages[0].text for turn in forgotten]
         TypedHistory(state).erase(None if everything else typed)
         if memory.database.exists():
-            Pauses(memory.database).erase(ids, untraced)
+            pauses.erase(ids, untraced)
             memory.erase([*forgotten, *summaries])
     traces.delete(doomed)
 
 
 def _prune_conversation(
-    traces: TraceStore, conversation: str, doomed: set[str], stored: list[StoredTurn], by_age: bool
+    traces: TraceStore,
+    pauses: Pauses,
+    conversation: str,
+    doomed: set[str],
+    stored: list[StoredTurn],
+    by_age: bool,
 ) -> list[StoredTurn]:
     """Take the doomed turns out of the traces that stay, and return those that the memory has."""
     turns = traces.search(conversation=conversation, branches=False, limit=None)
@@ -95,6 +103,10 @@ def _prune_conversation(
     for summary in traces.with_branches(staying):
         if events := eraser.events(traces.load(summary.id).events):
             traces.rewrite(summary.id, events)
+    for pause in pauses.waiting(conversation) if stored else ():
+        turn = pauses.load(pause.id, pause.assistant)
+        if events := eraser.events(trace_of(turn).events):
+            pauses.rewrite(replace(turn, trace_text=trace_text(Trace.of(events), ascii_only=True)))
     return forgotten
 
 

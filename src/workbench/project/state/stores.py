@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 
 from workbench.core.errors import ConfigError, UsageError
 from workbench.memory.database import DatabaseMemoryStore
+from workbench.memory.pauses import PausedTurn
 from workbench.memory.postgres import PostgresMemoryStore
 from workbench.memory.sqlite import SqliteMemoryStore
 from workbench.project.config.paths import memory_path, state_folder, traces_path
 from workbench.storage.database import Place, is_postgres
+from workbench.traces.file import Trace, from_document
 from workbench.traces.store import TraceStore
 
 
@@ -29,6 +32,10 @@ def memory_store_of(config: Path | None) -> DatabaseMemoryStore:
 
 def trace_store_of(config: Path | None) -> TraceStore:
     return trace_store_at(_named(config, "trace_store") or traces_path(state_folder(config)))
+
+
+def trace_of(turn: PausedTurn) -> Trace:
+    return from_document(json.loads(turn.trace_text), f"The pause {turn.pause.id}")
 
 
 def _named(config: Path | None, key: str) -> Place | None:
