@@ -41,6 +41,8 @@ class VerbatimBody:
     stream: bool = False
     origin: str | None = None
     held: HeldHistory | None = None
+    headers: dict[str, str] = field(default_factory=dict, hash=False)
+    """Those that are part of what was asked, as `anthropic-beta` is."""
     cleared: Mapping[str, str] | None = field(default=None, compare=False, repr=False)
     """Set once the user lets it be sent again: its credentials, by place. It is never stored."""
 

@@ -23,8 +23,10 @@ from workbench.models.wire.text_models import (
     ServerScoringModel,
     ServerTextModel,
 )
+from workbench.protocols.quirks import LONG_PROMPT_CACHE, NO_PROMPT_CACHE
 
 _Model = TypeVar("_Model", bound=ServerTextModel)
+_CACHE_LIFETIMES = {"5m": set(), "1h": {LONG_PROMPT_CACHE}, "off": {NO_PROMPT_CACHE}}
 
 
 class ChatOptions(ServerOptions, total=False):
@@ -33,6 +35,7 @@ class ChatOptions(ServerOptions, total=False):
     api: str | None
     fallback: str | ChatModel | Sequence[str | ChatModel] | None
     stream: bool
+    prompt_cache: str | None
     context_window: int | None
     quirks_file: str | os.PathLike[str] | None
     temperature: float | None
@@ -61,6 +64,7 @@ def chat_model(name: str, **options: Unpack[ChatOptions]) -> ChatModel:
     if not names_a_server(options) and is_embedded(name):
         if options.get("fallback"):
             raise ConfigError(f"{name!r} runs in this process and is never down. Remove fallback.")
+        _cache_quirks(options.get("prompt_cache"), "local")
         from workbench.models.local import embedded_model
 
         return embedded_model(name, settings=settings, context_window=window)
@@ -75,11 +79,21 @@ def chat_model(name: str, **options: Unpack[ChatOptions]) -> ChatModel:
         stream=options.get("stream") is not False,
         extra_body=options.get("extra_body") or {},
         context_window=window,
-        known_quirks=location.quirks,
+        known_quirks=location.quirks | _cache_quirks(options.get("prompt_cache"), location.api),
         quirks_file=Path(quirks_file) if quirks_file else None,
         may_change_api=options.get("api") is None,
         fallback=_fallback(options),
     )
+
+
+def _cache_quirks(lifetime: str | None, api: str) -> set[str]:
+    if lifetime is None:
+        return set()
+    if api != "anthropic":
+        raise ConfigError('prompt_cache is only for api = "anthropic". Take it out.')
+    if lifetime not in _CACHE_LIFETIMES:
+        raise ConfigError(f'prompt_cache must be "5m", "1h" or "off", not {lifetime!r}.')
+    return _CACHE_LIFETIMES[lifetime]
 
 
 def _fallback(options: ChatOptions) -> tuple[ChatModel, ...]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, TypeVar
 
@@ -17,6 +18,7 @@ from workbench.protocols.dialect import Dialect
 from workbench.protocols.failures import AttemptError
 
 T_co = TypeVar("T_co", covariant=True)
+_FEATURE = re.compile(r"[A-Za-z0-9_.-]+")
 
 
 class ReplyReader(Protocol[T_co]):
@@ -70,6 +72,8 @@ class WireProtocol(ABC):
     """Keys of the frame that are names of one setting."""
     uncompared_keys: ClassVar[frozenset[str]] = frozenset()
     """The keys of the frame that cannot change an answer."""
+    feature_headers: ClassVar[tuple[str, ...]] = ()
+    """The headers that switch features on, and so are recorded, compared and sent again."""
 
     # Addresses
 
@@ -87,6 +91,11 @@ class WireProtocol(ABC):
     def headers(self, key: str | None) -> dict[str, str]:
         """Return the headers that carry `key`, and those that every request needs."""
         return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def features_in(self, headers: Mapping[str, str]) -> dict[str, str]:
+        """Return the `feature_headers`. A trace can choose no other header, nor break a line."""
+        given = {name.lower(): ",".join(_FEATURE.findall(value)) for name, value in headers.items()}
+        return {name: given[name] for name in self.feature_headers if given.get(name)}
 
     @abstractmethod
     def serves(self, path: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
@@ -31,7 +31,13 @@ class RequestReader:
         self._frames: dict[tuple[str, str], tuple[JsonObject, ChatRequest]] = {}
 
     def read(
-        self, protocol: WireProtocol, body: JsonObject, *, path: str = "", url: str | None = None
+        self,
+        protocol: WireProtocol,
+        body: JsonObject,
+        *,
+        path: str = "",
+        url: str | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> ChatRequest:
         """Read what was sent to `path` on the server at `url`, or raise DataError."""
         addressed = protocol.addressed(path, body)
@@ -53,7 +59,8 @@ class RequestReader:
         held = HeldHistory(len(earlier), history_digest(earlier), root) if pointers else None
         frame, head = self._shared_frame(protocol, frame)
         messages = tuple(self._messages.setdefault(each.digest, each) for each in messages)
-        sent = VerbatimBody(protocol.name, frame, model, addressed.stream, origin, held)
+        features = protocol.features_in(headers or {})
+        sent = VerbatimBody(protocol.name, frame, model, addressed.stream, origin, held, features)
         return replace(head, messages=(*head.messages, *messages), verbatim=sent)
 
     def _shared_frame(

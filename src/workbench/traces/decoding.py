@@ -199,7 +199,9 @@ class Decoder:
             body = {key: expand(value, known) for key, value in sent.body.items()}
         except KeyError:
             raise DataError(_NO_SUCH_VALUE, "request", "verbatim") from None
-        verbatim = VerbatimBody(sent.api, body, sent.model, sent.stream, sent.origin, sent.held)
+        verbatim = VerbatimBody(
+            sent.api, body, sent.model, sent.stream, sent.origin, sent.held, sent.headers
+        )
         return replace(request, verbatim=verbatim)
 
     def _response(self, stored: StoredResponse) -> ChatResponse:

@@ -227,6 +227,7 @@ def _verbatim(request: ChatRequest, sent: VerbatimBody) -> JsonObject:
         stream=sent.stream or None,
         origin=sent.origin,
         held=sent.held and without_blanks(**vars(sent.held)),
+        headers=sent.headers,
     )
     known = request_values(request)
     body = {key: abbreviate(value, known) for key, value in sent.body.items()}

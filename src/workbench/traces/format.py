@@ -93,6 +93,7 @@ class StoredBody(Struct):
     stream: bool = False
     origin: str | None = None
     held: HeldHistory | None = None
+    headers: dict[str, str] = {}
 
 
 class StoredRequest(Struct):

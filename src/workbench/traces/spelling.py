@@ -42,6 +42,10 @@ def spelling_differences(
             yield "api", old.api, new.api
         return
     protocol = PROTOCOLS[old.api]
+    if is_whole and old.origin and new.origin:  # only the proxy sees headers
+        for name in protocol.feature_headers:
+            if old.headers.get(name) != new.headers.get(name):
+                yield f"the header {name}", old.headers.get(name), new.headers.get(name)
     yield from _of_frames(protocol, before.request, after.request, mask, is_whole)
     if is_whole:
         yield from _of_messages(protocol, before.request.messages, after.request.messages, mask)

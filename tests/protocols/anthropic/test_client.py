@@ -26,6 +26,7 @@ from tests.support.anthropic import (
 from tests.support.exchanges import ADD, calls_of, changes, exchange, results_for
 from workbench import ai_service, chat_model
 from workbench.core.chat import ChatSettings, ResponseFormat, Usage
+from workbench.core.errors import ConfigError
 from workbench.core.messages import (
     AiMessage,
     Attachment,
@@ -208,6 +209,19 @@ async def test_a_refused_request_is_adapted(words, key, then, lasts):
         await exchange(model, **asked)
     assert len(changes(step)) == 1 and requests[1].get(key) == then
     assert requests[2] == requests[1 if lasts else 0]
+
+
+async def test_the_caches_lifetime_is_chosen_anew_by_each_model(tmp_path):
+    refused = refusal("`temperature` is deprecated for this model.")
+    with mock.serve(refused, otherwise=says("ok")) as server:
+        for lifetime in ("off", "1h"):
+            options = {"prompt_cache": lifetime, "quirks_file": tmp_path / "q", "temperature": 0}
+            await exchange(chat_model("anthropic:m", base_url=server.url, **options))
+    _, off, long = server.requests
+    assert "cache_control" not in json.dumps(off)
+    assert long["cache_control"] == long["tools"][-1]["cache_control"] == MARK | {"ttl": "1h"}
+    with pytest.raises(ConfigError, match="prompt_cache is only for"):
+        chat_model("m", base_url=server.url, prompt_cache="1h")
 
 
 async def test_the_users_own_limit_is_never_lowered():

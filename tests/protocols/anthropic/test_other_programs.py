@@ -83,6 +83,32 @@ def test_the_sdk_is_recorded_and_replayed_streamed_and_not(tmp_path, monkeypatch
         assert (replayed.status, capfd.readouterr().out) == (0, printed.out), replayed.err
 
 
+BETA_APP = """
+import json, os, sys, urllib.request
+server = {"name": "x", "url": "https://example.com", "authorization_token": "Zq81xTT0aa"}
+body = {"model": "claude-x", "max_tokens": 9, "messages": [{"role": "user", "content": "Hi"}]}
+body |= {"mcp_servers": [server]} if "mcp" in sys.argv else {}
+url, headers = os.environ["ANTHROPIC_API_BASE"] + "/v1/messages", {"anthropic-beta": sys.argv[1]}
+urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)).read()
+"""
+
+
+def test_beta_features_are_compared_and_sent_again_and_a_token_is_not_kept(tmp_path, monkeypatch):
+    (tmp_path / "app.py").write_text(BETA_APP)
+    monkeypatch.chdir(tmp_path)
+    app = "--", sys.executable, "-S", "app.py"
+    with mock.serve(otherwise=says("Hello")) as server:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        run("record", "--trace", "mcp.json", *app, "a", "mcp")
+        run("record", "--trace", "run.json", *app, "a-2025, b")
+        write_project(tmp_path, server.url)
+        ran = run("replay", "run.json", "--live", "--model", "anthropic:claude-y")
+        missed = run("record", "--replay", "run.json", *app, "a-2025")
+    assert (ran.status, server.headers[2]["anthropic-beta"]) == (0, "a-2025,b")
+    assert missed.status == 1 and "the header anthropic-beta was" in missed.err
+    assert "Zq81xTT0" not in (tmp_path / "mcp.json").read_text()
+
+
 MARK = {"type": "ephemeral", "ttl": "1h"}
 REQUEST = {
     "model": "claude-x",
@@ -126,7 +152,7 @@ def rerun(tmp_path, monkeypatch):
 
 
 def test_a_rerun_is_a_patch_on_what_was_sent(rerun):
-    assert rerun("--from", "chat1", replies=[says("3")]) == [REQUEST]
+    assert rerun("--from", "turn1/chat#0", replies=[says("3")]) == [REQUEST]
     (sent,) = rerun("--system", "German.", "--set", "reasoning_effort=high", replies=[says("3")])
     assert sent == REQUEST | {
         "system": [text("German.", cache_control=MARK)],

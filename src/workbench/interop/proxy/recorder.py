@@ -59,6 +59,7 @@ class Recorder:
         url: str,
         *,
         is_public: bool = False,
+        headers: Mapping[str, str] | None = None,
     ) -> RecordedCall:
         """Open the steps of a request to the server at `url`, or raise DataError.
 
@@ -67,7 +68,7 @@ class Recorder:
         seed, priced_at = [self.id, self.calls], url if is_public else None
         call: RecordedCall
         if protocol:
-            request = self.requests.read(protocol, body, path=path, url=url)
+            request = self.requests.read(protocol, body, path=path, url=url, headers=headers)
             call = _ChatCall(self, seed, protocol, request, joined(url, path), priced_at)
         else:
             call = _EmbeddingCall(self, seed, hide_credentials(body), joined(url, path), priced_at)

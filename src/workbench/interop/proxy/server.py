@@ -126,7 +126,12 @@ class _Proxy:
             if type(body) is not dict:
                 raise DataError("is not a JSON object")
             call = self._recorder.begin(
-                protocol, path, body, answerer.url, is_public=answerer.is_public
+                protocol,
+                path,
+                body,
+                answerer.url,
+                is_public=answerer.is_public,
+                headers=incoming.headers,
             )
         except ValueError as error:
             problem = error if isinstance(error, DataError) else f"it {error}"

@@ -49,6 +49,15 @@ class Endpoint:
         other._original = self  # its headers stay hidden while it lives
         return other
 
+    def with_features(self, headers: Mapping[str, str]) -> Endpoint:
+        """Return this server, with a recorded request's features added to those in its headers."""
+        other = self.speaking(self.protocol)
+        other._headers = dict(self._headers)
+        for name, features in self.protocol.features_in(headers).items():
+            own = self._headers.get(name.title())
+            other._headers[name.title()] = f"{own},{features}" if own else features
+        return other
+
     def above(self, suffix: str) -> Endpoint:
         """Return this server, with `suffix` taken off the end of its address."""
         other = self.speaking(self.protocol)

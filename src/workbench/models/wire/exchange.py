@@ -107,6 +107,8 @@ class Exchange:
         body = encode_body(filled, dialect, self._parameters)
         reply, endpoint = protocol.reader(request, answer, model.origin), model.endpoint
         path = protocol.path(endpoint.address.url, model.name, self._streams(self._quirks))
+        if request.verbatim and request.verbatim.headers:
+            endpoint = endpoint.with_features(request.verbatim.headers)
         if self._context:
             body, reply = ollama.native_bytes(body, self._context), ollama.NativeReply(reply)
             endpoint, path = endpoint.above("/v1"), ollama.PATH

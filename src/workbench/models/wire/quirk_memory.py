@@ -53,7 +53,9 @@ class QuirkMemory:
     async def switch(self, on: Quirks, off: Quirks) -> None:
         self._current = (self.recall() | on) - off
         if self._path is not None:
-            await in_thread(self._write, self._path, self._current)
+            # What is given is left out, so that it ends when the configuration changes.
+            learnt = self._current - (self._known - {NEW_LIMIT_NAME})
+            await in_thread(self._write, self._path, learnt)
 
     def _read(self) -> JsonObject | None:
         """Return the entries, or None for a file of a later version, which is left alone."""

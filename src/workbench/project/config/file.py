@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -45,6 +45,7 @@ class ModelConfig(SettingsTable):
     api_key_cmd: str | list[str] | None = None
     api: str | None = None
     stream: bool | None = None
+    prompt_cache: Literal["5m", "1h", "off"] | None = None
     timeout: Annotated[float, Field(gt=0)] | None = None
     context_window: Positive | None = None
     headers: dict[str, str] | None = None

@@ -30,6 +30,7 @@ class AnthropicMessages(WireProtocol):
     content_keys = ("system", "tools")
     tool_settings = ("tool_choice",)
     uncompared_keys = frozenset({"stream", "metadata", "diagnostics"})
+    feature_headers = ("anthropic-beta",)
 
     def path(self, base_url: str, model: str, stream: bool) -> str:
         return _versioned(base_url, "messages")
