@@ -70,7 +70,7 @@ def text_in(parts: Sequence[JsonObject], between: str = "\n\n") -> str:
 def _read_item(item: Json) -> tuple[bool, list[JsonObject]]:
     if type(item) is not dict or not item.keys() & {"role", "parts"}:
         raise DataError("must be an object with a role and parts")
-    role = as_text(item.get("role")).lower()
+    role = as_text(item.get("role")).strip().lower()
     if role not in (*_USER_ROLES, *_MODEL_ROLES):
         raise DataError(f"is {one_line(role, 40)!r}, not user or model", "role")
     parts = parts_of(item)
