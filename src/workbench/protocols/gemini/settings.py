@@ -63,7 +63,7 @@ def losses(request: ChatRequest, dialect: Dialect) -> Iterator[tuple[str, str]]:
 
 
 def _ignored(model: str) -> tuple[str, ...]:
-    """Google documents that its models ignore these, from 3.6 Flash and 3.5 Flash-Lite on."""
+    """Google documents that 3.6 Flash ignores these. We assume it of its sibling and successors."""
     is_fixed = (generation(model) or 0) >= 3.6 or "gemini-3.5-flash-lite" in model
     return ("temperature", "top_p") if is_fixed else ()
 
