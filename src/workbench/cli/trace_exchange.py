@@ -50,7 +50,7 @@ def import_traces(
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Store traces, OpenAI calls, message lists or OTLP spans.
+    """Store traces, OpenAI calls, message lists, or spans from OTLP, Jaeger, Tempo or Langfuse.
 
     \b
     Examples:
@@ -129,22 +129,22 @@ def write_export(
     format = _chosen(format, file, endpoint, content)
     if format is Format.otlp:
         with needing_otel():
-            from workbench.interop.exporting.otlp import otlp_text, send_trace
+            from workbench.interop.exporting.otlp import otlp_pieces, send_trace
         if endpoint is not None:
             print(f"Sent {send_trace(trace, endpoint, content=content):,} spans.", file=sys.stderr)
             return
-        text = otlp_text(trace, content=content)
+        pieces = otlp_pieces(trace, content=content)
     elif format is Format.markdown:
-        text = markdown_text(trace)
+        pieces = iter([markdown_text(trace)])
     elif file:
         save_trace(trace, file)
         return
     else:
-        text = trace_text(trace, ascii_only=True)
+        pieces = iter([trace_text(trace, ascii_only=True)])
     if file:
-        write_atomically(file, text)
+        write_atomically(file, pieces)
     else:
-        sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+        sys.stdout.writelines(map(printable, pieces) if sys.stdout.isatty() else pieces)
 
 
 def _chosen(

@@ -77,7 +77,7 @@ class GuardrailVerdict:
 
     @property
     def accepted(self) -> bool:
-        return self.outcome in ("pass", "rewrite")
+        return self.outcome in ("pass", "rewrite", "unknown")  # the last, only from spans
 
     @classmethod
     def of(cls, step: GuardrailStep) -> GuardrailVerdict:

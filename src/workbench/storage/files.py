@@ -75,12 +75,16 @@ def decode_document(data: bytes, name: str, declared: str | None = None) -> str:
     return decode_text(data, name)
 
 
-def write_atomically(path: Path, content: str | bytes, *, private: bool = False) -> None:
+def write_atomically(
+    path: Path, content: str | bytes | Iterator[str], *, private: bool = False
+) -> None:
     """Replace `path` whole or not at all. A `private` file is for its owner's eyes only."""
-    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    pieces = [content] if isinstance(content, str | bytes) else content
+    data = (p.encode(errors="backslashreplace") if isinstance(p, str) else p for p in pieces)
     with explained("write", path):
         if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            path.write_bytes(data)
+            with path.open("wb") as device:
+                device.writelines(data)
             return
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -88,7 +92,7 @@ def write_atomically(path: Path, content: str | bytes, *, private: bool = False)
         mode = 0o600 if private else 0o666
         try:
             with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-                file.write(data)
+                file.writelines(data)
                 file.flush()
                 os.fsync(file.fileno())
             if target.exists() and not private:

@@ -124,7 +124,11 @@ class TraceStore:
                 entry.add(event)
         added = []
         with self._database.writing(lock=LOCK) as connection:
-            for entry in dict.fromkeys(entries.values()):
+            # Each is let go once written: it holds a name for every message of its history.
+            waiting = list(dict.fromkeys(entries.values()))[::-1]
+            entries.clear()
+            while waiting:
+                entry = waiting.pop()
                 id = storable(entry.start.step)
                 query = "SELECT 1 FROM invocations WHERE id = ?"
                 if not connection.execute(query, (id,)).fetchall():

@@ -30,7 +30,7 @@ WORDS = [
 
 
 def samples():
-    texts = [path.read_text() for path in sorted(FIXTURES.glob("*.json*"))]
+    texts = [path.read_text() for path in sorted(FIXTURES.rglob("*.json*"))]
     texts += [form if type(form) is str else json.dumps(form) for form in SAME_TURN.values()]
     return [[json.loads(line) for line in text.splitlines()] for text in texts]
 
@@ -69,5 +69,5 @@ def damaged_text(records, dice):
 
 def test_damaged_files_are_read_or_refused():
     dice = random.Random(0)
-    outcomes = [check(damaged_text(records, dice)) for records in samples() * 10]
+    outcomes = [check(damaged_text(records, dice)) for records in samples() * 5]
     assert any(outcomes) and not all(outcomes)

@@ -23,7 +23,7 @@ from workbench.core.steps import (
     Step,
     ToolStep,
 )
-from workbench.models.presets import PRESETS
+from workbench.models.presets import provider_at
 from workbench.protocols.messages import parse_embedded
 from workbench.traces.jsontext import READABLE, write_json
 
@@ -149,8 +149,7 @@ def _server(step: Step) -> JsonObject:
         host, port = address.hostname, address.port
     except ValueError:
         host = port = None
-    presets = {urlsplit(p.base_url).hostname: name for name, p in PRESETS.items() if p.base_url}
-    provider = presets.get(host, "openai") if host and address.scheme == "https" else "openai"
+    provider = (host and provider_at(urls[-1])) or "openai"
     return {
         "gen_ai.provider.name": _PROVIDERS.get(provider, provider) if urls else "workbench",
         "server.address": host,

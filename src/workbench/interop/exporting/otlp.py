@@ -7,7 +7,7 @@ import json
 import logging
 import multiprocessing.util
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -82,9 +82,10 @@ class _ExporterOfProcess(SpanExporter):
 
 def send_trace(trace: Trace, endpoint: str, *, content: bool) -> int:
     """Send the spans of `trace`, and return how many there were."""
-    exporter, spans = _exporter(endpoint, None), _spans_of(trace, content)
+    exporter, count = _exporter(endpoint, None), 0
     try:
-        for batch in _batches(spans):
+        for batch in _batches(_spans_of(trace, content)):
+            count += len(batch)
             with _complaints() as complaints:
                 result = exporter.export(batch)
             if result is not SpanExportResult.SUCCESS:
@@ -93,31 +94,45 @@ def send_trace(trace: Trace, endpoint: str, *, content: bool) -> int:
                 raise WorkbenchError(message, code="export_failed")
     finally:
         exporter.shutdown()  # type: ignore[no-untyped-call]
-    return len(spans)
+    return count
 
 
-def otlp_text(trace: Trace, *, content: bool) -> str:
-    """Return one line of OTLP JSON, as a collector's file exporter writes it."""
-    document = MessageToDict(encode_spans(_spans_of(trace, content)), use_integers_for_enums=True)
-    for resource in document.get("resourceSpans", ()):
-        for span in (span for scope in resource["scopeSpans"] for span in scope["spans"]):
-            for key in span.keys() & {"traceId", "spanId", "parentSpanId"}:
-                span[key] = base64.b64decode(span[key]).hex()  # where OTLP departs from protobuf
-    return json.dumps(document) + "\n"
+def otlp_pieces(trace: Trace, *, content: bool) -> Iterator[str]:
+    """Yield one line of OTLP JSON, as a collector's file exporter writes it.
+
+    It comes in pieces because each span repeats the history, so the whole can be very large.
+    """
+    opening = '{"resourceSpans": ['
+    before = opening
+    for batch in _batches(_spans_of(trace, content)):
+        document = MessageToDict(encode_spans(batch), use_integers_for_enums=True)
+        for resource in document["resourceSpans"]:
+            for span in (span for scope in resource["scopeSpans"] for span in scope["spans"]):
+                for key in span.keys() & {"traceId", "spanId", "parentSpanId"}:
+                    span[key] = base64.b64decode(span[key]).hex()  # where OTLP is not protobuf
+            yield before + json.dumps(resource)
+            before = ", "
+    yield (opening if before is opening else "") + "]}\n"
 
 
-def _spans_of(trace: Trace, content: bool) -> Sequence[ReadableSpan]:
-    kept = InMemorySpanExporter()
+def _spans_of(trace: Trace, content: bool) -> Iterator[ReadableSpan]:
+    """Yield each span as it ends, and keep none."""
+    kept, count = InMemorySpanExporter(), 0
     provider = TracerProvider(ALWAYS_ON, _resource(None), shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(kept))
     for root in trace.tree.roots:  # one by one, so that an interrupted turn ends at its own time
         writer = SpanWriter(provider.get_tracer(SCOPE), content=content)
-        for event in _events_of(root):
-            writer(event)
-        writer.interrupt()
-    if trace.events and not kept.get_finished_spans():
-        raise ConfigError("OTEL_SDK_DISABLED switches OpenTelemetry off. Unset it to export.")
-    return kept.get_finished_spans()
+        for event in (*_events_of(root), None):
+            if event:
+                writer(event)
+            else:
+                writer.interrupt()
+            ended = kept.get_finished_spans()
+            kept.clear()
+            count += len(ended)
+            yield from ended
+        if not count:
+            raise ConfigError("OTEL_SDK_DISABLED switches OpenTelemetry off. Unset it to export.")
 
 
 def _events_of(step: Step) -> Iterator[Event]:
@@ -150,7 +165,7 @@ def _exporter(endpoint: str, headers: Mapping[str, str] | None) -> OTLPSpanExpor
     return OTLPSpanExporter(parts.geturl(), headers=given, timeout=_SECONDS, session=session)
 
 
-def _batches(spans: Sequence[ReadableSpan]) -> Iterator[list[ReadableSpan]]:
+def _batches(spans: Iterable[ReadableSpan]) -> Iterator[list[ReadableSpan]]:
     batch: list[ReadableSpan] = []
     size = 0
     for span in spans:

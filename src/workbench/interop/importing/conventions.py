@@ -269,7 +269,8 @@ def _usage(span: Span) -> Usage | None:
     received = count("output_tokens", "completion_tokens", "completion")
     if sent is None or received is None:
         reply = as_object(parse_embedded(span.first("output.value")))
-        raw = _raw_usage(as_object(parse_embedded(span.first(RAW_USAGE)) or reply.get("usage")))
+        told = reply.get("usage") or as_object(reply.get("llm_output")).get("token_usage")
+        raw = _raw_usage(as_object(parse_embedded(span.first(RAW_USAGE)) or told))
         if raw or sent is received:
             return raw
     cached = count("cache_read.input_tokens", "prompt_details.cache_read")

@@ -32,6 +32,9 @@ def read_input(span: Span, *, is_call: bool) -> tuple[tuple[Message, ...], str |
     items = _listed(span, "gen_ai.input.messages")
     if not items and not (span.dropped and whole):
         items, warning = _flattened_input(span)
+    elif not items and whole[0].get("role") != "system":  # the OpenAI Agents SDK keeps it apart
+        items = [m for m in _flattened(span, _FLATTENED_INPUT[0])[:1] if m["role"] == "system"]
+        items += whole
     items = items or [
         {"role": _MESSAGE_EVENTS[name], **_event_fields(fields)}
         for name, fields in span.events

@@ -129,15 +129,15 @@ def _nested(spans: Sequence[Span]) -> list[SpanNode]:
         children.sort(key=lambda node: node.span.start)
         node = SpanNode(span, kind or "invocation", children, conversation)
         answered = [call for call in node.of_kind("chat") if not call.span.error]
-        if kind == "chat" and (len(answered) > 1 or len(node.of_kind("chat")) < len(children)):
-            kind = "chain" if node.of_kind("chat") else kind  # it is a loop around the real calls
+        if kind == "chat" and len(answered) > 1:  # it is a loop around the real calls
+            kind = "chain"
         if kind in ("chat", "embedding"):  # two instrumentations may have seen the same call
             twins = node.of_kind(kind)
             if kind == "embedding" and len(twins) > 1:  # in batches
                 return children
             for twin in twins[-1:]:
                 node.absorb(twin)
-            node.children = []
+            node.children = []  # the other twins are attempts that failed
             return [node, *(child for child in children if child.kind != kind)]
         if kind == "tool" and len(children) == 1 and _is_same_tool(node, children[0]):
             node.absorb(children[0])
@@ -145,7 +145,10 @@ def _nested(spans: Sequence[Span]) -> list[SpanNode]:
         if kind not in (None, "chain"):
             return [node]
         node.kind = "invocation"  # such as the request that they served
-        is_turn = kind or any(child.kind not in ("chat", "invocation") for child in children)
+        kinds = {child.kind for child in children}
+        is_turn = bool(kind or kinds - {"chat", "invocation"})
+        if depth and not kinds & {"chat", "invocation"}:  # its search may serve a call further out
+            is_turn = False
         return [node] if is_turn and not is_inside else children
 
     found = [node for span in below[None] for node in nodes(span, 0, False, "")]

@@ -76,8 +76,23 @@ class SpanImporter:
                 self._finished.add(trace)
 
     def emit_finished(self) -> None:
-        """Tell the traces whose outermost span has come, which ends and is sent last."""
-        self._emit(self._finished)
+        """Tell the traces whose outermost span has come, which ends and is sent last.
+
+        One waits while another instrumentation has a call of the same time in an unfinished trace.
+        """
+        unfinished = (spans for trace, spans in self._spans.items() if trace not in self._finished)
+        calls = [
+            s for spans in unfinished for s in spans.values() if conventions.kind_of(s) == "chat"
+        ]
+
+        def may_have_twin(span: Span) -> bool:
+            return any(
+                c.scope != span.scope and c.start <= span.end and span.start <= c.end for c in calls
+            )
+
+        self._emit(
+            t for t in self._finished if not any(map(may_have_twin, self._spans[t].values()))
+        )
 
     def close(self) -> None:
         """Tell all that is left, and end the turns that still wait for a tool's result."""
@@ -90,7 +105,7 @@ class SpanImporter:
 
     def _emit(self, traces: Iterable[str]) -> None:
         spans = [span for trace in sorted(traces) for span in self._spans.pop(trace).values()]
-        self._finished = set()
+        self._finished &= self._spans.keys()
         for span in spans:
             span.events += ((r.name, r.fields) for r in self._records.pop(span.key, ()))
             translate(span)
