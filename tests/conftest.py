@@ -25,7 +25,7 @@ def private_state(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("WORKBENCH_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
     for name in list(os.environ):
-        prefixes = "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OTEL_"
+        prefixes = "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_", "OTEL_"
         if name.endswith("_API_KEY") or name.startswith(prefixes):
             monkeypatch.delenv(name)
 

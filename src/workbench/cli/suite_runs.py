@@ -247,4 +247,4 @@ async def _live(
     policy = RerunPolicy(run=run_tools, ask=ask if can_ask else None)
     with closing(display), gate.listening(progress):
         advance()
-        await run_live(project, cases, replace(options, policy=policy), advance)
+        report.notes += await run_live(project, cases, replace(options, policy=policy), advance)

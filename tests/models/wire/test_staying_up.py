@@ -172,7 +172,10 @@ async def test_calls_at_once_give_up_together_on_a_server_that_answers_none():
 )
 def test_a_live_run_stops_when_the_quota_is_gone(tmp_path, gone, asked):
     with serve(says("hi"), says("hi"), otherwise=gone) as server:
-        results = shop(tmp_path, server, cases(12)).cases("--live", "-j", "1")
+        report = shop(tmp_path, server, cases(12)).test("--live", "-j", "1", "--json").json
+    results, [note] = report["cases"], report["notes"]
+    assert f"{12 - asked} of the runs on mock were not made" in note
+    assert gone.body["error"]["message"] in note
     assert [case["outcome"] for case in results] == ["passed"] * 2 + ["error"] * 10
     assert len(server.requests) == asked
     assert "Not run: the quota is gone" in str(results[-1]["problems"])

@@ -51,8 +51,11 @@ async def run_live(
     cases: Sequence[Case],
     options: LiveOptions,
     report: Callable[[CaseResult], None],
-) -> None:
-    """Run each case in each variant, and `report` each result as it comes."""
+) -> list[str]:
+    """Run each case in each variant, and `report` each result as it comes.
+
+    Return a sentence for each model whose cases were not all run.
+    """
     models = await _prepare(project, cases, options.variants)
     # The embedded model answers one request at a time, and waiting would count as its latency.
     jobs = options.jobs or (1 if any(map(factory.is_embedded, models)) else DEFAULT_JOBS)
@@ -74,6 +77,11 @@ async def run_live(
 
     with gate.sealed(offline=False):
         await all_of(work() for _ in range(jobs))
+    return [
+        f"The quota is gone, so {quota.skipped:,} of the runs on {name} were not made. {quota.gone}"
+        for name, quota in quotas.items()
+        if quota.skipped
+    ]
 
 
 def _model_of(project: Project, case: Case, variant: Overrides) -> str:

@@ -19,11 +19,14 @@ class Quota:
 
     def __init__(self) -> None:
         self._in_a_row = 0
-        self._gone: Failure | None = None
+        self.gone = ""
+        """The server's reason, once it has given one."""
+        self.skipped = 0
 
     async def run(self, result: CaseResult, run: Callable[[], Awaitable[CaseResult]]) -> CaseResult:
-        if self._gone:
-            return broken(result, ModelError(f"Not run: the quota is gone. {self._gone.message}"))
+        if self.gone:
+            self.skipped += 1
+            return broken(result, ModelError(f"Not run: the quota is gone. {self.gone}"))
         failures: list[Failure] = []
 
         def hear(event: Event) -> None:
@@ -35,7 +38,7 @@ class Quota:
         if result.outcome == "error" and failures and failures[-1].code in _ENOUGH:
             self._in_a_row += 1
             if self._in_a_row >= _ENOUGH[failures[-1].code]:
-                self._gone = self._gone or failures[-1]
+                self.gone = self.gone or failures[-1].message
         else:
             self._in_a_row = 0
         return result
