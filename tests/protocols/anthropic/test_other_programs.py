@@ -183,3 +183,19 @@ def test_a_message_and_its_stream_are_the_same():
     summary = {"type": "compaction", "content": "So far"}
     whole = message(summary, THOUGHT, SEARCH, FOUND, CITED, CALL, incomplete_content=[cut])
     assert protocol.join_stream(list(protocol.split_reply(whole, ["Th", "ree"], {}))) == whole
+
+
+def test_a_rerun_goes_on_after_a_pause(rerun):
+    _, second = rerun(replies=[says(SEARCH, stop="pause_turn"), says(FOUND, "3")], model="claude-y")
+    assert second["messages"][-1] == {"role": "assistant", "content": [SEARCH]}
+
+
+def test_a_stored_conversation_goes_on_with_its_paused_turn(tmp_path):
+    with mock.serve(
+        says(THOUGHT, SEARCH, stop="pause_turn"), says(FOUND, CITED), says("3")
+    ) as server:
+        write_project(tmp_path, server.url, model='api = "anthropic"')
+        for question in ("Search", "So?"):
+            assert run("ask", "--conversation", "c", question, cwd=tmp_path).status == 0
+    answers = [item["content"] for item in server.requests[2]["messages"][1:-1]]
+    assert answers == [[THOUGHT, SEARCH], [FOUND, CITED]]
