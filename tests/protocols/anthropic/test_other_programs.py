@@ -199,3 +199,8 @@ def test_a_stored_conversation_goes_on_with_its_paused_turn(tmp_path):
             assert run("ask", "--conversation", "c", question, cwd=tmp_path).status == 0
     answers = [item["content"] for item in server.requests[2]["messages"][1:-1]]
     assert answers == [[THOUGHT, SEARCH], [FOUND, CITED]]
+
+
+def test_a_logged_role_is_read_in_any_letter_case():
+    (read,) = PROTOCOLS["anthropic"].read_history([{"role": " USER", "content": "Hi"}], (), None)
+    assert (read.role, read.text) == ("user", "Hi")

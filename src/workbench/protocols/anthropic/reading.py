@@ -102,7 +102,7 @@ def _messages(item: Json, names: dict[str, str], origin: str | None) -> list[Mes
     if type(item) is not dict:
         raise DataError("must be an object with a role and a content")
     content = _blocks(item.get("content"))
-    match item.get("role"):
+    match as_text(item.get("role")).strip().lower():
         case "assistant":
             calls = tuple(blocks.call_of(b) for b in content if b.get("type") == "tool_use")
             names.update((call.id, call.name) for call in calls)
@@ -114,10 +114,10 @@ def _messages(item: Json, names: dict[str, str], origin: str | None) -> list[Mes
             rest = [block for block in content if block.get("type") != "tool_result"]
             said = [UserMessage(_text(rest), _attachments(rest))] if rest or not results else []
             return [*results, *said]
-        case None:
+        case "":
             raise DataError("is missing", "role")
         case role:
-            problem = f"is {one_line(str(role), 40)!r}, not one of user, assistant and system"
+            problem = f"is {one_line(role, 40)!r}, not one of user, assistant and system"
             raise DataError(problem, "role")
 
 
