@@ -14,7 +14,7 @@ import pytest
 
 from tests.support.server import says, serve
 from tests.support.services import scripted
-from workbench import ChatMemory, SqliteMemoryStore, TraceStore
+from workbench import SqliteMemoryStore, TraceStore
 
 
 def echo(request):
@@ -31,7 +31,8 @@ def environment(server, **more):
 
 
 def assert_all_stored(folder, texts):
-    messages = ChatMemory("shared", store=SqliteMemoryStore(folder / "memory.db")).messages
+    store = SqliteMemoryStore(folder / "memory.db")
+    messages = [message for key in store.stored_keys() for message in store.read(key)]
     assert sorted(message.text for message in messages[::2]) == sorted(texts)
     assert [message.text for message in messages[::2]] == [m.text for m in messages[1::2]]
     with closing(TraceStore(folder / "traces.db")) as traces:

@@ -61,6 +61,7 @@ def test_a_turn_reads_and_writes_nothing_before_its_window(place):
     whole = tuple(message for number in range(150) for message in turn(str(number % 100)))
     memory.add(*whole)
     assert ChatMemory("c", store=memory_store_at(place)).messages == whole
+    assert memory_store_at(place).after('"c"', 296) == whole[296:]
     sql(place, "UPDATE messages SET body = 'unreadable' WHERE number < 290")
     service, model = scripted("ok", memory=memory)
     service.say("new")

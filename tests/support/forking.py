@@ -29,7 +29,8 @@ desk.say("shared", "before")
 
 
 def app(environ, start_response):
-    answer = desk.say("shared", environ["QUERY_STRING"])
+    text = environ["QUERY_STRING"]
+    answer = desk.say(f"shared{int(text[4:]) % 4 or ''}", text)  # one conversation's turns queue
     start_response("200 OK", [])
     return [f"{os.getpid()} {answer}".encode()]
 

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from workbench.core.errors import ConfigError, UsageError
-from workbench.memory.database import DatabaseMemoryStore
-from workbench.memory.pauses import PausedTurn
-from workbench.memory.postgres import PostgresMemoryStore
-from workbench.memory.sqlite import SqliteMemoryStore
 from workbench.project.config.paths import memory_path, state_folder, traces_path
 from workbench.storage.database import Place, is_postgres
 from workbench.traces.file import Trace, from_document
 from workbench.traces.store import TraceStore
 
+if TYPE_CHECKING:
+    from workbench.memory.database import DatabaseMemoryStore
+    from workbench.memory.pauses import PausedTurn
+
 
 def memory_store_at(place: Place) -> DatabaseMemoryStore:
+    from workbench.memory.postgres import PostgresMemoryStore  # reading a trace needs neither
+    from workbench.memory.sqlite import SqliteMemoryStore
+
     if is_postgres(place):
         return PostgresMemoryStore(str(place))
     return SqliteMemoryStore(Path(place).expanduser())
