@@ -4,11 +4,13 @@ from workbench.core.events import Failure
 
 PAUSED = "paused"
 """The provider broke off a long turn, and goes on when it is sent the answer so far."""
+QUEUED = "queued"
+"""The provider works on the answer in the background, for the program to fetch."""
 
 _INCOMPLETE = {
     "length": ("output_cut_off", "was cut off at the token limit. Raise max_tokens for more."),
     "content_filter": ("output_filtered", "was stopped by the provider's content filter."),
-    "queued": ("output_queued", "was not fetched: the provider was still working on it."),
+    QUEUED: ("output_queued", "was not fetched: the provider was still working on it."),
     "refusal": ("output_refused", "is a refusal: the model declined the request."),
     "schema_enforcement_failed": ("output_off_schema", "does not fit its schema, the server says."),
     "malformed_call": ("output_broken", "is a tool call that the provider rejected as invalid."),

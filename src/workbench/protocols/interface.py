@@ -190,6 +190,14 @@ class WireProtocol(ABC):
     def ends_stream(self, event: JsonObject) -> bool:
         """Whether a client stops reading at this event."""
 
+    def background_id(self, event: JsonObject) -> str | None:
+        """Return the answer's id, if a reply's first event says that it may be fetched later."""
+        return None
+
+    def polled(self, method: str, path: str) -> str | None:
+        """Return the id of the answer that a request fetches or cancels, if it does."""
+        return None
+
     def classify(self, error: AttemptError) -> None:
         """Correct the `code`, `transient` or `retry_after` of an error, from its `body`."""
         return

@@ -177,3 +177,18 @@ def test_replay_and_diff_read_foreign_files_directly(tmp_path):
     (tmp_path / "b.json").write_text(json.dumps(MESSAGES).replace("Three", "Four"))
     assert "add(a=1)" in run("replay", "a.json", cwd=tmp_path).out
     assert "Four" in run("diff", "a.json", "b.json", cwd=tmp_path).out
+
+
+def test_a_lone_reply_and_a_batch_of_anthropic_keep_their_usage():
+    reply = {"type": "message", "role": "assistant", "content": [{"type": "text", "text": "Hi"}]}
+    reply |= {"stop_reason": "end_turn", "usage": {"input_tokens": 3, "output_tokens": 1}}
+    (alone,) = trace_from_text(lines(reply), "log", service="app").turns
+    assert (alone.text, alone.usage.input_tokens) == ("Hi", 3)
+    batch = lines(
+        *({"custom_id": id, "params": {"model": "m", "messages": MESSAGES[1:2]}} for id in "ab"),
+        {"custom_id": "b", "result": {"type": "expired"}},
+        {"custom_id": "a", "result": {"type": "succeeded", "message": reply}},
+    )
+    answered, expired = trace_from_text(batch, "log", service="app").turns
+    assert (answered.user_message.text, answered.usage.input_tokens) == ("Wie spät?", 3)
+    assert "expired" in expired.error.message

@@ -43,9 +43,10 @@ class Run:
 async def proxied(source):
     """Serve in front of a server's address, or from a trace."""
     run = Run()
-    replaying = isinstance(source, Trace)
-    answerer = RecordedServer(source, "it", run.said.append) if replaying else Upstream(source)
-    recorder = Recorder(run.events.append, "app", replaying=replaying)
+    answerer = Upstream(source) if isinstance(source, str) else source
+    if isinstance(source, Trace):
+        answerer = RecordedServer(source, "it", run.said.append)
+    recorder = Recorder(run.events.append, "app")
     async with (
         serving(answerer, recorder, run.said.append) as run.url,
         HTTP.AsyncClient(base_url=run.url, trust_env=False, verify=False) as run.http,

@@ -1,5 +1,6 @@
 """`record` sends a key only to where the program would have sent it."""
 
+import json
 import sys
 from contextlib import nullcontext
 
@@ -129,3 +130,33 @@ def test_each_provider_has_variables_of_its_own(tmp_path, monkeypatch, text, she
 @pytest.mark.parametrize("base", ["", "/v1", "/v1/messages"])
 def test_the_version_is_sent_once(base):
     assert joined(f"http://v1{base}", "/v1/messages") == "http://v1/v1/messages"
+
+
+AZURE_APP = """
+import os, openai
+assert "OPENAI_API_BASE" not in os.environ  # LangChain's Azure client would refuse it
+client = openai.AzureOpenAI(api_version="2024-10-21")
+client.chat.completions.create(model="mine", messages=[{"role": "user", "content": "Hi"}])
+"""
+
+
+def test_an_azure_program_is_recorded_and_replays_without_its_variables(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command = "--", sys.executable, "-c", AZURE_APP
+    with mock.serve(mock.completion("Hello")) as server, monkeypatch.context() as shell:
+        shell.setenv("AZURE_OPENAI_ENDPOINT", server.url.removesuffix("v1"))
+        shell.setenv("AZURE_OPENAI_API_KEY", "key-of-azure")
+        assert run("record", "--trace", "run.json", *command).status == 0
+    assert server.paths == ["/openai/deployments/mine/chat/completions?api-version=2024-10-21"]
+    assert run("record", "--replay", "run.json", *command).status == 0
+
+
+def test_a_replay_keeps_a_call_from_ollama_and_says_why(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log = {"request": {"model": "m", "messages": []}, "response": mock.completion("Hi").body}
+    (tmp_path / "log.json").write_text(json.dumps(log))
+    code = "import os, urllib.request as r; r.urlopen(os.environ['OLLAMA_HOST'] + '/api/chat', b'')"
+    with mock.serve() as ollama:
+        monkeypatch.setenv("OLLAMA_HOST", ollama.url)
+        ran = run("record", "--replay", "log.json", "--", sys.executable, "-S", "-c", code)
+    assert (ran.status, ollama.paths) == (1, []) and "Ollama's own API" in ran.err

@@ -48,7 +48,7 @@ def emit_logs(
     log = _Log(turns, seed, time)
     for _, record in records:
         hide_credentials(record)  # a trace takes none from here, but an answer may echo one
-    if all(is_message(record) for _, record in records):
+    if all(is_message(record) and not _author_of(record) for _, record in records):
         log.add(_Entry("", {"messages": [record for _, record in records]}))
     else:
         for entry in _entries(records):
@@ -65,23 +65,30 @@ def _entries(records: Sequence[tuple[str, Json]]) -> list[_Entry]:
     """Pair a response with the request of the same `custom_id`, or else the one before it."""
     entries: list[_Entry] = []
     unanswered: dict[str, _Entry] = {}
+    queued: dict[str, _Entry] = {}
     for place, record in records:
         entry = _entry(place, record)
         key = write_json(as_object(record).get("custom_id"))
-        if entry.request is None and key in unanswered:
-            unanswered.pop(key).response = entry.response
-            continue
-        entries.append(entry)
-        unanswered.pop(key, None)
-        if entry.response is None:
-            unanswered[key] = entry
+        reply = as_object(entry.response)
+        asked = None
+        if entry.request is None:  # it may be the poll that fetched a background answer
+            asked = queued.pop(as_text(reply.get("id")), None) or unanswered.pop(key, None)
+        if asked:
+            asked.response = entry.response
+        else:
+            entries.append(entry)
+            unanswered.pop(key, None)
+            if entry.response is None:
+                unanswered[key] = entry
+        if (author := _author_of(reply)) and (answer_id := author.background_id(reply)):
+            queued[answer_id] = asked or entry
     return entries
 
 
 def _entry(place: str, record: Json) -> _Entry:
     if type(record) is list and record and is_message(record[0]):
         return _Entry(place, {"messages": record})
-    fields = as_object(record)
+    fields = _out_of_batch(as_object(record))
     if _is_response(fields) and not _speaker_of(fields) and "request" not in fields:
         return _Entry(place, response=fields)
     request = as_object(_body(fields.get("request", fields)))
@@ -100,6 +107,18 @@ def _entry(place: str, record: Json) -> _Entry:
         "or OTLP JSON",
         "",
     )
+
+
+def _out_of_batch(fields: JsonObject) -> JsonObject:
+    """Unwrap a line of Anthropic's Message Batches."""
+    if "custom_id" not in fields:
+        return fields
+    if result := as_object(fields.get("result")):
+        ended = f"The batch ended this request as {as_text(result.get('type'))}."
+        unanswered = {"type": "error", "error": {"type": "invalid_request_error", "message": ended}}
+        return {"response": result.get("message") or result.get("error") or unanswered}
+    params = as_object(fields.get("params"))
+    return {"request": params, "path": "/v1/messages"} if params else fields
 
 
 def _body(value: Json) -> Json:

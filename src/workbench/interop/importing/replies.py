@@ -22,7 +22,7 @@ class ChatReply:
         self, protocol: WireProtocol, request: ChatRequest, sink: ChatSink = NO_SINK
     ) -> None:
         sent = request.verbatim or VerbatimBody(protocol.name, {})
-        self._request = request
+        self._protocol, self._request = protocol, request
         self._origin = sent.origin
         self._events: list[JsonObject] = []
         # Given the history, the reader would rename a call whose id repeats. The program won't.
@@ -43,6 +43,14 @@ class ChatReply:
         if redact(spelt) != spelt:  # token by token, a key would not be recognised
             response, self._events = replace(response, logprobs=()), []
         return replace(response, message=replace(response.message, origin=self._origin))
+
+    def whole_result(self, head: bytes) -> ChatResponse:
+        """Like `result`, for a stream that was taken up midway and so lacks its first pieces."""
+        if len(self._events) == 1 and head.lstrip().startswith(b"{"):
+            return self.result(head)
+        whole = ChatReply(self._protocol, self._request)
+        whole.read([self._protocol.join_stream(self._events)])
+        return whole.result(b"{}")
 
     def kept(self, status: int | None, head: bytes, response: ChatResponse | None) -> HttpOutput:
         """Return what the program read, since the neutral answer is only a part of that."""

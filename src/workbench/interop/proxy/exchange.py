@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from workbench.core.jsondata import JsonObject
-from workbench.interop.proxy.recorder import RecordedCall
+from workbench.interop.proxy.recorder import Origin, RecordedCall
 from workbench.protocols.interface import WireProtocol
 from workbench.protocols.registry import DEFAULT_PROTOCOL
 
@@ -27,8 +27,20 @@ class Request:
     content: bytes | AsyncIterator[bytes]
     protocol: WireProtocol | None = None
     body: JsonObject | None = None
-    """With `call`, set for a request that is traced."""
+    """Set for a chat or embedding request."""
+    polled: str | None = None
+    """The id of an answer from an earlier request, if this one fetches or cancels it."""
     call: RecordedCall | None = None
+    """Set for a request that is traced, once it has been routed."""
+
+    @property
+    def named_headers(self) -> dict[str, str]:
+        """By their names in lower case, with the values of a repeated one joined."""
+        named: dict[str, str] = {}
+        for raw, value in self.headers:
+            name, text = raw.decode("latin-1").lower(), value.decode("latin-1")
+            named[name] = f"{named[name]},{text}" if name in named else text
+        return named
 
 
 @dataclass(frozen=True)
@@ -47,11 +59,8 @@ class Reply:
         return cls(status, [("content-type", media_type), *named], each())
 
 
-class Answerer(Protocol):
-    """The real server, or a recording. `url` names it in traces."""
-
-    url: str
-    is_public: bool
+class Answerer(Origin, Protocol):
+    """The real server, or a recording."""
 
     def answer(self, request: Request) -> AbstractAsyncContextManager[Reply]:
         """Give the reply. A ModelError, also from its pieces, means that there is none."""
@@ -63,7 +72,7 @@ class Router(Protocol):
     async def prepare(self) -> None:
         """Do what the first request would otherwise wait for."""
 
-    def route(self, headers: Headers) -> Answerer:
+    def route(self, request: Request) -> Answerer:
         """A ModelError means that nobody may get the request."""
 
     async def close(self) -> None: ...

@@ -14,6 +14,7 @@ class Provider:
     key_form: str
     """A pattern for how its keys begin."""
     url: str
+    """Empty if each customer has an address of their own."""
     apis: tuple[str, ...]
     """The protocols that its own SDK speaks."""
     version: str = ""
@@ -29,11 +30,20 @@ OPENAI = Provider(
     apis=("chat", "responses"),
     version="/v1",
 )
+AZURE = Provider(
+    name="Azure",
+    address_variables=("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"),
+    key_variables=("AZURE_OPENAI_API_KEY", "AZURE_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
+    key_form="",
+    url="",
+    apis=OPENAI.apis,
+)
 PROVIDERS = (
     OPENAI,
+    AZURE,
     Provider(
         name="Anthropic",
-        address_variables=("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"),
+        address_variables=("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"),
         key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
         key_form=r"sk-ant-",
         url="https://api.anthropic.com/v1",
@@ -48,6 +58,23 @@ PROVIDERS = (
         apis=("gemini",),
     ),
 )
+_IN_LITELLM = (
+    "AZURE_AI CEREBRAS COHERE DEEPSEEK FIREWORKS GROQ HOSTED_VLLM LITELLM_PROXY LM_STUDIO MISTRAL "
+    "OPENROUTER PERPLEXITY TOGETHER_AI VERTEXAI XAI"
+)
+OFFLINE_VARIABLES = (
+    "OLLAMA_HOST",
+    "OLLAMA_API_BASE",
+    "OLLAMA_BASE_URL",
+    "GOOGLE_VERTEX_BASE_URL",
+    "ANTHROPIC_VERTEX_BASE_URL",
+    "ANTHROPIC_BEDROCK_BASE_URL",
+    "AWS_BEDROCK_BASE_URL",
+    "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+    "GROQ_BASE_URL",
+    *(f"{name}_API_BASE" for name in _IN_LITELLM.split()),
+)
+"""The addresses of servers that are not recorded, and that a replay must not reach either."""
 
 
 def provider_of(address_variable: str) -> Provider:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 
 from workbench.core.json_fields import as_text
-from workbench.core.jsondata import JsonObject
+from workbench.core.jsondata import DataError, JsonObject
 from workbench.core.payloads import HttpOutput
-from workbench.core.steps import ChatStep, EmbeddingStep, HttpStep
+from workbench.core.steps import ChatStep, EmbeddingStep, HttpStep, Step
 from workbench.interop.proxy.exchange import Reply, Request, error_body
 from workbench.protocols import packing
 from workbench.protocols.embeddings import embeddings_of
 from workbench.protocols.failures import cut_short, reported
 from workbench.protocols.interface import WireProtocol
+from workbench.protocols.registry import PROTOCOLS
 
 _JSON = "application/json"
 
@@ -21,7 +22,8 @@ _JSON = "application/json"
 def recorded_reply(step: ChatStep | EmbeddingStep, request: Request) -> Reply:
     """Raises DataError if the trace's copy of it is damaged."""
     body, protocol = request.body or {}, request.protocol
-    http = next(reversed(step.children_of(HttpStep)), None)
+    polls = [poll for _, poll in polls_of(step)]
+    http = next((h for h in reversed(step.children_of(HttpStep)) if h not in polls), None)
     heard = http.output if http else HttpOutput()
     if isinstance(step, EmbeddingStep) or protocol is None:
         if step.error:
@@ -36,7 +38,7 @@ def recorded_reply(step: ChatStep | EmbeddingStep, request: Request) -> Reply:
     events = packing.unpack_stream(heard.stream, known) if heard.stream else None
     sent = step.request.verbatim
     is_same = sent and sent.body.get("stream_options") == body.get("stream_options")
-    if events and wants_stream and (is_same or step.error):
+    if events and wants_stream and (is_same or step.error or polls):
         drops = bool(heard.stream and heard.stream.get("dropped"))
         return _stream(*protocol.encode_stream(events, request.query), drops=drops)
     whole = heard.reply and packing.unpack_reply(heard.reply, known)
@@ -54,6 +56,31 @@ def recorded_reply(step: ChatStep | EmbeddingStep, request: Request) -> Reply:
     )
 
 
+def polls_of(step: Step) -> Iterator[tuple[str, HttpStep]]:
+    """Yield the requests that fetched or cancelled a background answer, each with its id."""
+    attempts = step.children_of(HttpStep)
+    if attempts and (protocol := PROTOCOLS.get(attempts[0].input.api or "")):
+        for http in attempts[1:]:
+            if answer_id := protocol.polled(http.input.method, http.input.url):
+                yield answer_id, http
+
+
+def polled_reply(poll: HttpStep, request: Request) -> Reply:
+    """Raises DataError if the trace's copy of it is damaged."""
+    chat, heard, protocol = poll.parent, poll.output, request.protocol
+    assert isinstance(chat, ChatStep)
+    assert protocol
+    known = packing.reply_values(chat.request, chat.response)
+    if heard.stream:
+        encoded = protocol.encode_stream(packing.unpack_stream(heard.stream, known), request.query)
+        return _stream(*encoded, drops=bool(heard.stream.get("dropped")))
+    if heard.reply:
+        return _whole(packing.unpack_reply(heard.reply, known))
+    if not poll.error:
+        raise DataError("never came")
+    return _refusal(poll, heard, protocol)
+
+
 def _whole(reply: JsonObject) -> Reply:
     return Reply.of(200, _JSON, [json.dumps(reply).encode()])
 
@@ -69,7 +96,7 @@ def _stream(media_type: str, encoded: Iterable[bytes], *, drops: bool = False) -
 
 
 def _refusal(
-    step: ChatStep | EmbeddingStep,
+    step: Step,
     heard: HttpOutput,
     protocol: WireProtocol | None,
     logged: JsonObject | None = None,

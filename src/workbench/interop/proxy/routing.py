@@ -6,10 +6,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from urllib.parse import parse_qs
 
 from workbench.core.errors import ConfigError, ModelError
 from workbench.interop.proxy.env_files import EnvFile
-from workbench.interop.proxy.exchange import Headers
+from workbench.interop.proxy.exchange import Request
 from workbench.interop.proxy.providers import Provider, provider_of
 from workbench.interop.proxy.upstream import Upstream
 from workbench.transport.address import Address
@@ -61,7 +62,7 @@ class Routes:
         self._provider = provider = provider_of(variable)
         held = variable_for(variable, environment)
         self.default = Destination.of(environment[held] if held else provider.url, held)
-        self.is_set_up = bool(held or self._keys_in(environment))
+        self.is_set_up = bool(held or (provider.url and self._keys_in(environment)))
         self._environment = environment
         self._files = files
         self._named: dict[EnvFile, Destination] = {}
@@ -74,7 +75,9 @@ class Routes:
 
     def choose(self, key: str) -> Destination:
         """Return where a call with `key` goes, or raise ConfigError if that cannot be known."""
-        candidates = list(dict.fromkeys(self._candidates(key)))
+        candidates = [each for each in dict.fromkeys(self._candidates(key)) if each.url]
+        if not candidates:
+            raise ConfigError(f"No address is set for this key of {self._provider.name}'s.")
         if len(candidates) > 1:
             raise ConfigError(f"It could be meant for {' or for '.join(map(str, candidates))}.")
         (chosen,) = candidates
@@ -142,9 +145,9 @@ class Forwarder:
         if upstream := self._opened.get(self._routes.default):
             await upstream.prepare()
 
-    def route(self, headers: Headers) -> Upstream:
+    def route(self, request: Request) -> Upstream:
         try:
-            destination = self._routes.choose(_key_in(headers))
+            destination = self._routes.choose(_key_in(request))
             if destination not in self._opened:
                 self._opened[destination] = open_upstream(destination)
         except ConfigError as error:
@@ -160,6 +163,7 @@ class Forwarder:
             await upstream.close()
 
 
-def _key_in(headers: Headers) -> str:
-    values = (value for name, value in headers if name.lower() in _KEY_HEADERS)
-    return re.sub(r"(?i)^bearer\b", "", next(values, b"").decode("latin-1").strip()).strip()
+def _key_in(request: Request) -> str:
+    keys = [v.decode("latin-1") for name, v in request.headers if name.lower() in _KEY_HEADERS]
+    keys += parse_qs(request.query).get("key", [])  # Google takes it there too
+    return re.sub(r"(?i)^bearer\b", "", next(iter(keys), "").strip()).strip()

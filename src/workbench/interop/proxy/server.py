@@ -15,10 +15,10 @@ from aiohttp import web
 from workbench.core.errors import ModelError
 from workbench.core.jsondata import DataError
 from workbench.core.text import one_line
-from workbench.interop.proxy.exchange import Answerer, Headers, Reply, Request, Router, error_body
+from workbench.interop.proxy.exchange import Answerer, Reply, Request, Router, error_body
 from workbench.interop.proxy.recorder import RecordedCall, Recorder
 from workbench.protocols.embeddings import EMBEDDINGS_PATH
-from workbench.protocols.registry import protocol_serving
+from workbench.protocols.registry import PROTOCOLS, protocol_serving
 from workbench.storage.files import MEGABYTE
 from workbench.traces.jsontext import read_json
 from workbench.transport.address import hide_secret_values
@@ -85,10 +85,10 @@ class _Proxy:
         call = None
         try:
             await asyncio.shield(self._prepared)
-            answerer = self._router.route([*incoming.raw_headers, *_key_in_query(incoming)])
-            request = await self._read(incoming, path, query, answerer)
-            call = request.call
-            async with answerer.answer(request) as reply:
+            request = await self._read(incoming, path, query)
+            answerer = self._router.route(request)
+            call = self._begin(request, answerer)
+            async with answerer.answer(replace(request, call=call)) as reply:
                 return await _relay(incoming, reply, call)
         except ModelError as error:
             if call:
@@ -103,9 +103,7 @@ class _Proxy:
             if call:
                 await call.abandon()
 
-    async def _read(
-        self, incoming: web.BaseRequest, path: str, query: str, answerer: Answerer
-    ) -> Request:
+    async def _read(self, incoming: web.BaseRequest, path: str, query: str) -> Request:
         if "websocket" in incoming.headers.get("Upgrade", "").lower():
             raise self._refusal("workbench record does not carry WebSockets.", 501)
         if incoming.headers.get("Expect", "").lower() == "100-continue":
@@ -118,26 +116,35 @@ class _Proxy:
         is_traced = protocol or path.rstrip("/").endswith(EMBEDDINGS_PATH)
         if not is_traced or incoming.method != "POST":
             content = incoming.content.iter_any() if incoming.body_exists else b""
-            return Request(incoming.method, path, query, headers, content)
+            polls = ((each, each.polled(incoming.method, path)) for each in PROTOCOLS.values())
+            protocol, polled = next((poll for poll in polls if poll[1]), (None, None))
+            return Request(incoming.method, path, query, headers, content, protocol, None, polled)
         data = await self._body(incoming)
         request = Request("POST", path, query, headers, data)
         try:
             body = read_json(data.decode("utf-8-sig", errors="replace"))
             if type(body) is not dict:
                 raise DataError("is not a JSON object")
-            call = self._recorder.begin(
-                protocol,
-                path,
-                body,
-                answerer.url,
-                is_public=answerer.is_public,
-                headers=incoming.headers,
-            )
         except ValueError as error:
-            problem = error if isinstance(error, DataError) else f"it {error}"
-            self._report(f"A request to {one_line(path)} is not traced: {problem}.")
+            self._not_traced(path, error)
             return request
-        return replace(request, protocol=protocol, body=body, call=call)
+        return replace(request, protocol=protocol, body=body)
+
+    def _begin(self, request: Request, server: Answerer) -> RecordedCall | None:
+        if request.polled:
+            return self._recorder.poll(request.polled, request.method, request.path, server)
+        if request.body is not None:
+            try:
+                return self._recorder.begin(
+                    request.protocol, request.path, request.body, request.named_headers, server
+                )
+            except ValueError as error:
+                self._not_traced(request.path, error)
+        return None
+
+    def _not_traced(self, path: str, error: ValueError) -> None:
+        problem = error if isinstance(error, DataError) else f"it {error}"
+        self._report(f"A request to {one_line(path)} is not traced: {problem}.")
 
     async def _body(self, incoming: web.BaseRequest) -> bytes:
         data = bytearray()
@@ -172,12 +179,6 @@ async def _relay(
     if call:
         await call.end()
     return response
-
-
-def _key_in_query(incoming: web.BaseRequest) -> Headers:
-    """Google takes its key as `?key=` too. It chooses the server just as the header does."""
-    keys = incoming.query.getall("key", ())
-    return [(b"x-goog-api-key", key.encode(errors="replace")) for key in keys]
 
 
 def _hide_keys(incoming: web.BaseRequest) -> None:

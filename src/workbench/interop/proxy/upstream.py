@@ -9,7 +9,7 @@ from contextlib import aclosing, asynccontextmanager
 import httpx2
 
 from workbench.core.running import in_thread
-from workbench.interop.proxy.exchange import Headers, Reply, Request
+from workbench.interop.proxy.exchange import Reply, Request
 from workbench.models.prices import PriceList
 from workbench.protocols.failures import AttemptError, cut_short
 from workbench.transport.address import Address, joined
@@ -19,6 +19,8 @@ from workbench.transport.errors import connection_error
 
 class Upstream:
     """Sends each request once, follows no redirect, and keeps no cookie."""
+
+    is_recording = False
 
     def __init__(self, base_url: str) -> None:
         self._address = address = Address(base_url)
@@ -30,7 +32,7 @@ class Upstream:
         if self.is_public:
             await in_thread(PriceList("", None, self.url).load)
 
-    def route(self, headers: Headers) -> Upstream:
+    def route(self, request: Request) -> Upstream:
         return self
 
     @asynccontextmanager

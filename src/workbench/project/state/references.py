@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from workbench.core.errors import FileError, UsageError
 from workbench.core.invocation import Invocation
@@ -17,6 +18,9 @@ from workbench.project.state.stores import trace_store_of
 from workbench.traces.file import Trace
 from workbench.traces.store import TraceStore
 
+if TYPE_CHECKING:
+    from workbench.project.config.file import Config
+
 
 def open_store(config: Path | None = None) -> TraceStore:
     return trace_store_of(find_config(config))
@@ -24,14 +28,20 @@ def open_store(config: Path | None = None) -> TraceStore:
 
 def open_store_to_write(config: Path | None = None) -> TraceStore:
     """Also hide the keys that the config names, if it can be read."""
-    from workbench.project.config.file import Config, load_config
     from workbench.project.config.keys import hide_keys
 
-    path, parsed = find_config(config), Config()
-    with suppress(UsageError):
-        parsed = load_config(path) if path else parsed
-    hide_keys(parsed)
+    hide_keys(readable_config(config))
     return open_store(config)
+
+
+def readable_config(config: Path | None = None) -> Config:
+    """Return the config, or an empty one if there is none that can be read."""
+    from workbench.project.config.file import Config, load_config
+
+    path = find_config(config)
+    with suppress(UsageError):
+        return load_config(path) if path else Config()
+    return Config()
 
 
 def open_trace(reference: str, config: Path | None = None) -> Trace:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from workbench.core.chat import ChatRequest, ChatResponse
@@ -13,8 +14,10 @@ from workbench.protocols.dialect import Dialect
 from workbench.protocols.openai_frames import OpenAiProtocol, system_in_frame
 from workbench.protocols.openai_responses import request as writing
 from workbench.protocols.openai_responses import serving
-from workbench.protocols.openai_responses.reply import ENDINGS, ResponsesReply
+from workbench.protocols.openai_responses.reply import ENDINGS, ResponsesReply, is_in_background
 from workbench.protocols.stream import DONE
+
+_POLL = re.compile(r"GET .*/responses/([^/]+)|POST .*/responses/([^/]+)/cancel")
 
 
 class Responses(OpenAiProtocol):
@@ -63,6 +66,14 @@ class Responses(OpenAiProtocol):
 
     def ends_stream(self, event: JsonObject) -> bool:
         return event is DONE or event.get("type") in ENDINGS
+
+    def background_id(self, event: JsonObject) -> str | None:
+        response = as_object(event.get("response")) or event
+        return as_text(response.get("id")) or None if is_in_background(response) else None
+
+    def polled(self, method: str, path: str) -> str | None:
+        found = _POLL.fullmatch(f"{method} {path}")
+        return found[1] or found[2] if found else None
 
     def write_reply(self, response: ChatResponse) -> JsonObject:
         return serving.response_of(response)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from workbench.core.chat import ChatRequest, ChatResponse, TokenLogprobs
+from workbench.core.finish_reasons import QUEUED
 from workbench.core.json_fields import as_count, as_object, as_objects, as_text, storable
 from workbench.core.jsondata import Json, JsonObject, without_blanks
 from workbench.core.messages import AiMessage
@@ -172,7 +173,7 @@ class ResponsesReply:
 
     def _finish_reason(self, *, has_calls: bool) -> str:
         if self._response.get("status") in WAITING:
-            return "queued"
+            return QUEUED
         if self._response.get("status") == "incomplete":
             reason = as_text(as_object(self._response.get("incomplete_details")).get("reason"))
             return _FINISH_REASONS.get(reason, reason)
