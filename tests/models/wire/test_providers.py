@@ -11,6 +11,7 @@ from tests.support.server import DROP, Whole, chunk, completion, data, delta, er
 from workbench import chat_model, embedding_model
 from workbench.core.chat import ChatSettings, ResponseFormat
 from workbench.core.messages import AiMessage, Attachment, ToolCall, ToolMessage, UserMessage
+from workbench.models.presets import provider_at
 from workbench.models.wire.rebuild import wire_body
 
 SCHEMA = ResponseFormat({"type": "object", "properties": {"n": {"type": "integer"}}})
@@ -266,3 +267,19 @@ async def test_the_batch_of_embeddings_grows_again_after_a_refusal():
     assert len(made.vectors) == 401
     assert len(server.requests) < 25
     assert 128 in [len(request["input"]) for request in server.requests[1:]]
+
+
+@pytest.mark.parametrize(
+    ("url", "provider"),
+    [
+        ("https://shop.openai.azure.com/openai/v1/responses", "azure"),
+        ("https://shop.services.ai.azure.com/openai/v1/chat/completions", "azure"),
+        ("https://gateway.test/openai/deployments/gpt/chat/completions", "azure"),
+        ("https://own.test/openai/v1/responses", "azure"),
+        ("https://api.groq.com/openai/v1/chat/completions", "groq"),
+        ("https://other.test/openai/v1/responses", None),
+    ],
+)
+def test_azure_is_known_by_its_address(monkeypatch, url, provider):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "https://own.test/")
+    assert provider_at(url) == provider
