@@ -7,6 +7,9 @@ import sys
 from contextlib import ExitStack
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from tests.support.cli import run
 from tests.support.databases import sql
@@ -24,6 +27,8 @@ from workbench import (
     load_assistant,
     replay,
 )
+from workbench.interop.exporting.telemetry import Telemetry
+from workbench.project.project import Project
 from workbench.testing import ScriptedModel, tool_call
 
 in_a_file = pytest.mark.parametrize("place", ["sqlite"], indirect=True)
@@ -292,6 +297,20 @@ def test_pruning_erases_a_pause(workers, place):
     assert run("traces", "prune", "--status", "paused").out == "Erased 1 trace.\n"
     left = [sql(place, f"SELECT * FROM {table}") for table in ("pauses", "drafts", "messages")]
     assert left == [[], [], []]
+
+
+@in_a_file
+def test_telemetry_gets_each_call_once(workers, monkeypatch):
+    spans = InMemorySpanExporter()
+    provider = TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(spans))
+    listener = Telemetry(tracer_provider=provider)
+    monkeypatch.setattr(Project, "listeners", property(lambda self: [self.traces.record, listener]))
+    workers("Done.").resume_sync(waiting_refund(workers).id, True, context="me")
+    ended = [span.attributes for span in spans.get_finished_spans()]
+    operations = [(each.get("gen_ai.operation.name"), each["workbench.status"]) for each in ended]
+    assert (operations.count(("chat", "ok")), operations.count(("execute_tool", "ok"))) == (3, 2)
+    assert [status for name, status in operations if name == "invoke_agent"] == ["cancelled", "ok"]
 
 
 @in_a_file

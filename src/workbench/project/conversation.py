@@ -244,8 +244,7 @@ class Conversation:
         self.project.require_config()
         assistant = self.assistant
         # What `replay()` answers from a recording did not happen again.
-        stored = [] if gate.is_offline() else self.project.listeners
-        stored = [each for each in stored if traced or each is not self.project.traces.record]
+        stored = [] if gate.is_offline() or not traced else self.project.listeners
         request = TurnRequest(
             message=UserMessage(text, tuple(self.attachments)),
             memory=await in_thread(assistant.new_memory, self.id, self._memory_store),

@@ -47,7 +47,7 @@ class PausingTurns:
         listeners: list[Listener],
         on_text: Callable[[str], None] | None,
     ) -> Result[Any]:
-        source = Continuation(self._traces)
+        source = Continuation(self._traces, _watchers(conversation))
         return await self._run(source, conversation, message, listeners, on_text)
 
     async def resume(
@@ -65,7 +65,8 @@ class PausingTurns:
                 raise no_such_pause(turn.pause.id)
             return output
 
-        source = await in_thread(lambda: Continuation(self._traces, trace_of(turn), take))
+        earlier = await in_thread(trace_of, turn)
+        source = Continuation(self._traces, _watchers(conversation), earlier, take)
         try:
             result = await self._run(source, conversation, turn.message.text, [], None)
         except Exception as error:
@@ -162,6 +163,11 @@ class PausingTurns:
                 self._traces.resume(as_cancelled(Trace(trace.events[:-1])))
             raise
         source.is_paused = True
+
+
+def _watchers(conversation: Conversation) -> list[Listener]:
+    project = conversation.project
+    return [listener for listener in project.listeners if listener is not project.traces.record]
 
 
 def _asking(pause: Pause, waiting: Step) -> Pause:

@@ -10,13 +10,14 @@ import asyncio
 import concurrent.futures
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn
 
 from workbench.core import gate
 from workbench.core.errors import ReplayError, UsageError
-from workbench.core.events import Ended, Event, Noted, Progressed, Started
+from workbench.core.events import Ended, Event, Listener, Noted, Progressed, Started
 from workbench.core.notes import Note, PausedNote
 from workbench.core.payloads import StepOutput
 from workbench.core.steps import ApprovalStep, CallStep, ChatStep, ClockStep, HumanStep, Step
@@ -33,6 +34,7 @@ class Continuation(Recording, gate.Resumption):
     """`events` is the turn's one trace: those up to the pause, and then only what is new.
 
     `take` returns the output of the step that waited, or raises if somebody else was first.
+    `watchers`, such as telemetry, hear each stretch between pauses as a turn, and no call twice.
     """
 
     offline = False
@@ -40,6 +42,7 @@ class Continuation(Recording, gate.Resumption):
     def __init__(
         self,
         store: TraceStore | None,
+        watchers: Sequence[Listener],
         earlier: Trace | None = None,
         take: Callable[[], Awaitable[StepOutput]] | None = None,
     ) -> None:
@@ -52,6 +55,7 @@ class Continuation(Recording, gate.Resumption):
         """Settles when a step first waits for a person."""
         self.asked.set_running_or_notify_cancel()  # so that no waiter can cancel it
         self._store, self._take_answer = store, take
+        self._watchers = watchers
         self._is_frozen = False
         self._waiting: list[Step] = []
         self._performing: set[Step] = set()
@@ -78,8 +82,8 @@ class Continuation(Recording, gate.Resumption):
                 self._performing.discard(live)
             if not self._is_frozen and (new := self._spliced(event, live)):
                 self.events.append(new)
-                if self._store and self.is_live:
-                    self._store.record(new)
+                if self.is_live:
+                    self._tell(new)
 
     async def wait_for_person(self) -> NoReturn:
         """Have the current step wait. The turn is stored and then cancelled."""
@@ -120,8 +124,9 @@ class Continuation(Recording, gate.Resumption):
                     )
             waiting, self._is_frozen = self._waiting[0], True
             self.events.append(Noted(self._id_of(waiting), time.time(), PausedNote(pause)))
-            if self._store:
-                self._store.record(self.events[-1])
+            self._tell(self.events[-1])
+            for end in as_cancelled(Trace(tuple(self.events)))[len(self.events) :]:
+                self._watch(end)
             return waiting
 
     async def answer(self, step: gate.OpenStep) -> StepOutput | None:
@@ -168,6 +173,9 @@ class Continuation(Recording, gate.Resumption):
                 self.is_live = True
                 if self._store:
                     self._store.resume(tuple(self.events))
+                for step in Trace(tuple(self.events)).tree.steps.values():
+                    if step.end is None:
+                        self._watch(replace(step.start, time=time.time()))
             return output
 
         task = asyncio.ensure_future(go_on())
@@ -189,6 +197,16 @@ class Continuation(Recording, gate.Resumption):
 
     async def _cut_off(self, recorded: Step) -> None:
         await self._pacer.wait_to_be_cancelled(recorded)  # the turn itself was not cancelled
+
+    def _tell(self, event: Event) -> None:
+        if self._store:
+            self._store.record(event)
+        self._watch(event)
+
+    def _watch(self, event: Event) -> None:
+        for watcher in self._watchers:
+            with suppress(Exception):  # it only watches, so it never fails the turn
+                watcher(event)
 
     def _spliced(self, event: Event, live: Step) -> Event | None:
         """Return the event as a part of the first run's trace, or None if that has it."""
