@@ -209,3 +209,28 @@ def test_the_result_of_a_tool_is_stated_under_the_system_message(model):
     _, invocation = ask(model, *history, tools=(PAINT,))
     [answer] = [step for step in invocation.step.walk() if step.name == "answer"]
     assert "In French." in answer.input.request.messages[0].text
+
+
+def test_a_template_that_drops_earlier_calls_still_shows_them(monkeypatch, tmp_path):
+    template = "{% for tool in tools or [] %}{{ tool.function.name }}{% endfor %}" + CHATML
+    with serving(tiny_model(template), monkeypatch, tmp_path):
+        model = chat_model(str(gguf_path(f"hf:{REPO}")))
+
+    def tokens_read(arguments):
+        call, result = ToolCall("1", "paint", arguments), ToolMessage("1", "paint", "done")
+        return ask(model, "hi", AiMessage("", (call,)), result, tools=(PAINT,))[
+            0
+        ].usage.input_tokens
+
+    assert tokens_read('{"colour":"blue"}') - tokens_read('{"colour":"red"}') == 1
+
+
+@pytest.mark.parametrize("kind", ["linear", "yarn", "llama3"])
+def test_llama_cpp_applies_the_converted_rope_scaling(model, monkeypatch, tmp_path, kind):
+    rope = {"rope_type": kind, "factor": 8, "original_max_position_embeddings": 64}
+    rope |= {"low_freq_factor": 1, "high_freq_factor": 4}
+    with serving(tiny_model(rope_parameters=rope), monkeypatch, tmp_path):
+        scaled = chat_model(str(gguf_path(f"hf:{REPO}")))
+    text = "hello there, how are you " * 5  # long enough for positions to matter
+    plain, other = (ask(m, text, top_logprobs=1)[0].logprobs[0].logprob for m in (model, scaled))
+    assert plain != pytest.approx(other, abs=1e-4)

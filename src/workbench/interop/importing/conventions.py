@@ -44,6 +44,7 @@ _KINDS = {
     "retriever": "retrieval",
     "retrieval": "retrieval",
     "agent": "invocation",
+    "evaluator": "invocation",  # so that a judge's answer is not taken for the turn's
     "invoke_agent": "invocation",
     "invoke_workflow": "invocation",
     "reranker": "reranker",

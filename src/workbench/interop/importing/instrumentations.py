@@ -152,7 +152,9 @@ def _vercel(span: Span, operation: str) -> None:
 def _langfuse(span: Span, kind: str) -> None:
     attributes = span.attributes
     if not span.text(KIND, "gen_ai.operation.name") and kind != "event":
-        attributes[KIND] = {"generation": "llm", "span": "chain"}.get(kind, kind)
+        names_model = span.text("llm.model_name") and kind not in ("embedding", "agent", "chain")
+        usual = {"generation": "llm", "span": "chain"}.get(kind, kind)
+        attributes[KIND] = "llm" if names_model else usual
     parameters = _object(span, "llm.invocation_parameters")
     if "Infinity" in (parameters.get("max_tokens"), parameters.get("max_completion_tokens")) or (
         span.name.startswith("OpenAI-")

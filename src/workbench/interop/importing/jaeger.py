@@ -39,20 +39,25 @@ def _span(fields: JsonObject, service: str) -> Span:
     if tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR":
         said = as_text(tags.get("otel.status_description"))
         error = failure_of(said, tags, dict(events).get("exception", {}))
-    start = as_number(fields.get("startTime")) or 0
+    start = _microseconds(fields.get("startTime"))
     return Span(
         (trace, as_text(fields.get("spanID"))),
         (trace, as_text(parent)),
         as_text(fields.get("operationName")),
         service,
         start / 1e6,
-        (start + (as_number(fields.get("duration")) or 0)) / 1e6,
+        (start + _microseconds(fields.get("duration"))) / 1e6,
         {key: value for key, value in tags.items() if not key.startswith(_NOT_ATTRIBUTES)},
         error,
         events,
         as_text(tags.get("otel.scope.name") or tags.get("otel.library.name")),
         as_count(tags.get("otel.dropped_attributes_count")) or 0,
     )
+
+
+def _microseconds(value: Json) -> float:
+    is_digits = as_text(value).isdecimal() and len(value) < 20
+    return as_number(int(value) if is_digits else value) or 0
 
 
 def _tags(listed: Json) -> JsonObject:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from workbench.core.json_fields import as_object, as_objects, as_text
+from workbench.core.json_fields import as_count, as_object, as_objects, as_text
 from workbench.core.jsondata import DataError, Json, JsonObject, without_blanks
 from workbench.interop.importing.otlp import Span, failure_of
 from workbench.protocols.messages import parse_embedded
@@ -51,7 +51,7 @@ def _span(fields: JsonObject, trace: JsonObject) -> Span:
         "output": fields.get("output"),
         "model.name": first("model", "provided_model_name"),
         "model.parameters": first("model_parameters"),
-        "usage_details": usage if any(type(n) is int and n for n in usage.values()) else None,
+        "usage_details": usage if any(map(as_count, usage.values())) else None,
         "cost_details": {"total": cost or first("total_cost", "calculated_total_cost")},
     }
     attributes = {

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
 from dataclasses import replace
 
 from workbench.core import forks
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings
 from workbench.core.errors import ArgumentError, ModelError
-from workbench.core.messages import ToolMessage, UserMessage
+from workbench.core.messages import AiMessage, Message, ToolMessage, UserMessage
 from workbench.core.running import in_thread
 from workbench.models.decisions import DecisionModel, DecisionRequest, DecisionResponse
 from workbench.models.decisions.logprobs import LogprobDecisions
@@ -60,6 +61,8 @@ class EmbeddedModel:
         runtime, model = self._loaded or await in_thread(self._load)
         if self.name == weights.LOCAL:
             request = replace(request, settings=_DEMO_SETTINGS | request.settings)
+        if runtime.takes_tools and not runtime.shows_calls:
+            request = replace(request, messages=tuple(map(_with_calls_as_text, request.messages)))
         try:
             response = await model.chat(request, sink)
         except ModelError as error:
@@ -130,3 +133,15 @@ class EmbeddedModel:
             code=error.code,
             status=error.status,
         )
+
+
+def _with_calls_as_text(message: Message) -> Message:
+    """SmolLM3's template leaves out earlier calls, so the model would see a result of nothing."""
+    if not isinstance(message, AiMessage) or not message.tool_calls:
+        return message
+    written = (
+        f'<tool_call>\n{{"name": {json.dumps(call.name)}, "arguments": {call.arguments or "{}"}}}'
+        "\n</tool_call>"
+        for call in message.tool_calls
+    )
+    return replace(message, text="\n".join(filter(None, (message.text, *written))))

@@ -77,6 +77,7 @@ class Runtime:
         facts = run_sync(self.ask("props"))
         self.window: int = facts["default_generation_settings"]["n_ctx"]
         self.takes_tools: bool = facts["chat_template_caps"]["supports_tools"]
+        self.shows_calls: bool = facts["chat_template_caps"]["supports_tool_calls"]
 
     async def ask(self, path: str, body: JsonObject | None = None) -> JsonObject:
         """Use one of llama.cpp's own routes, which the OpenAI protocol has no words for."""
