@@ -21,6 +21,7 @@ _MARKS = {
     "failed": ("✗", "red"),
     "stale": ("~", "yellow"),
     "error": ("!", "red"),
+    "skipped": ("-", "yellow"),
 }
 _MOVED = {"fixed": "green", "regressed": "red", "unchanged": "dim", "new": "cyan"}
 _NAME_WIDTH = 60
@@ -74,7 +75,7 @@ def _explanation(result: CaseResult) -> Iterator[Line]:
         yield from ([(f"{indent}  {change}", "")] for change in problem.changes[:_MOST_CHANGES])
     if result.outcome == "failed" and result.answer is not None:
         yield [(f"{indent}answer: ", "dim"), (one_line(result.answer, 300), "")]
-    if result.problems and result.trace:
+    if result.problems and result.trace and result.outcome != "skipped":
         yield [(f"{indent}workbench replay {shlex.quote(result.trace)}", "dim")]
 
 

@@ -28,6 +28,7 @@ from workbench.traces.jsontext import map_strings
 REPORT_VERSION = 1
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _BEYOND_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_JUNIT_TAGS = {"failed": "failure", "skipped": "skipped"}
 _TEXTS = ("name", "variant", "problems", "input", "answer")
 _CSV_COLUMNS = (
     *("suite", "name", "variant", "repeat", "outcome", "change", "problems", "input", "answer"),
@@ -57,7 +58,9 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        return self.is_whole and all(result.outcome == "passed" for result in self.results)
+        """Skipped cases fail a run only if nothing passed."""
+        outcomes = {result.outcome for result in self.results}
+        return self.is_whole and outcomes in (set(), {"passed"}, {"passed", "skipped"})
 
     @property
     def outcomes(self) -> dict[str, int]:
@@ -152,7 +155,7 @@ def as_junit(report: Report) -> bytes:
     root = ElementTree.Element("testsuites", _totals(report.results), name="workbench")
     for path, results in suites.items():
         shown = shown_path(path)
-        suite = add(root, "testsuite", name=shown, skipped=0, **_totals(results))
+        suite = add(root, "testsuite", name=shown, **_totals(results))
         for result in results:
             label = variant_label(result.variant)
             name = result.case.name + f" [{label}]" * bool(label)
@@ -161,9 +164,10 @@ def as_junit(report: Report) -> bytes:
             name, time = hide(name), f"{result.seconds or 0:.3f}"
             case = add(suite, "testcase", name=name, classname=path.stem, file=shown, time=time)
             if result.problems:
-                tag = "failure" if result.outcome == "failed" else "error"
+                tag = _JUNIT_TAGS.get(result.outcome, "error")
                 said = hide(_problems(result))
-                add(case, tag, said, type=result.outcome, message=said.partition("\n")[0])
+                kind = {} if tag == "skipped" else {"type": result.outcome}
+                add(case, tag, said, **kind, message=said.partition("\n")[0])
             if result.trace:
                 answer = hide(result.answer or "")
                 add(case, "system-out", f"{answer}\n\nworkbench replay {result.trace}")
@@ -178,6 +182,7 @@ def _totals(results: Sequence[CaseResult]) -> dict[str, str]:
         "tests": str(len(results)),
         "failures": str(counts["failed"]),
         "errors": str(counts["stale"] + counts["error"]),
+        "skipped": str(counts["skipped"]),
         "time": f"{sum(result.seconds or 0 for result in results):.3f}",
     }
 

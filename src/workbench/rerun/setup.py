@@ -160,7 +160,10 @@ def _recorded_messages(
     if models.problem and subject.case and not offline:
         raise UsageError(models.problem.replace(HOW_TO_NAME, _NAME_IT), code="no_model")
     details = InvocationInput(case=subject.case, server=models.server)
-    details |= InvocationInput() if subject.case else InvocationInput(rerun_of=subject.turn.id)
+    if subject.case:  # its new recording still holds another program's messages
+        details |= InvocationInput(recorded_by=Invocation(subject.turn).input.recorded_by)
+    else:
+        details |= InvocationInput(rerun_of=subject.turn.id)
     is_new = subject.start is not None or models.is_other
     plan = recorded_plan(project, turn, overrides, models, policy, is_new=is_new)
     own = project.tool_files.tools if plan.tools and not offline else {}

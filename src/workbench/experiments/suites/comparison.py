@@ -30,7 +30,7 @@ class Standing:
 
     @classmethod
     def of(cls, variant: Overrides, results: Sequence[CaseResult]) -> Standing:
-        judged = [result for result in results if result.outcome != "error"]
+        judged = [result for result in results if result.outcome not in ("error", "skipped")]
         times = sorted(result.seconds for result in judged if result.seconds is not None)
         return cls(
             variant,

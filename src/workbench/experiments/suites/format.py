@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from itertools import combinations
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -71,8 +72,9 @@ class Expect(Table):
     judge: Annotated[list[Judge], BeforeValidator(_short_for("rubric"))] = []
     guardrails: Annotated[list[str | dict[str, Any]], BeforeValidator(_listed)] = []
     python: Texts = []
+    stdout: Texts = []
 
-    @field_validator("contains", "not_contains", "error")
+    @field_validator("contains", "not_contains", "error", "stdout")
     @classmethod
     def _has_words(cls, given: list[str] | str | None) -> list[str] | str | None:
         if any(not text.strip() for text in ([given] if isinstance(given, str) else given or ())):
@@ -142,8 +144,20 @@ class Shared(SettingsTable):
     history: str | list[HistoryMessage] = []
     stubs: dict[str, Annotated[list[Stub], BeforeValidator(_short_for("result"))]] = {}
     run_tools: bool | list[str] = False
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    ignore: Texts = []
+    cwd: str | None = None
+    stdin: str | None = None
+    timeout: Annotated[float, Field(gt=0)] | None = None
     judge_model: str | None = None
     expect: Expect | None = None
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _is_in_words(cls, value: object) -> object:
+        if isinstance(value, str):
+            raise ValueError('no shell reads this, so give a list, as in ["python", "app.py"].')
+        return value
 
     @field_validator("history", mode="wrap")
     @classmethod
@@ -165,7 +179,7 @@ class Shared(SettingsTable):
         return self
 
 
-EXCLUSIVE = (("system", "prompt"), ("assistant", "target"))
+EXCLUSIVE = (("system", "prompt"), *combinations(("assistant", "target", "command"), 2))
 
 
 class CaseTable(Shared):

@@ -21,6 +21,7 @@ from workbench.experiments.suites.format import (
     SuiteTable,
     merged,
 )
+from workbench.experiments.suites.program_keys import check_program_keys
 from workbench.experiments.suites.rows import Columns, read_rows
 from workbench.project.config.paths import CONFIG_NAME
 from workbench.project.config.tables import parse_table, read_toml
@@ -110,6 +111,8 @@ def named_tables(
 
 
 def default_name(table: CaseTable) -> str:
+    if table.command:
+        return " ".join(" ".join([*table.command, table.stdin or ""]).split())
     variables = to_json(table.variables) if table.input is None else {}
     pairs = (
         f"{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
@@ -192,6 +195,9 @@ def _overrides(table: CaseTable) -> Overrides:
 
 
 def _check_subject(project: Project, table: CaseTable) -> None:
+    check_program_keys(project, table)
+    if table.command:
+        return
     if table.model:
         project.model_options(table.model)
     if table.conversation and (table.as_recorded or table.target):

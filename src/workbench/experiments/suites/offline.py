@@ -7,6 +7,8 @@ from dataclasses import replace
 
 from workbench.core import gate
 from workbench.core.errors import FileError, UsageError
+from workbench.core.invocation import Invocation
+from workbench.core.steps import Step
 from workbench.core.text import one_line
 from workbench.experiments.suites.case import Case, shown_path
 from workbench.experiments.suites.expectations import answer_of
@@ -18,6 +20,11 @@ from workbench.rerun.engine import Rerun, rerun
 from workbench.rerun.policy import RerunPolicy
 
 _NO_FLAGS = RerunPolicy()
+_NOTHING_RUN = Problem(
+    "run",
+    "It holds another program's messages and has no command, so offline it runs nothing of "
+    'today\'s code. Add the trace with --command "python app.py", or ask the model with --live.',
+)
 
 
 async def check_cases(
@@ -54,15 +61,22 @@ async def check_case(project: Project, case: Case, recorded: Recorded | None = N
         return replace(result, outcome="stale", problems=(_staleness(done),))
     invocation = done.invocation
     findings = await judge_offline(case, invocation, recorded)
+    is_skipped = findings.outcome == "passed" and runs_nothing(case, recorded.turn)
     return replace(
         result,
-        outcome=findings.outcome,
-        problems=findings.problems,
+        outcome="skipped" if is_skipped else findings.outcome,
+        problems=(_NOTHING_RUN,) if is_skipped else findings.problems,
         answer=answer_of(invocation),
         seconds=recorded.turn.seconds,
         spent=Spent.on(recorded.turn),
         judge_spent=Spent.on(*recorded.judging),
     )
+
+
+def runs_nothing(case: Case, recorded: Step) -> bool:
+    """Whether the case only compares another program's recording with itself."""
+    is_foreign = Invocation(recorded).input.recorded_by is not None
+    return case.table.as_recorded and is_foreign and case.table.prompt is None
 
 
 def broken(result: CaseResult, error: BaseException | None) -> CaseResult:

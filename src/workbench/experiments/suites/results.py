@@ -13,9 +13,9 @@ from workbench.experiments.suites.case import Case
 from workbench.rerun.values import as_text
 from workbench.traces.changes import Change
 
-Outcome: TypeAlias = Literal["passed", "failed", "stale", "error"]
+Outcome: TypeAlias = Literal["passed", "failed", "stale", "error", "skipped"]
 Movement: TypeAlias = Literal["fixed", "regressed", "unchanged", "new"]
-OUTCOMES: tuple[Outcome, ...] = ("passed", "failed", "stale", "error")
+OUTCOMES: tuple[Outcome, ...] = ("passed", "failed", "stale", "error", "skipped")
 MOVEMENTS: tuple[Movement, ...] = ("fixed", "regressed", "unchanged", "new")
 
 

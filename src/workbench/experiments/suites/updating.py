@@ -37,7 +37,7 @@ async def require_outcome(project: Project, case: Case, trace: Trace, wanted: Ou
     """Refuse a recording whose placeholders change what comes of its case."""
     with gate.sealed(offline=True):
         checked = await check_case(project, case, Recorded.of(trace, "The new recording"))
-    if checked.outcome != wanted:
+    if ("passed" if checked.outcome == "skipped" else checked.outcome) != wanted:
         why = f" ({checked.problems[0].message.rstrip('.')})" if checked.problems else ""
         raise UsageError(
             "The run holds a credential, which must not be committed, and with a placeholder "
