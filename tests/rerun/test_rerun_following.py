@@ -44,11 +44,11 @@ def rerun(folder, name, replies, *flags):
 
 
 @pytest.mark.parametrize("name", LOGS)
-def test_the_turn_becomes_a_case_that_passes_offline_with_no_project(name, tmp_path):
+def test_the_turn_becomes_a_case_that_is_not_stale_with_no_project(name, tmp_path):
     (tmp_path / "log.json").write_text(json.dumps(LOGS[name]))
     assert run("test", "--add", "log.json", cwd=tmp_path).status == 0
     ran = run("test", cwd=tmp_path)
-    assert ran.status == 0 and "1 passed" in ran.out, ran.out
+    assert ran.status == 1 and "1 skipped" in ran.out, ran.out
 
 
 def test_a_live_rerun_withdraws_the_tools_as_the_program_did(tmp_path):

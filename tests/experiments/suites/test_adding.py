@@ -111,8 +111,8 @@ def test_another_programs_log_becomes_a_case_with_no_project(tmp_path):
     ]
     project = Shop(tmp_path)
     project.write("log.json", json.dumps(log))
-    assert "1 passed" in project.test("--add", "log.json", "--contains", "rains").out
-    assert project.outcomes() == ["passed"]
+    assert "1 skipped" in project.test("--add", "log.json", "--contains", "rains").out
+    assert project.outcomes() == ["skipped"]
 
     project.edit("suites/saved.toml", "as_recorded", 'system = "Be kind."\nas_recorded')
     assert project.outcomes() == ["stale"]
@@ -121,15 +121,15 @@ def test_another_programs_log_becomes_a_case_with_no_project(tmp_path):
         assert project.outcomes("--update", "--model", "own") == ["passed"]
     sent = [message.get("content") for message in server.requests[1]["messages"]]
     assert (sent[0], sent[-1]) == ("Be kind.", "rain")
-    assert project.outcomes() == ["passed"]
+    assert project.outcomes() == ["skipped"]
 
 
 @pytest.mark.parametrize("name", ["genai_openai", "openinference_langchain"])
-def test_a_program_that_varies_its_settings_from_call_to_call_passes(tmp_path, name):
+def test_a_program_that_varies_its_settings_from_call_to_call_is_not_stale(tmp_path, name):
     spans = Path(__file__).parents[2] / f"interop/importing/fixtures/{name}.json"
     project = Shop(tmp_path)
     project.test("--add", spans)
-    assert set(project.outcomes()) == {"passed"}
+    assert set(project.outcomes()) == {"skipped"}
     project.edit("suites/saved.toml", "as_recorded", "seed = 5\nas_recorded")
     assert set(project.outcomes()) == {"stale"}
 
