@@ -75,8 +75,13 @@ class SpanImporter:
             if not span.parent_key[1]:
                 self._finished.add(trace)
 
-    def emit_finished(self) -> None:
-        """Tell the traces whose outermost span has come, which ends and is sent last.
+    @property
+    def finished(self) -> frozenset[str]:
+        """The untold traces whose outermost span has come, which ends and is sent last."""
+        return frozenset(self._finished)
+
+    def emit_finished(self, among: frozenset[str] | None = None) -> None:
+        """Tell the finished traces, or only those `among` these.
 
         One waits while another instrumentation has a call of the same time in an unfinished trace.
         """
@@ -90,9 +95,8 @@ class SpanImporter:
                 c.scope != span.scope and c.start <= span.end and span.start <= c.end for c in calls
             )
 
-        self._emit(
-            t for t in self._finished if not any(map(may_have_twin, self._spans[t].values()))
-        )
+        ready = self._finished if among is None else self._finished & among
+        self._emit(t for t in ready if not any(map(may_have_twin, self._spans[t].values())))
 
     def close(self) -> None:
         """Tell all that is left, and end the turns that still wait for a tool's result."""
