@@ -59,7 +59,8 @@ class SpanReceiver:
         await runner.setup()
         try:
             await web.TCPSite(runner, "127.0.0.1", port).start()
-            yield _variables(f"http://127.0.0.1:{runner.addresses[0][1]}{self._base}", environment)
+            endpoint = f"http://127.0.0.1:{runner.addresses[0][1]}{self._base}"
+            yield exporter_variables(endpoint, environment)
         finally:
             await runner.cleanup()
             if self._timer:
@@ -143,7 +144,7 @@ def _decoded(data: bytes, form: str, signal: str) -> Json:
         raise ValueError("is not OTLP protobuf") from None
 
 
-def _variables(endpoint: str, environment: Mapping[str, str]) -> dict[str, str]:
+def exporter_variables(endpoint: str, environment: Mapping[str, str]) -> dict[str, str]:
     """A signal's own variable outranks the general one, also if a `.env` file sets it later."""
     variables = {name: value for name, value in _UNLESS_SET.items() if not environment.get(name)}
     for signal in ("", "traces", "logs"):
