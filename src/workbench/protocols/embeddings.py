@@ -1,4 +1,4 @@
-"""OpenAI's embeddings endpoint, as another program calls it."""
+"""The embeddings endpoints of OpenAI and Gemini, as another program calls them."""
 
 from __future__ import annotations
 
@@ -10,16 +10,22 @@ from workbench.core.json_fields import as_count, as_object, as_objects, as_text
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.payloads import EmbeddingInput, EmbeddingOutput
 from workbench.protocols.failures import reported, unexpected
+from workbench.protocols.gemini import embeddings as gemini
 from workbench.protocols.reading import UNKNOWN_MODEL
 from workbench.protocols.usage import UsageTally
 
-EMBEDDINGS_PATH = "/embeddings"
 UNCOMPARED_KEYS = frozenset({"model", "input", "dimensions", "encoding_format", "user"})
 """The step's input holds the first three, and the others cannot change a vector."""
 
 
-def embedding_input(body: JsonObject) -> EmbeddingInput:
+def is_embedding(path: str) -> bool:
+    return path.rstrip("/").endswith("/embeddings") or gemini.is_embedding(path)
+
+
+def embedding_input(body: JsonObject, path: str = "") -> EmbeddingInput:
     """Return the input of an embedding step. Texts that come as token numbers become JSON."""
+    if gemini.is_embedding(path):
+        return gemini.embedding_input(path, body)
     given = body.get("input")
     is_one = type(given) is not list or (given and type(given[0]) is int)
     texts = [
@@ -35,11 +41,12 @@ def embedding_output(reply: JsonObject, head: bytes) -> EmbeddingOutput:
     if error := reply.get("error"):
         raise reported(error)
     results = sorted(as_objects(reply.get("data")), key=lambda r: as_count(r.get("index")) or 0)
-    vectors = [packed_vector(result.get("embedding")) for result in results]
+    given = [result.get("embedding") for result in results] or gemini.vectors_in(reply)
+    vectors = list(map(packed_vector, given))
     if not vectors or not all(vectors):
         raise unexpected(head)
     tally = UsageTally()
-    tally.add(reply.get("usage"))
+    tally.add(reply.get("usage") or reply.get("usageMetadata"))
     return EmbeddingOutput(tally.total(), tally.cost, tuple(vectors))
 
 
@@ -55,7 +62,26 @@ def packed_vector(value: Json) -> str:
     return "" if len(data) % 4 else base64.b64encode(data).decode()
 
 
-def embeddings_of(model: str, output: JsonObject, as_base64: bool) -> JsonObject:
+def without_vectors(reply: JsonObject) -> JsonObject:
+    """Return what a trace keeps of a reply beside the step's vectors."""
+    if vectors := gemini.vectors_in(reply):
+        return gemini.with_vectors(reply, [[] for _ in vectors])
+    return {key: value for key, value in reply.items() if key != "data"}
+
+
+def embedding_reply(
+    path: str, body: JsonObject, output: JsonObject, kept: JsonObject
+) -> JsonObject:
+    """Return the reply to a request, from a step's `output` and what was `kept` of the first."""
+    as_base64 = body.get("encoding_format") == "base64"
+    made = _embeddings_of(as_text(body.get("model")), output, as_base64)
+    if gemini.is_embedding(path):
+        blank: JsonObject = {} if "requests" in body else {"embedding": {}}
+        return gemini.with_vectors(kept or blank, [each["embedding"] for each in made["data"]])
+    return {**kept, "data": made["data"]} if kept else made
+
+
+def _embeddings_of(model: str, output: JsonObject, as_base64: bool) -> JsonObject:
     vectors = output["vectors"]
     if not as_base64:
         packed = map(base64.b64decode, vectors)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, repeat
 from weakref import WeakValueDictionary
 
 from workbench.core.chat import ChatRequest, ChatResponse
@@ -28,6 +29,7 @@ class RequestReader:
         self._histories: dict[str, tuple[tuple[Message, ...], JsonObject]] = {}
         # Each request repeats most of the last. With a copy each, memory would grow by the square.
         self._messages: WeakValueDictionary[str, Message] = WeakValueDictionary()
+        self._last: tuple[Message, ...] = ()
         self._frames: dict[tuple[str, str], tuple[JsonObject, ChatRequest]] = {}
 
     def read(
@@ -58,10 +60,16 @@ class RequestReader:
             raise error.within(key) from None
         held = HeldHistory(len(earlier), history_digest(earlier), root) if pointers else None
         frame, head = self._shared_frame(protocol, frame)
-        messages = tuple(self._messages.setdefault(each.digest, each) for each in messages)
+        messages = self._last = tuple(map(self._shared, messages, chain(self._last, repeat(None))))
         features = protocol.features_in(headers or {})
         sent = VerbatimBody(protocol.name, frame, model, addressed.stream, origin, held, features)
         return replace(head, messages=(*head.messages, *messages), verbatim=sent)
+
+    def _shared(self, message: Message, last: Message | None) -> Message:
+        """`last` stood in its place in the request before. To compare is faster than to hash."""
+        if last and last == message and last.verbatim == message.verbatim:
+            return last
+        return self._messages.setdefault(message.digest, message)
 
     def _shared_frame(
         self, protocol: WireProtocol, frame: JsonObject

@@ -8,7 +8,7 @@ import pytest
 from tests.interop.proxy.test_proxy import HELLO, proxied
 from tests.support import server as mock
 from workbench.interop.importing.files import trace_from_text
-from workbench.traces.file import trace_text
+from workbench.traces.file import Trace, trace_text
 from workbench.traces.redaction import redact_trace
 
 STREAMED = HELLO | {"stream": True, "stream_options": {"include_usage": True}}
@@ -154,3 +154,34 @@ async def test_embeddings_are_replayed_with_their_cost_and_compared_in_every_key
     assert (await both(reply, "embeddings", body))[1].json() == reply.body
     _, other = await both(reply, "embeddings", body, body | {"input_type": "document"})
     assert other.status_code == 404 and "input_type was" in other.text
+
+
+CONTENT = {"content": {"parts": [{"text": "Hi"}]}, "taskType": "RETRIEVAL_QUERY"}
+
+
+@pytest.mark.parametrize(
+    ("method", "body", "other", "reply"),
+    [
+        ("embedContent", CONTENT, CONTENT | {"taskType": "X"}, {"embedding": {"values": [0.5]}}),
+        (
+            "batchEmbedContents",
+            {"requests": [CONTENT] * 2},
+            {"requests": [CONTENT, CONTENT | {"title": "X"}]},
+            {"embeddings": [{"values": [0.5]}, {"values": [0.25], "shape": [1]}]},
+        ),
+    ],
+)
+async def test_geminis_embeddings_replay_for_an_equal_request(method, body, other, reply):
+    path = f"models/e:{method}"
+    assert (await both(mock.Whole(reply), path, body))[1].json() == reply
+    assert (await both(mock.Whole(reply), path, body, other))[1].status_code == 404
+
+
+async def test_requests_share_the_messages_that_they_repeat():
+    said = [{"role": "user", "content": text} for text in "abc"]
+    with mock.serve(otherwise=mock.completion("Hi")) as server:
+        async with proxied(server.url) as run:
+            for messages in (said[:1], said[:2], said[1:]):
+                await run.http.post("chat/completions", json=HELLO | {"messages": messages})
+    chats = [turn.chat_calls[0] for turn in Trace.of(run.events).turns]
+    assert len({id(message) for chat in chats for message in chat.request.messages}) == 3

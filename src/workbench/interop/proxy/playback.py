@@ -23,6 +23,7 @@ from workbench.interop.proxy.ignoring import Patterns, fewest_patterns, mask_of
 from workbench.interop.proxy.recorded_replies import polled_reply, polls_of, recorded_reply
 from workbench.models.wire.rebuild import wire_body
 from workbench.protocols.embeddings import UNCOMPARED_KEYS, packed_vector
+from workbench.protocols.gemini import embeddings as gemini
 from workbench.protocols.reading import RequestReader
 from workbench.protocols.registry import PROTOCOLS
 from workbench.traces.changes import Change, input_changes, request_changes
@@ -31,7 +32,7 @@ from workbench.traces.fingerprints import Mask, canonical, fingerprint
 
 NOT_RECORDED = "not_recorded"
 _SHOWN_CHANGES = 3
-_NOT_TRACED = "A trace holds only chat calls, and embedding calls in OpenAI's protocol."
+_NOT_TRACED = "A trace holds only chat and embedding calls."
 _NO_OLLAMA = "Ollama's own API cannot be recorded. Its OpenAI-compatible one, under /v1, can."
 _Call = ChatStep | EmbeddingStep
 
@@ -66,7 +67,9 @@ class RecordedServer:
         if not self._steps:
             raise UsageError(f"{name} holds no answered model call, so it cannot answer any.")
         attempts = (http.input for step in self._steps for http in step.children_of(HttpStep))
-        self.addresses = {(http.api, http.url) for http in attempts}
+        self.addresses = {
+            ("gemini" if gemini.is_embedding(http.url) else http.api, http.url) for http in attempts
+        }
         """The protocol and the URL of each recorded request."""
         self._withheld = _withheld(trace, self._steps, before) if is_partial else set()
         self._used: set[Step] = set()

@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import AsyncIterator, Iterable, Iterator
 
-from workbench.core.json_fields import as_text
 from workbench.core.jsondata import DataError, JsonObject
 from workbench.core.payloads import HttpOutput
 from workbench.core.steps import ChatStep, EmbeddingStep, HttpStep, Step
 from workbench.interop.proxy.exchange import Reply, Request, error_body
 from workbench.protocols import packing
-from workbench.protocols.embeddings import embeddings_of
+from workbench.protocols.embeddings import embedding_reply
 from workbench.protocols.failures import cut_short, reported
 from workbench.protocols.interface import WireProtocol
 from workbench.protocols.registry import PROTOCOLS
@@ -28,9 +27,7 @@ def recorded_reply(step: ChatStep | EmbeddingStep, request: Request) -> Reply:
     if isinstance(step, EmbeddingStep) or protocol is None:
         if step.error:
             return _refusal(step, heard, None)
-        as_base64 = body.get("encoding_format") == "base64"
-        made = embeddings_of(as_text(body.get("model")), step.output.data(), as_base64)
-        return _whole({**heard.reply, "data": made["data"]} if heard.reply else made)
+        return _whole(embedding_reply(request.path, body, step.output.data(), heard.reply or {}))
     if http and http.input.api != protocol.name:
         heard = HttpOutput(heard.status)
     known = packing.reply_values(step.request, step.response)

@@ -32,7 +32,7 @@ from workbench.interop.importing.replies import ChatReply
 from workbench.interop.importing.steps import ImportedStep, chat_input
 from workbench.interop.importing.turns import TurnJoiner
 from workbench.models.prices import PriceList
-from workbench.protocols.embeddings import embedding_input, embedding_output
+from workbench.protocols.embeddings import embedding_input, embedding_output, without_vectors
 from workbench.protocols.failures import AttemptError, refusal
 from workbench.protocols.interface import WireProtocol
 from workbench.protocols.reading import RequestReader
@@ -90,7 +90,7 @@ class Recorder:
     ) -> ChatInput | EmbeddingInput:
         """Read a request as `begin` does, and open no step."""
         if protocol is None:
-            return embedding_input(hide_credentials(body))
+            return embedding_input(hide_credentials(body), path)
         request = self.requests.read(protocol, body, path=path, headers=headers)
         assert request.verbatim
         return chat_input(request.verbatim.model, request)
@@ -369,7 +369,7 @@ class _EmbeddingCall(RecordedCall):
     def __init__(
         self, recorder: Recorder, seed: object, body: JsonObject, path: str, server: Origin
     ) -> None:
-        input = embedding_input(body)
+        input = embedding_input(body, path)
         self._invocation, self._step = recorder.turns.begin_embedding(seed, time.time(), input)
         self._prices = recorder.price_list(input.model, server)
         self._is_reused = server.is_recording
@@ -378,7 +378,7 @@ class _EmbeddingCall(RecordedCall):
             "POST",
             joined(server.url, path),
             parameters={key: value for key, value in body.items() if key != "input"},
-            texts=TextsSlice("input", 0, len(input.texts)),
+            texts=TextsSlice("input", 0, len(input.texts)) if "input" in body else None,
         )
         super().__init__(self._step, input, http)
 
@@ -389,7 +389,7 @@ class _EmbeddingCall(RecordedCall):
     async def _succeed(self) -> None:
         output = embedding_output(self._reply, self._reader.head)
         quote = await self._prices.quote(output.usage, reported=output.cost)
-        rest = {key: value for key, value in self._reply.items() if key != "data"}
+        rest = without_vectors(self._reply)
         self._end_http(HttpOutput(self._status, reply=hide_credentials(rest) or None))
         self._step.end(
             time.time(),

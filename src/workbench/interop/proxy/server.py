@@ -17,7 +17,7 @@ from workbench.core.jsondata import DataError
 from workbench.core.text import one_line
 from workbench.interop.proxy.exchange import Answerer, Reply, Request, Router, error_body
 from workbench.interop.proxy.recorder import RecordedCall, Recorder
-from workbench.protocols.embeddings import EMBEDDINGS_PATH
+from workbench.protocols.embeddings import is_embedding
 from workbench.protocols.registry import PROTOCOLS, protocol_serving
 from workbench.storage.files import MEGABYTE
 from workbench.traces.jsontext import read_json
@@ -113,7 +113,7 @@ class _Proxy:
             dropped |= {"content-encoding", "content-length"}
         headers = [h for h in incoming.raw_headers if h[0].decode("latin-1").lower() not in dropped]
         protocol = protocol_serving(path)
-        is_traced = protocol or path.rstrip("/").endswith(EMBEDDINGS_PATH)
+        is_traced = protocol or is_embedding(path)
         if not is_traced or incoming.method != "POST":
             content = incoming.content.iter_any() if incoming.body_exists else b""
             polls = ((each, each.polled(incoming.method, path)) for each in PROTOCOLS.values())
