@@ -60,6 +60,8 @@ BLOCKS = [
     {"type": "web_fetch_tool_result", "tool_use_id": "earlier", "content": {"error_code": "gone"}},
     {"type": "text", "text": "330 m", "citations": [{**PAGE, "cited_text": "It is 330 m."}]},
 ]
+FETCH = {"type": "server_tool_use", "id": "earlier", "name": "web_fetch", "input": PAGE}
+PAUSED = ASKED | {"messages": [*ASKED["messages"], {"role": "assistant", "content": [FETCH]}]}
 MESSAGE = {"type": "message", "role": "assistant", "content": BLOCKS, "stop_reason": "end_turn"}
 FOUND = "The tower https://a.test/tower"
 
@@ -83,8 +85,8 @@ def imported(*records):
         ({"request": ASKED, "response": CHUNKS}, [("search", {"query": "tower"}, "330", False)]),
         ({"request": ASKED, "response": PERPLEXITY}, []),
         (
-            {"request": ASKED, "response": MESSAGE},
-            [("web_fetch", {}, "gone", True), ("web_search", {"query": "tower"}, FOUND, False)],
+            {"request": PAUSED, "response": MESSAGE},
+            [("web_fetch", PAGE, "gone", True), ("web_search", {"query": "tower"}, FOUND, False)],
         ),
         (
             GEMINI,

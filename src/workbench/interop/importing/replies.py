@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import islice
 
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSink
 from workbench.core.jsondata import JsonObject
+from workbench.core.messages import AiMessage
 from workbench.core.payloads import HttpOutput
 from workbench.core.secrets import redact
 from workbench.core.verbatim import VerbatimBody
@@ -26,7 +28,10 @@ class ChatReply:
         self._origin = sent.origin
         self._events: list[JsonObject] = []
         # Given the history, the reader would rename a call whose id repeats. The program won't.
-        offered = ChatRequest((), request.tools, verbatim=sent)
+        # It needs only the last answer, whose hosted calls may get their results in this one.
+        answers = (each for each in reversed(request.messages) if isinstance(each, AiMessage))
+        last = tuple(replace(answer, tool_calls=()) for answer in islice(answers, 1))
+        offered = ChatRequest(last, request.tools, verbatim=sent)
         self._reply = protocol.reader(offered, AnswerBuffer(sink), sent.origin or "")
 
     @property

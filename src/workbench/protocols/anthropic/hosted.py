@@ -28,7 +28,9 @@ def hosted_calls(content: list[JsonObject], history: Sequence[Message]) -> tuple
 def _earlier_calls(history: Sequence[Message]) -> Iterator[JsonObject]:
     for message in history:
         if isinstance(message, AiMessage):
-            blocks = as_objects(message.opaque.get("blocks"))
+            items = message.verbatim.items if message.verbatim else []
+            sent = [block for item in items for block in as_objects(item.get("content"))]
+            blocks = sent or as_objects(message.opaque.get("blocks"))
             yield from (block for block in blocks if block.get("type") in _CALLS)
 
 
