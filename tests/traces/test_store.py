@@ -317,3 +317,25 @@ async def test_a_conversations_totals_are_those_of_its_events(store):
     assert turns.spent == Spent.on(*whole.tree.roots) == Spent(Usage(14, 6), 0.5, 1, 1)
     assert turns.events() == whole.events
     assert turns.events(1)[0].step == turns.ids[1] == whole.tree.roots[1].id
+
+
+@pytest.mark.parametrize("window", [None, 300])
+async def test_turns_share_their_history_and_erasing_keeps_what_others_need(store, place, window):
+    history = [
+        message
+        for number in range(400)
+        for message in (UserMessage(f"Question {number}"), AiMessage(f"Answer {number}"))
+    ]
+    memory = ChatMemory(max_messages=window)
+    memory.add(*history)
+    turns = [await turn(store, f"New {n}", "Noted", memory=memory) for n in range(3)]
+    last, *earlier = store.search()
+    [(size,)] = sql(place, "SELECT sum(length(body) + length(shared)) FROM batches")
+    assert size < 3 * 8_000  # listing 300 names twice would take 14,000 a turn
+
+    store.delete(earlier)
+    [loaded], [ran] = store.load(last.id).turns, turns[-1].turns
+    assert len(loaded.chat_calls[0].request.messages) > 290
+    assert loaded.chat_calls[0].request.messages == ran.chat_calls[0].request.messages
+    store.delete([last])
+    assert sql(place, "SELECT id FROM shared") == []

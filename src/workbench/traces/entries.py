@@ -25,6 +25,7 @@ from workbench.core.spending import Spent
 from workbench.core.steps import StepTree
 from workbench.core.text import caseless, one_line
 from workbench.storage.database import Claim, Connection
+from workbench.traces.blocks import fold
 from workbench.traces.encoding import Encoder, stored_message
 from workbench.traces.format import VERSION
 from workbench.traces.jsontext import write_json
@@ -107,23 +108,15 @@ class Entry:
         self.encoded += self.encoder.encode(events)
         number = self._insert(connection) if self.number is None else self.number
         encoder = self.encoder
-        shared = json.dumps([*encoder.messages, *encoder.tools])
-        if encoder.messages or encoder.tools:
-            query = (
-                "SELECT value FROM json_each(?)"
-                " WHERE NOT EXISTS (SELECT 1 FROM shared WHERE shared.id = value)"
-            )
-            # In one order, so that two writers of the same messages cannot deadlock.
-            missing = sorted(name for (name,) in connection.execute(query, (shared,)))
-            rows = [
-                (
-                    name,
-                    write_json(encoder.tools.get(name) or stored_message(encoder.messages[name])),
-                )
-                for name in missing
-            ]
-            connection.executemany("INSERT INTO shared VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
-        body = write_json({"lists": encoder.lists, "events": self.encoded})
+        blocks: dict[str, list[str]] = {}
+        lists = {
+            name: fold(parts, encoder.messages, blocks) for name, parts in encoder.lists.items()
+        }
+        inside = {name for members in blocks.values() for name in members}
+        names = [n for n in (*encoder.messages, *encoder.tools, *blocks) if n not in inside]
+        self._share(connection, names, blocks)
+        shared = json.dumps(names)
+        body = write_json({"lists": lists, "events": self.encoded})
         tools = "".join(f"\n{searchable(name)}\n" for name in self.tools)
         words = searchable("\n".join(dict.fromkeys(self.words)))
         # It may have been pruned meanwhile, which must not keep the other entries from the disk.
@@ -149,6 +142,33 @@ class Entry:
             query = "UPDATE invocations SET status = 'paused' WHERE number = ?"
             connection.execute(query, (number,))
         return number
+
+    def _share(
+        self, connection: Connection, names: list[str], blocks: dict[str, list[str]]
+    ) -> None:
+        """Store those entries that the store lacks. A block that it has, it has whole."""
+        query = (
+            "SELECT value FROM json_each(?)"
+            " WHERE NOT EXISTS (SELECT 1 FROM shared WHERE shared.id = value)"
+        )
+        missing: set[str] = set()
+        while names:
+            lacking = [name for (name,) in connection.execute(query, (json.dumps(names),))]
+            missing.update(lacking)
+            names = [member for name in lacking for member in blocks.get(name, ())]
+        tools, messages = self.encoder.tools, self.encoder.messages
+        # In one order, so that two writers of the same messages cannot deadlock.
+        rows = [
+            (
+                n,
+                write_json(
+                    stored_message(messages[n]) if n in messages else blocks.get(n) or tools[n]
+                ),
+            )
+            for n in sorted(missing)
+        ]
+        if rows:
+            connection.executemany("INSERT INTO shared VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
 
     def written(self, number: int) -> None:
         self.number, self.title = number, None

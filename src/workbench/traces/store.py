@@ -19,6 +19,7 @@ from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.storage.database import Place
 from workbench.storage.sqlite import Database
+from workbench.traces import blocks
 from workbench.traces.entries import Entry, searchable, storable
 from workbench.traces.file import Trace, from_document
 from workbench.traces.format import FORMAT, VERSION
@@ -32,6 +33,12 @@ _QUICK_REBUILD_BYTES = 100_000_000
 _COLUMNS = "id, name, title, conversation, assistant, model, started, ended, origin, label"
 _IS_CLAIMED = """CASE WHEN status IS NULL THEN
     EXISTS (SELECT FROM claims WHERE claims.name = 'trace ' || id AND expires > now()) END"""
+
+_DELETE_UNUSED = f"""DELETE FROM shared WHERE id IN (SELECT id FROM shared
+    EXCEPT SELECT used.value FROM batches, json_each(batches.shared) AS used
+    EXCEPT SELECT used.value FROM
+        (SELECT body FROM shared WHERE substr(id, 1, 1) = '{blocks.PREFIX}') AS block,
+        json_each(block.body) AS used)"""
 
 
 @dataclass(frozen=True)
@@ -285,10 +292,8 @@ class TraceStore:
             return 0
         with self._database.writing(lock=LOCK) as connection:
             connection.executemany("DELETE FROM invocations WHERE id = ?", ids)
-            connection.execute(
-                "DELETE FROM shared WHERE id IN (SELECT id FROM shared"
-                " EXCEPT SELECT used.value FROM batches, json_each(batches.shared) AS used)"
-            )
+            while connection.execute(_DELETE_UNUSED).rowcount:
+                pass  # a block that goes may have been the last to use its members
             if not self._file:
                 connection.execute("DELETE FROM claims WHERE expires < now() - interval '1 day'")
         file = self._file
@@ -356,19 +361,28 @@ class TraceStore:
         documents: dict[int, JsonObject] = {}
         try:
             names = [json.loads(shared) for *_, shared in batches]
-            query = "SELECT id, body FROM shared WHERE id IN (SELECT value FROM json_each(?))"
-            wanted = json.dumps(list({name for used in names for name in used}))
-            shared = {name: json.loads(body) for name, body in self._rows(query, (wanted,))}
+            shared = self._shared({name for used in names for name in used})
             for (number, version, body, _), used in zip(batches, names, strict=True):
                 document = documents.setdefault(number, _empty_document(version))
-                _merge(document, body, {name: shared[name] for name in used if name in shared})
-        except (ValueError, KeyError, TypeError) as error:
+                _merge(document, body, used, shared)
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise FileError(f"{self.path} holds a damaged trace: {error}.") from None
         name = f"{one_line(value, 80)} in {self.path}"
         events: list[Event] = []
         for document in documents.values():
             events += from_document(document, name).events
         return Trace(tuple(events))
+
+    def _shared(self, names: set[str]) -> JsonObject:
+        """Return these entries, and all that the blocks among them hold."""
+        query = "SELECT id, body FROM shared WHERE id IN (SELECT value FROM json_each(?))"
+        found: JsonObject = {}
+        while names:
+            rows = self._rows(query, (json.dumps(list(names)),))
+            found |= {name: json.loads(body) for name, body in rows}
+            inside = {member for name, _ in rows if blocks.is_block(name) for member in found[name]}
+            names = inside - found.keys()
+        return found
 
     def _rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:
         self._journal.catch_up()
@@ -383,12 +397,14 @@ def _empty_document(version: int) -> JsonObject:
     return {"format": FORMAT, "version": version, **sections}
 
 
-def _merge(document: JsonObject, body: str, shared: JsonObject) -> None:
+def _merge(document: JsonObject, body: str, used: list[str], shared: JsonObject) -> None:
     batch = json.loads(body)
-    document["lists"].update(batch["lists"])
+    for name, parts in batch["lists"].items():
+        document["lists"][name] = list(blocks.unfold(parts, shared))
     document["events"] += batch["events"]
-    for name, entry in shared.items():
-        document["tools" if isinstance(entry, list) else "messages"][name] = entry
+    for name in blocks.unfold(used, shared):
+        if (entry := shared.get(name)) is not None:
+            document["tools" if isinstance(entry, list) else "messages"][name] = entry
 
 
 def _is_alive(process: int) -> bool:

@@ -24,7 +24,7 @@ _SQLITE = [
             invocation INTEGER NOT NULL REFERENCES invocations ON DELETE CASCADE,
             tools TEXT NOT NULL, shared TEXT NOT NULL, words TEXT NOT NULL, body TEXT NOT NULL)""",
         "CREATE INDEX batches_by_invocation ON batches (invocation)",
-        # Messages and tool lists by their digest, shared by all invocations.
+        # Messages, blocks of them and tool lists by their digest, shared by all invocations.
         "CREATE TABLE shared (id TEXT PRIMARY KEY, body TEXT NOT NULL)",
     ),
     # That of the trace format. Older invocations stay as they are, and are upgraded when loaded.
