@@ -28,6 +28,7 @@ _COMMANDS = (
     "index",
     "search",
     "record",
+    "debug",
     "traces",
     "init",
     "doctor",

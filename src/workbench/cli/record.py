@@ -142,6 +142,7 @@ def _summary(
 ) -> str:
     from shlex import quote
 
+    from workbench.interop.proxy.redirect import no_call_message
     from workbench.view.figures import plural
 
     if playback and not playback.is_partial and (playback.answers or playback.misses):
@@ -149,30 +150,11 @@ def _summary(
         return f"{answered}; {playback.misses} not recorded." if playback.misses else f"{answered}."
     refusals = f"Refused {plural(refused, 'call')}. " if refused else ""
     if not recorder.calls:
-        return f"{refusals}Nothing was recorded." if refused else _no_call(env_files)
+        return f"{refusals}Nothing was recorded." if refused else no_call_message(env_files)
     calls, turns = plural(recorder.calls, "call"), plural(recorder.turns.count, "turn")
     shown = quote(str(file)) if file else recorder.id[:8]
     reused = f", {playback.answers} of them answered from the recording" if playback else ""
     return f"{refusals}Recorded {calls} in {turns}{reused}. To see them: workbench replay {shown}"
-
-
-def _no_call(files: list[EnvFile]) -> str:
-    from workbench.interop.proxy.providers import PROVIDERS
-    from workbench.interop.proxy.routing import Destination, variable_for
-
-    variables = [provider.address_variables[0] for provider in PROVIDERS if provider.url]
-    message = (
-        "No model call came through. The program must take its server's address from "
-        f"{' or '.join(variables)}, and not set one of its own."
-    )
-    for file in files:
-        names = (variable_for(variable, file.values) for variable in variables)
-        if file.is_likely and (name := next(filter(None, names), None)):
-            return (
-                f"{message} If it loads {file} with override=True, its calls went straight to "
-                f"{Destination.of(file.values[name])}; load the file without that."
-            )
-    return message
 
 
 def _say(message: str) -> None:

@@ -181,6 +181,7 @@ def _show(
     from workbench.reports.printer import Printer
 
     roots = [turn.step for turn in turns]
+    running = {root.id for root in roots if root.runs_elsewhere}
     shown = trace if len(turns) == len(trace.turns) else trace.only(*roots)
     if as_json:
         print_json(_summary(turns[-1]) | ({"steps": step_summaries(roots)} if steps else {}))
@@ -189,11 +190,16 @@ def _show(
     elif plain or not at_terminal():
         from workbench.reports.plain import print_trace
 
-        print_trace(shown.events, Printer(sys.stdout))
+        print_trace(shown.events, Printer(sys.stdout), running)
     else:
         from workbench.tui.launch import run_replay
 
-        run_replay(shown, title=title, open_conversation=partial(_open_conversation, config))
+        run_replay(
+            shown,
+            title=title,
+            running=running,
+            open_conversation=partial(_open_conversation, config),
+        )
 
 
 def _open_conversation(config: Path | None) -> Conversation:
@@ -204,7 +210,7 @@ def _open_conversation(config: Path | None) -> Conversation:
 
 
 def _summary(turn: Invocation) -> JsonObject:
-    if turn.status != "running":
+    if turn.status != "running" or turn.step.runs_elsewhere:
         return turn.summary()
     error = {"code": "interrupted", "message": "The trace ends before the invocation does."}
     if turn.step.is_paused:

@@ -97,6 +97,20 @@ class EditedNote(Note, frozen=True):
     field: str = ""
 
 
+class DebuggerNote(Note, frozen=True):
+    """What became of a program's call that was held at `breakpoint`, after `seconds` there.
+
+    `action` is `went_on`, `edited_request`, `edited_reply`, `wrote_reply`, `asked_again`, `failed`
+    or `gave_up`. The call's step has what the program asked and got, and its attempts the rest.
+    """
+
+    kind = "debugger"
+    action: str = ""
+    breakpoint: str = ""
+    seconds: Number = 0
+    changes: tuple[HookChange, ...] = ()
+
+
 class StubbedNote(Note, frozen=True):
     """A stub answered the call."""
 

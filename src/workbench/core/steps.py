@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, TypeAlias, TypeVar
 from workbench.core import payloads
 from workbench.core.chat import ChatRequest, ChatResponse, HostedCall, Usage
 from workbench.core.events import Channel, Ended, Event, Failure, Noted, Started, Streamed
-from workbench.core.notes import FallbackNote, Note, PausedNote
+from workbench.core.notes import DebuggerNote, FallbackNote, Note, PausedNote
 from workbench.core.payloads import StepInput, StepOutput
 from workbench.core.sources import Source
 
@@ -43,6 +43,8 @@ class Step:
         self.children: list[Step] = []
         self.notes: list[Noted] = []
         self.pieces: list[Streamed] = []
+        self.runs_elsewhere = False
+        """Set on the root of a stored turn that another process is still running."""
 
     @staticmethod
     def of(start: Started, parent: "Step | None" = None, place: str = "") -> "Step":
@@ -80,6 +82,13 @@ class Step:
         """Whether its turn stands stored at a step that waits for a person."""
         steps = () if self.end else self.root.walk()
         return any(step.end is None and step.noted(PausedNote) for step in steps)
+
+    @property
+    def unfinished(self) -> Literal["running", "paused", "interrupted"]:
+        """Why a stored step has no end."""
+        return (
+            "running" if self.root.runs_elsewhere else "paused" if self.is_paused else "interrupted"
+        )
 
     @property
     def reused(self) -> bool:
@@ -154,9 +163,10 @@ class ModelStep(Step):
 
     @property
     def last_asked(self) -> str:
-        """The name of its model, or of the fallback that took over."""
-        fallbacks = self.noted(FallbackNote)
-        return fallbacks[-1].model if fallbacks else self.input.model
+        """The name of its model, or of the one that a fallback or the debugger put in its place."""
+        edits = (change for note in self.noted(DebuggerNote) for change in note.changes)
+        names = [str(change.after).strip() for change in edits if change.path == "model"]
+        return [self.input.model, *names, *(note.model for note in self.noted(FallbackNote))][-1]
 
     @property
     def is_embedded(self) -> bool:

@@ -40,4 +40,4 @@ def _all(turns: Sequence[Step]) -> Iterator[Step]:
 
 
 def _status(step: Step) -> str:
-    return step.status if step.end else "paused" if step.is_paused else "interrupted"
+    return step.status if step.end else step.unfinished

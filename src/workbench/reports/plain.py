@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from workbench.core.events import Event, Noted
 from workbench.core.invocation import GuardrailVerdict, Invocation
@@ -28,8 +28,10 @@ from workbench.view.steps import citations_line, hosted_view, note_line, step_vi
 _SHOWN = (ToolStep, RetrievalStep, GuardrailStep, AgentStep, InvocationStep, DecisionStep)
 
 
-def print_trace(events: Iterable[Event], printer: Printer) -> None:
+def print_trace(events: Iterable[Event], printer: Printer, running: Collection[str] = ()) -> None:
+    """`running` has the ids of the turns that another process is still running."""
     for index, root in enumerate(StepTree(events).roots):
+        root.runs_elsewhere = root.id in running
         printer.print(*([[]] if index else []), *turn_lines(Invocation(root)))
 
 
@@ -46,7 +48,8 @@ def turn_lines(invocation: Invocation) -> Iterator[Line]:
     if (answer := answer_text(invocation)) is not None:
         yield [("assistant  ", "bold magenta"), (answer, "")]
     elif invocation.chat_calls and (partial := invocation.chat_calls[-1].streamed()):
-        yield [("assistant (not accepted)  ", "bold yellow"), (partial, "dim")]
+        remark = "so far" if invocation.step.runs_elsewhere else "not accepted"
+        yield [(f"assistant ({remark})  ", "bold yellow"), (partial, "dim")]
     yield from closing_lines(invocation)
 
 
@@ -60,10 +63,9 @@ def answer_text(invocation: Invocation) -> str | None:
 def closing_lines(invocation: Invocation) -> Iterator[Line]:
     if invocation.error:
         yield [("Error: ", "bold red"), (invocation.error.message, "")]
-    elif invocation.step.is_paused:
-        yield [("Paused.", "yellow")]
     elif invocation.status != "ok":
-        yield [("Stopped." if invocation.status == "cancelled" else "Interrupted.", "yellow")]
+        state = "stopped" if invocation.status == "cancelled" else invocation.step.unfinished
+        yield [(f"{state.capitalize()}.", "yellow")]
     elif incomplete := invocation.incomplete:
         yield [(incomplete.message, "yellow")]
     figures = [one_line(invocation.model or "")]
@@ -88,7 +90,11 @@ def step_lines(step: Step) -> list[Line]:
     gave = (f" → {view.outcome}" if view.outcome else "", "")
     match step:
         case ToolStep():
-            gave = gave if step.end else (" → did not finish", "")
+            gave = (
+                gave
+                if step.end
+                else (" → running" if view.state == "running" else " → did not finish", "")
+            )
             return [[indent, view.sign, (view.call, ""), gave, took]]
         case RetrievalStep(status="ok"):
             sources = step.output.sources

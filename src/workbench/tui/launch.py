@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 from textual.screen import Screen
@@ -12,6 +12,7 @@ from workbench.tui.app import WorkbenchApp
 from workbench.tui.running.session import Session
 
 if TYPE_CHECKING:
+    from workbench.interop.proxy.debugger import Debugger
     from workbench.project.conversation import Conversation
     from workbench.traces.file import Trace
     from workbench.tui.run.screen import Start
@@ -25,14 +26,19 @@ def run_chat(open_conversation: Callable[[], Conversation]) -> None:
 
 
 def run_replay(
-    trace: Trace, *, title: str, open_conversation: Callable[[], Conversation] | None = None
+    trace: Trace,
+    *,
+    title: str,
+    running: Collection[str] = (),
+    open_conversation: Callable[[], Conversation] | None = None,
 ) -> None:
     """Play a trace. The project is opened only if the user asks for a rerun, a chat or a case."""
     from workbench.tui.replay.screen import ReplayScreen
 
     if not trace.events:
         raise UsageError(f"{title} holds no turn, so there is nothing to play.", code="bad_trace")
-    _run(lambda: ReplayScreen(trace.events, title, Session(open_conversation or _nearest_project)))
+    opening = open_conversation or _nearest_project
+    _run(lambda: ReplayScreen(trace.events, title, Session(opening), running))
 
 
 def run_live(title: str, start: Start, open_conversation: Callable[[], Conversation]) -> None:
@@ -40,6 +46,13 @@ def run_live(title: str, start: Start, open_conversation: Callable[[], Conversat
     from workbench.tui.run.screen import RunScreen
 
     _run(lambda: RunScreen(title, start, Session(open_conversation)))
+
+
+def run_debug(debugger: Debugger, open_conversation: Callable[[], Conversation]) -> None:
+    """Run the debugger until the user quits. What keeps it from starting is raised here."""
+    from workbench.tui.debug.screen import DebugScreen
+
+    _run(lambda: DebugScreen(debugger, Session(open_conversation)))
 
 
 def _nearest_project() -> Conversation:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from workbench.core.errors import WorkbenchError
@@ -129,8 +129,17 @@ class Turns:
         self.spent = sum((turn.spent for turn in self._turns), Spent())
 
     @classmethod
-    def stored(cls, events: Iterable[Event], earlier: StoredTurns | None = None) -> Turns:
-        """Fold events that no more will follow, so a turn that has not ended was interrupted."""
+    def stored(
+        cls,
+        events: Iterable[Event],
+        earlier: StoredTurns | None = None,
+        *,
+        running: Collection[str] = (),
+    ) -> Turns:
+        """Fold events that no more will follow, so a turn that has not ended was interrupted.
+
+        But for those whose ids are in `running`, which another process is still running.
+        """
         turns = cls()
         if earlier:
             turns._turns = [_UnreadTurn(n + 1, earlier) for n in range(len(earlier.ids))]
@@ -139,7 +148,7 @@ class Turns:
         for event in events:
             turns.add(event)
         for turn in turns._turns[unread:]:
-            turn.interrupted = turn.running
+            turn.interrupted, turn.root.runs_elsewhere = turn.running, turn.root.id in running
         return turns
 
     def add(self, event: Event) -> Turn | None:

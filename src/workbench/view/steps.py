@@ -15,6 +15,7 @@ from workbench.core.jsondata import Json
 from workbench.core.messages import AiMessage
 from workbench.core.notes import (
     AdaptedNote,
+    DebuggerNote,
     ExitNote,
     FallbackNote,
     HookNote,
@@ -188,6 +189,8 @@ def incident_line(step: Step) -> Line | None:
                 return [("✎ ", "yellow"), name, (f" rewrote {what}", "dim")]
             if of_input and is_refusal(step):
                 return [SIGNS["refused"], name, (" refused your message", "dim")]
+        case HttpStep() if step.error and (chat := step.parent) and chat.noted(DebuggerNote):
+            return [SIGNS["failed"], (one_line(step.error.message, 240), "dim")]
         case HttpStep() if step.error and (chat := step.parent):
             if step is not chat.children[-1] or chat.end is None:
                 reason = one_line(step.error.message, 240)
@@ -197,7 +200,7 @@ def incident_line(step: Step) -> Line | None:
 
 def _state(step: Step, running: bool) -> State:
     if step.end is None:
-        return "running" if running else "paused" if step.is_paused else "interrupted"
+        return "running" if running else step.unfinished
     if isinstance(step, AgentStep) and step.output.skipped:
         return "skipped"
     return "refused" if step.status == "ok" and is_refusal(step) else step.status
@@ -301,6 +304,10 @@ def note_line(step: Step, note: Note) -> Line | None:
             words = f"≈ adapted to the server: {parameter}: {change}"
         case FallbackNote(failed, model, reason):
             words = f"↪ fallback: {failed} failed ({reason}), so {model} is asked"
+        case DebuggerNote(action="went_on", breakpoint=breakpoint, seconds=seconds):
+            return [(f"‖ held at {one_line(breakpoint, 60)} for {duration(seconds)}", "dim")]
+        case DebuggerNote():
+            words = debugger_words(note)
         case RetryNote(reason=reason):
             words = f"↻ asking again: {reason}"
         case TrimmedNote():
@@ -323,6 +330,18 @@ def note_line(step: Step, note: Note) -> Line | None:
         case _:
             return None
     return [(one_line(words, 400), "yellow")]
+
+
+def debugger_words(note: DebuggerNote) -> str:
+    parts = ", ".join(change.path for change in note.changes)
+    return {
+        "edited_request": f"✎ request edited in the debugger: {parts}",
+        "edited_reply": f"✎ reply edited in the debugger: {parts}",
+        "wrote_reply": "✎ reply written in the debugger",
+        "asked_again": "↻ asked again in the debugger",
+        "failed": "✗ made to fail in the debugger",
+        "gave_up": f"■ the program gave up on this call while it was held at {note.breakpoint}",
+    }.get(note.action, note.action)
 
 
 def _trimming(note: TrimmedNote) -> str:

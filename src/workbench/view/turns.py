@@ -95,6 +95,8 @@ def shortfall(invocation: Invocation) -> str:
         return ""
     if invocation.status == "cancelled":
         return "Stopped."
+    if invocation.step.runs_elsewhere:
+        return "Running in another process. This is as far as it had come."
     if invocation.step.is_paused:
         return "Paused: the turn waits for a person."
     if invocation.status != "ok":

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import hmac
-import logging
 import os
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
@@ -19,6 +18,7 @@ from workbench.core.payloads import InvocationInput
 from workbench.core.text import one_line
 from workbench.interop.importing import otlp
 from workbench.interop.importing.spans import SpanImporter
+from workbench.interop.listening import listening
 from workbench.storage.files import MEGABYTE
 from workbench.traces.jsontext import read_json
 
@@ -26,6 +26,7 @@ MAX_BATCH_BYTES = 128 * MEGABYTE
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _SIGNALS = ("traces", "logs", "metrics")
 _LOG_SECONDS = 0.6  # a call's messages may follow its span, in log records of their own
+_LAST_SECONDS = 2
 _UNLESS_SET = {
     "OTEL_BSP_SCHEDULE_DELAY": "200",  # the default would show each turn five seconds late
     "OTEL_BLRP_SCHEDULE_DELAY": "100",
@@ -53,16 +54,10 @@ class SpanReceiver:
     ) -> AsyncIterator[dict[str, str]]:
         """Serve on loopback, and give the variables that point a program's exporters here."""
         self._base = f"/{secret or secrets.token_hex(16)}"
-        silent = logging.Logger("workbench.spans", logging.CRITICAL)
-        server = web.Server(self._handle, access_log=None, logger=silent)
-        runner = web.ServerRunner(server, shutdown_timeout=2)
-        await runner.setup()
         try:
-            await web.TCPSite(runner, "127.0.0.1", port).start()
-            endpoint = f"http://127.0.0.1:{runner.addresses[0][1]}{self._base}"
-            yield exporter_variables(endpoint, environment)
+            async with listening(self._handle, port, _LAST_SECONDS) as bound:
+                yield exporter_variables(f"http://127.0.0.1:{bound}{self._base}", environment)
         finally:
-            await runner.cleanup()
             if self._timer:
                 self._timer.cancel()
             with self._reporting():

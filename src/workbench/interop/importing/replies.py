@@ -57,6 +57,12 @@ class ChatReply:
         whole.read([self._protocol.join_stream(self._events)])
         return whole.result(b"{}")
 
+    def whole(self, head: bytes) -> JsonObject | None:
+        """Return the reply in its protocol's own words, as if it had not been streamed."""
+        if len(self._events) == 1 and head.lstrip().startswith(b"{"):
+            return self._events[0]
+        return self._protocol.join_stream(self._events) if self._events else None
+
     def kept(self, status: int | None, head: bytes, response: ChatResponse | None) -> HttpOutput:
         """Return what the program read, since the neutral answer is only a part of that."""
         known, events = packing.reply_values(self._request, response), self._events

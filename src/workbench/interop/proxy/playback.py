@@ -85,6 +85,11 @@ class RecordedServer:
         """The recorded calls that no request has taken."""
         return [step for step in self._steps if step not in self._used]
 
+    @property
+    def available(self) -> int:
+        """How many of its calls it may answer."""
+        return len(self._steps) - len(self._withheld)
+
     async def prepare(self) -> None:
         pass
 
@@ -245,7 +250,7 @@ def _can_answer(step: _Call) -> bool:
     if step.error:
         return step.error.code != NOT_RECORDED
     if isinstance(step, ChatStep):
-        return step.response is not None
+        return step.status == "ok" and step.response is not None
     return bool(step.output.vectors and all(map(packed_vector, step.output.vectors)))
 
 

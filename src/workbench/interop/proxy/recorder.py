@@ -16,7 +16,7 @@ from workbench.core.errors import ModelError
 from workbench.core.events import Channel, Failure, Listener
 from workbench.core.finish_reasons import QUEUED
 from workbench.core.gate import describe_failure
-from workbench.core.jsondata import JsonObject
+from workbench.core.jsondata import JsonObject, digest
 from workbench.core.messages import AiMessage
 from workbench.core.payloads import (
     ChatInput,
@@ -54,16 +54,26 @@ class Origin(Protocol):
 
 
 class Recorder:
-    """Tells `listener` of one run of a program, whose turns make up one conversation."""
+    """Tells `listener` of one run of a program, whose turns make up one conversation.
 
-    def __init__(self, listener: Listener, program: str, *, prices: Prices | None = None) -> None:
+    If `by_user`, the calls of each `user` that requests name are a conversation of their own.
+    """
+
+    def __init__(
+        self,
+        listener: Listener,
+        program: str,
+        *,
+        prices: Prices | None = None,
+        by_user: bool = False,
+    ) -> None:
         self.id = os.urandom(8).hex()
         self.calls = 0
-        self.turns = TurnJoiner(
-            listener, program, InvocationInput(conversation=self.id, recorded_by="record")
-        )
+        self._listener, self._program, self._by_user = listener, program, by_user
+        self.turns = self._conversation(self.id)
+        self._users: dict[str, TurnJoiner] = {}
         self.requests = RequestReader()
-        self.in_background: dict[str, _ChatCall] = {}
+        self.in_background: dict[str, ChatCall] = {}
         self._prices = prices
 
     def begin(
@@ -79,7 +89,7 @@ class Recorder:
         call: RecordedCall
         if protocol:
             request = self.requests.read(protocol, body, path=path, url=server.url, headers=headers)
-            call = _ChatCall(self, seed, protocol, request, path, server)
+            call = self._chat_call()(self, seed, protocol, request, path, server)
         else:
             call = _EmbeddingCall(self, seed, hide_credentials(body), path, server)
         self.calls += 1
@@ -109,7 +119,22 @@ class Recorder:
     def close(self) -> None:
         for answer_id, chat in list(self.in_background.items()):
             chat.answered(ChatResponse(AiMessage(), QUEUED, id=answer_id))
-        self.turns.close()
+        for turns in (self.turns, *self._users.values()):
+            turns.close()
+
+    def turns_of(self, user: str | None) -> TurnJoiner:
+        if not (self._by_user and user):
+            return self.turns
+        if user not in self._users:
+            self._users[user] = self._conversation(digest([self.id, user])[:16])
+        return self._users[user]
+
+    def _conversation(self, id: str) -> TurnJoiner:
+        details = InvocationInput(conversation=id, recorded_by="record")
+        return TurnJoiner(self._listener, self._program, details)
+
+    def _chat_call(self) -> type[ChatCall]:
+        return ChatCall
 
 
 class RecordedCall(ABC):
@@ -119,7 +144,10 @@ class RecordedCall(ABC):
         self, step: ImportedStep, input: ChatInput | EmbeddingInput, http: HttpInput
     ) -> None:
         self.input = input
-        self._http = step.child(time.time(), http)
+        self._begin(step, http)
+
+    def _begin(self, step: ImportedStep, http: HttpInput, name: str = "") -> None:
+        self._http = step.child(time.time(), http, name)
         self._reader = EventReader()
         self._status: int | None = None
         self._headers: Mapping[str, str] = {}
@@ -225,7 +253,7 @@ class _ChatReplyCall(RecordedCall):
         return any(map(self.protocol.ends_stream, events))
 
 
-class _ChatCall(_ChatReplyCall):
+class ChatCall(_ChatReplyCall):
     """If the answer is made in the background, its step stays open until a poll brings it."""
 
     def __init__(
@@ -241,7 +269,8 @@ class _ChatCall(_ChatReplyCall):
         model, origin = request.verbatim.model, request.verbatim.origin
         self._recorder, self.protocol, self.request = recorder, protocol, request
         self._prices, self._is_reused = recorder.price_list(model, server), server.is_recording
-        self.open = recorder.turns.begin(seed, time.time(), model, request)
+        self._turns = recorder.turns_of(request.settings.user)
+        self.open = self._turns.begin(seed, time.time(), model, request)
         self._reply = ChatReply(protocol, request, self)
         self._redactors: dict[Channel, StreamRedactor] = defaultdict(StreamRedactor)
         self._streamed: dict[Channel, int] = defaultdict(int)
@@ -270,11 +299,11 @@ class _ChatCall(_ChatReplyCall):
             self.text(response.message.text[self._streamed["text"] :])
         self._flush()
         self._recorder.requests.remember(self.protocol, self.request, response)
-        self._recorder.turns.answered(self.open, time.time(), response, reused=self._is_reused)
+        self._turns.answered(self.open, time.time(), response, reused=self._is_reused)
 
     def failed(self, error: Failure, may_repeat: bool) -> None:
         self._flush()
-        self._recorder.turns.failed(self.open, time.time(), error, may_repeat=may_repeat)
+        self._turns.failed(self.open, time.time(), error, may_repeat=may_repeat)
 
     def fail(self, error: ModelError, *, was_dropped: bool = False) -> None:
         if error.code != "cut_short" or not self._wait(was_dropped=was_dropped):
@@ -322,13 +351,13 @@ class _ChatCall(_ChatReplyCall):
 
     def _abandoned(self) -> None:
         self._flush()
-        self._recorder.turns.abandoned(self.open, time.time())
+        self._turns.abandoned(self.open, time.time())
 
 
 class _Poll(_ChatReplyCall):
     """A request for the answer that `chat` waits for. That it fails says nothing of the answer."""
 
-    def __init__(self, chat: _ChatCall, http: HttpInput) -> None:
+    def __init__(self, chat: ChatCall, http: HttpInput) -> None:
         self._chat, self.protocol = chat, chat.protocol
         self._reply = ChatReply(chat.protocol, chat.request)
         super().__init__(chat.open.step, chat.input, http)

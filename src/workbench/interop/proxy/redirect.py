@@ -87,6 +87,22 @@ async def redirected(
         yield redirection
 
 
+def no_call_message(files: Sequence[EnvFile]) -> str:
+    variables = [provider.address_variables[0] for provider in PROVIDERS if provider.url]
+    message = (
+        "No model call came through. The program must take its server's address from "
+        f"{' or '.join(variables)}, and not set one of its own."
+    )
+    for file in files:
+        names = (routing.variable_for(variable, file.values) for variable in variables)
+        if file.is_likely and (name := next(filter(None, names), None)):
+            return (
+                f"{message} If it loads {file} with override=True, its calls went straight to "
+                f"{routing.Destination.of(file.values[name])}; load the file without that."
+            )
+    return message
+
+
 def _azure_variables(
     held: Sequence[Mapping[str, str]], offline: RecordedServer | None
 ) -> tuple[str, ...]:

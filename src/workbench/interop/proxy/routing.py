@@ -152,7 +152,7 @@ class Forwarder:
                 self._opened[destination] = open_upstream(destination)
         except ConfigError as error:
             self.refused += 1
-            message = f"A call was refused. {error} Name the server with record --upstream URL."
+            message = f"A call was refused. {error} Name the server with --upstream URL."
             self._report(message)
             raise ModelError(message, code="refused", status=400) from None  # no SDK tries again
         self._report(f"Calls go to {destination}.")

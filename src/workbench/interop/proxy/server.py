@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import hmac
-import logging
 import secrets
-from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
 
 from aiohttp import web
@@ -15,6 +14,7 @@ from aiohttp import web
 from workbench.core.errors import ModelError
 from workbench.core.jsondata import DataError
 from workbench.core.text import one_line
+from workbench.interop.listening import listening
 from workbench.interop.proxy.exchange import Answerer, Reply, Request, Router, error_body
 from workbench.interop.proxy.recorder import RecordedCall, Recorder
 from workbench.protocols.embeddings import is_embedding
@@ -48,24 +48,37 @@ async def serving(
     router: Router, recorder: Recorder, report: Callable[[str], None], version: str = "/v1"
 ) -> AsyncIterator[str]:
     """Serve on loopback, and give the base address. Without its random path, nothing answers."""
-    async with aclosing(_Proxy(router, recorder, report, version)) as proxy:
-        # The terminal is the program's, and a logged request would show the path.
-        silent = logging.Logger("workbench.proxy", logging.CRITICAL)
-        server = web.Server(proxy.handle, handler_cancellation=True, access_log=None, logger=silent)
-        runner = web.ServerRunner(server, shutdown_timeout=_LAST_SECONDS)
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}{proxy.base}"
-        finally:
-            await runner.cleanup()
+    base = f"/{secrets.token_hex(16)}{version}"
+    async with (
+        aclosing(_Proxy(router, recorder, report, base)) as proxy,
+        listening(proxy.handle, 0, _LAST_SECONDS) as port,
+    ):
+        yield f"http://127.0.0.1:{port}{base}"
+
+
+@asynccontextmanager
+async def serving_at(
+    port: int, routers: Mapping[str, Router], recorder: Recorder, report: Callable[[str], None]
+) -> AsyncIterator[None]:
+    """Serve each router at its base path."""
+
+    async def handle(incoming: web.BaseRequest) -> web.StreamResponse:
+        proxy = next((proxy for proxy in proxies if proxy.serves(incoming)), None)
+        return await proxy.handle(incoming) if proxy else web.Response(status=404)
+
+    proxies = [_Proxy(router, recorder, report, base) for base, router in routers.items()]
+    async with AsyncExitStack() as stack:
+        for proxy in proxies:
+            stack.push_async_callback(proxy.aclose)
+        await stack.enter_async_context(listening(handle, port, _LAST_SECONDS))
+        yield
 
 
 class _Proxy:
     def __init__(
-        self, router: Router, recorder: Recorder, report: Callable[[str], None], version: str
+        self, router: Router, recorder: Recorder, report: Callable[[str], None], base: str
     ) -> None:
-        self.base = f"/{secrets.token_hex(16)}{version}"
+        self.base = base
         self._router = router
         self._recorder = recorder
         self._report = report
@@ -76,11 +89,14 @@ class _Proxy:
         self._recorder.close()
         await self._router.close()
 
+    def serves(self, incoming: web.BaseRequest) -> bool:
+        given = incoming.raw_path[: len(self.base) + 1]
+        return hmac.compare_digest(given.encode(errors="replace"), f"{self.base}/".encode())
+
     async def handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
-        target, _, query = incoming.raw_path.partition("?")
-        given, path = target[: len(self.base) + 1], target[len(self.base) :]
-        if not hmac.compare_digest(given.encode(errors="replace"), f"{self.base}/".encode()):
+        if not self.serves(incoming):
             return web.Response(status=404)
+        path, _, query = incoming.raw_path[len(self.base) :].partition("?")
         _hide_keys(incoming)
         call = None
         try:

@@ -50,7 +50,7 @@ def open_trace(reference: str, config: Path | None = None) -> Trace:
         return _from_file(Path(reference))
     with closing(open_store(config)) as store:
         try:
-            return store.load(reference)
+            return _with_running_turns(store, reference)
         except UsageError as error:
             if error.code != "no_trace" or not {".", "/", os.sep} & set(reference):
                 raise
@@ -66,6 +66,17 @@ def open_conversation_of(trace: Trace, config: Path | None = None) -> Trace:
                 "This invocation is not a turn of a stored conversation.", code="no_trace"
             )
     return whole
+
+
+def _with_running_turns(store: TraceStore, reference: str) -> Trace:
+    """Load a trace, and mark the turns that another process is still running."""
+    trace = store.load(reference)
+    for root in trace.tree.roots:
+        root.runs_elsewhere = root.end is None and store.is_running(root.id)
+    stopped = [root.id for root in trace.tree.roots if not (root.end or root.runs_elsewhere)]
+    if any(store.load(id).tree.roots[0].end for id in stopped):  # it ended as it was being read
+        return _with_running_turns(store, reference)
+    return trace
 
 
 def _from_file(path: Path) -> Trace:

@@ -11,7 +11,15 @@ from workbench.core.chat import HostedCall
 from workbench.core.errors import WorkbenchError
 from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecution
 from workbench.core.jsondata import Json
-from workbench.core.notes import AdaptedNote, FallbackNote, HookNote, ScopeNote, WarningNote
+from workbench.core.notes import (
+    AdaptedNote,
+    DebuggerNote,
+    FallbackNote,
+    HookChange,
+    HookNote,
+    ScopeNote,
+    WarningNote,
+)
 from workbench.core.sources import Source
 from workbench.core.steps import (
     AgentStep,
@@ -176,10 +184,10 @@ def _changes(steps: list[Step]) -> Iterator[Item]:
         match event.note:
             case HookNote(hook, point, changes):
                 yield heading(f"Changed by hook {hook}", point, "yellow")
-                for change in changes:
-                    yield from text_items(change.path, MUTED)
-                    yield from text_items(f"- {whole_text(change.before)}", "red")
-                    yield from text_items(f"+ {whole_text(change.after)}", "green")
+                yield from _before_and_after(changes)
+            case DebuggerNote("edited_request", changes=changes):
+                yield heading("Edited in the debugger", "below is what the program sent", "yellow")
+                yield from _before_and_after(changes)
             case AdaptedNote(parameter, made):
                 yield heading("Adapted to the server", colour="yellow")
                 yield from text_items(f"{parameter}: {made}")
@@ -193,8 +201,19 @@ def _changes(steps: list[Step]) -> Iterator[Item]:
         yield SPACE
 
 
+def _before_and_after(changes: tuple[HookChange, ...]) -> Iterator[Item]:
+    for change in changes:
+        yield from text_items(change.path, MUTED)
+        yield from text_items(f"- {whole_text(change.before)}", "red")
+        yield from text_items(f"+ {whole_text(change.after)}", "green")
+
+
 def _response(chat: ChatStep) -> Iterator[Item]:
     yield from _facts(chat)
+    for note in chat.noted(DebuggerNote):
+        if note.action in ("edited_reply", "wrote_reply"):
+            yield heading("Edited in the debugger", "below is what the program got", "yellow")
+            yield from (*_before_and_after(note.changes), SPACE)
     if response := chat.response:
         yield field("answered by", response.model or chat.input.model)
         yield field("finish reason", response.finish_reason)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -87,7 +88,9 @@ class Inspector(Container):
     class EditAsked(Message):
         """The user wants to rerun from the selected step."""
 
-    def __init__(self, session: Session, editor: Widget | None = None) -> None:
+    def __init__(
+        self, session: Session, editor: Widget | None = None, below: Sequence[Widget] = ()
+    ) -> None:
         super().__init__()
         self.turns = Turns()
         self.recorded: Turns | None = None
@@ -98,13 +101,13 @@ class Inspector(Container):
         self.transcript, self.activity = Transcript(), Activity()
         self.panes, self.timeline = Panes(), Timeline()
         self.timeline.border_title = "Timeline"
-        self._session, self._editor = session, editor
+        self._session, self._editor, self._below = session, editor, below
         self._pinned: int | None = None
         self._speed_shown = 0.0
 
     def compose(self) -> ComposeResult:
         with Vertical(id="talk"):
-            yield from (self.transcript, self.activity, self.timeline)
+            yield from (self.transcript, self.activity, self.timeline, *self._below)
             if self._editor:
                 yield self._editor
         yield self.panes
@@ -142,6 +145,16 @@ class Inspector(Container):
         self._pinned = self.target = None
         self.transcript.follow()
         self.show_state()
+
+    def go_to_step(self, step_id: str) -> None:
+        """Select a step that is under way, and bring the end of its turn into view."""
+        if turn := next((turn for turn in self.turns if turn.step(step_id)), None):
+            if turn is self.turns.last:
+                self.transcript.follow()
+            else:
+                self.transcript.go_to(turn)
+            self._pinned, self.target = turn.number, Target(step_id)
+            self.show_state()
 
     def show_state(self) -> None:
         setup = self._session.setup

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -53,12 +53,14 @@ class ReplayScreen(Screen[None]):
         Binding("q", "app.quit"),
     ]
 
-    def __init__(self, events: Iterable[Event], title: str, session: Session) -> None:
+    def __init__(
+        self, events: Iterable[Event], title: str, session: Session, running: Collection[str] = ()
+    ) -> None:
         super().__init__()
         self.header, self.inspector, self.key_bar = Header(), Inspector(session), KeyBar()
         self.branching = Branching(session, self.inspector)
         self.inspector.activity.display = False
-        self.playback = Playback(Turns.stored(events))
+        self.playback = Playback(Turns.stored(events, running=running))
         self.playing = False
         self._title = title
         self._ticked = 0.0
@@ -86,7 +88,7 @@ class ReplayScreen(Screen[None]):
         about = filter(None, (self._title, turns, turn.root.name, turn.invocation.model))
         facts = [Content.styled("replay", "bold $text-accent")]
         facts += [Content(one_line(fact, 48)) for fact in about]
-        if (state := turn.view(turn.root).state) not in ("ok", "running"):
+        if (state := turn.view(turn.root).state) != "ok" and not turn.running:
             facts.append(Content.styled(state, "bold $text-warning"))
         self.header.show(facts, self.inspector.turns.spent)
         self._show_clock()

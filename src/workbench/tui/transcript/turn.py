@@ -9,6 +9,7 @@ from rich.text import Text
 from textual.strip import Strip
 
 from workbench.core.events import Channel
+from workbench.core.notes import DebuggerNote
 from workbench.core.steps import ChatStep, Step
 from workbench.core.text import one_line
 from workbench.tui.transcript.markdown import MarkdownStream
@@ -157,14 +158,15 @@ class TurnDrawing:
         width = self.width - (4 if channel == "reasoning" else 2)
         if target not in self._streams or self._streams[target].taken > len(step.pieces):
             self._streams[target] = _Stream(channel, width)
-        if streamed := self._streams[target].lines(step, lead):
+        if not _stream_is_outdated(step) and (streamed := self._streams[target].lines(step, lead)):
             return streamed
 
         def whole() -> Iterator[Line]:
-            for number, strip in enumerate(_markdown_lines(said(step, channel), width)):
+            text = "" if _stream_is_outdated(step) and not step.response else said(step, channel)
+            for number, strip in enumerate(_markdown_lines(text, width)):
                 yield lead(strip, number == 0)
 
-        return self._keep((target, "whole"), step.status, whole)
+        return self._keep((target, "whole"), (step.status, len(step.notes)), whole)
 
     def _reasoning(self, step: ChatStep) -> list[Line]:
         """Folded, all the reasoning of a tool loop is one row, at the last call that has any."""
@@ -246,6 +248,12 @@ class TurnDrawing:
         for renderable, target in items:
             for strip in hang(draw(renderable, self.width - 2), "  "):
                 yield Line(strip, target)
+
+
+def _stream_is_outdated(chat: ChatStep) -> bool:
+    """Whether the debugger has put another answer in the place of the one that streamed."""
+    kept = ("went_on", "edited_request", "gave_up")
+    return any(note.action not in kept for note in chat.noted(DebuggerNote))
 
 
 def _has_reasoning(chat: ChatStep) -> bool:

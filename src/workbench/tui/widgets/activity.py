@@ -71,7 +71,8 @@ class Activity(Widget):
         elif self._doing:
             seconds = time.monotonic() - self._since
             spinner = _SPINNER[int(seconds / _TICK_SECONDS) % len(_SPINNER)]
-            words = f" {self._doing} · {seconds:.0f} s · Esc {self.escape_does()}"
+            escape = self.escape_does()
+            words = f" {self._doing} · {seconds:.0f} s" + (escape and f" · Esc {escape}")
             line = Strip(
                 [Segment(spinner, Style.parse("cyan")), Segment(words, Style.parse(MUTED))]
             )

@@ -56,4 +56,5 @@ class KeyBar(Widget):
 def _hint(key: KeyHint) -> Content:
     hint = Content.assemble((f" {key.name}", "bold $primary"), (f" {key.does} ", FAINT))
     pressed = _KEY_NAMES.get(key.name, key.name.replace("^", "ctrl+").lower())
+    pressed = key.name if key.name.isalpha() and len(key.name) == 1 else pressed  # R is not r
     return hint if " " in key.name else hint.stylize(f"@click=app.simulate_key('{pressed}')")

@@ -1,0 +1,181 @@
+"""`workbench debug`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from workbench.cli import options
+from workbench.cli.output import at_terminal
+from workbench.core.errors import UsageError
+from workbench.core.text import printable
+
+if TYPE_CHECKING:
+    from workbench.interop.proxy.debugger import Debugger
+    from workbench.project.conversation import Conversation
+
+SETTINGS = {"context_settings": {"allow_interspersed_args": False}}
+
+
+def debug(
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[-- COMMAND]",
+            help="The program, with its own arguments. Left out: wait for any program's calls.",
+        ),
+    ] = None,
+    breakpoints: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--break",
+            metavar="WHEN",
+            help="Hold a call at all, error, tool:NAME, model:NAME or text:REGEX. Repeatable.",
+        ),
+    ] = None,
+    trace: options.TraceOption = None,
+    upstream: Annotated[
+        str | None,
+        typer.Option(
+            "--upstream",
+            metavar="URL",
+            help="The real server. Left out: the one that the program would have called.",
+        ),
+    ] = None,
+    spans: Annotated[
+        bool, typer.Option("--spans", help="Receive OpenTelemetry spans, in place of the proxy.")
+    ] = False,
+    env: Annotated[
+        bool, typer.Option("--env", help="Print the lines that point a program at the debugger.")
+    ] = False,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            "--port", metavar="N", min=1, max=65_535, help="With no command: wait on this port."
+        ),
+    ] = None,
+    config: options.ConfigOption = None,
+) -> None:
+    """Watch a program's model calls live, hold them at breakpoints, and edit them.
+
+    \b
+    Examples:
+      workbench debug -- python app.py
+      workbench debug --break tool:refund -- python app.py
+      workbench debug                       # and in the program's terminal:
+      eval "$(workbench debug --env)"
+    """
+    from workbench.interop.proxy.breakpoints import Breakpoint
+    from workbench.interop.proxy.standing import StandingAddress
+    from workbench.project.config.paths import state_folder
+
+    points = list(map(Breakpoint.parse, breakpoints or ()))
+    for flag, is_given in (("--env", env), ("--port", port)):
+        if is_given and command:
+            raise UsageError(f"{flag} is for a debugger that waits. Leave out the command.")
+    for flag, value in (("--break", points), ("--trace", trace)):
+        if env and value:
+            raise UsageError(f"--env only prints lines. Give {flag} to the debugger itself.")
+    if spans and (points or upstream is not None):
+        flag = "--break" if points else "--upstream"
+        raise UsageError(
+            f"{flag} needs the proxy. With --spans, calls go straight to their server."
+        )
+    if trace and trace.is_dir():
+        raise UsageError(f"--trace needs the name of a file, and {trace} is a folder.")
+    if not env and not at_terminal():
+        raise UsageError("workbench debug needs a terminal. Without one, use workbench record.")
+    address = None if command else StandingAddress.load(state_folder(None), port)
+    if address and upstream and address.is_named_by(upstream):
+        raise UsageError("--upstream names the debugger's own address. Name the model's server.")
+    if address and env and spans:
+        return _print_exports(address.span_variables(os.environ))
+    if address and env:
+        return _print_exports(address.variables(os.environ, upstream))
+
+    from workbench.interop.proxy.debugger import Debugger
+    from workbench.interop.proxy.holds import Holds
+    from workbench.project.config.prices import ConfiguredPrices
+    from workbench.project.state.references import open_store_to_write, readable_config
+    from workbench.tui.launch import run_debug
+
+    with closing(open_store_to_write(config)) as store:
+        debugger = Debugger(
+            command or (),
+            Holds(points),
+            store.record,
+            upstream=upstream,
+            address=address,
+            prices=ConfiguredPrices(readable_config(config)),
+            has_spans=spans,
+        )
+        with _stopping_with_us(debugger):
+            run_debug(debugger, lambda: _open_conversation(config))
+    if store.failure:
+        _say(f"Not every call could be stored. {store.failure}")
+    status = 0 if debugger.was_stopped else debugger.status or int(bool(debugger.refused))
+    _sum_up(debugger, trace, has_failed=bool(status) or debugger.was_stopped)
+    raise typer.Exit(status)
+
+
+def _print_exports(variables: dict[str, str]) -> None:
+    from workbench.interop.proxy.program import pointed_at
+
+    for name, value in pointed_at(variables, os.environ).items():
+        if name in variables or value != os.environ.get(name):
+            if os.name == "nt":
+                print(f"$env:{name} = '" + value.replace("'", "''") + "'")
+            else:
+                print(f"export {name}={shlex.quote(value)}")
+
+
+@contextmanager
+def _stopping_with_us(debugger: Debugger) -> Iterator[None]:
+    """The program has a session of its own, so nothing else would tell it that we have gone."""
+
+    def leave(number: int, frame: object) -> None:
+        debugger.stop().exception()
+        raise SystemExit(128 + number)
+
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    before = {number: signal.signal(number, leave) for number in numbers}
+    try:
+        yield
+    finally:
+        debugger.stop().exception()
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _open_conversation(config: Path | None) -> Conversation:
+    from workbench.project.conversation import Conversation
+    from workbench.project.project import Project
+
+    return Conversation(Project.open(config))
+
+
+def _sum_up(debugger: Debugger, file: Path | None, *, has_failed: bool) -> None:
+    from workbench.interop.proxy.saving import save_run
+    from workbench.traces.file import Trace
+    from workbench.view.figures import plural
+
+    run = Trace.of(debugger.events)
+    is_saved = file and save_run(run, file, _say, has_failed=has_failed)
+    if turns := run.turns:
+        calls = plural(sum(len(turn.chat_calls) or 1 for turn in turns), "call")
+        conversations = {turn.input.conversation or turn.step.id for turn in turns}
+        shown = f"replay {min(conversations)[:8]}" if len(conversations) == 1 else "traces"
+        shown = f"replay {shlex.quote(str(file))}" if is_saved else shown
+        _say(f"Recorded {calls} in {plural(len(turns), 'turn')}. To see them: workbench {shown}")
+
+
+def _say(message: str) -> None:
+    print(f"workbench: {printable(message)}", file=sys.stderr, flush=True)

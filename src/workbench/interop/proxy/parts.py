@@ -1,0 +1,58 @@
+"""The pieces of a held request or reply, as texts that a person edits."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from workbench.core.errors import UsageError
+from workbench.core.messages import ToolCall
+from workbench.core.notes import HookChange
+from workbench.core.text import one_line
+
+CALL_FORM = 'NAME {"argument": "value"}'
+
+
+@dataclass(frozen=True)
+class EditablePart:
+    name: str
+    """It is the only one of its name."""
+    text: str
+    hint: str = ""
+    """What to write where the text is empty."""
+
+
+def changes_in(parts: Sequence[EditablePart], texts: Mapping[str, str]) -> tuple[HookChange, ...]:
+    return tuple(
+        HookChange(part.name, part.text, texts[part.name])
+        for part in parts
+        if texts.get(part.name, part.text) != part.text
+    )
+
+
+def call_text(call: ToolCall) -> str:
+    return f"{call.name} {call.arguments}".rstrip()
+
+
+def read_call(text: str, old: ToolCall | None = None) -> ToolCall:
+    """An edited call keeps the id and the signature of the `old` one."""
+    if not (found := re.fullmatch(r"\s*([^\s{(]+)\s*(.*?)\s*", text, re.S)):
+        raise UsageError(f"Write a tool call as {CALL_FORM}.")
+    name, arguments = found[1], found[2] or "{}"
+    if old is None or _is_object(old.arguments):  # a custom tool takes any text
+        try:
+            if type(json.loads(arguments)) is not dict:
+                raise UsageError(f"Write a tool call as {CALL_FORM}.")
+        except (ValueError, RecursionError) as error:
+            problem = f"The arguments of {one_line(name, 30)} are not JSON: {error}."
+            raise UsageError(problem) from None
+    if old:
+        return replace(old, name=name, arguments=arguments)
+    return ToolCall(os.urandom(5).hex()[:9], name, arguments)  # a form that every server takes
+
+
+def _is_object(arguments: str) -> bool:
+    return arguments.lstrip().startswith("{") or not arguments.strip()
