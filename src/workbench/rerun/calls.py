@@ -1,0 +1,68 @@
+"""One recorded model call, sent again with an edit. The answer ends the run, so no tool runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from workbench.core import gate
+from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings, ChatSink
+from workbench.core.errors import UsageError
+from workbench.core.overrides import Overrides
+from workbench.core.payloads import TRIAL, InvocationInput, InvocationOutput
+from workbench.core.steps import ChatStep
+from workbench.core.text import one_line
+from workbench.models.calls import call_chat
+from workbench.models.fallback import FallsBack
+from workbench.models.protocols import ChatModel
+from workbench.models.resending import Resender
+from workbench.project.project import Project
+from workbench.project.recorded_models import HOW_TO_NAME, no_same_model, same_model
+from workbench.rerun.policy import RerunPolicy
+
+
+@dataclass(frozen=True)
+class RecordedCall:
+    """A trial: `request` is sent in place of what `call` sent, to the model of that call."""
+
+    call: ChatStep
+    request: ChatRequest
+    label: str = ""
+
+
+def model_for(project: Project, call: ChatStep, name: str | None = None) -> ChatModel:
+    """Return the named model, or else the one that answered `call`. It never falls back."""
+    if name is None and (name := same_model(project, call.parent or call, call)) is None:
+        if call.last_asked == call.input.model:
+            raise UsageError(no_same_model(project, call.parent or call, call), code="no_model")
+    elif (model := project.chat_model(name)).name != call.input.model:
+        return _Alone(model)
+    elif call.last_asked == call.input.model:
+        return _Alone(model)
+    raise UsageError(
+        f"The fallback {one_line(call.last_asked)} gave this answer. {HOW_TO_NAME}", code="no_model"
+    )
+
+
+async def ask_again(
+    project: Project, subject: RecordedCall, overrides: Overrides, policy: RerunPolicy
+) -> None:
+    if overrides != overrides.only("model"):
+        raise UsageError("A single call takes its edits in the request, and only a model besides.")
+    model = model_for(project, subject.call, overrides.model)
+    sender = Resender(model, permit=policy.permit_resending, credential=policy.credential)
+    details = InvocationInput(model=model.name, returns="text", rerun_of=subject.call.root.id)
+    with gate.invocation(TRIAL, details=details) as (step, _):
+        response = await call_chat(sender, subject.request)
+        step.output = InvocationOutput((response.message,))
+
+
+class _Alone:
+    def __init__(self, model: ChatModel) -> None:
+        self.name = model.name
+        self.settings: ChatSettings | None = getattr(model, "settings", None)
+        self.api = getattr(model, "api", None)
+        self.extra_body = getattr(model, "extra_body", None)
+        self._chat = model.chat_alone if isinstance(model, FallsBack) else model.chat
+
+    async def chat(self, request: ChatRequest, sink: ChatSink) -> ChatResponse:
+        return await self._chat(request, sink)
