@@ -225,6 +225,7 @@ def prune(
             status=status.value if status else None,
             until=until,
             conversation=conversation,
+            trials=True,
             limit=None,
         )
         latest = {summary.id for summary in store.search(branches=False, limit=keep or 0)}

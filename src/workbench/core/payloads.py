@@ -17,6 +17,8 @@ from workbench.core.overrides import Overrides
 from workbench.core.sources import Source
 
 Messages = tuple[Message, ...]
+TRIAL = "why trial"
+"""The service of an invocation that `why` made. No class or function can have this name."""
 _TYPED_KEYS = frozenset({"messages", "request", "response", "sources"})
 
 

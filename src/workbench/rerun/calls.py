@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings, ChatSink
-from workbench.core.errors import UsageError
+from workbench.core.errors import UsageError, WorkbenchError
+from workbench.core.events import Event, Listener, Progressed
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import TRIAL, InvocationInput, InvocationOutput
 from workbench.core.steps import ChatStep
@@ -18,6 +20,7 @@ from workbench.models.resending import Resender
 from workbench.project.project import Project
 from workbench.project.recorded_models import HOW_TO_NAME, no_same_model, same_model
 from workbench.rerun.policy import RerunPolicy
+from workbench.traces.file import Trace
 
 
 @dataclass(frozen=True)
@@ -31,29 +34,39 @@ class RecordedCall:
 
 def model_for(project: Project, call: ChatStep, name: str | None = None) -> ChatModel:
     """Return the named model, or else the one that answered `call`. It never falls back."""
-    if name is None and (name := same_model(project, call.parent or call, call)) is None:
-        if call.last_asked == call.input.model:
-            raise UsageError(no_same_model(project, call.parent or call, call), code="no_model")
-    elif (model := project.chat_model(name)).name != call.input.model:
-        return _Alone(model)
-    elif call.last_asked == call.input.model:
-        return _Alone(model)
-    raise UsageError(
-        f"The fallback {one_line(call.last_asked)} gave this answer. {HOW_TO_NAME}", code="no_model"
-    )
+    if name is None and call.last_asked != call.input.model:
+        problem = f"The fallback {one_line(call.last_asked)} gave this answer."
+        raise UsageError(f"{problem} {HOW_TO_NAME}", code="no_model")
+    if (name := name or same_model(project, call.parent or call, call)) is None:
+        raise UsageError(no_same_model(project, call.parent or call, call), code="no_model")
+    return _Alone(project.chat_model(name))
 
 
 async def ask_again(
-    project: Project, subject: RecordedCall, overrides: Overrides, policy: RerunPolicy
-) -> None:
+    project: Project,
+    subject: RecordedCall,
+    overrides: Overrides,
+    policy: RerunPolicy,
+    listeners: Sequence[Listener],
+) -> tuple[Trace, WorkbenchError | None]:
+    """Return the trial's trace, and what it failed with."""
     if overrides != overrides.only("model"):
         raise UsageError("A single call takes its edits in the request, and only a model besides.")
     model = model_for(project, subject.call, overrides.model)
     sender = Resender(model, permit=policy.permit_resending, credential=policy.credential)
     details = InvocationInput(model=model.name, returns="text", rerun_of=subject.call.root.id)
-    with gate.invocation(TRIAL, details=details) as (step, _):
-        response = await call_chat(sender, subject.request)
-        step.output = InvocationOutput((response.message,))
+    events: list[Event] = []
+    failure = None
+    try:
+        with (
+            gate.detached(events.append, *listeners),
+            gate.invocation(TRIAL, details=details) as (step, _),
+        ):
+            response = await call_chat(sender, subject.request)
+            step.output = InvocationOutput((response.message,))
+    except WorkbenchError as error:
+        failure = error
+    return Trace(tuple(event for event in events if not isinstance(event, Progressed))), failure
 
 
 class _Alone:

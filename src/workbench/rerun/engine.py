@@ -22,6 +22,7 @@ from workbench.project.overrides import recorded_overrides
 from workbench.project.project import Project
 from workbench.project.recorded_models import lost_model, no_same_model, same_model
 from workbench.rerun.answers import LiveAnswers, OfflineAnswers, Reuse
+from workbench.rerun.calls import RecordedCall, ask_again
 from workbench.rerun.policy import RerunPolicy
 from workbench.rerun.setup import Setup, set_up
 from workbench.rerun.subjects import NewTurn, RecordedTurn, Subject, step_at
@@ -70,7 +71,7 @@ class Rerun:
 
 async def rerun(
     project: Project,
-    subject: Subject,
+    subject: Subject | RecordedCall,
     overrides: Overrides = _UNCHANGED,
     policy: RerunPolicy = _NO_TOOL_RUNS,
     *,
@@ -87,6 +88,13 @@ async def rerun(
     A turn that fails is returned; a fault that keeps it from starting is raised. Cancel the calling
     task to stop it. No conversation's memory is read or written.
     """
+    if isinstance(subject, RecordedCall):
+        if offline:
+            raise UsageError("A single call cannot be checked: only its model can answer it.")
+        kept = project.traces.branch_recorder(subject.call.root.id, subject.label)
+        heard = [*([kept] if store else []), *([listener] if listener else [])]
+        trace, failure = await ask_again(project, subject, overrides, policy, heard)
+        return Rerun(trace, error=failure)
     if not offline and subject.case is None:  # a suite runs on the files as it found them
         await in_thread(project.refresh)
         project.require_config()

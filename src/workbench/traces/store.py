@@ -15,6 +15,7 @@ from workbench.core.chat import Usage
 from workbench.core.errors import FileError, UsageError, WorkbenchError
 from workbench.core.events import Event, Listener, Started
 from workbench.core.jsondata import JsonObject
+from workbench.core.payloads import TRIAL
 from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.storage.database import Place
@@ -238,7 +239,8 @@ class TraceStore:
 
     def branches(self, turn_id: str) -> list[InvocationSummary]:
         """List the reruns of a turn, or of the turn that a branch came from, the oldest first."""
-        return self._summaries(["origin = ?"], [self._original(turn_id)], None)[::-1]
+        values: list[object] = [self._original(turn_id), TRIAL]
+        return self._summaries(["origin = ?", "name != ?"], values, None)[::-1]
 
     def search(
         self,
@@ -250,12 +252,13 @@ class TraceStore:
         until: float | None = None,
         conversation: str | None = None,
         branches: bool = True,
+        trials: bool = False,
         limit: int | None = 50,
     ) -> list[InvocationSummary]:
         """List the invocations that meet every condition, the latest first.
 
         Each word of `text` must occur, in any letter case, in the question, an answer, an error, or
-        a tool's name, arguments or result.
+        a tool's name, arguments or result. The trials of `why` are listed only with `trials`.
         """
         holds = "EXISTS (SELECT 1 FROM batches WHERE invocation = number AND instr({}, ?) > 0)"
         # Rows of earlier versions keep the Turkish kinds of i apart.
@@ -263,6 +266,7 @@ class TraceStore:
         tests: list[tuple[str, object]] = [
             *((holds.format(words), word) for word in dict.fromkeys(searchable(text).split())),
             (holds.format("tools"), tool and f"\n{searchable(tool)}\n"),
+            ("name != ?", None if trials else TRIAL),
             ("started >= ?", since),
             ("started < ?", until),
             ("conversation = ?", conversation and storable(conversation)),

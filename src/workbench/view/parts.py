@@ -87,9 +87,7 @@ class _Cutter:
 
     def parts(self) -> list[Part]:
         turns = dict(zip(self._ranges, self._turn_names(), strict=True))
-        by_start = {
-            start: self._history(start, end, name) for (start, end), name in turns.items()
-        }
+        by_start = {start: self._history(start, end, name) for (start, end), name in turns.items()}
         found: list[Part] = []
         for index, message in enumerate(self._messages):
             if isinstance(message, SystemMessage):
