@@ -145,6 +145,58 @@ def add_cases(
     return 0 if status == 1 else status
 
 
+@dataclass(frozen=True)
+class NewProgramCase:
+    """The flags of `--add --command`."""
+
+    command: str
+    name: str | None
+    contains: Sequence[str]
+    ignore: Sequence[str]
+    run_tools: bool
+
+
+def add_program_case(
+    project: Project, reference: str, paths: Sequence[Path], output: Output, new: NewProgramCase
+) -> int:
+    """Add a program's run as one case, and check it at once."""
+    from workbench.experiments.suites.program_adding import add_program, command_words
+    from workbench.experiments.suites.program_tools import tools_called
+    from workbench.project.state.references import open_run
+
+    if len(paths) > 1:
+        raise UsageError("--add writes to one suite. Give one PATH.")
+    command, trace = command_words(new.command), open_run(reference, project.config_path)
+    if (tools := one_line(", ".join(tools_called(trace)), 200)) and not new.run_tools:
+        warning = f"Each run of this case, offline too, really runs the program's own {tools}."
+        if not (can_ask_at_terminal() and _agrees(f"{warning} Add it? [y/N] ")):
+            raise UsageError(f"{warning} To allow that, add --run-tools.")
+    suite = paths[0] if paths else None
+    case = add_program(
+        project,
+        trace,
+        command,
+        suite=suite,
+        name=new.name,
+        contains=new.contains,
+        ignore=new.ignore,
+    )
+    if not output.as_json:
+        Printer(sys.stdout).say(f"Added 1 case to {shown_path(case.suite)}.\n")
+    if output.junit or output.csv:
+        _refuse_overwriting(load_suite(project, case.suite), output)
+    note = 'To say what the program must print, add a line: expect.stdout = "words"'
+    report = Report(False, 1, notes=[note])
+    status = _run(report, [case], output, lambda show: check_cases(project, [case], show))
+    return 0 if status == 1 else status
+
+
+def _agrees(question: str) -> bool:
+    from workbench.repl.turns import ask_line
+
+    return run_sync(ask_line(question)).strip().lower() in ("y", "yes")
+
+
 def _refuse_overwriting(cases: Sequence[Case], output: Output) -> None:
     """`--csv questions.csv` is an easy slip for one who means to read that file."""
     reports = {path.resolve() for path in (output.junit, output.csv) if path}
@@ -158,7 +210,9 @@ def _notes(project: Project, cases: Sequence[Case]) -> list[str]:
     if unused := unused_recordings(cases):
         more = f" and {len(unused) - 1:,} more" if unused[1:] else ""
         notes.append(f"No case uses {shown_path(unused[0])}{more}. Was a case renamed or removed?")
-    if any(not case.table.as_recorded and not case.table.target for case in cases):
+    if any(
+        not (case.table.as_recorded or case.table.target or case.table.command) for case in cases
+    ):
         notes += project.tool_files.problems
     return notes
 

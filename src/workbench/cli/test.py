@@ -96,6 +96,14 @@ def test(
     target: Annotated[
         str | None, typer.Option("--target", metavar="TARGET", help="With --add: the turn's code.")
     ] = None,
+    command: Annotated[
+        str | None,
+        typer.Option("--command", metavar="TEXT", help="With --add: the recorded program to run."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option("--ignore", metavar="REGEX", help="With --command: text not to compare."),
+    ] = None,
     junit: Annotated[
         Path | None, typer.Option("--junit", metavar="FILE", help="Also write JUnit XML.")
     ] = None,
@@ -113,11 +121,18 @@ def test(
     \b
     Examples:
       workbench test --add last --contains 391
+      workbench test --add run.json --command "python app.py"
       workbench test
       workbench test --update --stale
       workbench test --live --prompt short --prompt long --model work --repeat 3
     """
-    from workbench.cli.suite_runs import Output, add_cases, run_suites
+    from workbench.cli.suite_runs import (
+        NewProgramCase,
+        Output,
+        add_cases,
+        add_program_case,
+        run_suites,
+    )
 
     changes: dict[str, object] = {
         "--prompt": prompts,
@@ -128,21 +143,35 @@ def test(
     changes |= {"--no-tools": no_tools, "--no-memory": no_memory, "--no-rag": no_rag}
     several = {"--repeat": repeat > 1, "A second --model": len(models or ()) > 1}
     for_live = {"--model": models, "--jobs": jobs, "--run-tools": run_tools, "--stale": stale}
+    if command is None:
+        for_command = {"--ignore": ignore}
+    else:
+        for_command = {}
+        del for_live["--run-tools"]
     output = Output(as_json=as_json, quiet=quiet, junit=junit, csv=csv)
     with _report_on_error(as_json):
         if add is None:
             for_add = {"--contains": contains, "--name": name, "--turn": turn, "--target": target}
-            _refuse(for_add, "is for a new case. Add --add TRACE.")
+            _refuse(
+                {**for_add, "--command": command is not None}, "is for a new case. Add --add TRACE."
+            )
         else:
             _refuse(
                 {"--live": live, "--update": update, "--match": match}, "does not go with --add."
             )
+        _refuse(for_command, "is for a new case with a command. Add --add TRACE --command TEXT.")
+        if command is not None:
+            reason = "does not go with --command, which keeps the whole run."
+            _refuse({"--turn": turn, "--target": target}, reason)
         if not (live or update):
             _refuse({**changes, **for_live, **several}, "needs the real model. Add --live.")
         if update:
             reason = "does not go with --update, which records each case as its files describe it."
             _refuse({**changes, **several}, f"{reason} Use --live.")
         with closing(_open_project(config, paths or [])) as project:
+            if add is not None and command is not None:
+                new = NewProgramCase(command, name, contains or (), ignore or (), run_tools)
+                raise typer.Exit(add_program_case(project, add, paths or [], output, new))
             if add is not None:
                 status = add_cases(project, add, paths or [], output, turn, name, contains, target)
                 raise typer.Exit(status)

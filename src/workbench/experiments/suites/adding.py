@@ -69,9 +69,7 @@ def add_turn(
         raise UsageError(
             "This turn did not finish, so it makes no case. Run it again first.", code="no_case"
         )
-    path = suite or project.root / SUITES
-    path = (path if path.suffix and not path.is_dir() else path / SAVED).resolve()
-    name = name and unicodedata.normalize("NFC", name)  # as it will be read back
+    path = _suite_path(project, suite)
     placeholders = placeholders_for(trace := trace.only(turn))
     placeholders.learn_data([name, *contains])
     wanted = _wanted_outcome(Invocation(turn), contains)
@@ -80,7 +78,29 @@ def add_turn(
     name, contains = name and placeholders.hide(name), list(map(placeholders.hide, contains))
     files: dict[Path, bytes] = {}
     keys = _subject(project, turn, target, path, files)
-    keys["expect"] = _expected(Invocation(turn), contains)
+    keys["expect"] = expected_of(Invocation(turn), contains)
+    to_check = wanted if placeholders.found else None
+    return append_case(project, path, name, _title(turn), keys, trace, files, to_check)
+
+
+def _suite_path(project: Project, suite: Path | None) -> Path:
+    path = suite or project.root / SUITES
+    return (path if path.suffix and not path.is_dir() else path / SAVED).resolve()
+
+
+def append_case(
+    project: Project,
+    suite: Path | None,
+    name: str | None,
+    title: str,
+    keys: JsonObject,
+    trace: Trace,
+    files: dict[Path, bytes] | None = None,
+    wanted: Outcome | None = None,
+) -> Case:
+    """Write a case and its recording, unless it lacks the `wanted` outcome offline."""
+    path = _suite_path(project, suite)
+    name = name and unicodedata.normalize("NFC", name)  # as it will be read back
     with explained("write", project.state):
         project.state.mkdir(parents=True, exist_ok=True)
     with FileLock(project.state / "suites.lock"):
@@ -89,14 +109,14 @@ def add_turn(
         taken = {taken for _, taken, _ in named_tables(project, path, table)}
         if name in taken:
             raise UsageError(f"{shown_path(path)} has a case named {name!r}. Give another --name.")
-        name = name or _free_name(_title(turn), taken)
+        name = name or _free_name(title, taken)
         keys = map_strings({"name": name, **_against(project, table, keys)}, _storable)
         added = _case_text(keys)
         _refuse_unreadable(path, decode_text(old, str(path)) + added)
         own = parse_table(CaseTable, tomllib.loads(added)["cases"][0], "The new case")
-        with _written(files):
+        with _written(files or {}):
             case = build_case(project, path, keys["name"], merged(table, own))
-            if placeholders.found:
+            if wanted:
                 with diverted_prints():
                     run_sync(require_outcome(project, case, trace, wanted))
         # The recording comes first, so that an interruption leaves no case without one.
@@ -202,7 +222,7 @@ def _edited_results(turn: Step) -> JsonObject:
     return stubs
 
 
-def _expected(invocation: Invocation, contains: Sequence[str]) -> JsonObject:
+def expected_of(invocation: Invocation, contains: Sequence[str]) -> JsonObject:
     """Expect what the turn did, unless it lacks the words: then it shows a fault to be fixed."""
     expect = without_blanks(contains=_one_or_all(contains))
     if _wanted_outcome(invocation, contains) == "failed":

@@ -18,7 +18,7 @@ from workbench.core.steps import ChatStep
 from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.credentials import credentials_in
 from workbench.experiments.suites.expectations import answer_of
-from workbench.experiments.suites.judging import judge, judge_offline
+from workbench.experiments.suites.judging import Findings, judge, judge_offline
 from workbench.experiments.suites.offline import broken
 from workbench.experiments.suites.quota import Quota
 from workbench.experiments.suites.recordings import Recorded, read_recording
@@ -85,6 +85,8 @@ async def run_live(
 
 
 def _model_of(project: Project, case: Case, variant: Overrides) -> str:
+    if case.table.command:  # its server is its own, and so is any limit there
+        return " ".join(case.table.command)
     overrides = case.overrides | variant
     return overrides.model or project.assistant(overrides.assistant)[1].model or LOCAL_MODEL
 
@@ -99,7 +101,7 @@ async def _prepare(
             from workbench.project.prompt_files import find_prompt
 
             find_prompt(project, variant.prompt)
-        for case in cases:
+        for case in (case for case in cases if not case.table.command):
             overrides = case.overrides | variant
             config = project.assistant(overrides.assistant)[1]
             name = _model_of(project, case, variant)
@@ -114,6 +116,8 @@ async def _prepare(
 
 async def _run(project: Project, result: CaseResult, options: LiveOptions) -> CaseResult:
     case = result.case
+    if case.table.command:
+        return await _run_program(project, result, options)
     try:
         recorded = read_recording(case.recording)
     except FileError:  # recording it again is the very fix
@@ -142,18 +146,51 @@ async def _run(project: Project, result: CaseResult, options: LiveOptions) -> Ca
 
     if result.variant.model and (stand_in := _stand_in(invocation)):
         return broken(result, stand_in)
+    return await _judged(project, result, options, invocation, done.trace, recorded)
+
+
+async def _run_program(project: Project, result: CaseResult, options: LiveOptions) -> CaseResult:
+    from workbench.experiments.suites import program_cases  # and so the proxy
+
+    case = result.case
+    try:
+        recorded = program_cases.read_run(case)
+    except FileError:
+        recorded = None
+    try:
+        result, run, invocation, fault = await program_cases.run_program_live(
+            project, result, case.policy(options.policy)
+        )
+    except UsageError as error:
+        return broken(result, error)
+    if fault or invocation is None:
+        return broken(result, fault)
+    printed = partial(program_cases.with_stdout, case=case, exit=run.exit)
+    return await _judged(project, result, options, invocation, run.trace, recorded, printed)
+
+
+async def _judged(
+    project: Project,
+    result: CaseResult,
+    options: LiveOptions,
+    invocation: Invocation,
+    trace: Trace,
+    recorded: Recorded | None,
+    amend: Callable[[Findings], Findings] = lambda findings: findings,
+) -> CaseResult:
+    case, policy = result.case, result.case.policy(options.policy)
     if not result.variant.model and (unchosen := _unchosen_judge(project, case, invocation)):
         return broken(result, unchosen)
 
-    events = done.trace.events
+    events = trace.events
     judges = LiveAnswers(Trace(()), None, policy, Reuse(history=(), is_case=True))
     with gate.answering_from(judges):
-        findings = await judge(case, invocation)
+        findings = amend(await judge(case, invocation))
     result = replace(result, outcome=findings.outcome, problems=findings.problems)
     judged = judges.rerun
     for judging in judged.tree.roots:
         if any(step.start.gated for step in judging.walk()):
-            events = done.trace.events + judged.events
+            events = trace.events + judged.events
             project.traces.add(judged.only(judging))
             result = replace(result, judge_trace=judging.id[:12], judge_spent=Spent.on(judging))
     if result.outcome == "error":

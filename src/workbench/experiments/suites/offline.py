@@ -1,4 +1,4 @@
-"""Checking cases against their recordings. No model is loaded or called, and no tool runs."""
+"""Checking cases against their recordings. No model is asked, and no tool of ours runs."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from workbench.experiments.suites.results import CaseResult, Problem, Spent
 from workbench.project.project import Project
 from workbench.rerun.engine import Rerun, rerun
 from workbench.rerun.policy import RerunPolicy
+from workbench.traces.file import Trace
 
 _NO_FLAGS = RerunPolicy()
 _NOTHING_RUN = Problem(
@@ -40,6 +41,8 @@ async def check_case(project: Project, case: Case, recorded: Recorded | None = N
 
     The case is stale when today's code asks something that the recording has no answer to.
     """
+    if case.table.command:
+        return await check_command(project, case)
     path = case.recording
     try:
         recorded = recorded or read_recording(path)
@@ -71,6 +74,15 @@ async def check_case(project: Project, case: Case, recorded: Recorded | None = N
         spent=Spent.on(recorded.turn),
         judge_spent=Spent.on(*recorded.judging),
     )
+
+
+async def check_command(project: Project, case: Case, trace: Trace | None = None) -> CaseResult:
+    from workbench.experiments.suites.program_cases import check_program  # and so the proxy
+
+    try:
+        return await check_program(project, case, trace)
+    except UsageError as error:
+        return broken(CaseResult(case=case, outcome="error"), error)
 
 
 def runs_nothing(case: Case, recorded: Step) -> bool:

@@ -43,6 +43,11 @@ def own_turns(trace: Trace) -> list[Step]:
 
 
 def read_recording(path: Path) -> Recorded | None:
+    trace = read_trace(path)
+    return Recorded.of(trace, shown_path(path)) if trace else None
+
+
+def read_trace(path: Path) -> Trace | None:
     """Read a recording, without the timing of its streams, which would be most of the work."""
     if not path.exists():
         return None
@@ -55,7 +60,7 @@ def read_recording(path: Path) -> Recorded | None:
         document["events"] = [
             event for event in events if type(event) is not dict or event.get("event") != "streamed"
         ]
-    return Recorded.of(from_document(document, name), name)
+    return from_document(document, name)
 
 
 def write_recording(path: Path, events: Iterable[Event]) -> None:

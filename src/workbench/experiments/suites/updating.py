@@ -10,7 +10,7 @@ from workbench.core.errors import UsageError
 from workbench.core.events import Event
 from workbench.experiments.suites.case import Case, shown_path
 from workbench.experiments.suites.credentials import placeholders_for, without_credentials
-from workbench.experiments.suites.offline import check_case
+from workbench.experiments.suites.offline import check_case, check_command
 from workbench.experiments.suites.recordings import Recorded, write_recording
 from workbench.experiments.suites.results import CaseResult, Outcome, Problem
 from workbench.project.project import Project
@@ -36,7 +36,10 @@ async def update_recording(
 async def require_outcome(project: Project, case: Case, trace: Trace, wanted: Outcome) -> None:
     """Refuse a recording whose placeholders change what comes of its case."""
     with gate.sealed(offline=True):
-        checked = await check_case(project, case, Recorded.of(trace, "The new recording"))
+        if case.table.command:
+            checked = await check_command(project, case, trace)
+        else:
+            checked = await check_case(project, case, Recorded.of(trace, "The new recording"))
     if ("passed" if checked.outcome == "skipped" else checked.outcome) != wanted:
         why = f" ({checked.problems[0].message.rstrip('.')})" if checked.problems else ""
         raise UsageError(

@@ -12,9 +12,9 @@ from functools import cache
 
 from aiohttp import web
 
-from workbench.core.events import Listener
+from workbench.core.events import Event, Listener, Started
 from workbench.core.jsondata import DataError, Json
-from workbench.core.payloads import InvocationInput
+from workbench.core.payloads import ChatInput, EmbeddingInput, InvocationInput
 from workbench.core.text import one_line
 from workbench.interop.importing import otlp
 from workbench.interop.importing.spans import SpanImporter
@@ -39,14 +39,29 @@ class SpanReceiver:
 
     def __init__(self, listener: Listener, program: str, report: Callable[[str], None]) -> None:
         self.id = os.urandom(8).hex()
-        self.spans = 0
+        self.spans = self.calls = self.turns = 0
+        self.conversations: dict[str, None] = {}
         self.faults = 0
         """The batches that could not be read."""
         details = InvocationInput(conversation=self.id, recorded_by="record")
-        self._importer = SpanImporter(listener, program, details)
+        self._importer = SpanImporter(self._tell, program, details)
+        self._listener = listener
         self._report = cache(report)  # each thing is said once
         self._base = ""
         self._timer: asyncio.TimerHandle | None = None
+
+    @property
+    def why_empty(self) -> str:
+        """What to say of a run without a turn."""
+        if self.spans:
+            return (
+                f"Of the {self.spans:,} spans that came, none is of a model, an agent or a tool. "
+                "The program needs an instrumentation for its model's client."
+            )
+        return (
+            "No span came. The program must export OTLP over HTTP, not gRPC, take the address "
+            "from OTEL_EXPORTER_OTLP_ENDPOINT, and flush its spans before it exits."
+        )
 
     @asynccontextmanager
     async def serving(
@@ -87,6 +102,15 @@ class SpanReceiver:
         except ValueError as error:
             return self._refuse(400, f"it {error}")
         return web.Response(body=b"{}" if form == _JSON else b"", content_type=form)
+
+    def _tell(self, event: Event) -> None:
+        match event:
+            case Started(parent=None, input=InvocationInput(conversation=conversation)):
+                self.turns += 1
+                self.conversations[conversation or self.id] = None
+            case Started(input=ChatInput() | EmbeddingInput()):
+                self.calls += 1
+        self._listener(event)
 
     def _take(self, batch: Json) -> None:
         spans = list(otlp.read_spans(batch))

@@ -32,30 +32,31 @@ class EnvFile:
         return str(self.path.relative_to(Path.cwd()) if inside else self.path)
 
 
-def find_env_files(command: Sequence[str]) -> list[EnvFile]:
+def find_env_files(command: Sequence[str], cwd: Path | None = None) -> list[EnvFile]:
     """Look in the working folder, the script's, their parents, and the folders right below."""
-    named = list(_paths_in(command))
-    starts = [Path.cwd()]
+    cwd = Path(os.path.abspath(cwd or Path.cwd()))
+    named = list(_paths_in(command, cwd))
+    starts = [cwd]
     for path in named:
         starts += (p if os.path.isdir(p) else p.parent for p in (path, path.resolve()))
     folders = dict.fromkeys(folder for start in starts for folder in (start, *start.parents))
     likely = [path for folder in folders for path in _files_in(folder)]
     likely += (path for path in named if os.path.isfile(path) and "env" in path.name.split("."))
-    below = (entry for start in {*starts, Path.cwd() / "src"} for entry in _entries(start))
+    below = (entry for start in {*starts, cwd / "src"} for entry in _entries(start))
     others = [path for folder in sorted(below) for path in _files_in(folder)]
     paths = dict.fromkeys([*likely, *others])
     return [EnvFile(path, _values(path), path in likely) for path in paths]
 
 
-def _paths_in(command: Sequence[str]) -> Iterator[Path]:
+def _paths_in(command: Sequence[str], cwd: Path) -> Iterator[Path]:
     """Yield what the words name: a script, `--env-file=FILE`, `app.main:api`, `cd app && …`."""
     words = [*command, *(word for text in command for word in re.split(r"[\s=;&|'\"]+", text))]
     for word in dict.fromkeys(filter(None, words)):
         module = word.partition(":")[0].replace(".", "/")
         is_module = re.fullmatch(r"\w+(/\w+)*", module)
         for name in (word, module, f"{module}.py") if is_module else (word,):
-            if os.path.exists(name):
-                yield Path(os.path.abspath(name))
+            if os.path.exists(cwd / name):
+                yield Path(os.path.abspath(cwd / name))
 
 
 def _entries(folder: Path) -> list[Path]:

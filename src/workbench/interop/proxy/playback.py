@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from itertools import chain
 from shlex import quote
 from typing import cast
@@ -29,12 +30,22 @@ from workbench.protocols.registry import PROTOCOLS
 from workbench.traces.changes import Change, input_changes, request_changes
 from workbench.traces.file import Trace
 from workbench.traces.fingerprints import Mask, canonical, fingerprint
+from workbench.traces.redaction import mask_for
 
 NOT_RECORDED = "not_recorded"
 _SHOWN_CHANGES = 3
 _NOT_TRACED = "A trace holds only chat and embedding calls."
 _NO_OLLAMA = "Ollama's own API cannot be recorded. Its OpenAI-compatible one, under /v1, can."
 _Call = ChatStep | EmbeddingStep
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How a request differs from the nearest recorded one, and the patterns that would mend it."""
+
+    nearest: Step
+    changes: Sequence[Change]
+    needed: Patterns
 
 
 class RecordedServer:
@@ -61,7 +72,11 @@ class RecordedServer:
         self.answers = self.misses = 0
         self.is_partial = is_partial
         self._report = report
-        self._ignore, self._mask = tuple(ignore), mask_of(ignore)
+        self.differences: list[Difference] = []
+        self.repeats: list[_Call] = []
+        """The calls whose answer was given again."""
+        self._unredacted = mask_for(trace.tree.roots)
+        self._ignore, self._mask = tuple(ignore), self._mask_of(ignore)
         calls = (s for s in trace.tree.steps.values() if isinstance(s, ChatStep | EmbeddingStep))
         self._steps = list(filter(_can_answer, calls))
         if not self._steps:
@@ -119,6 +134,8 @@ class RecordedServer:
     @asynccontextmanager
     async def answer(self, request: Request) -> AsyncIterator[Reply]:
         step = self._poll(request) if request.polled else self._call(request)
+        if step in self._used and not isinstance(step, HttpStep):
+            self.repeats.append(step)
         self._used.add(step)
         try:
             if isinstance(step, HttpStep):
@@ -163,7 +180,7 @@ class RecordedServer:
             yield from self._matches(asked, body, self._ignore)
 
     def _matches(self, asked: _Call, body: JsonObject, ignore: Patterns) -> Iterator[_Call]:
-        mask = self._mask if ignore == self._ignore else mask_of(ignore)
+        mask = self._mask if ignore == self._ignore else self._mask_of(ignore)
         length = _length(asked)
         if (alike := self._alike.get((ignore, length))) is None:
             alike = self._alike[ignore, length] = defaultdict(list)
@@ -175,6 +192,11 @@ class RecordedServer:
             has_same_files = not mask or _files(self._sent[step]) == _files(asked)
             if has_same_files and not self._spelling(step, asked, body, mask):
                 yield step
+
+    def _mask_of(self, ignore: Sequence[str]) -> Mask | None:
+        """A placeholder in a redacted trace also equals the value that the program sends."""
+        first, then = self._unredacted, mask_of(ignore)
+        return (lambda text: then(first(text))) if first and then else first or then
 
     def _miss(self, request: Request, why: str, asked: _Call | None = None) -> ModelError:
         self.misses += 1
@@ -219,6 +241,7 @@ class RecordedServer:
         changes = input_changes(self._sent[nearest], asked, mask)
         changes = changes or self._spelling(nearest, asked, body, mask)
         changes = changes or input_changes(self._sent[nearest], asked)
+        self.differences.append(Difference(nearest, changes, needed))
         shown = "; ".join(map(str, changes[:_SHOWN_CHANGES]))
         more = f"; and {len(changes) - _SHOWN_CHANGES} more" if changes[_SHOWN_CHANGES:] else ""
         flags = " ".join(f"--ignore {quote(pattern)}" for pattern in needed)

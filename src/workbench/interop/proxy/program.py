@@ -30,9 +30,9 @@ def pointed_at(addresses: Mapping[str, str], environment: Mapping[str, str]) -> 
     return changed
 
 
-def program_name(command: Sequence[str]) -> str:
+def program_name(command: Sequence[str], cwd: Path = Path()) -> str:
     """Return the script's name, else the program's. The other arguments may hold keys."""
-    scripts = (word for word in command if word.endswith(_SCRIPTS) and os.path.isfile(word))
+    scripts = (word for word in command if word.endswith(_SCRIPTS) and os.path.isfile(cwd / word))
     return Path(next(scripts, command[0])).name
 
 

@@ -57,6 +57,12 @@ def open_trace(reference: str, config: Path | None = None) -> Trace:
     return _from_file(Path(reference))
 
 
+def open_run(reference: str, config: Path | None = None) -> Trace:
+    """Return a program's run, which is all of its turns, also where `last` names only one."""
+    trace = open_trace(reference, config)
+    return open_conversation_of(trace, config) if reference == "last" else trace
+
+
 def open_conversation_of(trace: Trace, config: Path | None = None) -> Trace:
     """Return the stored conversation that the last turn of `trace` belongs to."""
     id = Invocation(trace.tree.roots[-1]).input.conversation

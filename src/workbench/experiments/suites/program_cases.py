@@ -1,0 +1,189 @@
+"""Cases with a `command`: the program itself runs, behind the proxy."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from workbench.core.errors import FileError, ModelError, ReplayError, UsageError
+from workbench.core.events import Event, Listener
+from workbench.core.invocation import Invocation
+from workbench.core.overrides import Overrides
+from workbench.core.secrets import redact_error
+from workbench.core.steps import HttpStep, Step
+from workbench.core.text import one_line
+from workbench.experiments.suites.case import Case, shown_path
+from workbench.experiments.suites.credentials import credentials_in
+from workbench.experiments.suites.expectations import answer_of
+from workbench.experiments.suites.judging import Findings, judge_offline
+from workbench.experiments.suites.program_keys import working_folder
+from workbench.experiments.suites.program_process import DEFAULT_SECONDS, ProgramExit, run_to_end
+from workbench.experiments.suites.program_recordings import (
+    as_one_turn,
+    miscounts,
+    misses,
+    recorded_run,
+)
+from workbench.experiments.suites.program_tools import ToolGuard, not_allowed, tools_called
+from workbench.experiments.suites.recordings import Recorded, own_turns, read_trace
+from workbench.experiments.suites.results import CaseResult, Problem, Spent
+from workbench.interop.proxy.env_files import find_env_files
+from workbench.interop.proxy.exchange import Router
+from workbench.interop.proxy.playback import RecordedServer
+from workbench.interop.proxy.program import pointed_at, program_name
+from workbench.interop.proxy.recorder import Recorder
+from workbench.interop.proxy.redirect import no_call_message, redirected
+from workbench.project.config.prices import ConfiguredPrices
+from workbench.project.project import Project
+from workbench.rerun.policy import RerunPolicy
+from workbench.rerun.values import holds_words, quoted
+from workbench.traces.file import Trace
+
+
+@dataclass(frozen=True)
+class ProgramRun:
+    trace: Trace
+    exit: ProgramExit
+    conversation: str
+    refused: int
+    no_call: str
+    """What to say if the trace is empty."""
+
+
+def read_run(case: Case) -> Recorded | None:
+    trace = read_trace(case.recording)
+    return recorded_run(trace, shown_path(case.recording)) if trace else None
+
+
+async def check_program(project: Project, case: Case, trace: Trace | None = None) -> CaseResult:
+    """Run the program on its recording, or on `trace`. Raise UsageError if it cannot start."""
+    name = shown_path(case.recording)
+    try:
+        recorded = recorded_run(trace, name) if trace else read_run(case)
+    except FileError as error:
+        return CaseResult(case=case, outcome="error", problems=(Problem("recording", str(error)),))
+    if recorded is None:
+        problem = Problem("recording", "It has no recording yet.")
+        return CaseResult(case=case, outcome="stale", problems=(problem,))
+    calls = recorded.trace.only(*own_turns(recorded.trace))
+    policy = case.policy(RerunPolicy())
+    if forbidden := [tool for tool in tools_called(calls) if not policy.allows(tool)]:
+        raise UsageError(not_allowed(forbidden))
+    said: list[str] = []
+    playback = RecordedServer(calls, name, said.append, ignore=case.table.ignore)
+    run = await _run(project, case, said, playback=playback)
+    result = CaseResult(case=case, outcome="stale", trace=name)
+    # A miss makes most programs fail, and a program that fails leaves calls unasked.
+    stale = [*misses(playback, said)]
+    failure = run.exit.failure
+    if not stale and (not failure or (case.table.expect and case.table.expect.error)):
+        stale = [*miscounts(playback)] if run.trace.events else [Problem("run", run.no_call)]
+    if stale:
+        return replace(result, problems=tuple(stale))
+    invocation = Invocation(as_one_turn(calls, failure))
+    findings = with_stdout(await judge_offline(case, invocation, recorded), case, run.exit)
+    return replace(
+        result,
+        outcome=findings.outcome,
+        problems=findings.problems,
+        answer=None if failure else answer_of(invocation),
+        seconds=recorded.turn.seconds,
+        spent=Spent.on(recorded.turn),
+        judge_spent=Spent.on(*recorded.judging),
+    )
+
+
+async def run_program_live(
+    project: Project, result: CaseResult, policy: RerunPolicy
+) -> tuple[CaseResult, ProgramRun, Invocation | None, Exception | None]:
+    """Return the run and its invocation, or else the error for which it has no verdict."""
+    case = result.case
+    _refuse_flags(result.variant)
+    said: list[str] = []
+    denied: list[str] = []
+    run = await _run(
+        project,
+        case,
+        said,
+        listener=project.traces.record,
+        wrap=lambda router: ToolGuard(router, policy, denied),
+    )
+    invocation = None
+    error: Exception | None
+    if run.trace.events:
+        invocation = Invocation(as_one_turn(run.trace, run.exit.failure))
+        result = replace(
+            result,
+            answer=answer_of(invocation),
+            trace=run.conversation[:12],
+            seconds=invocation.seconds,
+            spent=Spent.on(invocation.step),
+            credentials=credentials_in(run.trace),
+        )
+    if denied:
+        error = ReplayError(not_allowed(dict.fromkeys(denied)))
+    elif run.refused:
+        error = ReplayError(next(text for text in said if "was refused" in text))
+    elif invocation is None:
+        error = ReplayError(run.exit.failure.message if run.exit.failure else run.no_call)
+    else:
+        error = next(_outages(case, run.trace.tree.roots), None)
+    return result, run, invocation, error
+
+
+def with_stdout(findings: Findings, case: Case, exit: ProgramExit) -> Findings:
+    """Add what `expect.stdout` finds. The output of a program that broke is beside the point."""
+    if case.table.expect and not any(problem.about == "run" for problem in findings.failed):
+        for words in case.table.expect.stdout:
+            if not holds_words(exit.stdout, words):
+                last = redact_error(exit.stdout[-100_000:]).rstrip().splitlines()[-5:]
+                shown = "\n".join(["It ends with:", *last]) if last else "It printed nothing."
+                findings.failed.append(Problem("stdout", f"It lacks {quoted(words)}. {shown}"))
+    return findings
+
+
+async def _run(
+    project: Project,
+    case: Case,
+    said: list[str],
+    *,
+    playback: RecordedServer | None = None,
+    listener: Listener = lambda event: None,
+    wrap: Callable[[Router], Router] = lambda router: router,
+) -> ProgramRun:
+    table, events = case.table, list[Event]()
+    command, folder = table.command or [], working_folder(project, table)
+
+    def keep(event: Event) -> None:
+        events.append(event)
+        listener(event)
+
+    files = find_env_files(command, folder)
+    prices = ConfiguredPrices(project.config)
+    recorder = Recorder(keep, program_name(command, folder), prices=prices)
+    async with redirected(recorder, said.append, files=files, playback=playback, wrap=wrap) as to:
+        environment = pointed_at(to.variables, os.environ)
+        seconds = table.timeout or DEFAULT_SECONDS
+        exit = await run_to_end(command, folder, environment, table.stdin or "", seconds)
+    return ProgramRun(Trace.of(events), exit, recorder.id, to.refused, no_call_message(files))
+
+
+def _refuse_flags(variant: Overrides) -> None:
+    if variant != Overrides():
+        raise UsageError(
+            "--model, --prompt, --set and the like cannot reach the program that command runs. "
+            "Change it in the program, or leave this case out with PATH or --match."
+        )
+
+
+def _outages(case: Case, turns: Sequence[Step]) -> Iterator[ModelError]:
+    """A server that is down or refuses the key is no verdict on the program, which may hide it."""
+    for turn in turns:
+        sent = [step for step in turn.walk() if isinstance(step, HttpStep)]
+        if turn.error and sent:
+            error = ModelError(one_line(turn.error.message, 400), code=turn.error.code)
+            status = sent[-1].output.status
+            is_own_fault = status in (400, 404, 413, 422)  # which the program may rightly handle
+            if not is_own_fault and not case.expects(error):
+                yield error
