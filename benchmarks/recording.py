@@ -16,7 +16,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 MOST_GROWTH = 1.5
-"""Of the memory for each byte of the file, from the first size to the last."""
+"""Of the memory that a further byte of the file takes. By the square, it doubles with the calls."""
 
 PROGRAM = """
 import json, os, sys, urllib.request
@@ -73,16 +73,17 @@ def main(sizes):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Answers)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     url = f"http://127.0.0.1:{server.server_port}/v1"
-    idle, _ = measure(url, 1)
-    print(f"One call takes {idle:.0f} MB.\n")
-    print("| Calls | Trace file | Peak memory | Above one call's, for each MB of the file |")
+    last_peak, last_file = measure(url, 1)
+    print(f"One call takes {last_peak:.0f} MB.\n")
+    print("| Calls | Trace file | Peak memory | For each further MB of the file |")
     print("|---|---|---|---|")
     ratios = []
     for calls in sizes:
         peak, file = measure(url, calls)
-        ratios.append((peak - idle) / file)
+        ratios.append((peak - last_peak) / (file - last_file))
+        last_peak, last_file = peak, file
         print(f"| {calls} | {file:.2f} MB | {peak:.0f} MB | {ratios[-1]:.0f} MB |", flush=True)
-    return ratios[-1] <= MOST_GROWTH * ratios[0]
+    return len(ratios) < 2 or ratios[-1] <= MOST_GROWTH * max(ratios[:-1])
 
 
 if __name__ == "__main__":
