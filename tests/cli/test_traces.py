@@ -72,3 +72,37 @@ def test_pruning(project):
     assert prune("--keep", "1").out == "Erased 2 traces.\n"
     assert titles(project) == ["I", "I"]
     assert run("replay", "last", "--check", cwd=project).status == 0
+
+
+def test_marking(project):
+    def mark(*arguments):
+        return run("traces", "mark", *arguments, cwd=project)
+
+    shown = mark("last", "--bad", "--note", "No \x1b[2Janswer", "--tag", "errors", "--tag", "x").out
+    assert shown.splitlines()[1].endswith("#errors #x Broken · No ␛[2Janswer")
+    changed = mark("last", "--untag", "X", "--json").json
+    assert (changed["marked"], changed["tags"]) == ("bad", ["errors"])
+    assert titles(project, "--marked", "bad") == titles(project, "--tag", "ERRORS") == ["Broken"]
+    assert titles(project, "--marked", "good") == []
+    assert mark("last", "--clear", "--good", "--json").json["note"] is None
+
+    for wrong in [], ["--good", "--bad"], ["--tag", ""], ["--tag", "x" * 41]:
+        assert mark("last", *wrong).status == 2
+    assert "has 2 turns" in mark("sums", "--bad").err
+    assert titles(project, "--marked", "any") == ["Broken"]
+
+
+def test_suite_runs_are_hidden_and_show_the_outcome_of_their_case(tmp_path):
+    with serve(says("Yes.")) as server:
+        write_project(tmp_path, server.url)
+        (tmp_path / "suites").mkdir()
+        case = '[[cases]]\nname = "Refuses"\ninput = "Refund?"\nexpect.contains = "No"\n'
+        (tmp_path / "suites" / "a.toml").write_text(case)
+        assert run("test", "--live", cwd=tmp_path).status == 1
+
+    hidden = run("traces", "search", "refund", cwd=tmp_path)
+    assert (hidden.out, "--all lists them" in hidden.err) == ("", True)
+    heading, row = run("traces", "--all", cwd=tmp_path).out.splitlines()
+    assert (heading.split()[2:4], row.split()[3:5]) == (["STATUS", "OUTCOME"], ["ok", "failed"])
+    assert row.endswith("Refuses · Refund?")
+    assert titles(tmp_path, "--outcome", "failed") == ["Refund?"]

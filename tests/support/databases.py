@@ -46,7 +46,7 @@ def sql(place, statement):
 def stored_bytes(place):
     """All that a trace store holds: its files, or the rows of its tables."""
     if "://" in place:
-        tables = ("invocations", "batches", "shared")
+        tables = ("invocations", "batches", "shared", "marks")
         return repr([sql(place, f"SELECT * FROM {table}") for table in tables]).encode()
     folder = os.path.dirname(place)
     return b"".join(Path(entry).read_bytes() for entry in os.scandir(folder) if entry.is_file())

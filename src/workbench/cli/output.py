@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
@@ -20,6 +20,17 @@ def print_json(data: object) -> None:
     from workbench.traces.jsontext import write_json
 
     print(write_json(data, partial(json.dumps, indent=2 if sys.stdout.isatty() else None)))
+
+
+def print_json_list(key: str, items: Iterable[object]) -> None:
+    """Print `{key: items}`, an item a line as each comes, so that none need be kept."""
+    from workbench.traces.jsontext import write_json
+
+    print(f"{{{json.dumps(key)}: [", end="")
+    line_end = "\n" if sys.stdout.isatty() else ""
+    for number, item in enumerate(items):
+        print(", " * bool(number) + line_end + write_json(item, json.dumps), end="")
+    print("]}")
 
 
 def at_terminal() -> bool:

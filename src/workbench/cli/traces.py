@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import re
 import sys
-import time
 from contextlib import closing
-from datetime import date, datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,17 +11,27 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from workbench.cli import options, trace_exchange
-from workbench.cli.output import print_json
+from workbench.cli.output import print_json, print_json_list
 from workbench.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from workbench.traces.store import InvocationSummary
-    from workbench.view.lines import Line
+    from collections.abc import Iterable
+
+    from workbench.traces.listing import InvocationSummary
 
 app = typer.Typer(rich_markup_mode=None)
 
-_UNITS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-_STYLES = {"ok": "green", "failed": "red"}
+
+class Marked(StrEnum):
+    good = "good"
+    bad = "bad"
+    any = "any"
+
+
+class Outcome(StrEnum):
+    passed = "passed"
+    failed = "failed"
+    error = "error"
 
 
 class Status(StrEnum):
@@ -51,6 +58,24 @@ ConversationOption = Annotated[
     str | None,
     typer.Option("--conversation", metavar="ID", help="Only turns of this conversation."),
 ]
+MarkedOption = Annotated[
+    Marked | None, typer.Option("--marked", case_sensitive=False, help="Only those marked so.")
+]
+TagOption = Annotated[
+    list[str] | None,
+    typer.Option("--tag", metavar="TAG", help="Only those with this tag. Repeatable."),
+]
+OutcomeOption = Annotated[
+    Outcome | None,
+    typer.Option("--outcome", case_sensitive=False, help="Only suite runs whose case ended so."),
+]
+ModelOption = Annotated[
+    str | None, typer.Option("--model", metavar="NAME", help="Only turns of this model.")
+]
+AssistantOption = Annotated[
+    str | None, typer.Option("--assistant", metavar="NAME", help="Only turns of this assistant.")
+]
+AllOption = Annotated[bool, typer.Option("--all", help="Also list suite runs and trials.")]
 LimitOption = Annotated[
     int, typer.Option("--limit", "-n", metavar="N", min=0, help="The latest N; 0 for all.")
 ]
@@ -64,21 +89,29 @@ def traces(
     since: SinceOption = None,
     until: UntilOption = None,
     conversation: ConversationOption = None,
+    marked: MarkedOption = None,
+    tags: TagOption = None,
+    outcome: OutcomeOption = None,
+    model: ModelOption = None,
+    assistant: AssistantOption = None,
+    experiments: AllOption = False,
     limit: LimitOption = 30,
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """List, search, import, export and prune the stored traces.
+    """List, search, mark, import, export and prune the stored traces.
 
     \b
     Examples:
       workbench traces --status failed --since yesterday
       workbench traces search refund
+      workbench traces mark last --bad --note "Promised a refund"
       workbench traces export last trace.json --redact
     """
+    filters = status, tool, since, until, conversation, marked, tags, outcome, model, assistant
     if context.invoked_subcommand is None:
-        search(None, status, tool, since, until, conversation, limit, config, as_json)
-    elif any((status, tool, since, until, conversation, config, as_json)):
+        search(None, *filters, experiments, limit, config, as_json)
+    elif any((*filters, experiments, config, as_json)):
         raise UsageError(f"Write the options after `{context.invoked_subcommand}`.")
 
 
@@ -86,13 +119,19 @@ def traces(
 def search(
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="WORD", help="In a question, answer, tool call or error."),
+        typer.Argument(metavar="WORD", help="In a question, answer, tool call, error or note."),
     ] = None,
     status: StatusOption = None,
     tool: ToolOption = None,
     since: SinceOption = None,
     until: UntilOption = None,
     conversation: ConversationOption = None,
+    marked: MarkedOption = None,
+    tags: TagOption = None,
+    outcome: OutcomeOption = None,
+    model: ModelOption = None,
+    assistant: AssistantOption = None,
+    experiments: AllOption = False,
     limit: LimitOption = 30,
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,
@@ -103,34 +142,103 @@ def search(
     Example:
       workbench traces search refund seats --tool price --since 7d
     """
-    from dataclasses import asdict
+    from dataclasses import replace
 
     from workbench.project.state.references import open_store
-    from workbench.reports.printer import Printer
+    from workbench.traces.listing import TraceFilter
+    from workbench.traces.queries import read_moment
 
     with closing(open_store(config)) as store:
-        found = store.search(
-            " ".join(words or ()),
+        wanted = TraceFilter(
+            words=tuple(" ".join(words or ()).split()),
             status=status.value if status else None,
             tool=tool,
-            since=_moment("--since", since),
-            until=_moment("--until", until, end_of_day=True),
+            model=model,
+            assistant=assistant,
+            since=read_moment("--since", since),
+            until=read_moment("--until", until, end_of_day=True),
             conversation=conversation and store.conversation_id(conversation),
-            limit=limit + 1 if limit else None,
+            marked=marked.value if marked else None,
+            tags=tuple(tags or ()),
+            outcome=outcome.value if outcome else None,
+            experiments=experiments,
         )
-        is_empty = not found and not store.search(limit=1)
-    shown = found[: limit or None]
+        found = store.find(wanted, limit + 1 if limit else None)
+        if has_more := 0 < limit < len(found):
+            found.numbers.pop()
+        if as_json:
+            print_json_list("traces", map(vars, found))
+            return
+        if found:
+            _print_table(found)
+        if has_more:
+            remark = f"These are the latest {limit}. --limit 0 lists all."
+        elif wanted.hides_experiments and len(
+            store.find(replace(wanted, experiments=True), len(found) + 1)
+        ) > len(found):
+            remark = "Suite runs and trials are left out. --all lists them too."
+        elif not store.search(limit=1):
+            remark = "No trace is stored yet. `workbench chat` records every turn."
+        else:
+            remark = "" if found else "No stored trace matches."
+    if remark:
+        print(remark, file=sys.stderr)
+
+
+@app.command()
+def mark(
+    reference: Annotated[
+        str, typer.Argument(metavar="TRACE", help="The start of a stored turn's id, or last.")
+    ],
+    good: Annotated[bool, typer.Option("--good", help="The answer is as it should be.")] = False,
+    bad: Annotated[bool, typer.Option("--bad", help="The answer is wrong.")] = False,
+    note: Annotated[
+        str | None, typer.Option("--note", metavar="TEXT", help='Replace the note; "" removes it.')
+    ] = None,
+    tags: Annotated[
+        list[str] | None, typer.Option("--tag", metavar="TAG", help="Add a tag. Repeatable.")
+    ] = None,
+    untags: Annotated[
+        list[str] | None, typer.Option("--untag", metavar="TAG", help="Remove a tag. Repeatable.")
+    ] = None,
+    clear: Annotated[
+        bool, typer.Option("--clear", help="First remove the mark, the note and all tags.")
+    ] = False,
+    config: options.ConfigOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Mark a stored turn as good or bad, and give it a note and tags.
+
+    \b
+    Examples:
+      workbench traces mark last --bad --note "Promised a refund" --tag refunds
+      workbench traces --marked bad
+    """
+    from workbench.project.state.references import open_store_to_write, stored_turn_id
+    from workbench.traces.marks import Mark, read_tags, tag_key
+
+    if good and bad:
+        raise UsageError("Give only one of --good and --bad.")
+    if not all(read_tags([text]) for text in (*(tags or ()), *(untags or ()))):
+        raise UsageError("A tag cannot be empty.")
+    if not (good or bad or note is not None or tags or untags or clear):
+        raise UsageError("Say how to mark it: --good, --bad, --note TEXT, --tag TAG or --clear.")
+    removed = set(map(tag_key, read_tags(untags or ())))
+
+    def change(old: Mark) -> Mark:
+        old = Mark() if clear else old
+        return Mark(
+            "good" if good else "bad" if bad else old.marked,
+            old.note if note is None else note,
+            (*(tag for tag in old.tags if tag_key(tag) not in removed), *(tags or ())),
+        )
+
+    with closing(open_store_to_write(config)) as store:
+        summary = store.change_mark(stored_turn_id(store, reference), change)
     if as_json:
-        print_json({"traces": [asdict(summary) for summary in shown]})
-        return
-    if shown:
-        Printer(sys.stdout).print(*_table(shown))
-    if is_empty:
-        print("No trace is stored yet. `workbench chat` records every turn.", file=sys.stderr)
-    elif not found:
-        print("No stored trace matches.", file=sys.stderr)
-    elif len(found) > len(shown):
-        print(f"These are the latest {limit}. --limit 0 lists all.", file=sys.stderr)
+        print_json(vars(summary))
+    else:
+        _print_table([summary])
 
 
 app.command("import")(trace_exchange.import_traces)
@@ -206,7 +314,7 @@ def prune(
     from workbench.core.jsondata import without_blanks
     from workbench.project.state import pruning
     from workbench.project.state.references import open_store
-    from workbench.reports.printer import Printer
+    from workbench.traces.queries import read_moment
     from workbench.view.figures import plural
 
     if older_than is None and keep is None and status is None and conversation is None:
@@ -215,7 +323,7 @@ def prune(
             "--conversation ID. --keep 0 erases all."
         )
     with closing(open_store(config)) as store:
-        until = _moment("--older-than", older_than)
+        until = read_moment("--older-than", older_than)
         whole = until is None and not keep and status is None
         untraced = pruning.untraced_conversations(store, config) if whole else []
         if conversation is not None:
@@ -225,7 +333,6 @@ def prune(
             status=status.value if status else None,
             until=until,
             conversation=conversation,
-            trials=True,
             limit=None,
         )
         latest = {summary.id for summary in store.search(branches=False, limit=keep or 0)}
@@ -245,53 +352,19 @@ def prune(
         print_json({"erased": erased, "dry_run": dry_run} | without_blanks(memories=untraced))
         return
     if dry_run and doomed:
-        Printer(sys.stdout).print(*_table(doomed))
+        _print_table(doomed)
     more = f", and the memory of {plural(len(untraced), 'conversation')} with none" * bool(untraced)
     print(f"{'Would erase' if dry_run else 'Erased'} {plural(len(doomed), 'trace')}{more}.")
 
 
-def _table(summaries: list[InvocationSummary]) -> list[Line]:
+def _print_table(summaries: Iterable[InvocationSummary]) -> None:
     import shutil
 
-    from workbench.core.text import one_line
-    from workbench.view.figures import duration
+    from workbench.reports.printer import Printer
+    from workbench.reports.traces import trace_table
 
-    rows = [["ID", "STARTED", "STATUS", "TIME", "NAME", "CONVERSATION"]]
-    rows += [
-        [
-            one_line(summary.id[:8]),
-            f"{datetime.fromtimestamp(summary.started):%Y-%m-%d %H:%M}",
-            summary.status,
-            duration(summary.ended and summary.ended - summary.started),
-            one_line(summary.name, 24),
-            one_line((summary.conversation or "")[:12]),
-        ]
-        for summary in summaries
-    ]
-    titles = [f"↳ {s.origin[:8]}: {s.label}" if s.origin else s.title for s in summaries]
-    columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
-    rows = rows if columns >= 110 else [row[:4] for row in rows]
-    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
-    lines: list[Line] = []
-    for row, title in zip(rows, ["MESSAGE", *titles], strict=True):
-        cells = [*map(str.ljust, row, widths), one_line(title, max(20, columns - sum(widths) - 1))]
-        styles = ["cyan", "dim", _STYLES.get(row[2], "yellow"), *["dim"] * (len(row) - 3), ""]
-        lines.append(list(zip(cells, styles if lines else ["bold"] * len(cells), strict=True)))
-    return lines
-
-
-def _moment(option: str, text: str | None, *, end_of_day: bool = False) -> float | None:
-    """Return a Unix time. Dates are local, and only in ISO form, which cannot be misread."""
-    if text is None:
-        return None
-    word = text.strip().lower()
-    if age := re.fullmatch(r"(\d{1,9}) ?([mhdw])", word):
-        return time.time() - int(age[1]) * _UNITS[age[2]]
-    if word in ("today", "yesterday"):
-        word = str(date.today() - timedelta(days=word == "yesterday"))
-    try:
-        moment = datetime.fromisoformat(word.upper())
-        is_day = len(word) <= len("2026-03-31")
-        return (moment + timedelta(days=is_day and end_of_day)).timestamp()
-    except (ValueError, OverflowError, OSError):
-        raise UsageError(f"{option} cannot read {text!r}. Write {_WHEN}.") from None
+    out = Printer(sys.stdout)
+    for line in trace_table(
+        summaries, shutil.get_terminal_size().columns if out.is_terminal else 200
+    ):
+        out.print(line)

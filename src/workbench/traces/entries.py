@@ -13,6 +13,7 @@ from workbench.core.events import Ended, Event, Started, Streamed
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import UserMessage
 from workbench.core.payloads import (
+    TRIAL,
     ChatOutput,
     InvocationInput,
     InvocationOutput,
@@ -73,6 +74,8 @@ class Entry:
                 self.tools.append(event.name)
             if isinstance(event.input, ToolInput | InvocationInput):
                 self.words += [event.name, *_strings(event.input.arguments)]
+            if isinstance(event.input, InvocationInput) and event.input.case:
+                self.words.append(event.input.case)
         elif type(event) is Ended and (start := self.open_steps.pop(event.step, None)):
             self._ended(start, event)
 
@@ -183,13 +186,13 @@ class Entry:
         given = start.input.fields()  # a listener of one agent has that as its root
         title = one_line(" ".join(_strings(given.get("arguments"))), _TITLE_WIDTH)
         details = [given.get(key) for key in ("conversation", "assistant", "model")]
-        texts = (start.step, start.name, title, *details, self.origin, self.label)
+        texts = (start.step, start.name, title, *details, self.origin, self.label, *_purpose(given))
         if self.replaces:
             connection.execute("DELETE FROM invocations WHERE id = ?", (storable(start.step),))
         inserted = connection.execute(
             "INSERT INTO invocations (id, name, title, conversation, assistant, model, origin,"
-            " label, started, process, version) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-            " ON CONFLICT DO NOTHING",
+            " label, purpose, case_name, started, process, version)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
             (
                 *(storable(t) if isinstance(t, str) else None for t in texts),
                 start.time,
@@ -201,6 +204,15 @@ class Entry:
             return 0
         query = "SELECT number FROM invocations WHERE id = ?"
         return int(connection.execute(query, (storable(start.step),)).fetchall()[0][0])
+
+
+def _purpose(given: JsonObject) -> tuple[str | None, Json]:
+    """Return which kind of experiment ran an invocation, if any did, and the name of its case."""
+    if given.get("service") == TRIAL:
+        return "trial", None
+    if given.get("judging"):
+        return "judge", given["arguments"].get("case")
+    return ("case", given["case"]) if given.get("case") else (None, None)
 
 
 def storable(text: str) -> str:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-import os
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 from workbench.core.chat import Usage
 from workbench.core.errors import FileError, UsageError, WorkbenchError
@@ -21,42 +20,21 @@ from workbench.core.text import one_line
 from workbench.storage.database import Place
 from workbench.storage.sqlite import Database
 from workbench.traces import blocks
-from workbench.traces.entries import Entry, searchable, storable
+from workbench.traces.entries import Entry, storable
 from workbench.traces.file import Trace, from_document
 from workbench.traces.format import FORMAT, VERSION
 from workbench.traces.journal import Journal
+from workbench.traces.listing import Catalog, InvocationSummary, Listing, StoredStatus, TraceFilter
+from workbench.traces.marks import Mark, read_mark, read_tags, write_mark, write_outcome
 from workbench.traces.tables import LOCK, open_tables
 
-StoredStatus: TypeAlias = Literal["ok", "failed", "cancelled", "interrupted", "running", "paused"]
-
-_LONGEST_RUN_SECONDS = 24 * 3600  # after this, a live process of that id is taken to be another
+_log = logging.getLogger("workbench.traces")
 _QUICK_REBUILD_BYTES = 100_000_000
-_COLUMNS = "id, name, title, conversation, assistant, model, started, ended, origin, label"
-_IS_CLAIMED = """CASE WHEN status IS NULL THEN
-    EXISTS (SELECT FROM claims WHERE claims.name = 'trace ' || id AND expires > now()) END"""
-
 _DELETE_UNUSED = f"""DELETE FROM shared WHERE id IN (SELECT id FROM shared
     EXCEPT SELECT used.value FROM batches, json_each(batches.shared) AS used
     EXCEPT SELECT used.value FROM
         (SELECT body FROM shared WHERE substr(id, 1, 1) = '{blocks.PREFIX}') AS block,
         json_each(block.body) AS used)"""
-
-
-@dataclass(frozen=True)
-class InvocationSummary:
-    """One stored invocation. A branch has the id of the turn it came from as its `origin`."""
-
-    id: str
-    name: str
-    title: str
-    conversation: str | None
-    assistant: str | None
-    model: str | None
-    started: float
-    ended: float | None
-    origin: str | None
-    label: str | None
-    status: StoredStatus
 
 
 @dataclass(frozen=True)
@@ -94,6 +72,7 @@ class TraceStore:
         self.path: Path | str = self._file or database.name
         """The file, or the address without its password."""
         self._journal = Journal(database, is_file=self._file is not None)
+        self._catalog = Catalog(self._rows, is_file=self._file is not None)
         self.record: Listener = self._journal.record
 
     @property
@@ -232,15 +211,17 @@ class TraceStore:
         )
         return [ConversationSummary(*row) for row in rows]
 
+    def has(self, id: str) -> bool:
+        return bool(self._catalog.where("id = ?", storable(id)))
+
     def is_running(self, id: str) -> bool:
         """Say whether a living process, on any machine, still runs this invocation."""
-        found = self._summaries(["id = ?"], [storable(id)], 1)
+        found = self._catalog.where("id = ?", storable(id))
         return bool(found) and found[0].status == "running"
 
     def branches(self, turn_id: str) -> list[InvocationSummary]:
         """List the reruns of a turn, or of the turn that a branch came from, the oldest first."""
-        values: list[object] = [self._original(turn_id), TRIAL]
-        return self._summaries(["origin = ?", "name != ?"], values, None)[::-1]
+        return self._catalog.where("origin = ? AND name != ?", self._original(turn_id), TRIAL)[::-1]
 
     def search(
         self,
@@ -252,41 +233,56 @@ class TraceStore:
         until: float | None = None,
         conversation: str | None = None,
         branches: bool = True,
-        trials: bool = False,
         limit: int | None = 50,
     ) -> list[InvocationSummary]:
         """List the invocations that meet every condition, the latest first.
 
-        Each word of `text` must occur, in any letter case, in the question, an answer, an error, or
-        a tool's name, arguments or result. The trials of `why` are listed only with `trials`.
+        Each word of `text` must occur, in any letter case, in the question, an answer, an error, a
+        tool's name, arguments or result, a note or a tag.
         """
-        holds = "EXISTS (SELECT 1 FROM batches WHERE invocation = number AND instr({}, ?) > 0)"
-        # Rows of earlier versions keep the Turkish kinds of i apart.
-        words = "replace(replace(words, '\u0131', 'i'), 'i\u0307', 'i')"
-        tests: list[tuple[str, object]] = [
-            *((holds.format(words), word) for word in dict.fromkeys(searchable(text).split())),
-            (holds.format("tools"), tool and f"\n{searchable(tool)}\n"),
-            ("name != ?", None if trials else TRIAL),
-            ("started >= ?", since),
-            ("started < ?", until),
-            ("conversation = ?", conversation and storable(conversation)),
-        ]
-        conditions = [condition for condition, value in tests if value is not None]
-        values = [value for _, value in tests if value is not None]
-        if not branches:
-            conditions.append("origin IS NULL")
-        if status in ("running", "interrupted"):
-            unfinished = self._summaries([*conditions, "status IS NULL"], values, None)
-            return [summary for summary in unfinished if summary.status == status][:limit]
-        if status:
-            return self._summaries([*conditions, "status = ?"], [*values, status], limit)
-        return self._summaries(conditions, values, limit)
+        wanted = TraceFilter(
+            words=tuple(text.split()),
+            status=status,
+            tool=tool,
+            since=since,
+            until=until,
+            conversation=conversation,
+            branches=branches,
+            experiments=True,
+        )
+        return list(self.find(wanted, limit))
+
+    def find(self, wanted: TraceFilter, limit: int | None = None) -> Listing:
+        """Return a list that is read as it is used, however long it is."""
+        return self._catalog.find(wanted, limit)
+
+    def change_mark(self, id: str, change: Callable[[Mark], Mark]) -> InvocationSummary:
+        """Give an invocation the mark that `change` makes of its present one."""
+        self._journal.catch_up()
+        id = storable(id)
+        with self._database.writing(lock=LOCK) as connection:
+            if connection.execute("SELECT 1 FROM invocations WHERE id = ?", (id,)).fetchall():
+                mark = change(read_mark(connection, id))
+                note = storable(mark.note or "").strip() or None
+                write_mark(connection, id, replace(mark, note=note, tags=read_tags(mark.tags)))
+        for summary in self._catalog.where("id = ?", id):
+            return summary
+        raise UsageError(f"The trace {one_line(id)} is not in the store.", code="no_trace")
+
+    def set_outcome(self, ids: Iterable[str], outcome: str) -> None:
+        """Keep a case's outcome with its turns, by the starts of their ids. It fails no run."""
+        try:
+            ids = [self.resolve(id)[1] for id in ids]
+            with self._database.writing(lock=LOCK, shared=True) as connection:
+                write_outcome(connection, ids, outcome)
+        except WorkbenchError as error:
+            _log.error("A case's outcome was not stored with its trace. %s", error)
 
     def with_branches(self, invocations: Sequence[InvocationSummary]) -> list[InvocationSummary]:
         """List these invocations and their branches, but none that is running."""
         ids = json.dumps([summary.id for summary in invocations])
         among = "IN (SELECT value FROM json_each(?))"
-        found = self._summaries([f"(id {among} OR origin {among})"], [ids, ids], None)
+        found = self._catalog.where(f"id {among} OR origin {among}", ids, ids)
         return [summary for summary in found if summary.status != "running"]
 
     def delete(self, invocations: Sequence[InvocationSummary]) -> int:
@@ -296,8 +292,11 @@ class TraceStore:
             return 0
         with self._database.writing(lock=LOCK) as connection:
             connection.executemany("DELETE FROM invocations WHERE id = ?", ids)
-            while connection.execute(_DELETE_UNUSED).rowcount:
-                pass  # a block that goes may have been the last to use its members
+            connection.executemany("DELETE FROM marks WHERE trace = ?", ids)
+            connection.execute(
+                "DELETE FROM shared WHERE id IN (SELECT id FROM shared"
+                " EXCEPT SELECT used.value FROM batches, json_each(batches.shared) AS used)"
+            )
             if not self._file:
                 connection.execute("DELETE FROM claims WHERE expires < now() - interval '1 day'")
         file = self._file
@@ -334,26 +333,6 @@ class TraceStore:
     def close(self) -> None:
         self._journal.flush()
         self._database.close()
-
-    def _summaries(
-        self, conditions: list[str], values: list[object], limit: int | None
-    ) -> list[InvocationSummary]:
-        runs = "process" if self._file else _IS_CLAIMED
-        rows = self._rows(
-            f"SELECT {_COLUMNS}, status, {runs} FROM invocations"
-            f" WHERE {' AND '.join(conditions) or 'true'} ORDER BY number DESC LIMIT ?",
-            (*values, 2**62 if limit is None else min(limit, 2**62)),
-        )
-        return [
-            InvocationSummary(*row, status=status or self._unfinished(sign, started=row[6]))  # type: ignore[misc]
-            for *row, status, sign in rows
-        ]
-
-    def _unfinished(self, sign: int | None, started: float) -> StoredStatus:
-        """The `sign` of life is a process id in a file, and a claim on a server."""
-        if sign and self._file:
-            sign = time.time() - started <= _LONGEST_RUN_SECONDS and _is_alive(sign)
-        return "running" if sign else "interrupted"
 
     def _trace(self, condition: str, value: str) -> Trace:
         tables = "invocations JOIN batches ON invocation = number"
@@ -406,16 +385,5 @@ def _merge(document: JsonObject, body: str, used: list[str], shared: JsonObject)
     for name, parts in batch["lists"].items():
         document["lists"][name] = list(blocks.unfold(parts, shared))
     document["events"] += batch["events"]
-    for name in blocks.unfold(used, shared):
-        if (entry := shared.get(name)) is not None:
-            document["tools" if isinstance(entry, list) else "messages"][name] = entry
-
-
-def _is_alive(process: int) -> bool:
-    if os.name == "nt":  # there, signal 0 is Ctrl+C
-        return True
-    try:
-        os.kill(process, 0)
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return True
+    for name, entry in shared.items():
+        document["tools" if isinstance(entry, list) else "messages"][name] = entry

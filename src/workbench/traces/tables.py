@@ -9,6 +9,15 @@ from workbench.storage.sqlite import Database, statements
 LOCK = "traces"
 """Writers share it. Erasing has it alone, or it might drop a message that a writer counts on."""
 
+# By the invocation's id, which outlasts its row: a paused turn is written anew when it goes on.
+# `tag_keys` and `mark_words` are the forms that are searched.
+_MARKS = """CREATE TABLE marks (
+    trace text {} PRIMARY KEY, outcome text, marked text, note text, tags text, tag_keys text,
+    mark_words text)"""
+_FIRST_INPUT = """(SELECT CASE WHEN json_valid(body)
+    THEN json_extract(body, '$.events[0].input.{}') END
+    FROM batches WHERE invocation = number ORDER BY rowid LIMIT 1)"""
+
 _SQLITE = [
     statements(
         # `status` is null until the invocation ends. `origin` is the turn that a branch came from.
@@ -37,6 +46,17 @@ _SQLITE = [
             for name in ("input_tokens", "output_tokens", "cost", "uncounted", "unpriced")
         )
     ),
+    # `purpose` is null for all but what an experiment ran: a `case`, its `judge`, or a `trial`.
+    statements(
+        "ALTER TABLE invocations ADD COLUMN purpose TEXT",
+        "ALTER TABLE invocations ADD COLUMN case_name TEXT",
+        f"UPDATE invocations SET case_name = {_FIRST_INPUT.format('case')}",
+        "UPDATE invocations SET purpose = 'case' WHERE case_name IS NOT NULL",
+        "UPDATE invocations SET purpose = 'judge',"
+        f" case_name = {_FIRST_INPUT.format('arguments.case')}"
+        f" WHERE name = 'judge' AND {_FIRST_INPUT.format('judging')} IS NOT NULL",
+        _MARKS.format(""),
+    ),
 ]
 
 _POSTGRES = [
@@ -55,7 +75,9 @@ _POSTGRES = [
         rowid bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY);
     CREATE INDEX ON batches (invocation);
     CREATE TABLE shared (id text PRIMARY KEY, body text NOT NULL);
-    """
+    """,
+    "ALTER TABLE invocations ADD COLUMN purpose text, ADD COLUMN case_name text;"
+    + _MARKS.format('COLLATE "C"'),
 ]
 
 

@@ -73,7 +73,10 @@ async def run_live(
         for case, variant, repeat in runs:
             result = CaseResult(case=case, outcome="error", variant=variant, repeat=repeat)
             quota = quotas[_model_of(project, case, variant)]
-            report(await quota.run(result, partial(_run, project, result, options)))
+            result = await quota.run(result, partial(_run, project, result, options))
+            report(result)
+            if result.trace and project.keeps_traces:
+                await in_thread(project.traces.set_outcome, [result.trace], result.outcome)
 
     with gate.sealed(offline=False):
         await all_of(work() for _ in range(jobs))

@@ -18,7 +18,8 @@ from workbench.project.state.stores import memory_store_of, trace_of
 from workbench.project.state.typed_history import TypedHistory
 from workbench.traces.erasing import Eraser, remembered_turns
 from workbench.traces.file import Trace, trace_text
-from workbench.traces.store import InvocationSummary, TraceStore
+from workbench.traces.listing import InvocationSummary
+from workbench.traces.store import TraceStore
 
 _Turn = tuple[Message, ...]
 

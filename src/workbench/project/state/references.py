@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from workbench.core.errors import FileError, UsageError
 from workbench.core.invocation import Invocation
+from workbench.core.text import one_line
 from workbench.interop.importing.files import read_any_trace
 from workbench.project.config.paths import find_config
 from workbench.project.state.stores import trace_store_of
@@ -61,6 +62,27 @@ def open_run(reference: str, config: Path | None = None) -> Trace:
     """Return a program's run, which is all of its turns, also where `last` names only one."""
     trace = open_trace(reference, config)
     return open_conversation_of(trace, config) if reference == "last" else trace
+
+
+def stored_turn_id(store: TraceStore, reference: str) -> str:
+    """Return the id of the one stored turn that `reference` names. A file must have been stored."""
+    if os.path.isfile(reference):
+        ids = [root.id for root in _from_file(Path(reference)).tree.roots]
+        if len(ids) == 1 and not store.has(ids[0]):
+            raise UsageError(
+                f"{reference} is not in the trace store. Add it with `workbench traces import`.",
+                code="no_trace",
+            )
+    else:
+        kind, id = store.resolve(reference)
+        ids = store.turns(id).ids if kind == "conversation" else [id]
+    if len(ids) != 1:
+        raise UsageError(
+            f"{one_line(reference)} has {len(ids)} turns. Name one by its id, which "
+            "`workbench traces --conversation ID` lists.",
+            code="ambiguous_trace",
+        )
+    return ids[0]
 
 
 def open_conversation_of(trace: Trace, config: Path | None = None) -> Trace:
