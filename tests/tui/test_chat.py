@@ -199,7 +199,7 @@ async def test_memory_is_shown_and_cleared_and_conversations_resume(server, conf
         await user.rests()
         assert "Ada" not in user.reads("Transcript")
         await user.press("ctrl+o")
-        await user.sees("My name is Ada", "Choices")
+        await user.sees("My name is Ada", "TraceList")
         await user.press("enter")
         await user.sees("❯ My name is Ada", "Transcript")
         await user.press("f8")

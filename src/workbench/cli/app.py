@@ -29,6 +29,7 @@ _COMMANDS = (
     "search",
     "record",
     "debug",
+    "browse",
     "traces",
     "init",
     "doctor",

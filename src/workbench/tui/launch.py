@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from workbench.interop.proxy.debugger import Debugger
     from workbench.project.conversation import Conversation
     from workbench.traces.file import Trace
+    from workbench.traces.store import TraceStore
     from workbench.tui.run.screen import Start
 
 
@@ -53,6 +54,15 @@ def run_debug(debugger: Debugger, open_conversation: Callable[[], Conversation])
     from workbench.tui.debug.screen import DebugScreen
 
     _run(lambda: DebugScreen(debugger, Session(open_conversation)))
+
+
+def run_browser(
+    store: TraceStore, query: str, open_conversation: Callable[[], Conversation]
+) -> None:
+    """Browse a store. The project is opened only for a rerun, a chat or a suite."""
+    from workbench.tui.browser.screen import BrowserScreen
+
+    _run(lambda: BrowserScreen(store, Session(open_conversation), query))
 
 
 def _nearest_project() -> Conversation:

@@ -44,6 +44,7 @@ from workbench.traces.jsontext import map_strings
 
 SAVED = "saved.toml"
 _NEW_SUITE = f"# `workbench test` checks these cases offline.\nversion = {FORMAT_VERSION}\n"
+_SHORT_ANSWER = 40
 _REJECTIONS = ("input_rejected", "flagged")
 
 
@@ -63,22 +64,31 @@ def add_turn(
     name: str | None = None,
     contains: Sequence[str] = (),
     target: str | None = None,
+    description: str = "",
+    fault: str | None = None,
 ) -> Case:
-    """Append a case to a suite, whose own text stays as it is. `target` names the turn's code."""
+    """Append a case to a suite, whose own text stays as it is. `target` names the turn's code.
+
+    With `fault`, which may be empty, the turn is known to be wrong, and its case is to fail.
+    """
     if turn.status in ("cancelled", "running"):
         raise UsageError(
             "This turn did not finish, so it makes no case. Run it again first.", code="no_case"
         )
     path = _suite_path(project, suite)
     placeholders = placeholders_for(trace := trace.only(turn))
-    placeholders.learn_data([name, *contains])
-    wanted = _wanted_outcome(Invocation(turn), contains)
+    placeholders.learn_data([name, description, *contains])
+    wanted = _wanted_outcome(Invocation(turn), contains) if fault is None else "failed"
     trace = without_credentials(trace, placeholders)
     turn = trace.tree.roots[0]
     name, contains = name and placeholders.hide(name), list(map(placeholders.hide, contains))
     files: dict[Path, bytes] = {}
     keys = _subject(project, turn, target, path, files)
-    keys["expect"] = expected_of(Invocation(turn), contains)
+    keys |= without_blanks(description=placeholders.hide(description) or None)
+    if fault is None:
+        keys["expect"] = expected_of(Invocation(turn), contains)
+    else:
+        keys["expect"] = _not_again(Invocation(turn), placeholders.hide(fault))
     to_check = wanted if placeholders.found else None
     return append_case(project, path, name, _title(turn), keys, trace, files, to_check)
 
@@ -241,6 +251,18 @@ def expected_of(invocation: Invocation, contains: Sequence[str]) -> JsonObject:
         tool_called=_one_or_all(calls),
         no_other_tools=True if calls and is_all else None,
     )
+
+
+def _not_again(invocation: Invocation, fault: str) -> JsonObject:
+    """Expect another answer than this one, and have a judge look for the fault that was named."""
+    expect: JsonObject = {"judge": f"The answer is free of this fault: {fault}"} if fault else {}
+    answer = (answer_of(invocation) or "").strip()
+    if invocation.error or invocation.incomplete:
+        return expect
+    if len(answer) >= _SHORT_ANSWER:
+        return {"not_contains": answer} | expect
+    # A right answer may well contain a short one, as 13 does 3.
+    return {"not_regex": rf"\A\s*{re.escape(answer)}\s*\Z"} | expect
 
 
 def _one_or_all(items: Sequence[Json]) -> Json:

@@ -38,7 +38,7 @@ def find_suites(project: Project, paths: Sequence[Path]) -> list[Path]:
     """Return the given files and those in the given folders; with none, those in suites/."""
     found: list[Path] = []
     for path in paths or [project.root / SUITES]:
-        files = [path] if path.is_file() else list(_suites_in(path))
+        files = [path] if path.is_file() else list(suites_in(path))
         if not files:
             raise FileError(
                 f"There is no suite {'in' if path.is_dir() else 'at'} {shown_path(path)}. "
@@ -49,14 +49,14 @@ def find_suites(project: Project, paths: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def _suites_in(folder: Path) -> Iterator[Path]:
+def suites_in(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir()) if folder.is_dir() else ():
         if path.name.startswith(".") or path.name in (RECORDINGS, *_NO_SUITES):
             continue
         if path.suffix.lower() == ".toml":
             yield path
         elif not path.is_symlink():
-            yield from _suites_in(path)
+            yield from suites_in(path)
 
 
 def read_suite(path: Path) -> SuiteTable:

@@ -31,7 +31,7 @@ SCREEN_COMMANDS = {
 _DIALOGS = {
     ("model", ""): ScreenCommand("screen", "pick('model')"),
     ("assistant", ""): ScreenCommand("screen", "pick('assistant')"),
-    ("resume", ""): ScreenCommand("screen", "pick('resume')"),
+    ("resume", ""): ScreenCommand("screen", "browse"),
     ("save", ""): ScreenCommand("inspector", "save_trace"),
     ("memory", "show"): ScreenCommand("screen", "memory"),
 }
@@ -47,7 +47,7 @@ WRITING_KEYS = (
     KeyHint("^T", "model"),
     KeyHint("F7", "timeline"),
     KeyHint("^F", "find"),
-    KeyHint("^O", "conversations"),
+    KeyHint("^O", "browse"),
     KeyHint("^L", "prompt lab"),
     KeyHint("^Q", "quit"),
 )

@@ -21,7 +21,7 @@ _KEYS = {
         "F2  F3  F4": "Switch tools, memory, retrieval",
         "F8": "Show the memory, and clear it",
         "Ctrl+T  Ctrl+G": "Choose the model, the assistant",
-        "Ctrl+N  Ctrl+O": "Start a new conversation, open a stored one",
+        "Ctrl+N  Ctrl+O": "Start a new conversation; browse the traces, and resume one",
         "Ctrl+L": "Open the prompt lab",
     },
 }

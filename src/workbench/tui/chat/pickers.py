@@ -1,9 +1,8 @@
-"""The pickers of a chat: models, assistants and stored conversations."""
+"""The pickers of a chat: models and assistants."""
 
 from __future__ import annotations
 
 import asyncio
-import time
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,6 @@ from workbench.models import factory
 from workbench.models.local.weights import LARGER_MODELS, size_summary
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.running.session import Session
-from workbench.view.figures import plural
 
 if TYPE_CHECKING:
     from workbench.project.conversation import Conversation
@@ -22,14 +20,11 @@ if TYPE_CHECKING:
 _LISTING_SECONDS = 8
 
 
-async def picker_for(command: str, session: Session) -> Picker | None:
-    """Return the picker for a command's argument, or None if there is nothing to pick."""
+async def picker_for(command: str, session: Session) -> Picker:
+    """Return the picker for the argument of /model or /assistant."""
     if command == "model":
         return _model_picker((await session.conversation()).project, session.setup.model)
-    if command == "assistant":
-        return Picker("Assistant", await session.call(_assistants))
-    stored = await session.call(_conversations)
-    return Picker("Conversations", stored) if stored else None
+    return Picker("Assistant", await session.call(_assistants))
 
 
 def _model_picker(project: Project, current: str) -> Picker:
@@ -72,18 +67,6 @@ def _assistants(conversation: Conversation) -> list[PickerOption]:
     ] or [PickerOption(current, current=True)]
 
 
-def _conversations(conversation: Conversation) -> list[PickerOption]:
-    return [
-        PickerOption(
-            stored.id,
-            stored.title,
-            f"{stored.assistant or ''} · {plural(stored.turns, 'turn')} · {_when(stored.updated)}",
-            current=stored.id == conversation.id,
-        )
-        for stored in conversation.project.traces.conversations()
-    ]
-
-
 async def _served(project: Project, name: str) -> list[PickerOption]:
     """Return the other models on the server of a configured one."""
     prefix = name if name in project.config.models else name.partition(":")[0]
@@ -95,8 +78,3 @@ async def _served(project: Project, name: str) -> list[PickerOption]:
         reason = str(error) or "It did not answer."
         raise ModelError(f"The server of {name} lists no models. {reason}") from None
     return [PickerOption(f"{prefix}:{other}", aside="on its server") for other in served]
-
-
-def _when(moment: float) -> str:
-    then = time.localtime(moment)
-    return time.strftime("%H:%M" if then[:3] == time.localtime()[:3] else "%Y-%m-%d", then)

@@ -48,7 +48,7 @@ class ChatScreen(Screen[None]):
         Binding("f8", "memory", tooltip="Show or clear the memory"),
         Binding("ctrl+t", "pick('model')", tooltip="Choose the model"),
         Binding("ctrl+g", "pick('assistant')", tooltip="Choose the assistant"),
-        Binding("ctrl+o", "pick('resume')", tooltip="Open a stored conversation"),
+        Binding("ctrl+o", "browse", tooltip="Browse the traces, and resume a conversation"),
         Binding("ctrl+n", "command('new')", tooltip="Start a new conversation"),
         Binding("ctrl+l", "lab", tooltip="Open the prompt lab"),
         Binding("escape", "escape"),
@@ -190,7 +190,7 @@ class ChatScreen(Screen[None]):
 
     @work
     async def action_pick(self, command: str) -> None:
-        """Ask for the argument of /model, /assistant or /resume."""
+        """Ask for the argument of /model or /assistant."""
         await self.session.conversation()
         from workbench.tui.chat.pickers import picker_for
 
@@ -199,10 +199,18 @@ class ChatScreen(Screen[None]):
         except WorkbenchError as error:
             self.inspector.show_error(error)
             return
-        if picker is None:
-            self.notify("No conversation is stored yet.")
-        elif chosen := await self.app.push_screen_wait(picker):
+        if chosen := await self.app.push_screen_wait(picker):
             self.action_command(command, chosen)
+
+    @work
+    async def action_browse(self) -> None:
+        store = (await self.session.conversation()).project.traces
+        from workbench.tui.browser.screen import BrowserScreen
+
+        if chosen := await self.app.push_screen_wait(
+            BrowserScreen(store, self.session, picks=True)
+        ):
+            self.action_command("resume", chosen)
 
     @work
     async def action_memory(self) -> None:

@@ -25,14 +25,14 @@ from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint
 from workbench.tui.widgets.lazy_list import LazyList
 from workbench.view.figures import duration, plural
 
-_KEYS = KeyHint("space", "play"), KeyHint("+ -", "speed"), KeyHint("q", "quit"), *TURN_KEYS
+_KEYS = KeyHint("space", "play"), KeyHint("+ -", "speed")
 _HELP = {
     "Playing": {
         "← →": "Step back, step on. From a pane, use , and .",
         "Space": "Play or pause",
         "+ -": "Faster, slower",
         "0  $": "Go to the start, the end",
-        "q": "Quit",
+        "q": "Quit, or go back to the list that opened this",
     },
 }
 
@@ -50,7 +50,8 @@ class ReplayScreen(Screen[None]):
         Binding("minus", "speed(-1)", tooltip="Play slower"),
         Binding("0", "to_start", tooltip="Go to the start"),
         Binding("dollar_sign", "to_end", tooltip="Go to the end"),
-        Binding("q", "app.quit"),
+        Binding("q", "leave"),
+        Binding("escape", "back"),
     ]
 
     def __init__(
@@ -75,7 +76,9 @@ class ReplayScreen(Screen[None]):
 
     def on_descendant_focus(self) -> None:
         step = KeyHint(", ." if self.inspector.panes.has_focus_within else "← →", "step")
-        self.key_bar.show([step, *_KEYS] if isinstance(self.focused, LazyList) else [])
+        leave = KeyHint("q", "quit" if self._is_first else "back")
+        keys = [step, *_KEYS, leave, *TURN_KEYS]
+        self.key_bar.show(keys if isinstance(self.focused, LazyList) else [])
 
     def on_screen_suspend(self) -> None:
         if self.playing:
@@ -108,6 +111,17 @@ class ReplayScreen(Screen[None]):
         from workbench.tui.chat.screen import ChatScreen
 
         self.app.push_screen(ChatScreen(Session(lambda: event.conversation)))
+
+    @property
+    def _is_first(self) -> bool:
+        return self is self.app.screen_stack[0]
+
+    def action_leave(self) -> None:
+        self.app.exit() if self._is_first else self.action_back()
+
+    def action_back(self) -> None:
+        if self.is_active and not self._is_first:
+            self.dismiss()
 
     def action_help(self) -> None:
         from workbench.tui.dialogs.help import help_dialog

@@ -1,0 +1,1 @@
+"""The trace browser: searching, reading and marking the stored traces."""
