@@ -24,6 +24,10 @@ def chat(
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the latest conversation, or with ID.")
     ] = False,
+    named: Annotated[
+        str | None,
+        typer.Option("--conversation", metavar="ID", help="Continue or start this conversation."),
+    ] = None,
     plain: Annotated[bool, typer.Option("--plain", help="Use the line REPL.")] = False,
     assistant: options.AssistantOption = None,
     model: options.ModelOption = None,
@@ -42,7 +46,10 @@ def chat(
     Examples:
       workbench chat
       workbench chat --model ollama:qwen3 --resume
+      workbench chat --conversation customer-7 --context plan=free
     """
+    if named is not None and resume:
+        raise UsageError("Give either --conversation or --resume, not both.")
     if conversation_id and not resume:
         raise UsageError(
             "chat takes no message. To go on with a conversation write --resume ID; "
@@ -64,6 +71,10 @@ def chat(
             )
             if resume:
                 conversation.resume(conversation_id, keep_assistant=assistant is not None)
+            elif named:
+                conversation.start(named)
+                if project.keeps_traces and (earlier := project.traces.turns(named)).ids:
+                    conversation.unread = earlier
             conversation.assistant.check()
             return conversation
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from workbench.core.invocation import Invocation
     from workbench.core.jsondata import JsonObject
     from workbench.core.overrides import Overrides
+    from workbench.core.steps import Step
     from workbench.project.conversation import Conversation
     from workbench.project.project import Project
     from workbench.rerun.engine import Rerun
@@ -48,6 +49,10 @@ def replay(
     start: Annotated[
         str | None, typer.Option("--from", metavar="STEP", help="Ask the model again from here on.")
     ] = None,
+    carry: Annotated[
+        bool,
+        typer.Option("--carry-forward", help="Send each later turn the new answers before it."),
+    ] = False,
     message: Annotated[
         str | None, typer.Option("--message", metavar="TEXT", help="Replace the user's message.")
     ] = None,
@@ -89,11 +94,12 @@ def replay(
       workbench replay trace.json --check
       workbench replay last --live --system "Answer in one sentence."
       workbench replay last --live --from chat#1 --model local
+      workbench replay chat.json --live --turn 1 --message "Hello" --carry-forward
     """
     from workbench.project.state.references import open_trace
 
     for_live = {"--from": start, "--result": results, "--run-tools": run_tools}
-    for_live |= {"--as-recorded": as_recorded, "--context": context}
+    for_live |= {"--as-recorded": as_recorded, "--context": context, "--carry-forward": carry}
     for_reruns: dict[str, object] = {
         "--assistant": assistant,
         "--model": model,
@@ -121,24 +127,35 @@ def replay(
         from workbench.core import gate
         from workbench.core.overrides import Overrides
         from workbench.project.project import Project
-        from workbench.rerun.subjects import RecordedTurn
+        from workbench.rerun.subjects import RecordedTurn, is_own_turn
         from workbench.traces.addresses import find_step
 
-        roots = [one.step for one in turns]
+        if carry and len(trace.turns) == 1:
+            from workbench.project.state.references import open_conversation_of
+
+            whole = open_conversation_of(trace, config)
+            ids = [one.id for one in whole.turns]
+            if turns[0].id in ids:
+                trace, turn = whole, ids.index(turns[0].id) + 1
+        named = [trace.turns[turn - 1].step] if turn else []
+        turns = trace.turns[turn - 1 :] if carry and turn else turns
+        # A case's recording also holds what its judges and its simulated user asked.
+        roots = [one.step for one in turns if is_own_turn(one.step)] or [turns[0].step]
         overrides = options.overrides_from(
             assistant, model, system, prompt, no_tools, no_memory, no_rag, set_keys=set_keys
         ) | Overrides(
             message=message,
             variables=read_variables(variables),
             results={
-                find_step(roots, step).id: text for step, text in map(_step_and_text, results or ())
+                find_step(named or roots, step).id: text
+                for step, text in map(_step_and_text, results or ())
             },
         )
-        first = find_step(roots, start) if start else None
+        first = find_step(named or roots, start) if start else None
         subjects = [RecordedTurn(trace, root, first, target, as_recorded) for root in roots]
         tool_context = gate.providing(read_variables(context, "--context") or None)
         with closing(Project.open(config)) as project, diverted_prints(), tool_context:
-            rerun = _rerun(project, subjects, overrides, live, run_tools)
+            rerun = _rerun(project, subjects, overrides, live, run_tools, carry, *named)
     _report(rerun, live, as_json)
     if save_as:
         from workbench.traces.file import save_trace
@@ -224,6 +241,8 @@ def _rerun(
     overrides: Overrides,
     live: bool,
     run_tools: bool,
+    carry: bool,
+    edited: Step | None = None,
 ) -> Rerun:
     from workbench.core.human_input import can_ask_at_terminal
     from workbench.core.running import run_sync
@@ -241,7 +260,11 @@ def _rerun(
             ask=partial(ask_consent, display) if can_ask else None,
             ask_secret=partial(ask_secret, display) if can_ask else None,
         )
-        return run_sync(rerun_turns(project, subjects, overrides, policy, listener=display))
+        return run_sync(
+            rerun_turns(
+                project, subjects, overrides, policy, listener=display, carry=carry, edited=edited
+            )
+        )
 
 
 def _report(rerun: Rerun, live: bool, as_json: bool) -> None:

@@ -114,6 +114,10 @@ class InvocationInput(StepInput, frozen=True):
     case: str | None = None
     judging: str | None = None
     """The id of the invocation that this one holds against a case's expectations."""
+    simulated_user: bool = False
+    """It writes the next message of a case's simulated user."""
+    context_digest: str | None = None
+    """Tells one case's tool context from another's. The context itself is never recorded."""
     rerun_of: str | None = None
     recorded_by: str | None = None
     server: str | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from workbench.core.errors import ReplayError, ToolError
@@ -30,8 +30,11 @@ from workbench.tools.execution import result_text
 from workbench.traces.failures import recorded_error
 from workbench.traces.file import Trace
 from workbench.traces.fingerprints import canonical, code_changed
+from workbench.traces.matching import Matcher
 from workbench.traces.recording import Recording, is_repeatable, reuse
 from workbench.traces.scratch import ScratchMemory
+
+_OTHER_CALLER = "was recorded with another context or conversation"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +51,12 @@ class Reuse:
     """Other results for recorded calls, by the id of their step."""
     history: tuple[Message, ...] | None = None
     """Set for a new turn, which has its own history. Live, it reuses only its tools' results."""
+    memory: ScratchMemory | None = None
+    """Holds what the earlier turns of this same run have said."""
+    other_turns: Sequence[Step] = ()
+    """Of the recorded conversation. A live call that its own turn lacks may get a result there."""
+    other_caller: bool = False
+    """The recorded tools saw another context or conversation, so their results do not count."""
     is_case: bool = False
     no_model: str | None = None
     """Why no chat model may be asked."""
@@ -64,20 +73,27 @@ class OfflineAnswers(Recording):
         super().__init__(trace, turns, compare_models="model" not in rules.ignored)
         self._policy = policy
         self._rules = rules
-        self._own_memory = ScratchMemory(follows_writes=False, first_history=rules.history or ())
+        self._own_memory = rules.memory or ScratchMemory(first_history=rules.history or ())
+        self._memory = rules.memory or self._memory
         self.denied: list[str] = []
         """The calls that a person kept from running, though they need no approval."""
 
     async def _answer(self, step: OpenStep, live: Step) -> StepOutput | None:
-        return self._given(step, live) or await super()._answer(step, live)
+        if (given := self._given(step, live)) is not None:
+            return given
+        if self._rules.other_caller and isinstance(live, CallStep):
+            raise self._leave(live, _OTHER_CALLER)
+        return await super()._answer(step, live)
 
     def _given(self, step: OpenStep, live: Step) -> StepOutput | None:
-        """Return what the run itself sets: its history and its stubs."""
+        """Return what the run itself sets: its history, its stubs and its approvals."""
         if isinstance(live, MemoryStep) and self._rules.history is not None:
             step.reused = True
             return self._own_memory.answer(live, None)
         if not isinstance(live, CallStep | ApprovalStep):
             return None
+        if isinstance(live, ApprovalStep) and self._policy.approve is not None:
+            return _set_approval(step, self._policy.approve)
         if (stub := self._policy.stub_for(live.name, live.input.arguments)) is None:
             return None
         step.reused = True
@@ -101,6 +117,7 @@ class LiveAnswers(OfflineAnswers):
         super().__init__(trace, turn, policy, rules)
         self._just_approved: Counter[str] = Counter()
         self._approved_before: set[str] = set()
+        self._elsewhere = Matcher(rules.other_turns, self._mask)
 
     async def _answer(self, step: OpenStep, live: Step) -> StepOutput | None:
         if (given := self._given(step, live)) is not None:
@@ -130,6 +147,7 @@ class LiveAnswers(OfflineAnswers):
 
     async def _answer_call(self, step: OpenStep, live: CallStep) -> StepOutput | None:
         recorded, why = self._take(live, again=True), "has no recorded result"
+        recorded = recorded or self._elsewhere.take(live, frozenset(), again=True)
         if recorded and (result := self._rules.results.get(recorded.id)) is not None:
             step.reused = True
             step.note(EditedNote("result"))
@@ -137,10 +155,15 @@ class LiveAnswers(OfflineAnswers):
         if recorded and self._is_real_answer(recorded):
             if code_changed(recorded, live):
                 why = "was recorded before its code changed"
+            elif self._rules.other_caller:
+                why = _OTHER_CALLER
             elif self._starts_in(recorded):
                 why = "is to run again"
             elif not (self._wants_afresh(live.name) or self._just_approved[_call(live)]):
                 return _repeated(step, recorded)
+        if self._policy.forbids(live.name, live.input.arguments):
+            step.note(StubbedNote())
+            raise ToolError(f"The user did not allow {live.name} to run.", code="denied")
         await self._require_permission(live, why)
         return None
 
@@ -153,6 +176,8 @@ class LiveAnswers(OfflineAnswers):
             if recorded.output.approved:
                 self._approved_before.add(_call(live))
             return _repeated(step, recorded)
+        if self._policy.forbids(live.name, live.input.arguments):
+            return _set_approval(step, False)
         if self._policy.asker is None:
             raise self._refusal(live, "has no recorded result", needs_approval=True)
         answer = await self._policy.asker(live.name, live.input.arguments)
@@ -189,6 +214,7 @@ class LiveAnswers(OfflineAnswers):
             ways.insert(0, "pass --run-tools")
         if self._rules.is_case:
             allow = [] if needs_approval else [f'set run_tools = ["{one_line(live.name)}"]']
+            allow += ["set approve"] * isinstance(live, ApprovalStep)
             ways = ["add a stub", *allow, *ways]
         rule = "it needs approval" if needs_approval else "no tool runs unasked"
         fix = ", or ".join(filter(None, (", ".join(ways[:-1]), ways[-1])))
@@ -215,6 +241,13 @@ def _repeated(step: OpenStep, recorded: Step) -> StepOutput:
     if recorded.error is not None:
         raise recorded_error(recorded.error)
     return recorded.output
+
+
+def _set_approval(step: OpenStep, approved: bool) -> ApprovalOutput:
+    """The note keeps a later run from taking this for a person's answer."""
+    step.reused = True
+    step.note(StubbedNote())
+    return ApprovalOutput(approved)
 
 
 def _is_agent(function: Step) -> bool:

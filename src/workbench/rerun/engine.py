@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from workbench.core import gate
+from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import ReplayError, UsageError
 from workbench.core.events import Listener
 from workbench.core.invocation import Invocation
 from workbench.core.messages import SystemMessage
 from workbench.core.overrides import Overrides
 from workbench.core.running import in_thread
-from workbench.core.steps import CallStep, Step
+from workbench.core.steps import CallStep, MemoryStep, Step
 from workbench.core.text import one_line
 from workbench.project.conversation import Conversation
 from workbench.project.overrides import recorded_overrides
@@ -29,9 +30,11 @@ from workbench.rerun.subjects import NewTurn, RecordedTurn, Subject, step_at
 from workbench.traces.diff import TraceDiff, diff_turn
 from workbench.traces.file import Trace
 from workbench.traces.history import history_at
+from workbench.traces.scratch import ScratchMemory
 
 _UNCHANGED = Overrides()
 _NO_TOOL_RUNS = RerunPolicy()
+_NO_CARRYING = "Leave out --carry-forward."
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,7 @@ async def rerun(
     offline: bool = False,
     listener: Listener | None = None,
     store: bool = True,
+    memory: ScratchMemory | None = None,
 ) -> Rerun:
     """Run `subject` as the project is today, with `overrides` over those of a recorded turn.
 
@@ -86,7 +90,8 @@ async def rerun(
     the trace is stored, that of a recorded turn as one of `project.traces.branches(id)`.
 
     A turn that fails is returned; a fault that keeps it from starting is raised. Cancel the calling
-    task to stop it. No conversation's memory is read or written.
+    task to stop it. No conversation's memory is read or written: reruns that are given one
+    `memory` make a conversation of their own.
     """
     if isinstance(subject, RecordedCall):
         if offline:
@@ -99,12 +104,14 @@ async def rerun(
         await in_thread(project.refresh)
         project.require_config()
     setup = set_up(project, subject, replace(overrides, results={}), policy, offline=offline)
+    if memory and isinstance(subject, RecordedTurn) and setup.compared_kinds:
+        raise UsageError(f"Recorded messages hold their own history. {_NO_CARRYING}")
     recorded = subject.recording if isinstance(subject, NewTurn) else subject
     answers = (OfflineAnswers if offline else LiveAnswers)(
         recorded.trace if recorded else Trace(()),
         setup.turn,
         policy,
-        _reuse(subject, recorded, overrides, setup, offline),
+        replace(_reuse(subject, recorded, overrides, setup, offline), memory=memory),
     )
     listeners = [listener] if listener else []
     if store and not offline:
@@ -118,6 +125,8 @@ async def rerun(
             for each in listeners:
                 stack.enter_context(gate.listening(each))
             stack.enter_context(gate.answering_from(answers))
+            if isinstance(subject, NewTurn):
+                stack.enter_context(gate.providing(subject.context))
             # In a task of its own, so that a recorded cancel is not taken for the caller's.
             task = asyncio.ensure_future(setup.run())
         await asyncio.gather(task, return_exceptions=True)
@@ -139,22 +148,35 @@ async def rerun_turns(
     *,
     offline: bool = False,
     listener: Listener | None = None,
+    carry: bool = False,
+    edited: Step | None = None,
 ) -> Rerun:
     """Rerun each turn on its own recorded history, until one is broken off or a check differs.
 
-    A new message goes to the turn that the start lies in, or else to the last.
+    With `carry`, each later turn is sent the new answers before it instead. A new message goes to
+    the turn `edited`, or else to the one that the start lies in, or else to the last.
     """
     start = subjects[0].start
-    edited = start.root if start else subjects[-1].turn
+    edited = edited or (start.root if start else subjects[-1].turn)
+    memory = _carrying_memory(subjects, overrides) if carry else None
     reruns = []
     for subject in subjects:
         own = overrides if subject.turn is edited else replace(overrides, message=None)
-        done = await rerun(project, subject, own, policy, offline=offline, listener=listener)
+        done = await rerun(
+            project, subject, own, policy, offline=offline, listener=listener, memory=memory
+        )
         reruns.append(done)
         is_over = done.diff.first if offline else done.invocation.status == "cancelled"
         if is_over or done.left_recording:
             break
     return Rerun.joined(reruns)
+
+
+def _carrying_memory(subjects: Sequence[RecordedTurn], overrides: Overrides) -> ScratchMemory:
+    later = (step for subject in subjects[1:] for step in subject.turn.walk())
+    if not overrides.memory_on or not any(isinstance(step, MemoryStep) for step in later):
+        raise UsageError(f"No later turn reads a memory that could hold an answer. {_NO_CARRYING}")
+    return ScratchMemory(carries=True)
 
 
 def branch_label(subject: RecordedTurn, overrides: Overrides) -> str:
@@ -205,11 +227,21 @@ def _reuse(
         ignored=frozenset(ignored),
         results={_call_at(recorded, step).id: text for step, text in overrides.results.items()},
         history=subject.history if isinstance(subject, NewTurn) else None,
+        other_turns=subject.recorded_turns if isinstance(subject, NewTurn) else (),
+        other_caller=isinstance(subject, NewTurn) and _has_other_caller(subject),
         is_case=subject.case is not None,
         no_model=setup.no_model,
         codeless_tools=setup.codeless_tools,
         guarded_tools=setup.guarded_tools,
     )
+
+
+def _has_other_caller(subject: NewTurn) -> bool:
+    if not subject.recorded_turns:
+        return False
+    was = Invocation(subject.recorded_turns[0]).input
+    has_same_id = subject.target or str(was.memory_id or DEFAULT_MEMORY_ID) == subject.memory_id
+    return not has_same_id or was.context_digest != subject.context_digest
 
 
 def _lost_drafts(recorded: RecordedTurn | None, overrides: Overrides) -> list[str]:

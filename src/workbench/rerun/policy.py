@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import copy
+import time
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,15 +28,36 @@ class ToolStub:
 
 
 class Asker:
-    """Puts one question at a time to a person, for any number of reruns."""
+    """Puts one question at a time to a person, for any number of reruns.
 
-    def __init__(self, ask: AskConsent) -> None:
-        self._approver = approver_asking(ask)
+    `introduce` gets the name of the case that a question is about, just before it is put.
+    """
+
+    def __init__(self, ask: AskConsent, introduce: Callable[[str], None] | None = None) -> None:
+        self._always: set[str] = set()
+        self._approver = approver_asking(ask, self._always)
         self._one_at_a_time = asyncio.Lock()
+        self._introduce = introduce
+        self._case: str | None = None
+        self._answered_at = 0.0
+        self.waited = 0.0
+        """The seconds in which one of its questions was open, or stood in line."""
+
+    def about(self, case: str) -> Asker:
+        """Return an asker for one run of a case, which takes turns with this one."""
+        own = copy.copy(self)
+        own._case, own.waited = case, 0.0
+        return own
 
     async def __call__(self, name: str, arguments: JsonObject) -> Approval:
+        asked_at = time.perf_counter()
         async with self._one_at_a_time:
+            if self._introduce and self._case and name not in self._always:
+                self._introduce(self._case)
             answer: Approval = await call_user(self._approver, name, arguments)
+        now = time.perf_counter()
+        self.waited += now - max(asked_at, self._answered_at)
+        self._answered_at = now
         return answer
 
 
@@ -52,6 +75,10 @@ class RerunPolicy:
     """Whether tools may run unasked, or which ones."""
     afresh: bool = False
     """The tools that may run do so even where there is a recorded result."""
+    approve: bool | None = None
+    """Answers every approval question in place of a person. A yes lets no more run than `run`."""
+    forbidden: Sequence[tuple[str, JsonObject]] = ()
+    """Tools whose calls with these arguments neither run nor are asked about, but are refused."""
     ask: AskConsent | Asker | None = None
     """Reruns that share an Asker take turns at asking, and share each "always"."""
     ask_secret: Callable[[str], Awaitable[str]] | None = None
@@ -59,6 +86,9 @@ class RerunPolicy:
 
     def allows(self, name: str) -> bool:
         return self.run if isinstance(self.run, bool) else name in self.run
+
+    def forbids(self, name: str, arguments: Json) -> bool:
+        return any(name == tool and has_values(arguments, some) for tool, some in self.forbidden)
 
     def stub_for(self, name: str, arguments: Json) -> ToolStub | None:
         stubs = self.stubs.get(name, ())

@@ -92,7 +92,7 @@ def _new_turn(project: Project, subject: NewTurn, overrides: Overrides, offline:
         if subject.target and not overrides.assistant and (chosen := recorded_assistant(turn)):
             problem = f"the model of the assistant {one_line(chosen)!r}"
             raise UsageError(f"It was recorded with {problem}. {_NAME_IT}", code="no_model")
-    details = InvocationInput(case=subject.case)
+    details = InvocationInput(case=subject.case, context_digest=subject.context_digest)
     if subject.target:
         run = _target_run(project, subject.target, {}, overrides, details)
     else:

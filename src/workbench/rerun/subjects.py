@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.invocation import Invocation
-from workbench.core.jsondata import JsonObject
+from workbench.core.jsondata import JsonObject, digest, to_json
 from workbench.core.messages import Attachment, Message, SystemMessage, UserMessage
 from workbench.core.steps import GuardrailStep, PromptStep, RetrievalStep, Step
 from workbench.project.overrides import has_prompt
@@ -17,6 +17,7 @@ from workbench.project.project import Project
 from workbench.services.service import service_methods
 from workbench.traces.addresses import find_step
 from workbench.traces.file import Trace
+from workbench.traces.fingerprints import canonical
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,23 @@ class NewTurn:
     target: str | None = None
     case: str | None = None
     recording: RecordedTurn | None = None
+    recorded_turns: Sequence[Step] = ()
+    """All of the recorded conversation, in which a tool's result is also looked for."""
+    context: JsonObject | None = None
+    """What the tools get as their context."""
+
+    @property
+    def context_digest(self) -> str | None:
+        return digest(canonical(to_json(self.context)))[:16] if self.context else None
 
 
 Subject: TypeAlias = RecordedTurn | NewTurn
+
+
+def is_own_turn(root: Step) -> bool:
+    """Say whether it is the assistant's, and not that of a case's judge or simulated user."""
+    input = Invocation(root).input
+    return input.judging is None and not input.simulated_user
 
 
 def step_at(trace: Trace, reference: str, near: Step | None = None) -> Step:

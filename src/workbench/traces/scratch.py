@@ -15,10 +15,14 @@ class ScratchMemory:
     """A read gives the recorded history, so each turn reruns on what it had.
 
     With `follows_writes`, calls within one turn see what the earlier ones now answered.
+    With `carries`, only the first read of a memory does: later turns see what it now holds.
     `first_history` is what the first memory that is read holds, where nothing was recorded.
     """
 
-    def __init__(self, *, follows_writes: bool, first_history: _Messages = ()) -> None:
+    def __init__(
+        self, *, follows_writes: bool = False, carries: bool = False, first_history: _Messages = ()
+    ) -> None:
+        self._carries = carries
         self._first_history = first_history
         self._follows_writes = follows_writes
         self._histories: dict[str, _Messages] = {}
@@ -28,6 +32,7 @@ class ScratchMemory:
         owner = Invocation(live.parent or live).input
         recorded = recorded if isinstance(recorded, MemoryStep) else None
         key = canonical([owner.service, owner.memory_id])
+        recorded = None if self._carries and key in self._histories else recorded
         history = self._histories.setdefault(key, () if self._histories else self._first_history)
         if live.name == "write":
             written = live.input.messages
