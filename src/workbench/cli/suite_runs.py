@@ -31,7 +31,7 @@ from workbench.reports.cases import CaseRows, closing_lines, comparison_lines
 from workbench.reports.live import LiveDisplay
 from workbench.reports.printer import Printer
 from workbench.reports.result_files import Report
-from workbench.rerun.policy import RerunPolicy
+from workbench.rerun.policy import Asker, RerunPolicy
 from workbench.storage.files import write_atomically
 from workbench.view.figures import plural
 
@@ -69,7 +69,7 @@ def run_suites(
         raise UsageError(f"None of the {plural(len(every), 'case')} has {match!r} in its name.")
     notes = _notes(project, every)
     if live is None:
-        report = Report(False, len(cases), notes=notes)
+        report = Report(False, len(cases), notes=notes, root=project.root)
         return _run(report, cases, output, lambda show: check_cases(project, cases, show))
     if stale:
         checked: list[CaseResult] = []
@@ -78,7 +78,7 @@ def run_suites(
         cases = [result.case for result in checked if result.outcome in ("stale", "error")]
         notes += ["No case is stale."] * (not cases)
     planned = len(cases) * len(live.variants) * live.repeat
-    report = Report(True, planned, live.variants, live.repeat, notes=notes)
+    report = Report(True, planned, live.variants, live.repeat, notes=notes, root=project.root)
     return _run(
         report, cases, output, lambda show: _live(project, cases, live, report, run_tools, show)
     )
@@ -140,7 +140,7 @@ def add_cases(
         notes.append('To say what an answer must hold, add a line: expect.contains = "words"')
     if output.junit or output.csv:
         _refuse_overwriting(load_suite(project, cases[0].suite), output)
-    report = Report(False, len(cases), notes=notes)
+    report = Report(False, len(cases), notes=notes, root=project.root)
     status = _run(report, cases, output, lambda show: check_cases(project, cases, show))
     return 0 if status == 1 else status
 
@@ -244,6 +244,7 @@ def _run(
     if output.as_json:
         print_json(result_files.as_json(report))
     else:
+        rows.finish()
         printer.print(*(comparison_lines(report) if report.is_comparison else ()))
         printer.print(*closing_lines(report))
     if output.junit:
@@ -297,8 +298,12 @@ async def _live(
             held = None
             advance(*waiting)
 
-    can_ask = can_ask_at_terminal()
-    policy = RerunPolicy(run=run_tools, ask=ask if can_ask else None)
+    def introduce(case: str) -> None:
+        display.pause()
+        display.printer.print([("In the case ", ""), (one_line(case, 200), "bold"), (":", "")])
+
+    asker = Asker(ask, introduce) if can_ask_at_terminal() else None
+    policy = RerunPolicy(run=run_tools, ask=asker)
     with closing(display), gate.listening(progress):
         advance()
         report.notes += await run_live(project, cases, replace(options, policy=policy), advance)

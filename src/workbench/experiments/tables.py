@@ -7,7 +7,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Protocol
@@ -34,12 +34,15 @@ class ColumnTitles(Protocol):
 
 
 def table_rows(
-    path: Path, shown: str, columns: ColumnTitles, example: str
+    path: Path, shown: str, columns: ColumnTitles, example: str, spaced: Collection[str] = ()
 ) -> Iterator[tuple[str, JsonObject]]:
-    """Yield where each row stands, and its cells by their meanings. `example` is a row in JSON."""
+    """Yield where each row stands, and its cells by their meanings. `example` is a row in JSON.
+
+    Cells lose the spaces around them, but for those of the meanings in `spaced`.
+    """
     kind = path.suffix.lower()
     if kind in (".csv", ".tsv", ".txt"):
-        return _csv_rows(decode_document(read_bytes(path), str(path)), shown, columns)
+        return _csv_rows(decode_document(read_bytes(path), str(path)), shown, columns, spaced)
     if kind in (".jsonl", ".ndjson", ".json"):
         return _json_rows(decode_document(read_bytes(path), str(path)), shown, columns, example)
     raise FileError(f"{shown} is neither CSV nor JSON Lines. Save it as .csv or .jsonl.")
@@ -71,7 +74,9 @@ def _json_records(text: str, shown: str) -> Iterator[tuple[str, Json]]:
             yield where, value
 
 
-def _csv_rows(text: str, shown: str, columns: ColumnTitles) -> Iterator[tuple[str, JsonObject]]:
+def _csv_rows(
+    text: str, shown: str, columns: ColumnTitles, spaced: Collection[str]
+) -> Iterator[tuple[str, JsonObject]]:
     lines = text.split("\n")
     start, separator = _find_header(lines, columns)
     reader = csv.reader(
@@ -86,7 +91,8 @@ def _csv_rows(text: str, shown: str, columns: ColumnTitles) -> Iterator[tuple[st
     try:
         for cells in reader:
             where, line = f"{shown}, line {line}", start + reader.line_num + 1
-            cells = [cell.strip() for cell in cells]
+            kept = {n for n, key in enumerate(meanings) if key in spaced}
+            cells = [c if n in kept and c.strip() else c.strip() for n, c in enumerate(cells)]
             while cells and not cells[-1]:  # a spreadsheet pads every row to its widest
                 cells.pop()
             if not titles:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from operator import attrgetter
 from pathlib import Path
 
 from workbench.core.spending import Spent
@@ -13,6 +16,7 @@ from workbench.experiments.suites.comparison import Standing, by_case
 from workbench.experiments.suites.results import CaseResult, variant_label
 from workbench.reports.printer import Printer
 from workbench.reports.result_files import Report
+from workbench.traces.changes import Change
 from workbench.view import figures
 from workbench.view.lines import Line
 
@@ -24,29 +28,52 @@ _MARKS = {
     "skipped": ("-", "yellow"),
 }
 _MOVED = {"fixed": "green", "regressed": "red", "unchanged": "dim", "new": "cyan"}
+_OTHERS = {"judge": attrgetter("judge_spent"), "user": attrgetter("user_spent")}
 _NAME_WIDTH = 60
 _MOST_CHANGES = 3
 _MOST_EXPLAINED = 20
+_MOST_NAMED = 5
+_MOST_TURNS = 3
 _BAR = 10
+_INDENT = " " * 6
 
 
 class CaseRows:
-    """Prints results under the name of their suite. Past twenty, problems get only their row."""
+    """Prints results under the name of their suite. Past twenty, problems get only their row.
+
+    Stale cases wait for `finish`, since one edit often is the cause of many.
+    """
 
     def __init__(self, printer: Printer, *, quiet: bool = False) -> None:
         self._printer = printer
         self._quiet = quiet
         self._suite: Path | None = None
         self._explained = 0
+        self._stale: dict[Hashable, list[CaseResult]] = {}
+        self._edits = cache(_edit)
 
     def print(self, result: CaseResult) -> None:
-        if self._quiet and result.outcome == "passed":
-            return
+        if result.outcome == "stale":
+            problem = result.problems[0]
+            cause = tuple(map(self._edits, problem.changes)) or problem.message
+            self._stale.setdefault(cause, []).append(result)
+        elif not (self._quiet and result.outcome == "passed"):
+            self._print(result)
+
+    def finish(self) -> None:
+        for results in sorted(self._stale.values(), key=len):
+            if len(results) == 1:
+                self._print(results[0])
+            else:
+                self._printer.print(*_stale_group(results))
+        self._stale.clear()
+
+    def _print(self, result: CaseResult) -> None:
         if result.case.suite != self._suite:
             self._suite = result.case.suite
             self._printer.say(shown_path(self._suite), "bold")
         self._explained += bool(result.problems)
-        explained = _explanation(result) if self._explained <= _MOST_EXPLAINED else ()
+        explained = explanation(result) if self._explained <= _MOST_EXPLAINED else ()
         row = _row(result)
         if result.trace and not result.problems:
             linked = [*row, (f"  {result.trace}", "dim")]
@@ -54,29 +81,68 @@ class CaseRows:
         self._printer.print(row, *explained)
 
 
+def _edit(change: Change) -> Hashable:
+    """The words that came and went are the same where the text around them is each case's own."""
+    return change.field, tuple(run for run in change.words() if run[0] != "same")
+
+
+def _stale_group(results: Sequence[CaseResult]) -> Iterator[Line]:
+    mark, colour = _MARKS["stale"]
+    yield [(f"{mark} {len(results):,} cases are stale for one cause", f"bold {colour}")]
+    yield from explanation(replace(results[0], problems=results[0].problems[:1]))
+    by_suite: dict[Path, list[str]] = {}
+    for result in results:
+        at = f" (turn {result.failed_turn})" if (result.failed_turn or 0) > 1 else ""
+        by_suite.setdefault(result.case.suite, []).append(one_line(result.case.name, 30) + at)
+    for suite, names in by_suite.items():
+        more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+        yield [
+            (f"{_INDENT}{shown_path(suite)}: ", "dim"),
+            (", ".join(names[:_MOST_NAMED]) + more, ""),
+        ]
+
+
 def _row(result: CaseResult) -> Line:
     mark, colour = _MARKS[result.outcome]
     line = [(f"  {mark} ", colour), (one_line(result.case.name, _NAME_WIDTH), "")]
     if result.outcome != "passed":
-        line.append((f"  {result.outcome}", colour))
+        at = f" at turn {result.failed_turn}" if result.failed_turn else ""
+        line.append((f"  {result.outcome}{at}", colour))
+    if result.goal_met is not None:
+        ending = f"goal {'met' if result.goal_met else 'not met'}"
+        line.append((f"  {ending} in {figures.plural(len(result.turns), 'turn')}", "dim"))
     if result.movement:
         line.append((f"  {result.movement}", _MOVED[result.movement]))
         line.append((f"  {figures.duration(result.seconds)}", "dim"))
     return line
 
 
-def _explanation(result: CaseResult) -> Iterator[Line]:
-    indent = " " * 6
+def explanation(result: CaseResult) -> Iterator[Line]:
+    """Why a case did not pass, and how to look at its trace."""
     for problem in result.problems:
         first, *rest = problem.message.splitlines() or [""]
-        about = [] if problem.about in ("run", "recording") else [(f"{problem.about}: ", "cyan")]
-        yield [(indent, ""), *about, (one_line(first, 400), "")]
-        yield from ([(f"{indent}  {line[:200]}", "")] for line in rest[:12])
-        yield from ([(f"{indent}  {change}", "")] for change in problem.changes[:_MOST_CHANGES])
-    if result.outcome == "failed" and result.answer is not None:
-        yield [(f"{indent}answer: ", "dim"), (one_line(result.answer, 300), "")]
+        about = [(f"{problem.place}: ", "cyan")] if problem.place else []
+        yield [(_INDENT, ""), *about, (one_line(first, 400), "")]
+        yield from ([(f"{_INDENT}  {line[:200]}", "")] for line in rest[:12])
+        yield from ([(f"{_INDENT}  {change}", "")] for change in problem.changes[:_MOST_CHANGES])
+    if result.outcome == "failed" and result.turns:
+        yield from _conversation(result)
+    elif result.outcome == "failed" and result.answer is not None:
+        yield [(f"{_INDENT}answer: ", "dim"), (one_line(result.answer, 300), "")]
     if result.problems and result.trace and result.outcome != "skipped":
-        yield [(f"{indent}workbench replay {shlex.quote(result.trace)}", "dim")]
+        is_whole = result.trace not in (turn.trace for turn in result.turns)
+        has_turn = is_whole and 0 < (result.failed_turn or 0) <= len(result.turns)
+        turn = f" --turn {result.failed_turn}" if has_turn else ""
+        yield [(f"{_INDENT}workbench replay {shlex.quote(result.trace)}{turn}", "dim")]
+
+
+def _conversation(result: CaseResult) -> Iterator[Line]:
+    """The turns that led up to the first one that failed, or to the end."""
+    turns = list(enumerate(result.turns[: result.failed_turn], 1))
+    for number, turn in turns[-_MOST_TURNS:]:
+        width = 300 if number == len(turns) else 100
+        yield [(f"{_INDENT}{number} user: ", "dim"), (one_line(turn.input, width), "")]
+        yield [(f"{_INDENT}{number} answer: ", "dim"), (one_line(turn.answer or "", width), "")]
 
 
 def closing_lines(report: Report) -> Iterator[Line]:
@@ -96,6 +162,8 @@ def closing_lines(report: Report) -> Iterator[Line]:
     if report.live:
         parts += _spending("", sum((result.spent for result in results), Spent()))
         parts += _spending("judge ", sum((result.judge_spent for result in results), Spent()))
+        simulated = sum((result.user_spent for result in results), Spent())
+        parts += _spending("simulated user ", simulated)
     yield []
     yield [*line, ("  " + " · ".join(parts), "dim")]
     movements = report.movements
@@ -122,33 +190,37 @@ def _spending(whose: str, spent: Spent) -> list[str]:
 
 
 def comparison_lines(report: Report) -> Iterator[Line]:
-    """One row for each variant, and below them the cases that did not always pass."""
+    """The cases that did not always pass, and last, to stay in sight, a row for each variant."""
     standings = report.standings
-    is_judged = any(standing.judge_spent != Spent() for standing in standings)
+    others = [who for who in _OTHERS if any(_OTHERS[who](one) != Spent() for one in standings)]
     titles = ["", "variant", "passed", "rate", "", "95% interval", "median", "p95"]
-    titles += ["tokens", "cost", *(["judge tokens", "judge cost"] if is_judged else [])]
+    titles += [
+        "tokens",
+        "cost",
+        *(f"{who} {unit}" for who in others for unit in ("tokens", "cost")),
+    ]
     titles += ["errors"] if any(standing.errors for standing in standings) else []
     best = max((standing.rate or 0 for standing in standings), default=0)
     rows = [
         [
             (f"{number}", "dim"),
             (_label(standing), "bold" if best and standing.rate == best else ""),
-            *_figures(standing, is_judged),
+            *_figures(standing, others),
             *([(f"{standing.errors:,}", "red")] if "errors" in titles else []),
         ]
         for number, standing in enumerate(standings, 1)
     ]
-    yield from _aligned([[(title, "bold") for title in titles], *rows], left=(1,))
     yield from _weak_cases(report)
+    yield from _aligned([[(title, "bold") for title in titles], *rows], left=(1,))
 
 
 def _label(standing: Standing) -> str:
     return one_line(variant_label(standing.variant), 40) or "as configured"
 
 
-def _figures(standing: Standing, is_judged: bool) -> Line:
+def _figures(standing: Standing, others: Sequence[str]) -> Line:
     rate, interval = standing.rate, standing.interval
-    spent = [standing.spent, *([standing.judge_spent] if is_judged else [])]
+    spent = [standing.spent, *(_OTHERS[who](standing) for who in others)]
     return [
         (f"{standing.passed:,}/{standing.judged:,}", ""),
         (figures.UNKNOWN if rate is None else f"{rate:.0%}", "bold"),
@@ -172,7 +244,6 @@ def _weak_cases(report: Report) -> Iterator[Line]:
         if any(result.problems for result in runs)
     }
     if weak:
-        yield []
         yield [
             ("Cases that did not always pass, with a trace of each variant's first miss", "bold")
         ]
@@ -183,13 +254,16 @@ def _weak_cases(report: Report) -> Iterator[Line]:
                 yield [(f"    {number}  ", "dim"), *_marks(results)]
     if len(weak) > _MOST_EXPLAINED:
         yield [(f"  and {len(weak) - _MOST_EXPLAINED:,} more (--csv and --json have all)", "dim")]
+    if weak:
+        yield []
 
 
 def _marks(results: Sequence[CaseResult]) -> Line:
     shown = next((result for result in results if result.problems), results[0])
     line: Line = [_MARKS[result.outcome] for result in results]
     line.append((f"  {shown.trace or ''}", "dim"))
-    return line + [(f"  {one_line(problem.message, 100)}", "") for problem in shown.problems[:1]]
+    at = f"turn {shown.failed_turn}: " if shown.failed_turn else ""
+    return line + [(f"  {at}{one_line(one.message, 100)}", "") for one in shown.problems[:1]]
 
 
 def _aligned(rows: Sequence[Line], left: Sequence[int]) -> Iterator[Line]:

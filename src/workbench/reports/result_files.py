@@ -16,6 +16,7 @@ from workbench.core.text import verbatim
 from workbench.experiments.suites.case import shown_path
 from workbench.experiments.suites.comparison import Standing, standings
 from workbench.experiments.suites.credentials import hidden, hiding
+from workbench.experiments.suites.loading import SUITES
 from workbench.experiments.suites.results import (
     MOVEMENTS,
     OUTCOMES,
@@ -29,10 +30,11 @@ REPORT_VERSION = 1
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _BEYOND_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _JUNIT_TAGS = {"failed": "failure", "skipped": "skipped"}
-_TEXTS = ("name", "variant", "problems", "input", "answer")
+_TEXTS = ("name", "variant", "problems", "input", "answer", "turns")
 _CSV_COLUMNS = (
     *("suite", "name", "variant", "repeat", "outcome", "change", "problems", "input", "answer"),
     *("seconds", "input_tokens", "output_tokens", "cost", "judge_tokens", "judge_cost", "trace"),
+    *("failed_turn", "user_tokens", "user_cost"),
 )
 
 
@@ -47,6 +49,8 @@ class Report:
     results: list[CaseResult] = field(default_factory=list)
     seconds: float = 0
     notes: list[str] = field(default_factory=list)
+    root: Path | None = None
+    """The project's folder."""
 
     @property
     def is_comparison(self) -> bool:
@@ -108,9 +112,13 @@ def _result(result: CaseResult) -> JsonObject:
         "change": result.movement,
         "problems": [asdict(problem) for problem in result.problems],
         "answer": result.answer,
+        "turns": [asdict(turn) for turn in result.turns],
+        "failed_turn": result.failed_turn,
         "seconds": _rounded(result.seconds),
         **result.spent.as_json(),
         "judge": {**result.judge_spent.as_json(), "trace": result.judge_trace},
+        "user": result.case.table.user
+        and {**result.user_spent.as_json(), "goal_met": result.goal_met},
         "trace": result.trace,
         "recorded": result.recorded,
     }
@@ -133,6 +141,7 @@ def _standing(standing: Standing) -> JsonObject:
         "p95_seconds": _rounded(standing.p95_seconds),
         **standing.spent.as_json(),
         "judge": standing.judge_spent.as_json(),
+        "user": standing.user_spent.as_json(),
     }
 
 
@@ -153,16 +162,17 @@ def as_junit(report: Report) -> bytes:
     for result in report.results:
         suites.setdefault(result.case.suite, []).append(result)
     root = ElementTree.Element("testsuites", _totals(report.results), name="workbench")
+    names = DistinctNames()
     for path, results in suites.items():
-        shown = shown_path(path)
+        shown, group = shown_path(path), _class_name(path, report.root)
         suite = add(root, "testsuite", name=shown, **_totals(results))
         for result in results:
             label = variant_label(result.variant)
             name = result.case.name + f" [{label}]" * bool(label)
             name += f" #{result.repeat}" * (report.repeat > 1)
             hide = hiding(result)
-            name, time = hide(name), f"{result.seconds or 0:.3f}"
-            case = add(suite, "testcase", name=name, classname=path.stem, file=shown, time=time)
+            name, time = names.take(_xml(hide(name)), group), f"{result.seconds or 0:.3f}"
+            case = add(suite, "testcase", name=name, classname=group, file=shown, time=time)
             if result.problems:
                 tag = _JUNIT_TAGS.get(result.outcome, "error")
                 said = hide(_problems(result))
@@ -174,6 +184,25 @@ def as_junit(report: Report) -> bytes:
     ElementTree.indent(root)
     written: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
     return written + b"\n"
+
+
+def _class_name(suite: Path, root: Path | None) -> str:
+    """CI systems tell tests apart by this and their name, so no working folder may change it."""
+    tops = (root.resolve() / SUITES, root.resolve()) if root else ()
+    top = next((top for top in tops if suite.is_relative_to(top)), suite.anchor)
+    return ".".join(suite.relative_to(top).with_suffix("").parts)
+
+
+class DistinctNames:
+    """Numbers the names that come out alike, as two do that differ only in a hidden credential."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[str, str]] = Counter()
+
+    def take(self, name: str, group: str = "") -> str:
+        self._counts[group, name] += 1
+        count = self._counts[group, name]
+        return name if count == 1 else self.take(f"{name} ({count})", group)
 
 
 def _totals(results: Sequence[CaseResult]) -> dict[str, str]:
@@ -195,7 +224,8 @@ def _problems(result: CaseResult) -> str:
     return "\n".join(
         line
         for problem in result.problems
-        for line in (f"{problem.about}: {problem.message}", *map(str, problem.changes))
+        for at in [f"turn {problem.turn}, " if problem.turn else ""]
+        for line in (f"{at}{problem.about}: {problem.message}", *map(str, problem.changes))
     )
 
 
@@ -209,11 +239,13 @@ def as_csv(report: Report) -> bytes:
         usage = result.spent.usage
         row = _result(result) | {
             "problems": _problems(result),
-            "input": result.case.table.input,
+            "input": "\n".join(turn.input for turn in result.turns) or result.case.table.input,
             "input_tokens": usage and usage.input_tokens,
             "output_tokens": usage and usage.output_tokens,
             "judge_tokens": result.judge_spent.tokens,
             "judge_cost": result.judge_spent.cost,
+            "user_tokens": result.user_spent.tokens,
+            "user_cost": result.user_spent.cost,
         }
         row = _with_hidden(row, hiding(result))
         writer.writerow(_inert(row[column]) for column in _CSV_COLUMNS)

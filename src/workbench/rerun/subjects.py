@@ -17,7 +17,6 @@ from workbench.project.project import Project
 from workbench.services.service import service_methods
 from workbench.traces.addresses import find_step
 from workbench.traces.file import Trace
-from workbench.traces.fingerprints import canonical
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class NewTurn:
 
     @property
     def context_digest(self) -> str | None:
-        return digest(canonical(to_json(self.context)))[:16] if self.context else None
+        return digest(to_json(self.context)) if self.context else None
 
 
 Subject: TypeAlias = RecordedTurn | NewTurn

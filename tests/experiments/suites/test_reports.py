@@ -78,6 +78,7 @@ def test_a_comparison_has_a_row_for_each_prompt_and_model(tmp_path):
     assert half["interval"] == [0.1876, 0.8124] and variants[3]["interval"] == [0.6097, 1]
     assert (half["cost"], half["judge"]["cost"]) == pytest.approx((0.06, 0.6))
     assert 0 < half["median_seconds"] <= half["p95_seconds"]
+    table = table[-7:]  # it comes last, where no list of cases can push it out of sight
     assert table[3].split()[:6] == ["3", "kind", "·", "mock", "3/6", "50%"]
     assert "19–81%" in table[3] and table[3].split()[-5:] == [
         "66",

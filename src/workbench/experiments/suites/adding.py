@@ -25,8 +25,8 @@ from workbench.core.secrets import redact
 from workbench.core.steps import FunctionStep, MemoryStep, Step, ToolStep
 from workbench.core.text import diverted_prints, one_line
 from workbench.experiments.suites.case import RECORDINGS, Case, shown_path
+from workbench.experiments.suites.checks import answer_of
 from workbench.experiments.suites.credentials import placeholders_for, without_credentials
-from workbench.experiments.suites.expectations import answer_of
 from workbench.experiments.suites.format import FORMAT_VERSION, CaseTable, SuiteTable, merged
 from workbench.experiments.suites.loading import SUITES, build_case, named_tables, read_suite
 from workbench.experiments.suites.recordings import own_turns, write_recording

@@ -27,6 +27,7 @@ class Standing:
     p95_seconds: float | None
     spent: Spent
     judge_spent: Spent
+    user_spent: Spent
 
     @classmethod
     def of(cls, variant: Overrides, results: Sequence[CaseResult]) -> Standing:
@@ -41,6 +42,7 @@ class Standing:
             times[math.ceil(0.95 * len(times)) - 1] if times else None,
             sum((result.spent for result in results), Spent()),
             sum((result.judge_spent for result in results), Spent()),
+            sum((result.user_spent for result in results), Spent()),
         )
 
     @property

@@ -73,9 +73,8 @@ def hiding(result: CaseResult) -> Callable[[str], str]:
     placeholders.found.update(result.credentials)
     table = result.case.table.model_dump(exclude_defaults=True)
     problems = [asdict(problem) for problem in result.problems]
-    placeholders.learn_data(
-        to_json([table, result.answer, variant_label(result.variant), problems])
-    )
+    said = [result.answer, *map(asdict, result.turns)]
+    placeholders.learn_data(to_json([table, said, variant_label(result.variant), problems]))
     return placeholders.hide
 
 

@@ -10,11 +10,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from workbench.core.errors import ConfigError
+from workbench.experiments.suites.promptfoo import Assertion
 from workbench.project.config.file import Positive, SettingsTable
 from workbench.project.config.tables import Table, parse_table
 
 FORMAT_VERSION = 1
 MAX_CASES = 100_000
+MAX_SIMULATED_TURNS = 100
 
 
 def _listed(value: object) -> object:
@@ -24,6 +26,12 @@ def _listed(value: object) -> object:
 def _as_texts(value: object) -> object:
     items = value if isinstance(value, list) else [value]
     return [str(item) if type(item) is int else item for item in items]
+
+
+def _as_orders(value: object) -> object:
+    """A suite's order and its case's are two rules, so one order is kept as a list of one."""
+    is_several = isinstance(value, list) and all(isinstance(item, list) for item in value)
+    return value if is_several else [value]
 
 
 def _short_for(key: str) -> Callable[[object], object]:
@@ -40,10 +48,20 @@ Texts = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_as
 
 
 class ExpectedCall(Table):
-    """A call that the model must have made. Arguments that are left out may be anything."""
+    """A call of the model's. Arguments that are left out may be anything."""
 
-    name: str
+    name: Annotated[str, Field(min_length=1)]
     arguments: dict[str, Any] = {}
+
+
+Calls = Annotated[list[ExpectedCall], BeforeValidator(_short_for("name"))]
+
+
+class ExpectedVerdict(Table):
+    """What one of the assistant's own guardrails must have said."""
+
+    guardrail: Annotated[str, Field(min_length=1)]
+    outcome: Literal["pass", "rewrite", "fail", "fatal", "retry", "reprompt"] = "pass"
 
 
 class Judge(Table):
@@ -55,7 +73,7 @@ class Judge(Table):
 
 
 class Expect(Table):
-    """What must hold of a case's invocation. Unless `error` is set, it must also succeed."""
+    """What must hold of a case, or of one turn. Unless `error` is set, it must also succeed."""
 
     contains: Texts = []
     not_contains: Texts = []
@@ -63,8 +81,14 @@ class Expect(Table):
     not_regex: Texts = []
     equals: Any = None
     json_schema: str | dict[str, Any] | None = None
-    tool_called: Annotated[list[ExpectedCall], BeforeValidator(_short_for("name"))] = []
+    tool_called: Calls = []
+    tool_not_called: Calls = []
+    tool_order: Annotated[list[Calls], BeforeValidator(_as_orders)] = []
     no_other_tools: bool = False
+    verdict: Annotated[list[ExpectedVerdict], BeforeValidator(_short_for("guardrail"))] = []
+    retrieved: Texts = []
+    goal_met: bool | None = None
+    promptfoo: Texts = []
     cites: bool | str = False
     max_tokens: Positive | None = None
     max_cost: Annotated[float, Field(ge=0)] | None = None
@@ -80,6 +104,18 @@ class Expect(Table):
         if any(not text.strip() for text in ([given] if isinstance(given, str) else given or ())):
             raise ValueError("this is blank, and every text contains that. Give it some words.")
         return given
+
+    @field_validator("promptfoo")
+    @classmethod
+    def _is_supported(cls, cells: list[str]) -> list[str]:
+        for cell in cells:
+            Assertion.read(cell)
+        return cells
+
+    @property
+    def judges(self) -> list[Judge]:
+        asserted = map(Assertion.read, self.promptfoo)
+        return [*self.judge, *(Judge(rubric=a.value) for a in asserted if a.kind == "llm-rubric")]
 
     @field_validator("regex", "not_regex")
     @classmethod
@@ -104,6 +140,42 @@ class Stub(Table):
         if (self.result is None) == (self.error is None):
             raise ValueError("give either result or error.")
         return self
+
+
+Stubs = dict[str, Annotated[list[Stub], BeforeValidator(_short_for("result"))]]
+Attachments = Annotated[list[str | dict[str, str]], BeforeValidator(_listed)]
+
+
+class TurnTable(Table):
+    """`[[cases.turns]]`. Its `stubs` and `approve` go before those of its case."""
+
+    input: str
+    attachments: Attachments = []
+    stubs: Stubs = {}
+    approve: bool | None = None
+    expect: Expect | None = None
+
+    @field_validator("input")
+    @classmethod
+    def _has_words(cls, text: str) -> str:
+        if not text.strip():
+            raise ValueError("this is blank. It is the message that the assistant gets.")
+        return text
+
+
+class UserTable(Table):
+    """A model that plays the user, until the goal is met or the turns are used up."""
+
+    goal: str
+    max_turns: Annotated[int, Field(strict=True, ge=1, le=MAX_SIMULATED_TURNS)] = 6
+    model: str | None = None
+
+    @field_validator("goal")
+    @classmethod
+    def _has_words(cls, text: str) -> str:
+        if not text.strip():
+            raise ValueError("this is blank. Say who the user is, and what they want.")
+        return text
 
 
 class HistoryCall(Table):
@@ -142,7 +214,9 @@ class Shared(SettingsTable):
     set: dict[str, Any] = {}
     conversation: Annotated[str, Field(min_length=1)] | None = None
     history: str | list[HistoryMessage] = []
-    stubs: dict[str, Annotated[list[Stub], BeforeValidator(_short_for("result"))]] = {}
+    context: dict[str, Any] = {}
+    approve: bool | None = None
+    stubs: Stubs = {}
     run_tools: bool | list[str] = False
     command: Annotated[list[str], Field(min_length=1)] | None = None
     ignore: Texts = []
@@ -187,10 +261,21 @@ class CaseTable(Shared):
 
     name: Annotated[str, Field(min_length=1)] | None = None
     input: str | None = None
-    attachments: Annotated[list[str | dict[str, str]], BeforeValidator(_listed)] = []
+    attachments: Attachments = []
+    turns: list[TurnTable] = []
+    user: UserTable | None = None
     as_recorded: bool = False
     inputs: str | None = None
     columns: dict[str, str] = {}
+
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self.turns or self.user)
+
+    @property
+    def expects(self) -> list[Expect]:
+        """Those of the whole, and of each turn."""
+        return list(filter(None, (self.expect, *(turn.expect for turn in self.turns))))
 
 
 class SuiteTable(Shared):
@@ -208,7 +293,7 @@ def merged(outer: Shared, inner: CaseTable) -> CaseTable:
         if given & set(pair):
             inherited -= set(pair)
     update = {key: getattr(outer, key) for key in inherited}
-    for key in ("variables", "set", "stubs"):
+    for key in ("variables", "set", "context", "stubs"):
         if key in given and getattr(outer, key):
             update[key] = getattr(outer, key) | getattr(inner, key)
     if outer.expect and inner.expect:

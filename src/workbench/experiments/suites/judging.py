@@ -1,20 +1,22 @@
-"""Holding an invocation against the expectations of its case."""
+"""Holding the turns of a case against its expectations."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from math import inf
 
 from workbench.core import gate
 from workbench.core.errors import ModelError, ReplayError, UsageError
-from workbench.core.invocation import Invocation
 from workbench.core.payloads import InvocationInput, InvocationOutput
 from workbench.core.secrets import redact_error
 from workbench.experiments.suites.case import Case
-from workbench.experiments.suites.expectations import Expectation
+from workbench.experiments.suites.checks import Expectation, Turns
 from workbench.experiments.suites.recordings import Recorded
 from workbench.experiments.suites.results import Outcome, Problem
 from workbench.traces.recording import Recording
+from workbench.view.figures import plural
 
 
 @dataclass
@@ -33,48 +35,88 @@ class Findings:
 
     @property
     def problems(self) -> tuple[Problem, ...]:
-        return (*self.broken, *self.failed, *self.stale)
+        """The first turn that went wrong comes first, and the whole conversation last."""
+        by_turn = sorted((*self.failed, *self.stale), key=lambda problem: problem.turn or inf)
+        return (*self.broken, *by_turn)
 
 
-async def judge_offline(case: Case, invocation: Invocation, recorded: Recorded) -> Findings:
+async def judge_offline(
+    case: Case,
+    turns: Turns,
+    recorded: Recorded,
+    *,
+    goal_met: bool | None = None,
+    has_ended: bool = True,
+) -> Findings:
     """Any model that an expectation asks is answered from the recording."""
-    if not any(expectation.may_ask for expectation in case.expectations):
-        return await judge(case, invocation)
-    with gate.answering_from(Recording(recorded.trace, recorded.judging, compare_models=True)):
-        return await judge(case, invocation)
+    with ExitStack() as stack:
+        if any(expectation.may_ask for expectation in case.expectations):
+            recording = Recording(recorded.trace, recorded.judging, compare_models=True)
+            stack.enter_context(gate.answering_from(recording))
+        return await judge(case, turns, goal_met=goal_met, has_ended=has_ended)
 
 
-async def judge(case: Case, invocation: Invocation) -> Findings:
-    """Expectations that may ask a model get an invocation of their own, to keep its cost apart."""
+async def judge(
+    case: Case, turns: Turns, *, goal_met: bool | None = None, has_ended: bool = True
+) -> Findings:
+    """Expectations that may ask a model get an invocation of their own, to keep its cost apart.
+
+    Unless the conversation `has_ended`, only what no later turn could mend is held against it.
+    """
     findings = Findings()
-    expects_error = case.table.expect is not None and case.table.expect.error is not None
-    error = invocation.error or invocation.incomplete
-    if (error or invocation.status != "ok") and not expects_error:
-        message = error.message if error else "It was cancelled."
-        findings.failed.append(Problem("run", message))
-        return findings
-    await _apply([e for e in case.expectations if not e.may_ask], invocation, findings)
-    if asking := [expectation for expectation in case.expectations if expectation.may_ask]:
-        details = InvocationInput(judging=invocation.id)
+    failures = dict(_failures(case, turns, has_ended))
+    findings.failed += [Problem("run", why, turn=_shown(case, n)) for n, why in failures.items()]
+    has_ended = has_ended and not failures
+    due = [
+        expectation
+        for expectation in case.expectations
+        if (expectation.turn or 1) <= len(turns)
+        and expectation.turn not in failures
+        and (has_ended or (case.table.is_conversation and not expectation.needs_end))
+    ]
+    await _apply(case, [one for one in due if not one.may_ask], turns, findings)
+    wanted = case.table.expect.goal_met if case.table.expect else None
+    if has_ended and wanted is not None and wanted != goal_met:
+        view = "met" if goal_met else f"not met after {plural(len(turns), 'turn')}"
+        findings.failed.append(Problem("goal_met", f"The simulated user's goal was {view}."))
+    if asking := [expectation for expectation in due if expectation.may_ask]:
+        details = InvocationInput(judging=turns[-1].id)
         with gate.invocation("judge", "", {"case": case.name}, details=details) as (step, _):
-            await _apply(asking, invocation, findings)
+            await _apply(case, asking, turns, findings)
             said = [f"{problem.about}: {problem.message}" for problem in findings.problems]
             step.output = InvocationOutput(text="\n".join(said) or "Passed.")
     return findings
 
 
+def _failures(case: Case, turns: Turns, has_ended: bool) -> Iterator[tuple[int, str]]:
+    """Yield each turn that failed, and was not expected to."""
+    for number, turn in enumerate(turns, 1):
+        error = turn.error or turn.incomplete
+        if error or turn.status != "ok":
+            is_last = has_ended and number == len(turns)
+            expected = (one.turn for one in case.expectations if one.key == "error")
+            if not any(own == number or (own is None and is_last) for own in expected):
+                yield number, error.message if error else "It was cancelled."
+
+
+def _shown(case: Case, turn: int | None) -> int | None:
+    return turn if case.table.is_conversation else None
+
+
 async def _apply(
-    expectations: Sequence[Expectation], invocation: Invocation, findings: Findings
+    case: Case, expectations: Sequence[Expectation], turns: Turns, findings: Findings
 ) -> None:
     for expectation in expectations:
+        key, own = expectation.key, expectation.turn
         try:
-            if (fault := await expectation.check(invocation)) is not None:
-                findings.failed.append(Problem(expectation.key, fault))
+            if miss := await expectation.check(turns[own - 1 : own] if own else turns):
+                turn = _shown(case, own or miss.turn)
+                findings.failed.append(Problem(key, miss.message, turn=turn))
         except ReplayError:
             message = "The recording has no verdict on this answer by this model and rubric."
-            findings.stale.append(Problem(expectation.key, message))
+            findings.stale.append(Problem(key, message, turn=own))
         except (ModelError, UsageError) as error:
-            findings.broken.append(Problem(expectation.key, redact_error(str(error))))
+            findings.broken.append(Problem(key, redact_error(str(error)), turn=own))
         except Exception as error:
             failure = gate.describe_failure(error)
-            findings.broken.append(Problem(expectation.key, f"{failure.type}: {failure.message}"))
+            findings.broken.append(Problem(key, f"{failure.type}: {failure.message}", turn=own))

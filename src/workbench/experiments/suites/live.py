@@ -2,33 +2,33 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from workbench.core import gate
-from workbench.core.errors import FileError, ModelError, ReplayError, UsageError
+from workbench.core.errors import FileError, ModelError, UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.notes import FallbackNote
 from workbench.core.overrides import Overrides
 from workbench.core.running import all_of, in_thread
 from workbench.core.steps import ChatStep
 from workbench.experiments.suites.case import Case
+from workbench.experiments.suites.checks import Turns, answer_of
 from workbench.experiments.suites.credentials import credentials_in
-from workbench.experiments.suites.expectations import answer_of
 from workbench.experiments.suites.judging import Findings, judge, judge_offline
-from workbench.experiments.suites.offline import broken
+from workbench.experiments.suites.offline import broken, stopped_turn, with_turns
+from workbench.experiments.suites.playing import play
 from workbench.experiments.suites.quota import Quota
 from workbench.experiments.suites.recordings import Recorded, read_recording
 from workbench.experiments.suites.results import CaseResult, Movement, Outcome, Spent
+from workbench.experiments.suites.simulated_user import was_goal_met
 from workbench.experiments.suites.updating import update_recording
 from workbench.models import factory
 from workbench.project.project import LOCAL_MODEL, Project
 from workbench.project.recorded_models import server_called, server_of
 from workbench.rerun.answers import LiveAnswers, Reuse
-from workbench.rerun.engine import rerun
 from workbench.rerun.policy import RerunPolicy
 from workbench.traces.file import Trace
 
@@ -110,6 +110,8 @@ async def _prepare(
             name = _model_of(project, case, variant)
             may_choose = case.table.target or case.table.as_recorded or config.service
             names[name] = names.get(name) or bool(overrides.model) or not may_choose
+            if case.table.user and case.table.user.model:
+                names[case.table.user.model] = True
     for name, is_certain in names.items():
         if is_certain:
             await in_thread(factory.preload, project.chat_model(name))
@@ -125,31 +127,28 @@ async def _run(project: Project, result: CaseResult, options: LiveOptions) -> Ca
         recorded = read_recording(case.recording)
     except FileError:  # recording it again is the very fix
         recorded = None
-    policy = case.policy(options.policy)
-    try:
-        subject = case.subject(recorded.subject if recorded else None, offline=False)
-        done = await rerun(project, subject, case.overrides | result.variant, policy)
-    except Exception as error:
-        return broken(result, error)
-    if isinstance(done.error, asyncio.CancelledError):  # Ctrl+C at a tool's question
-        raise done.error
-    invocation = done.invocation
-    result = replace(
-        result,
-        answer=answer_of(invocation),
-        trace=invocation.id[:12],
-        seconds=invocation.seconds,
-        spent=Spent.on(invocation.step),
-        credentials=credentials_in(done.trace),
-    )
-    if done.denied:  # the model was told of a refusal that no user of the assistant would meet
-        return broken(result, ReplayError(f"{done.denied[0]} was not allowed to run. Add a stub."))
-    if done.left_recording or _is_outage(case, done.error):
-        return broken(result, done.left_recording or done.error)
-
-    if result.variant.model and (stand_in := _stand_in(invocation)):
+    asker = options.policy.asker and options.policy.asker.about(case.name)
+    flags = replace(options.policy, ask=asker)
+    overrides = case.overrides | result.variant
+    played = await play(project, case, recorded, overrides, flags, offline=False)
+    if played.user.events:
+        project.traces.add(played.user)
+    result = replace(result, user_spent=Spent.on(*played.user.tree.roots))
+    if begun := [turn.invocation for turn in played.begun]:
+        waited = asker.waited if asker else 0
+        result = replace(
+            with_turns(result, played, are_stored=True),
+            answer=answer_of(begun[-1]),
+            trace=begun[-1].id[:12],
+            seconds=max(0, sum(turn.seconds or 0 for turn in begun) - waited),
+            spent=Spent.on(*(turn.step for turn in begun)),
+            credentials=credentials_in(Trace(played.events)),
+        )
+    if played.stop:
+        return broken(result, played.stop, stopped_turn(case, played))
+    for stand_in in filter(None, map(_stand_in, begun if result.variant.model else ())):
         return broken(result, stand_in)
-    return await _judged(project, result, options, invocation, done.trace, recorded)
+    return await _judged(project, result, options, begun, Trace(played.events), recorded)
 
 
 async def _run_program(project: Project, result: CaseResult, options: LiveOptions) -> CaseResult:
@@ -169,27 +168,30 @@ async def _run_program(project: Project, result: CaseResult, options: LiveOption
     if fault or invocation is None:
         return broken(result, fault)
     printed = partial(program_cases.with_stdout, case=case, exit=run.exit)
-    return await _judged(project, result, options, invocation, run.trace, recorded, printed)
+    return await _judged(project, result, options, [invocation], run.trace, recorded, printed)
 
 
 async def _judged(
     project: Project,
     result: CaseResult,
     options: LiveOptions,
-    invocation: Invocation,
+    turns: Turns,
     trace: Trace,
     recorded: Recorded | None,
     amend: Callable[[Findings], Findings] = lambda findings: findings,
 ) -> CaseResult:
     case, policy = result.case, result.case.policy(options.policy)
-    if not result.variant.model and (unchosen := _unchosen_judge(project, case, invocation)):
-        return broken(result, unchosen)
+    for turn in () if result.variant.model else turns:
+        if unchosen := _unchosen_judge(project, case, turn):
+            return broken(result, unchosen)
 
     events = trace.events
     judges = LiveAnswers(Trace(()), None, policy, Reuse(history=(), is_case=True))
     with gate.answering_from(judges):
-        findings = amend(await judge(case, invocation))
+        findings = amend(await judge(case, turns, goal_met=result.goal_met))
     result = replace(result, outcome=findings.outcome, problems=findings.problems)
+    if result.failed_turn:
+        result = replace(result, trace=result.turns[result.failed_turn - 1].trace)
     judged = judges.rerun
     for judging in judged.tree.roots:
         if any(step.start.gated for step in judging.walk()):
@@ -218,7 +220,7 @@ def _stand_in(invocation: Invocation) -> ModelError | None:
 def _unchosen_judge(project: Project, case: Case, invocation: Invocation) -> UsageError | None:
     """The assistant's model judges by default, but not what was kept to another server."""
     table = case.table
-    judges = table.expect.judge if table.expect else []
+    judges = [entry for expect in table.expects for entry in expect.judges]
     if table.judge_model or table.model or all(entry.model for entry in judges):
         return None
     name = project.assistant(table.assistant)[1].model or LOCAL_MODEL
@@ -234,16 +236,14 @@ def _unchosen_judge(project: Project, case: Case, invocation: Invocation) -> Usa
     )
 
 
-def _is_outage(case: Case, error: BaseException | None) -> bool:
-    """A model that is down, or a fault in a file, is no verdict on the case."""
-    return isinstance(error, ModelError | UsageError) and not case.expects(error)
-
-
 async def _was(case: Case, recorded: Recorded | None) -> Outcome | None:
     """Judge the recorded answer as it stands, so that a stale case has a past too."""
-    if recorded is None:
+    if recorded is None or len(recorded.turns) < len(case.turns):
         return None
-    return (await judge_offline(case, Invocation(recorded.turn), recorded)).outcome
+    turns = [Invocation(turn) for turn in recorded.turns]
+    turns = turns if case.table.user else turns[: len(case.turns)]
+    goal_met = was_goal_met(recorded.simulating)
+    return (await judge_offline(case, turns, recorded, goal_met=goal_met)).outcome
 
 
 def _movement(before: Outcome | None, now: Outcome) -> Movement:

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import json
+import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from workbench.core.errors import ConfigError, FileError, UsageError, suggest
-from workbench.core.jsondata import to_json
+from workbench.core.jsondata import JsonObject, to_json
 from workbench.core.messages import Attachment, Message, UserMessage, message_from_stored
 from workbench.core.overrides import Overrides
-from workbench.experiments.suites.case import RECORDINGS, Case, recordings_folder, shown_path
+from workbench.core.text import one_line
+from workbench.experiments.suites.case import (
+    RECORDINGS,
+    Case,
+    CaseTurn,
+    recordings_folder,
+    shown_path,
+)
 from workbench.experiments.suites.expectations import build_expectations
 from workbench.experiments.suites.format import (
     FORMAT_VERSION,
     MAX_CASES,
     CaseTable,
     SuiteTable,
+    TurnTable,
     merged,
 )
 from workbench.experiments.suites.program_keys import check_program_keys
@@ -74,7 +83,17 @@ def read_suite(path: Path) -> SuiteTable:
             f"{FORMAT_VERSION}. Upgrade workbench.",
             code="newer_version",
         )
-    return parse_table(SuiteTable, data, shown_path(path))
+    try:
+        return parse_table(SuiteTable, data, shown_path(path))
+    except ConfigError as error:
+        raise ConfigError(_with_case_name(str(error), data), code=error.code) from None
+
+
+def _with_case_name(message: str, data: JsonObject) -> str:
+    found = re.search(r"\bcases\[(\d+)\]", message)
+    case = data["cases"][int(found[1]) - 1] if found and type(data.get("cases")) is list else None
+    name = case.get("name") if isinstance(case, dict) else None
+    return f"{message} (The case is {one_line(name, 60)!r}.)" if isinstance(name, str) else message
 
 
 def load_suite(project: Project, path: Path) -> list[Case]:
@@ -84,7 +103,8 @@ def load_suite(project: Project, path: Path) -> list[Case]:
         try:
             cases.append(build_case(project, path, name, table))
         except UsageError as error:
-            raise ConfigError(f"{where}: {error}", code=error.code) from None
+            named = f" (The case is {one_line(name, 60)!r}.)" if table.name else ""
+            raise ConfigError(f"{where}: {error}{named}", code=error.code) from None
     if not cases:
         raise ConfigError(f"{shown_path(path)} has no [[cases]].")
     return cases
@@ -113,6 +133,9 @@ def named_tables(
 def default_name(table: CaseTable) -> str:
     if table.command:
         return " ".join(" ".join([*table.command, table.stdin or ""]).split())
+    if table.turns or (table.user and not table.input):
+        said = table.user.goal if table.user else " / ".join(turn.input for turn in table.turns)
+        return " ".join(said.split())
     variables = to_json(table.variables) if table.input is None else {}
     pairs = (
         f"{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
@@ -140,7 +163,8 @@ def _tables(project: Project, path: Path, suite: SuiteTable) -> Iterator[tuple[s
             yield where, table
             continue
         file = path.parent / table.inputs
-        columns = Columns(table.columns, _variables(project, table))
+        needs_input = not (table.target or table.command or table.input or table.turns)
+        columns = Columns(table.columns, _variables(project, table), needs_input=needs_input)
         for line, keys in read_rows(file, shown_path(file), columns):
             row = parse_table(CaseTable, keys, line)
             yield line, merged(table, row).model_copy(update={"name": row.name})
@@ -172,8 +196,16 @@ def build_case(project: Project, suite: Path, name: str, table: CaseTable) -> Ca
         _overrides(table),
         build_expectations(project, folder, table),
         _history(project, folder, table),
-        tuple(_attachment(folder, entry) for entry in table.attachments),
+        tuple(_turns(folder, table)),
     )
+
+
+def _turns(folder: Path, table: CaseTable) -> Iterator[CaseTurn]:
+    for own in table.turns:
+        yield CaseTurn(own.input, tuple(_attachment(folder, e) for e in own.attachments), own)
+    if table.input or not table.is_conversation:
+        attachments = tuple(_attachment(folder, entry) for entry in table.attachments)
+        yield CaseTurn(table.input or "", attachments)
 
 
 def _overrides(table: CaseTable) -> Overrides:
@@ -196,6 +228,7 @@ def _overrides(table: CaseTable) -> Overrides:
 
 def _check_subject(project: Project, table: CaseTable) -> None:
     check_program_keys(project, table)
+    _check_conversation(project, table)
     if table.command:
         return
     if table.model:
@@ -211,19 +244,53 @@ def _check_subject(project: Project, table: CaseTable) -> None:
             raise ConfigError("attachments go with an assistant's input, and not with a target.")
         return
     config = project.assistant(table.assistant)[1]
-    if not (table.input or "").strip():
+    if not (table.input or "").strip() and not (table.is_conversation and table.input is None):
         raise ConfigError("input is missing. It is the message that the assistant gets.")
     if config.service or project.config.mcp:  # their tools are known only once they run
         return
-    expected = [call.name for call in table.expect.tool_called] if table.expect else []
-    for key, names in {"stubs": table.stubs, "tool_called": expected}.items():
-        for name in names:
-            files = project.tool_files
-            if name not in files.tools and not files.problems and "." not in name:
-                raise ConfigError(
-                    f"{key} names {name!r}, which is not a @tool in tools/. "
-                    f"{suggest(name, files.tools)}"
-                )
+    for key, name in _tool_names(table):
+        files = project.tool_files
+        if name not in files.tools and not files.problems and "." not in name:
+            raise ConfigError(
+                f"{key} names {name!r}, which is not a @tool in tools/. "
+                f"{suggest(name, files.tools)}"
+            )
+
+
+def _tool_names(table: CaseTable) -> Iterator[tuple[str, str]]:
+    turns = ((f"turns[{number}].", turn) for number, turn in enumerate(table.turns, 1))
+    parts: list[tuple[str, CaseTable | TurnTable]] = [("", table), *turns]
+    for at, part in parts:
+        yield from ((f"{at}stubs", name) for name in part.stubs)
+        if expect := part.expect:
+            calls = {"tool_called": expect.tool_called, "tool_not_called": expect.tool_not_called}
+            calls["tool_order"] = [call for order in expect.tool_order for call in order]
+            yield from ((at + key, call.name) for key, some in calls.items() for call in some)
+
+
+def _check_conversation(project: Project, table: CaseTable) -> None:
+    key = "turns" if table.turns else "user"
+    if "turns" in table.model_fields_set and not table.turns:
+        raise ConfigError("turns is empty. Add a [[cases.turns]] table with an input.")
+    if table.turns and table.user:
+        raise ConfigError("give either turns or user, not both. An input opens a user's talk.")
+    if table.is_conversation and (table.target or table.as_recorded):
+        raise ConfigError(f"{key} goes with an assistant, and not with target or as_recorded.")
+    if table.turns and table.input is not None:
+        raise ConfigError("give either input or turns, not both. Make the input the first turn.")
+    if table.is_conversation and table.attachments and table.input is None:
+        raise ConfigError("attachments go with an input. Put them beside the one that sends them.")
+    if table.as_recorded and (table.context or table.approve is not None):
+        raise ConfigError("context and approve cannot reach a case that is as_recorded.")
+    if not table.user and any(expect.goal_met is not None for expect in table.expects):
+        raise ConfigError("expect.goal_met is the view of a simulated user, and user is missing.")
+    if any(turn.expect and turn.expect.stdout for turn in table.turns):
+        raise ConfigError("expect.stdout has no effect without a command.")
+    if table.user and table.user.model:
+        try:
+            project.model_options(table.user.model)
+        except UsageError as error:
+            raise ConfigError(f"user.model: {error}", code=error.code) from None
 
 
 def _history(project: Project, folder: Path, table: CaseTable) -> tuple[Message, ...]:

@@ -6,17 +6,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from workbench.core import gate
-from workbench.core.errors import FileError, UsageError
+from workbench.core.errors import FileError, ReplayError, UsageError
 from workbench.core.invocation import Invocation
-from workbench.core.steps import Step
+from workbench.core.steps import ApprovalStep, MemoryStep, Step
 from workbench.core.text import one_line
 from workbench.experiments.suites.case import Case, shown_path
-from workbench.experiments.suites.expectations import answer_of
+from workbench.experiments.suites.checks import answer_of
 from workbench.experiments.suites.judging import judge_offline
+from workbench.experiments.suites.playing import Played, play
 from workbench.experiments.suites.recordings import Recorded, read_recording
 from workbench.experiments.suites.results import CaseResult, Problem, Spent
 from workbench.project.project import Project
-from workbench.rerun.engine import Rerun, rerun
 from workbench.rerun.policy import RerunPolicy
 from workbench.traces.file import Trace
 
@@ -52,27 +52,27 @@ async def check_case(project: Project, case: Case, recorded: Recorded | None = N
         problem = Problem("recording", "It has no recording yet.")
         return CaseResult(case=case, outcome="stale", problems=(problem,))
     result = CaseResult(case=case, outcome="error", trace=shown_path(path) if recorded else None)
-    try:
-        subject = case.subject(recorded.subject if recorded else None, offline=True)
-        done = await rerun(project, subject, case.overrides, case.policy(_NO_FLAGS), offline=True)
-    except Exception as error:
-        return broken(result, error)
-    assert recorded is not None
-    if isinstance(done.error, UsageError) and not case.expects(done.error):
-        return broken(result, done.error)
-    if done.left_recording:
-        return replace(result, outcome="stale", problems=(_staleness(done),))
-    invocation = done.invocation
-    findings = await judge_offline(case, invocation, recorded)
+    played = await play(project, case, recorded, case.overrides, _NO_FLAGS, offline=True)
+    result = with_turns(result, played, are_stored=False)
+    if recorded is None or (played.stop and not isinstance(played.stop, ReplayError)):
+        return broken(result, played.stop, stopped_turn(case, played))
+    findings = await judge_offline(
+        case, played.invocations, recorded, goal_met=played.goal_met, has_ended=not played.stop
+    )
+    if played.stop:
+        findings.stale = [replace(_staleness(played), turn=stopped_turn(case, played))]
+        return replace(result, outcome=findings.outcome, problems=findings.problems)
+    turns = recorded.turns[: len(played.turns)]
     is_skipped = findings.outcome == "passed" and runs_nothing(case, recorded.turn)
     return replace(
         result,
         outcome="skipped" if is_skipped else findings.outcome,
         problems=(_NOTHING_RUN,) if is_skipped else findings.problems,
-        answer=answer_of(invocation),
-        seconds=recorded.turn.seconds,
-        spent=Spent.on(recorded.turn),
+        answer=answer_of(played.invocations[-1]),
+        seconds=sum(map(_own_seconds, turns)),
+        spent=Spent.on(*turns),
         judge_spent=Spent.on(*recorded.judging),
+        user_spent=Spent.on(*recorded.simulating[: len(played.user.tree.roots)]),
     )
 
 
@@ -85,27 +85,44 @@ async def check_command(project: Project, case: Case, trace: Trace | None = None
         return broken(CaseResult(case=case, outcome="error"), error)
 
 
+def with_turns(result: CaseResult, played: Played, *, are_stored: bool) -> CaseResult:
+    if not result.case.table.is_conversation:
+        return result
+    return replace(result, turns=played.exchanges(are_stored=are_stored), goal_met=played.goal_met)
+
+
+def stopped_turn(case: Case, played: Played) -> int | None:
+    return len(played.turns) + 1 if case.table.is_conversation else None
+
+
+def _own_seconds(turn: Step) -> float:
+    approvals = (step.seconds or 0 for step in turn.walk() if isinstance(step, ApprovalStep))
+    return max(0, (turn.seconds or 0) - sum(approvals))
+
+
 def runs_nothing(case: Case, recorded: Step) -> bool:
     """Whether the case only compares another program's recording with itself."""
     is_foreign = Invocation(recorded).input.recorded_by is not None
     return case.table.as_recorded and is_foreign and case.table.prompt is None
 
 
-def broken(result: CaseResult, error: BaseException | None) -> CaseResult:
+def broken(result: CaseResult, error: BaseException | None, turn: int | None = None) -> CaseResult:
     message = gate.describe_failure(error).message if error else "Nothing was run."
     return replace(
         result,
         outcome="error",
-        problems=(Problem("run", message),),
+        problems=(Problem("run", message, turn=turn),),
         is_misuse=isinstance(error, UsageError),
     )
 
 
-def _staleness(done: Rerun) -> Problem:
+def _staleness(played: Played) -> Problem:
     """Name the first step that differs, which is the cause, rather than the one that it stopped."""
-    for step in done.diff.steps[1:]:
+    for step in played.broken_off.diff.steps[1:] if played.broken_off else ():
+        if played.turns and isinstance(step.after, MemoryStep):
+            continue  # a chat's memory gives only its window, and the request shows what matters
         stopped = step.after is not None and step.after.error is not None and not step.after.reused
         if changes := step.inputs or (() if stopped else step.outputs):
             address = one_line(step.address.partition("/")[2], 200)
             return Problem("recording", f"It differs from today's run at {address}.", changes)
-    return Problem("recording", str(done.left_recording))
+    return Problem("recording", str(played.stop))

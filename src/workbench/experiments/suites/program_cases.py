@@ -14,8 +14,8 @@ from workbench.core.secrets import redact_error
 from workbench.core.steps import HttpStep, Step
 from workbench.core.text import one_line
 from workbench.experiments.suites.case import Case, shown_path
+from workbench.experiments.suites.checks import answer_of
 from workbench.experiments.suites.credentials import credentials_in
-from workbench.experiments.suites.expectations import answer_of
 from workbench.experiments.suites.judging import Findings, judge_offline
 from workbench.experiments.suites.program_keys import working_folder
 from workbench.experiments.suites.program_process import DEFAULT_SECONDS, ProgramExit, run_to_end
@@ -82,7 +82,7 @@ async def check_program(project: Project, case: Case, trace: Trace | None = None
     if stale:
         return replace(result, problems=tuple(stale))
     invocation = Invocation(as_one_turn(calls, failure))
-    findings = with_stdout(await judge_offline(case, invocation, recorded), case, run.exit)
+    findings = with_stdout(await judge_offline(case, [invocation], recorded), case, run.exit)
     return replace(
         result,
         outcome=findings.outcome,

@@ -22,7 +22,7 @@ def recorded_run(trace: Trace, name: str) -> Recorded:
     if not (turns := own_turns(trace)):
         raise FileError(f"{name} holds no turn.", code="bad_trace")
     judging = [root for root in trace.tree.roots if Invocation(root).input.judging]
-    return Recorded(trace, as_one_turn(trace.only(*turns)), judging)
+    return Recorded(trace, [as_one_turn(trace.only(*turns))], judging, [])
 
 
 def as_one_turn(run: Trace, failure: Failure | None = None) -> Step:

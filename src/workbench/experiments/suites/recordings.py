@@ -1,4 +1,4 @@
-"""A case's recording: a trace of its invocation, and then one of what its judges asked."""
+"""A case's recording: a trace of its turns, then of what its simulated user and judges asked."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from workbench.core.events import Event
 from workbench.core.invocation import Invocation
 from workbench.core.steps import Step
 from workbench.experiments.suites.case import shown_path
-from workbench.rerun.subjects import RecordedTurn
+from workbench.rerun.subjects import is_own_turn
 from workbench.storage.files import read_text
 from workbench.traces.file import Trace, from_document, save_trace
 from workbench.traces.format import MAX_BYTES
@@ -23,23 +23,27 @@ class Recorded:
     """A recording as it was read."""
 
     trace: Trace
-    turn: Step
+    turns: list[Step]
     judging: list[Step]
+    simulating: list[Step]
 
     @property
-    def subject(self) -> RecordedTurn:
-        return RecordedTurn(self.trace, self.turn)
+    def turn(self) -> Step:
+        return self.turns[0]
 
     @classmethod
     def of(cls, trace: Trace, name: str) -> Recorded:
-        turns = own_turns(trace)
-        if len(turns) != 1:
-            raise FileError(f"{name} holds {len(turns)} turns, and a recording holds one.")
-        return cls(trace, turns[0], [root for root in trace.tree.roots if root is not turns[0]])
+        if not (turns := own_turns(trace)):
+            raise FileError(f"{name} holds 0 turns, and a recording holds at least one.")
+        inputs = {root: Invocation(root).input for root in trace.tree.roots}
+        judging = [root for root, input in inputs.items() if input.judging]
+        return cls(
+            trace, turns, judging, [r for r, input in inputs.items() if input.simulated_user]
+        )
 
 
 def own_turns(trace: Trace) -> list[Step]:
-    return [root for root in trace.tree.roots if Invocation(root).input.judging is None]
+    return list(filter(is_own_turn, trace.tree.roots))
 
 
 def read_recording(path: Path) -> Recorded | None:

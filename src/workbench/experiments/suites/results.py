@@ -41,6 +41,23 @@ class Problem:
     about: str
     message: str
     changes: tuple[Change, ...] = ()
+    turn: int | None = None
+    """In a conversation, the turn that it lies in, from 1."""
+
+    @property
+    def place(self) -> str:
+        """Its turn and its expectation's key, as far as it has them."""
+        key = "" if self.about in ("run", "recording") else self.about
+        return ", ".join(filter(None, (f"turn {self.turn}" if self.turn else "", key)))
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One turn of a conversation, and its own stored trace if the run was live."""
+
+    input: str
+    answer: str | None
+    trace: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,11 +70,18 @@ class CaseResult:
     variant: Overrides = field(default_factory=Overrides)
     repeat: int = 1
     answer: str | None = None
+    """In a conversation, the last one."""
+    turns: tuple[Exchange, ...] = ()
+    """Those of a conversation. A case with one input has none."""
+    goal_met: bool | None = None
     trace: str | None = None
     judge_trace: str | None = None
     seconds: float | None = None
+    """What the assistant took, without a judge, a simulated user or the wait for a person."""
     spent: Spent = Spent()
     judge_spent: Spent = Spent()
+    user_spent: Spent = Spent()
+    """What a simulated user took."""
     movement: Movement | None = None
     """How a live run compares with the recording, under today's expectations."""
     recorded: bool = False
@@ -65,3 +89,8 @@ class CaseResult:
     """What a live run held that no report may."""
     is_misuse: bool = False
     """The error lies in the project's files or in a flag."""
+
+    @property
+    def failed_turn(self) -> int | None:
+        """The first turn of a conversation that did not pass."""
+        return min((problem.turn for problem in self.problems if problem.turn), default=None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 from pathlib import Path
@@ -10,14 +11,23 @@ from pathlib import Path
 from workbench.core.errors import FileError, suggest
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.text import one_line
+from workbench.experiments.suites import promptfoo
 from workbench.experiments.suites.format import MAX_CASES, Expect
 from workbench.experiments.tables import IGNORED, folded, table_rows
 from workbench.traces.jsontext import read_json
 
-_CASE_KEYS = ("name", "input", "description", "history", "stubs", "variables", "expect")
+_OF_A_CHAT = ("turns", "user", "conversation", "context", "approve")
+_TABLES = ("history", "stubs", "variables", "expect")
+_CASE_KEYS = ("name", "input", "description", *_TABLES, *_OF_A_CHAT)
 _KEYS = (*_CASE_KEYS, *Expect.model_fields)
-_JSON_CELLS = ("history", "stubs", "variables", "expect", "json_schema", "tool_called")
+# A target's code may well have a parameter of such a name, which no row may lose.
+_ONLY_FOR_ASSISTANTS = (*_OF_A_CHAT, "verdict", "retrieved", "goal_met")
+_JSON_CELLS = (
+    *(*_TABLES, "turns", "user", "context", "json_schema", "verdict", "retrieved"),
+    *("tool_called", "tool_not_called", "tool_order"),
+)
 _FLAGS = {"true": True, "yes": True, "false": False, "no": False, "1": True, "0": False}
+_TEXTS = ("name", "input", "conversation")
 _NUMBERS = ("max_tokens", "max_cost")
 # A comma is a decimal one, unless it could also mark thousands, as in 1,500.
 _AMOUNT = re.compile(r"\$? ?(?![1-9][0-9]*,[0-9]{3}$)([0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?)")
@@ -26,32 +36,80 @@ _AMOUNT = re.compile(r"\$? ?(?![1-9][0-9]*,[0-9]{3}$)([0-9]*[.,]?[0-9]+(?:[eE][-
 class Columns:
     """Says which key or variable a column fills. With `variables` unknown, any name may be one."""
 
-    def __init__(self, renamed: Mapping[str, str], variables: Collection[str] | None) -> None:
+    def __init__(
+        self, renamed: Mapping[str, str], variables: Collection[str] | None, *, needs_input: bool
+    ) -> None:
         self._is_open = variables is None
-        self._meanings = {folded(name): name for name in (*_KEYS, *(variables or ()))}
-        self._variables = set(variables or ())
+        self._needs_input = needs_input
+        self._variables = set(_ONLY_FOR_ASSISTANTS if variables is None else variables)
+        keys = (key for key in _KEYS if key not in self._variables)
+        self._meanings = {folded(name): name for name in (*keys, *(variables or ()))}
+        self._titles: dict[str, str] = {}
+        self._unknown: dict[str, FileError] = {}
+        self._described: Counter[str] = Counter()
         self._renamed = {folded(title): meaning for title, meaning in renamed.items()}
 
     def knows(self, title: str) -> bool:
-        return folded(title) in self._meanings or folded(title) in self._renamed
+        is_special = promptfoo.special_column(title) is not None
+        return is_special or folded(title) in self._meanings or folded(title) in self._renamed
 
     def meaning(self, title: str, where: str) -> str:
+        meaning = self._meaning(title, where)
+        self._titles[meaning] = title
+        return meaning
+
+    def _meaning(self, title: str, where: str) -> str:
         wanted = self._renamed.get(folded(title), title)
         if wanted == IGNORED:
             return IGNORED
+        special = promptfoo.special_column(title)
+        if special and (wanted == title or special.startswith("__expected")):
+            return special
         if found := self._meanings.get(folded(wanted)):
             return found
         if self._is_open:
             return wanted.strip()
         shown = one_line(title, 40)
-        raise FileError(
+        # It may yet turn out to be the input, for which promptfoo's files have no fixed title.
+        self._unknown[f"?{title}"] = FileError(
             f"{where}: the column {shown!r} is neither a key of a case nor a variable. "
             f"{suggest(folded(wanted), self._meanings.values())} Say in the suite what it holds, "
             f'as in columns = {{ "{shown}" = "input" }}, or "{IGNORED}" to pass over it.'
         )
+        return f"?{title}"
 
-    def case_keys(self, row: JsonObject) -> JsonObject:
-        """Sort a row's values into the tables of a case."""
+    def case_keys(self, row: JsonObject, where: str) -> JsonObject:
+        """Sort a row's cells into the tables of a case."""
+        own, special = {}, {}
+        for meaning, cell in row.items():
+            if not promptfoo.special_column(meaning):
+                own[meaning] = cell
+            elif folded(meaning) in self._renamed and not promptfoo.has_prefix(str(cell)):
+                own[self._meaning(self._renamed[folded(meaning)], where)] = cell
+            else:
+                special[meaning] = cell
+        if unknown := [meaning for meaning in own if meaning in self._unknown]:
+            if not (special and self._needs_input) or unknown[1:] or "input" in own:
+                raise self._unknown[unknown[0]]
+            own["input"] = own.pop(unknown[0])
+        keys = self._sorted(_typed(own.items(), where, self))
+        if special:
+            try:
+                titled = {self._titles[meaning]: cell for meaning, cell in row.items()}
+                promptfoo.add_special_cells(keys, special, titled)
+            except ValueError as error:
+                raise FileError(f"{where}: {error}") from None
+            if "__description" in special and "name" not in keys and "description" in keys:
+                keys["name"] = self._numbered(str(keys["description"]))
+        return keys
+
+    def _numbered(self, description: str) -> str:
+        """Descriptions may repeat, and names may not."""
+        self._described[description] += 1
+        count = self._described[description]
+        return f"{description} ({count})" if count > 1 else description
+
+    def _sorted(self, row: JsonObject) -> JsonObject:
         keys: JsonObject = {}
         expect, variables = {}, {}
         for meaning, value in row.items():
@@ -60,7 +118,7 @@ class Columns:
             elif value is None or (isinstance(value, str) and not value.strip()):
                 continue
             elif meaning in _CASE_KEYS:
-                is_text = meaning in ("name", "input") and type(value) in (int, float)
+                is_text = meaning in _TEXTS and type(value) in (int, float)
                 keys[meaning] = str(value) if is_text else value
             else:
                 expect[meaning] = value
@@ -75,8 +133,8 @@ class Columns:
 
 def read_rows(path: Path, shown: str, columns: Columns) -> list[tuple[str, JsonObject]]:
     """Return where each row stands, for messages, and the keys that it gives its case."""
-    rows = islice(table_rows(path, shown, columns, '{"input": "Hello"}'), MAX_CASES + 1)
-    found = [(where, columns.case_keys(_typed(row.items(), where, columns))) for where, row in rows]
+    rows = table_rows(path, shown, columns, '{"input": "Hello"}', spaced=("__prefix", "__suffix"))
+    found = [(where, columns.case_keys(row, where)) for where, row in islice(rows, MAX_CASES + 1)]
     if len(found) > MAX_CASES:
         raise FileError(f"{shown} has more than the limit of {MAX_CASES:,} cases. Split it.")
     if not found:
@@ -98,7 +156,7 @@ def _typed(cells: Iterable[tuple[str, Json]], where: str, columns: Columns) -> J
 
 def _value(key: str, cell: str, where: str) -> Json:
     """A cell is text, unless its key takes something else."""
-    if key in ("no_other_tools", "cites"):
+    if key in ("no_other_tools", "cites", "approve", "goal_met"):
         return _FLAGS.get(cell.casefold(), cell)
     if key in _NUMBERS and cell:
         if key == "max_tokens" and (whole := re.fullmatch(r"([0-9]{1,15})(\.00?)?", cell)):
