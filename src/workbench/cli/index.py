@@ -80,13 +80,19 @@ def searching_assistant(
 def index_of(project: Project, name: str, assistant: AssistantConfig) -> DocumentIndex:
     from workbench.project.loading.retrieval import document_index
 
-    if found := document_index(project, assistant):
-        return found
-    raise ConfigError(
-        f'The assistant {name!r} has no documents. Add documents = ["FOLDER"] under '
-        f"[assistants.{name}] in {project.config_name}.",
-        code="no_documents",
-    )
+    require_documents(project, name, assistant)
+    found = document_index(project, assistant)
+    assert found is not None
+    return found
+
+
+def require_documents(project: Project, name: str, assistant: AssistantConfig) -> None:
+    if not assistant.documents:
+        raise ConfigError(
+            f'The assistant {name!r} has no documents. Add documents = ["FOLDER"] under '
+            f"[assistants.{name}] in {project.config_name}.",
+            code="no_documents",
+        )
 
 
 @contextmanager

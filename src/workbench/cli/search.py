@@ -6,7 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, cast
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -14,13 +15,11 @@ from workbench.cli import options
 from workbench.cli.index import index_of, json_on_error, searching_assistant
 from workbench.cli.output import print_json
 from workbench.core.errors import UsageError
-from workbench.core.payloads import RetrievalInput, RetrievalOutput
 from workbench.core.steps import RetrievalStep
 from workbench.core.text import printable
 from workbench.rag.limits import MOST_SOURCES
 
-if TYPE_CHECKING:
-    from workbench.core.sources import Augmentor
+_DRAFTS = 20
 
 
 class Method(StrEnum):
@@ -31,8 +30,8 @@ class Method(StrEnum):
 
 def search(
     query: Annotated[
-        list[str], typer.Argument(metavar="QUERY", show_default=False, help="The question.")
-    ],
+        list[str] | None, typer.Argument(metavar="QUERY", show_default=False, help="The question.")
+    ] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Show each candidate's places, and the near misses.")
     ] = False,
@@ -45,37 +44,91 @@ def search(
         typer.Option("--min-score", metavar="X", min=0, max=1, help="The least relevance."),
     ] = None,
     method: Annotated[Method | None, typer.Option("--by", help="How to search.")] = None,
+    table: Annotated[
+        Path | None,
+        typer.Option(
+            "--eval",
+            metavar="FILE",
+            help="Score a table with the columns question and source. Several --set of one key "
+            "are compared.",
+        ),
+    ] = None,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Embed much on a paid server without asking.")
+    ] = False,
+    draft: Annotated[
+        Path | None,
+        typer.Option("--draft", metavar="FILE", help="Have a model write a table for --eval."),
+    ] = None,
+    count: Annotated[
+        int | None,
+        typer.Option(
+            "--count", metavar="N", min=1, help=f"How many to draft; {_DRAFTS} if not given."
+        ),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option("--model", metavar="NAME", help="The model that drafts.")
+    ] = None,
     assistant: options.AssistantOption = None,
     set_keys: options.SetOption = None,
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Show the sources that an assistant would get for a question.
+    """Show the sources that an assistant would get for a question, or score many questions.
 
     \b
     Examples:
       workbench search "How do I replay a trace?"
       workbench search "refund" --explain --top-k 5
+      workbench search --draft questions.csv --count 50
+      workbench search --eval questions.csv --set chunk_size=400 --set chunk_size=800
     """
     from workbench.core.running import run_sync
     from workbench.project.loading.retrieval import build_retrieval
     from workbench.project.project import Project
+    from workbench.rag.augmentor import searched
 
     flags = {"top_k": top_k, "min_score": min_score, "search": method and method.value}
-    with json_on_error(as_json, sources=[]), closing(Project.open(config)) as project:
-        if not (question := " ".join(query)).strip():
+    empty = {"rows" if table else "sources": list[object]()}
+    with json_on_error(as_json, **empty), closing(Project.open(config)) as project:
+        if sum(map(bool, (query, table, draft))) > 1:
+            raise UsageError("Give only one of a question, --eval FILE and --draft FILE.")
+        if not draft and (count or model):
+            raise UsageError(f"{'--count' if count else '--model'} is only for --draft FILE.")
+        if draft and (explain or yes or any(value is not None for value in flags.values())):
+            raise UsageError("--draft does not search. Leave out the flags that steer a search.")
+        if path := table or draft:
+            from workbench.cli import search_eval
+
+            trials = search_eval.trials_of(project, assistant, set_keys or [], flags)
+            if draft:
+                search_eval.draft(
+                    project, trials, model, count or _DRAFTS, path, _waiting(yes), as_json=as_json
+                )
+            else:
+                search_eval.evaluate(
+                    project,
+                    assistant,
+                    trials,
+                    path,
+                    _waiting(yes),
+                    every_miss=explain,
+                    as_json=as_json,
+                )
+            return
+        if not (question := " ".join(query or ())).strip():
             raise UsageError('There is nothing to search for. Write workbench search "words".')
         chosen = searching_assistant(project, assistant, set_keys, flags)
         index_of(project, chosen.name, chosen.config)
         augmentor = build_retrieval(project, chosen.config, chosen.model_name)
         assert augmentor is not None
-        with _waiting():
-            step = run_sync(_retrieve(augmentor, question))
+        with _waiting(yes):
+            step = run_sync(searched(augmentor, question))
     _show(step, explain, as_json)
 
 
 @contextmanager
-def _waiting() -> Iterator[None]:
+def _waiting(yes: bool) -> Iterator[None]:
     """Show the progress of embedding, and put a question about its cost at the terminal."""
     from workbench.core import gate
     from workbench.core.events import Event, Progressed
@@ -87,21 +140,13 @@ def _waiting() -> Iterator[None]:
         if isinstance(event, Progressed):
             display(event)
 
+    async def agree(asker: str, question: str) -> str:
+        return "yes"
+
     display = LiveDisplay(sys.stderr)
-    with closing(display), gate.listening(show), answered_by(person_at_terminal(display)):
+    person = agree if yes else person_at_terminal(display)
+    with closing(display), gate.listening(show), answered_by(person):
         yield
-
-
-async def _retrieve(augmentor: Augmentor, question: str) -> RetrievalStep:
-    """Run retrieval as a turn does, and return its step."""
-    from workbench.core import gate
-    from workbench.core.messages import UserMessage
-    from workbench.core.steps import StepTree
-
-    tree = StepTree()
-    with gate.listening(tree.add), gate.span(RetrievalInput(question)) as step:
-        step.output = RetrievalOutput((await augmentor.augment(UserMessage(question), ())).sources)
-    return cast(RetrievalStep, tree.roots[0])
 
 
 def _show(step: RetrievalStep, explain: bool, as_json: bool) -> None:

@@ -51,13 +51,25 @@ class ChatOptions(ServerOptions, total=False):
     top_logprobs: int | None
 
 
+class EmbeddingOptions(ServerOptions, total=False):
+    """The options of `embedding_model`."""
+
+    query_prefix: str | None
+    passage_prefix: str | None
+    pooling: str | None
+
+
+# One table of the config may describe a model of any kind, so each passes over the others' options.
+_OPTIONS = {*ChatOptions.__annotations__, *EmbeddingOptions.__annotations__}
+
+
 def chat_model(name: str, **options: Unpack[ChatOptions]) -> ChatModel:
     """Return the chat model called `name`.
 
     With a `base_url`, that is the server's name for it. Without, it is `local`, `hf:OWNER/REPO`,
     a `.gguf` path, `PRESET:MODEL`, or plainly one of OpenAI's models, such as `gpt-5`.
     """
-    _refuse_unknown(options, ChatOptions.__annotations__)
+    _refuse_unknown(options, _OPTIONS)
     settings, window = ChatSettings.from_json(options), options.get("context_window")
     if window is not None and window < 1:
         raise ConfigError(f"context_window must be a number of tokens above 0, not {window}.")
@@ -109,13 +121,27 @@ def _fallback(options: ChatOptions) -> tuple[ChatModel, ...]:
     return tuple(models)
 
 
-def embedding_model(name: str, **options: Unpack[ServerOptions]) -> EmbeddingModel:
-    """Return the embedding model called `name`: `local`, or one that a server has."""
-    if name == "local" and not names_a_server(options):
-        from workbench.models.encoders import local_embedder
+def embedding_model(name: str, **options: Unpack[EmbeddingOptions]) -> EmbeddingModel:
+    """Return the embedding model `local`, `hf:OWNER/REPO` in ONNX, or one that a server has.
 
+    An index puts the two prefixes before its queries and its passages.
+    """
+    from workbench.models.encoders import hub_embedder, local_embedder
+
+    _refuse_unknown(options, _OPTIONS)
+    pooling = options.get("pooling")
+    prefixes = options.get("query_prefix") or "", options.get("passage_prefix") or ""
+    if name.startswith("hf:") and not names_a_server(options):
+        return hub_embedder(name, pooling, *prefixes)
+    if pooling:
+        raise ConfigError(f"pooling is only for an hf: model, and {name!r} is not one. Remove it.")
+    if name == "local" and not names_a_server(options):
+        if any(prefixes):
+            raise ConfigError("The local embedder was trained without prefixes. Remove them.")
         return local_embedder()
-    return _on_server(ServerEmbeddingModel, name, options)
+    model = _on_server(ServerEmbeddingModel, name, options)
+    model.query_prefix, model.passage_prefix = prefixes
+    return model
 
 
 def scoring_model(name: str, **options: Unpack[ServerOptions]) -> ScoringModel:
@@ -176,8 +202,7 @@ def preload(model: object) -> None:
 
 
 def _on_server(kind: type[_Model], name: str, options: ServerOptions) -> _Model:
-    # One table of the config may describe a model of any kind, so chat's options are passed over.
-    _refuse_unknown(options, ChatOptions.__annotations__)
+    _refuse_unknown(options, _OPTIONS)
     if not names_a_server(options) and is_embedded(name):
         raise ConfigError(f"{name!r} cannot serve {kind.path}. Name a model on a server.")
     if options.get("fallback"):  # its vectors or scores would not compare with this model's

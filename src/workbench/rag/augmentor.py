@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 from workbench.core import gate
 from workbench.core.context import DEFAULT_MEMORY_ID
@@ -12,9 +13,10 @@ from workbench.core.errors import DeclarationError
 from workbench.core.jsondata import to_json
 from workbench.core.messages import Message, UserMessage
 from workbench.core.notes import RoutedNote
-from workbench.core.payloads import RetrieverInput, RetrieverOutput
+from workbench.core.payloads import RetrievalInput, RetrievalOutput, RetrieverInput, RetrieverOutput
 from workbench.core.running import all_of, call_user
 from workbench.core.sources import Augmented, Augmentor, Source
+from workbench.core.steps import RetrievalStep, StepTree
 from workbench.rag.aggregation import RankFusion
 from workbench.rag.injection import NumberedSources
 from workbench.rag.stages import (
@@ -101,6 +103,15 @@ class RetrievalAugmentor:
 def as_augmentor(retrieval: Augmentor | Retriever | RetrieverFunction) -> Augmentor:
     """Return an augmentor as it is, and put a retriever among the default stages."""
     return retrieval if isinstance(retrieval, Augmentor) else RetrievalAugmentor(retrieval)
+
+
+async def searched(retrieval: Augmentor | Retriever, question: str) -> RetrievalStep:
+    """Run retrieval as a turn does, and return its step."""
+    tree = StepTree()
+    with gate.listening(tree.add), gate.span(RetrievalInput(question)) as step:
+        augmented = await as_augmentor(retrieval).augment(UserMessage(question), ())
+        step.output = RetrievalOutput(augmented.sources)
+    return cast(RetrievalStep, tree.roots[0])
 
 
 class _FunctionRetriever:

@@ -15,15 +15,16 @@ from workbench.core import forks, gate
 from workbench.core.errors import ModelError
 from workbench.core.events import Event, Listener, Progressed
 from workbench.core.running import all_of, in_thread
-from workbench.models.encoders.embedder import MiniLmEmbedder
+from workbench.models.encoders.embedder import OnnxEmbedder
 from workbench.models.protocols import EmbeddingModel
 from workbench.rag.documents.chunking import Chunk, model_text
-from workbench.rag.spending import agree_to, large_bill
+from workbench.rag.spending import INDEX_FIRST, agree_to, large_bill
 from workbench.rag.stores.protocol import Store
 
 LABEL = "Embedding passages"
 _BACKGROUND_LABEL = f"{LABEL}, between turns"
 _DEFAULT_BATCH = 64
+_BORROWED_AT_ONCE = 500
 _QUIET_SECONDS = 1.0  # a program that only asks one question has exited by then
 _POLL_SECONDS = 0.05
 _MOST_WORKERS = 8
@@ -34,8 +35,13 @@ class Embedding:
 
     def __init__(self, store: Store, model: EmbeddingModel) -> None:
         self.model = model
+        self.query_prefix = str(getattr(model, "query_prefix", ""))
+        self._passage_prefix = str(getattr(model, "passage_prefix", ""))
         self.key = str(getattr(model, "identity", model.name))
-        self.is_local = isinstance(model, MiniLmEmbedder)
+        """Names the passages' vectors in the store."""
+        if self._passage_prefix:
+            self.key += f" {self._passage_prefix!r}"
+        self.is_local = isinstance(model, OnnxEmbedder)
         """Whether it runs in this process, so that an offline check may use it."""
         self._store = store
         self._lock = forks.Lock()
@@ -54,14 +60,27 @@ class Embedding:
         self._callers = 0
         self._progress = (0, 0)
 
-    async def agree_to_cost(self) -> None:
+    def borrow(self, lender: Store) -> None:
+        """Copy from another store of the same model the vectors that passages here lack."""
+        size = lender.dimensions(self.key)
+        if size is None or self._store.dimensions(self.key) not in (size, None):
+            return
+        missing = self._store.unembedded(self.key)
+        for start in range(0, len(missing), _BORROWED_AT_ONCE):
+            passages = self._store.passages(missing[start : start + _BORROWED_AT_ONCE]).values()
+            if vectors := lender.vectors(
+                self.key, [Chunk(p.text, p.heading).key for p in passages]
+            ):
+                self._store.put_vectors(self.key, vectors)
+
+    async def agree_to_cost(self, advice: str = INDEX_FIRST) -> None:
         """Ask before much is embedded on a paid server. Searches side by side ask only once."""
         while not self._asking.acquire(blocking=False):
             await asyncio.sleep(_POLL_SECONDS)
         try:
             missing = await in_thread(self._store.unembedded, self.key)
             if bill := await self._bill(missing):
-                await agree_to(bill)
+                await agree_to(bill, advice)
                 self._agreed = frozenset(missing)
         finally:
             self._asking.release()
@@ -95,6 +114,7 @@ class Embedding:
     async def _fill(self, missing: Sequence[int], *, in_background: bool) -> int:
         size = getattr(self.model, "batch_size", _DEFAULT_BATCH)
         batches = (missing[start : start + size] for start in range(0, len(missing), size))
+        taken: set[str] = set()
         done, label = 0, _BACKGROUND_LABEL if in_background else LABEL
 
         async def work() -> None:
@@ -104,7 +124,7 @@ class Embedding:
                 if in_background and not self._wait_for_quiet():
                     return
                 gate.report_progress(label, done, len(missing), "passages")
-                await self._embed(batch)
+                await self._embed(batch, taken)
                 done += len(batch)
 
         workers = 1 if in_background else min(os.cpu_count() or 1, _MOST_WORKERS)
@@ -167,9 +187,14 @@ class Embedding:
                 break
         return False
 
-    async def _embed(self, ids: Sequence[int]) -> None:
+    async def _embed(self, ids: Sequence[int], taken: set[str]) -> None:
+        """`taken` has the keys of other batches, since a text may stand in several passages."""
         passages = (await in_thread(self._store.passages, ids)).values()
         texts = {Chunk(p.text, p.heading).key: model_text(p.heading, p.text) for p in passages}
+        texts = {
+            key: self._passage_prefix + text for key, text in texts.items() if key not in taken
+        }
+        taken.update(texts)
         if not texts:
             return
         # Not through the gate: indexing is no step of any invocation, and is never replayed.

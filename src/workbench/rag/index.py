@@ -57,6 +57,10 @@ class DocumentIndex:
     def _forget_threads(self) -> None:
         self._closed = threading.Event()
 
+    @property
+    def corpus(self) -> Corpus:
+        return self._corpus
+
     def retriever(
         self,
         *,

@@ -106,7 +106,8 @@ class IndexRetriever:
         return self._filter
 
     def _fingerprint(self, listing: Listing, filter: JsonObject) -> str:
-        embedder = self._embedding.model.name if self._embedding else None
+        embedding = self._embedding
+        embedder = embedding.query_prefix + embedding.key if embedding else None
         settings = [self._top_k, float(self._min_score), self._search, embedder, filter]
         return digest([self._corpus.fingerprint(listing), *settings])
 
@@ -210,6 +211,7 @@ class IndexRetriever:
 
 
 async def _query_vector(embedding: Embedding, text: str) -> Vector:
+    text = embedding.query_prefix + text
     try:
         return embedding.unit((await call_embedding(embedding.model, [text]))[0])
     except ModelError as error:

@@ -13,6 +13,7 @@ from workbench.models.protocols import EmbeddingModel
 from workbench.models.wire.text_models import ServerTextModel
 from workbench.rag.stores.protocol import Store
 
+INDEX_FIRST = "Run `workbench index` to do that, or `await index.update()` in Python."
 _MOST_PASSAGES = 500
 _MOST_TOKENS = 100_000
 
@@ -37,12 +38,9 @@ async def large_bill(model: EmbeddingModel, store: Store, ids: Sequence[int]) ->
     )
 
 
-async def agree_to(bill: str) -> None:
+async def agree_to(bill: str, advice: str) -> None:
     """Return once a person has said yes. Raise if they do not, or if nobody can be asked."""
     ask = current_person()
     answer = await ask("Retrieval", f"{bill} Embed them now? [y]es or [n]o") if ask else ""
     if answer.strip().casefold() not in ("y", "yes"):
-        raise ConfigError(
-            f"{bill} Run `workbench index` to do that, or `await index.update()` in Python.",
-            code="not_indexed",
-        )
+        raise ConfigError(f"{bill} {advice}", code="not_indexed")

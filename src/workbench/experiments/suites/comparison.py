@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 from workbench.core.overrides import Overrides
 from workbench.core.spending import Spent
+from workbench.experiments.intervals import wilson_interval
 from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.results import CaseResult
-
-_Z = statistics.NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True)
@@ -51,13 +50,7 @@ class Standing:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Wilson's 95% score interval, which stays sound for few runs and for rates near 0 or 1."""
-        if (rate := self.rate) is None:
-            return None
-        weight = _Z**2 / self.judged
-        middle = (rate + weight / 2) / (1 + weight)
-        reach = math.sqrt(rate * (1 - rate) * weight + weight**2 / 4) / (1 + weight)
-        return max(0.0, middle - reach), min(1.0, middle + reach)
+        return None if self.rate is None else wilson_interval(self.rate, self.judged)
 
 
 def standings(results: Sequence[CaseResult], variants: Sequence[Overrides]) -> list[Standing]:

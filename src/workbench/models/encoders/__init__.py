@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 
+from workbench.core.errors import ConfigError
 from workbench.models.protocols import EmbeddingModel, ScoringModel
 
 
@@ -13,6 +14,24 @@ def local_embedder() -> EmbeddingModel:
     from workbench.models.encoders.embedder import MiniLmEmbedder
 
     return MiniLmEmbedder()
+
+
+@cache
+def hub_embedder(
+    name: str, pooling: str | None, query_prefix: str, passage_prefix: str
+) -> EmbeddingModel:
+    """Return the ONNX model `hf:OWNER/REPO` or `hf:OWNER/REPO:FILE`, downloaded on first use."""
+    from workbench.models.cache import cached_path
+    from workbench.models.encoders.embedder import OnnxEmbedder
+    from workbench.models.encoders.onnx_files import POOLINGS, hub_files
+
+    repo, _, file = name.removeprefix("hf:").partition(":")
+    cached_path(repo, file)
+    if pooling is not None and pooling not in POOLINGS:
+        raise ConfigError(f'pooling must be "mean" or "cls", not {pooling!r}.')
+    model = OnnxEmbedder(name, partial(hub_files, repo, file), pooling)
+    model.query_prefix, model.passage_prefix = query_prefix, passage_prefix
+    return model
 
 
 @cache

@@ -1,10 +1,10 @@
-"""all-MiniLM-L6-v2, quantised, on ONNX Runtime."""
+"""Embedders that run in this process: all-MiniLM-L6-v2, or another from Hugging Face."""
 
 from __future__ import annotations
 
 import atexit
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
@@ -13,23 +13,30 @@ from workbench.core import forks
 from workbench.core.errors import ModelError
 from workbench.core.fork_delay import forks_delayed
 from workbench.core.running import in_thread
-from workbench.models import downloads
+from workbench.models.encoders.onnx_files import OnnxFiles, minilm_files
 from workbench.models.encoders.tokenizing import Encode, encodable, load_tokenizer, loading
 from workbench.models.protocols import Embeddings
 from workbench.storage.packages import install_command
 
-_REPO = "Xenova/all-MiniLM-L6-v2"
-_FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
-_MOST_TOKENS = 256  # the length it was published for
+_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+_STATES = ("last_hidden_state", "token_embeddings")
+_POOLED = "sentence_embedding"
 
 
-class MiniLmEmbedder:
-    """Gives 384 numbers for an English text. A call uses one core; calls may run side by side."""
+class OnnxEmbedder:
+    """A sentence embedder on ONNX Runtime. A call uses one core; calls may run side by side."""
 
-    name = "all-MiniLM-L6-v2"
     batch_size = 8
+    query_prefix = passage_prefix = ""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, name: str, files: Callable[[], OnnxFiles], pooling: str | None = None
+    ) -> None:
+        self.name = name
+        self.identity = f"{name} {pooling}" if pooling else name
+        self._files = files
+        self._pooling = pooling
+        self._output = ""
         self._loaded: tuple[Encode, Any] | None = None
         self._load_lock = forks.Lock()
         self._native = _NativeCalls()
@@ -45,13 +52,12 @@ class MiniLmEmbedder:
             import numpy as np
 
             ids = np.array([encode(encodable(text)).ids], dtype=np.int64)
-            inputs = {
-                "input_ids": ids,
-                "attention_mask": np.ones_like(ids),
-                "token_type_ids": np.zeros_like(ids),
-            }
-            mean = session.run(None, inputs)[0][0].mean(axis=0)
-        vector: list[float] = (mean / np.linalg.norm(mean)).tolist()
+            inputs = dict(zip(_INPUTS, (ids, np.ones_like(ids), np.zeros_like(ids)), strict=True))
+            taken = {given.name: inputs[given.name] for given in session.get_inputs()}
+            made = session.run([self._output], taken)[0][0]
+            if made.ndim == 2:  # a vector for each token
+                made = made[0] if self._pooling == "cls" else made.mean(axis=0)
+        vector: list[float] = (made / np.linalg.norm(made)).tolist()
         return vector
 
     def _load(self) -> tuple[Encode, Any]:
@@ -65,11 +71,42 @@ class MiniLmEmbedder:
                         f"{install_command('onnxruntime')}",
                         code="missing_package",
                     )
-                label = "Downloading the embedding model"
-                words, weights = (downloads.download(_REPO, name, label=label) for name in _FILES)
-                with self._native.call(), loading(words.parent):
-                    self._loaded = load_tokenizer(words, _MOST_TOKENS), _session(str(weights))
+                files = self._files()
+                with self._native.call(), loading(files.tokenizer.parent):
+                    session = _session(str(files.weights))
+                    self._choose_output(session, files)
+                    self._loaded = load_tokenizer(files.tokenizer, files.most_tokens), session
             return self._loaded
+
+    def _choose_output(self, session: Any, files: OnnxFiles) -> None:
+        """Take the model's own pooled vector if it has one, unless a `pooling` was asked for."""
+        outputs = {output.name for output in session.get_outputs()}
+        states = next((name for name in _STATES if name in outputs), None)
+        unknown = {given.name for given in session.get_inputs()} - set(_INPUTS)
+        if unknown:
+            problem = f"it takes {min(unknown)}"
+        elif _POOLED in outputs and not self._pooling:
+            self._output = _POOLED
+            return
+        elif states is None:
+            problem = f"it gives no {_STATES[0]}"
+        elif pooling := self._pooling or files.pooling:
+            self._output, self._pooling = states, pooling
+            return
+        else:
+            problem = "its vectors need more than mean or cls pooling"
+        raise ModelError(
+            f"{self.name} cannot embed in this process: {problem}. Name another model, or run "
+            "this one on a server.",
+            code="unsupported_model",
+        )
+
+
+class MiniLmEmbedder(OnnxEmbedder):
+    """The default. It gives 384 numbers for an English text."""
+
+    def __init__(self) -> None:
+        super().__init__("all-MiniLM-L6-v2", minilm_files)
 
 
 def _session(path: str) -> Any:

@@ -116,6 +116,7 @@ class ServerTextModel:
 
 class ServerEmbeddingModel(ServerTextModel):
     path = "embeddings"
+    query_prefix = passage_prefix = ""
 
     async def embed(self, texts: Sequence[str]) -> Embeddings:
         if "" in texts:

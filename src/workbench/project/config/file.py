@@ -37,7 +37,7 @@ class SettingsTable(Table):
 
 
 class ModelConfig(SettingsTable):
-    """`[models.NAME]`. Its keys but `model` are the keywords of `chat_model`."""
+    """`[models.NAME]`. Its keys but `model` are keywords of `chat_model` or `embedding_model`."""
 
     model: str
     base_url: str | None = None
@@ -52,6 +52,9 @@ class ModelConfig(SettingsTable):
     extra_body: dict[str, Any] | None = None
     prices: dict[str, float] | None = None
     fallback: list[str] | None = None
+    query_prefix: str | None = None
+    passage_prefix: str | None = None
+    pooling: Literal["mean", "cls"] | None = None
 
     @model_validator(mode="before")
     @classmethod

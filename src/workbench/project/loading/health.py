@@ -96,6 +96,10 @@ async def _model(project: Project, name: str) -> HealthCheck:
     try:
         known_as, options = project.model_options(name)
         if "base_url" not in options and factory.is_embedded(known_as):
+            embedders = {table.embedder for table in project.config.assistants.values()}
+            if known_as != LOCAL_MODEL and name in embedders:
+                factory.embedding_model(known_as, **options)
+                return finding("ok", "An embedder that runs in this process.")
             return finding("ok", local.status(known_as))
         model = project.chat_model(name)
         async with asyncio.timeout(_SERVER_SECONDS):

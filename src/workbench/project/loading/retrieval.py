@@ -22,13 +22,17 @@ _indexes_lock = forks.Lock()
 
 
 def build_retrieval(
-    project: Project, config: RetrievalConfig, model: str | None = None
+    project: Project,
+    config: RetrievalConfig,
+    model: str | None = None,
+    index: rag.DocumentIndex | None = None,
 ) -> rag.RetrievalAugmentor | None:
     """Wire the five stages. No file is read and no model is loaded until the first search.
 
     `model` is the one that answers. It also works on the query, unless `query_model` names another.
+    `index` is searched in place of the project's own.
     """
-    index = document_index(project, config)
+    index = index or document_index(project, config)
     if index is None:
         return None
     query_model = config.query_model or model
@@ -54,32 +58,55 @@ def document_index(project: Project, config: RetrievalConfig) -> rag.DocumentInd
     """Return the assistant's index. It outlives a reload of the config that leaves it the same."""
     if not config.documents:
         return None
-    collection, former = config.collection, None
-    if collection is None:
-        collection, former = _collection(project, config)
-    store = config.store or project.state / "index" / f"{collection}.db"
-    model = None if config.search == "keyword" else project.model_options(config.embedder)
-    place, covered = repr((project.root, store, collection, model)), _covered(config)
+    store, collection, former = index_location(project, config)
+    model = embedder_options(project, config)
+    place, covered = repr((project.root, store, collection, model)), coverage(config)
     with _indexes_lock:
         if place in _indexes and _indexes[place][0] != covered:
             _indexes.pop(place)[1].close()
         if place not in _indexes:
-            index = rag.DocumentIndex(
-                *config.document_paths,
-                store=store,
-                collection=collection,
-                embedder=factory.embedding_model(model[0], **model[1]) if model else None,
-                root=project.root,
-                exclude=config.exclude,
-                chunk_size=config.chunk_size,
-                chunk_overlap=config.chunk_overlap,
-                _former_collection=former,
-            )
-            _indexes[place] = covered, index
+            _indexes[place] = covered, open_index(project, config, store, collection, former)
         return _indexes[place][1]
 
 
-def _covered(config: RetrievalConfig) -> tuple[object, ...]:
+def open_index(
+    project: Project,
+    config: RetrievalConfig,
+    store: str | Path,
+    collection: str,
+    former: str | None = None,
+) -> rag.DocumentIndex:
+    """Return a new index of the config's documents, in the given place."""
+    model = embedder_options(project, config)
+    return rag.DocumentIndex(
+        *config.document_paths,
+        store=store,
+        collection=collection,
+        embedder=factory.embedding_model(model[0], **model[1]) if model else None,
+        root=project.root,
+        exclude=config.exclude,
+        chunk_size=config.chunk_size,
+        chunk_overlap=config.chunk_overlap,
+        _former_collection=former,
+    )
+
+
+def embedder_options(
+    project: Project, config: RetrievalConfig
+) -> tuple[str, dict[str, Any]] | None:
+    return None if config.search == "keyword" else project.model_options(config.embedder)
+
+
+def index_location(project: Project, config: RetrievalConfig) -> tuple[str | Path, str, str | None]:
+    """Return the store of the assistant's index, its collection, and that one's former name."""
+    collection, former = config.collection, None
+    if collection is None:
+        collection, former = _collection(project, config)
+    return config.store or project.state / "index" / f"{collection}.db", collection, former
+
+
+def coverage(config: RetrievalConfig) -> tuple[object, ...]:
+    """Return the settings that decide which passages an index holds."""
     return config.document_paths, config.exclude, config.chunk_size, config.chunk_overlap
 
 
@@ -89,8 +116,8 @@ def _collection(project: Project, config: RetrievalConfig) -> tuple[str, str | N
     The second name is the one that version 1 gave it, where that differs.
     """
     assistants = project.config.assistants.items()
-    sharing = (name for name, other in assistants if _covered(other) == _covered(config))
-    name = next(sharing, None) or digest(_covered(config))
+    sharing = (name for name, other in assistants if coverage(other) == coverage(config))
+    name = next(sharing, None) or digest(coverage(config))
     if not re.fullmatch(r"[a-z0-9_-]{1,40}", name):
         name = digest(name)
     project_id = digest(str(project.root))

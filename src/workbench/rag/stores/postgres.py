@@ -117,6 +117,10 @@ class PostgresStore:
             )
         self._indexed.add((embedder, size))
 
+    def vectors(self, embedder: str, keys: Collection[str]) -> dict[str, Vector]:
+        query = "SELECT key, vector::text FROM $own.vectors WHERE embedder = %s AND key = ANY(%s)"
+        return {key: json.loads(text) for key, text in self._rows(query, (embedder, list(keys)))}
+
     def dimensions(self, embedder: str) -> int | None:
         query = """SELECT $pgvector.vector_dims(vector) FROM $own.vectors
             WHERE embedder = %s LIMIT 1"""
@@ -172,6 +176,10 @@ class PostgresStore:
             id: Source(text, name, None, line, page, heading, json.loads(metadata))
             for id, text, name, line, page, heading, metadata in self._rows(query, (list(ids),))
         }
+
+    def passage_ids(self, document: str) -> list[int]:
+        query = "SELECT id FROM $own.passages WHERE document = %s ORDER BY id"
+        return [id for (id,) in self._rows(query, (document,))]
 
     def close(self) -> None:
         with self._lock:

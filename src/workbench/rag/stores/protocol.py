@@ -61,6 +61,9 @@ class Store(Protocol):
     def put_vectors(self, embedder: str, vectors: Mapping[str, Vector]) -> None:
         """Keep vectors of unit length, by their passages' keys."""
 
+    def vectors(self, embedder: str, keys: Collection[str]) -> dict[str, Vector]:
+        """Return the vectors that it has of these keys."""
+
     def dimensions(self, embedder: str) -> int | None:
         """Return the length of the embedder's vectors, if it has any."""
 
@@ -83,6 +86,9 @@ class Store(Protocol):
 
     def passages(self, ids: Collection[int]) -> dict[int, Source]:
         """Return those of the passages that still exist."""
+
+    def passage_ids(self, document: str) -> list[int]:
+        """Return a document's passages, in their order."""
 
     def close(self) -> None: ...
 

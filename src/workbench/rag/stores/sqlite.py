@@ -141,6 +141,12 @@ class SqliteStore:
         with self._changing() as db:
             db.executemany("INSERT OR REPLACE INTO vectors{c} VALUES (?, ?, ?)", rows)
 
+    def vectors(self, embedder: str, keys: Collection[str]) -> dict[str, Vector]:
+        with self._reading() as db:
+            query = f"SELECT key, vector FROM vectors{{c}} WHERE embedder = ? AND key IN {_LISTED}"
+            rows = db.execute(query, (embedder, json.dumps(list(keys))))
+            return {key: struct.unpack(f"<{len(blob) // 4}f", blob) for key, blob in rows}
+
     def dimensions(self, embedder: str) -> int | None:
         with self._reading() as db:
             query = "SELECT length(vector) / 4 FROM vectors{c} WHERE embedder = ? LIMIT 1"
@@ -201,6 +207,11 @@ class SqliteStore:
                 id: Source(text, name, None, line, page, heading, json.loads(metadata))
                 for id, text, name, line, page, heading, metadata in rows
             }
+
+    def passage_ids(self, document: str) -> list[int]:
+        with self._reading() as db:
+            query = "SELECT id FROM passages{c} WHERE document = ? ORDER BY id"
+            return [id for (id,) in db.execute(query, (document,))]
 
     def close(self) -> None:
         self._database.close()

@@ -1,0 +1,1 @@
+"""Retrieval, measured: labelled questions, their scores, and where each miss was lost."""
