@@ -106,7 +106,11 @@ async def test_a_breakpoint_is_set_on_screen_and_the_call_is_made_to_fail(tmp_pa
             await user.sees("text:^done", "Header")
             await user.press("enter")
             await user.sees("refund → done", "HoldBar")
-            await user.press("f", *"503", "enter")
+            await user.press("r")
+            await user.sees("Wire")
+            await user.press("e")
+            await user.sees("3 result of refund")
+            await user.press("escape", "f", *"503", "enter")
             await user.sees("exited with 3", "Header")
             await user.sees("HTTP Error 503", "OutputPane")
 

@@ -119,7 +119,17 @@ class Step:
 
     @property
     def seconds_to_first_token(self) -> float | None:
-        return self.pieces[0].time - self.start.time if self.pieces else None
+        """It is counted from the end of any hold in the debugger."""
+        if not self.pieces:
+            return None
+        first = self.pieces[0].time
+        held = [e.time for e in self.notes if type(e.note) is DebuggerNote and e.time <= first]
+        return first - max([self.start.time, *held])
+
+    @property
+    def edits(self) -> list[DebuggerNote]:
+        """What the user changed in the debugger. An answer that is reused must still say so."""
+        return [note for note in self.noted(DebuggerNote) if note.changes]
 
     def streamed(self, channel: Channel = "text") -> str:
         return "".join(piece.text for piece in self.pieces if piece.channel == channel)

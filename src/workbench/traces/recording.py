@@ -230,7 +230,8 @@ def reuse(step: OpenStep, recorded: Step) -> None:
     """Show in `step` what happened inside the recorded one: its text, and its model calls."""
     step.reused = True
     _count_model_calls(recorded)
-    for note in recorded.noted(FallbackNote):  # or the answer would pass for the first model's
+    # Without these, the answer would pass for the first model's.
+    for note in (*recorded.noted(FallbackNote), *recorded.edits):
         step.note(note)
     for piece in recorded.pieces:
         (step.text if piece.channel == "text" else step.reasoning)(piece.text)

@@ -190,7 +190,8 @@ def incident_line(step: Step) -> Line | None:
             if of_input and is_refusal(step):
                 return [SIGNS["refused"], name, (" refused your message", "dim")]
         case HttpStep() if step.error and (chat := step.parent) and chat.noted(DebuggerNote):
-            return [SIGNS["failed"], (one_line(step.error.message, 240), "dim")]
+            if not step.name:  # of the user's own failure, a note tells
+                return [SIGNS["failed"], (one_line(step.error.message, 240), "dim")]
         case HttpStep() if step.error and (chat := step.parent):
             if step is not chat.children[-1] or chat.end is None:
                 reason = one_line(step.error.message, 240)
@@ -334,12 +335,13 @@ def note_line(step: Step, note: Note) -> Line | None:
 
 def debugger_words(note: DebuggerNote) -> str:
     parts = ", ".join(change.path for change in note.changes)
+    status = note.changes[0].after if note.changes else ""
     return {
         "edited_request": f"✎ request edited in the debugger: {parts}",
         "edited_reply": f"✎ reply edited in the debugger: {parts}",
         "wrote_reply": "✎ reply written in the debugger",
         "asked_again": "↻ asked again in the debugger",
-        "failed": "✗ made to fail in the debugger",
+        "failed": f"✗ made to fail with {status} in the debugger",
         "gave_up": f"■ the program gave up on this call while it was held at {note.breakpoint}",
     }.get(note.action, note.action)
 

@@ -149,6 +149,7 @@ async def test_an_edited_reply_reaches_the_program_and_replays(api, stream, text
     assert "Adding." in json.dumps(original.reply or original.stream)
     async with proxied(run.trace) as again:
         assert heard(api, path, body, await again.http.post(path, json=body)) == expected
+    assert actions(again.trace.turns[0].chat_calls[0]) == ["edited_reply"]
 
 
 @every_protocol
@@ -211,12 +212,15 @@ async def test_a_stream_that_goes_on_unchanged_is_not_kept_back():
     with mock.serve([mock.delta(content="One"), rest, *mock.says(" two")]) as server:
         async with debugged(server.url, "all") as run:
             asking = ask(run, stream=True)
+            await run.held()
             await run.decide(GoOn())
             chunks = aiter(await asking)
             assert (await anext(chunks)).choices[0].delta.content == "One"
             rest.set()
             _ = [chunk async for chunk in chunks]
-    assert run.trace.turns[0].text == "One two"
+    (call,) = run.trace.turns[0].chat_calls
+    assert call.response.message.text == "One two"
+    assert call.seconds_to_first_token == call.pieces[0].time - call.notes[0].time
 
 
 async def test_asking_again_holds_the_new_reply_and_counts_the_tokens_of_both():
@@ -261,6 +265,7 @@ async def test_a_call_fails_with_the_chosen_status_and_its_retry_joins_the_turn(
             await run.decide(GoOn())
             await asking
     assert [call.status for call in run.trace.turns[0].chat_calls] == ["failed", "ok"]
+    assert "made to fail with 429" in run.trace.turns[0].chat_calls[0].error.message
     assert len(server.requests) == 1
 
 

@@ -10,6 +10,7 @@ import time
 from dataclasses import replace
 
 from workbench.core.chat import ChatResponse
+from workbench.core.errors import ModelError
 from workbench.core.events import Channel, Failure
 from workbench.core.jsondata import JsonObject
 from workbench.core.payloads import ChatOutput, HttpInput, HttpOutput
@@ -29,6 +30,7 @@ class HeldCall(ChatCall):
     outcome: ChatResponse | Failure | None = None
     """What the latest attempt came to."""
     _attempts = 0
+    _is_users = False
 
     @property
     def whole(self) -> JsonObject | None:
@@ -81,6 +83,11 @@ class HeldCall(ChatCall):
         else:
             super().failed(error, may_repeat)
 
+    def fail(self, error: ModelError, *, was_dropped: bool = False) -> None:
+        if self._is_users:  # no server has said it
+            error.args = (f"The call was made to fail with {error.status} in the debugger.",)
+        super().fail(error, was_dropped=was_dropped)
+
     async def abandon(self) -> None:
         was_under_way = self._attempts and not self._is_over
         if was_under_way:
@@ -93,11 +100,12 @@ class HeldCall(ChatCall):
 
     def _attempt(self, outgoing: Outgoing, withhold: bool, http: HttpInput) -> None:
         self._attempts += 1
+        self._is_users = http.url.startswith(DEBUGGER_URL)
         self._outgoing, self.withholds = outgoing, withhold
         if withhold:
             sent = replace(outgoing.sent, origin=outgoing.origin)
             self._reply = _WithheldReply(self.protocol, replace(self.request, verbatim=sent), self)
-        super()._begin(self.open.step, http, "debugger" * http.url.startswith(DEBUGGER_URL))
+        super()._begin(self.open.step, http, "debugger" * self._is_users)
 
     def _begin(self, step: ImportedStep, http: HttpInput, name: str = "") -> None:
         self._is_over = False

@@ -93,6 +93,7 @@ class _Passage:
         )
         self._kept = _Buffered()
         self._edit: ReplyEdit | None = None
+        self._is_request_edited = False
         self._reason: str | None = None
         self._since = 0.0
 
@@ -122,7 +123,7 @@ class _Passage:
             match await self._decision():
                 case RequestEdit(outgoing, changes):
                     self._note("edited_request", changes)
-                    self._outgoing = outgoing
+                    self._outgoing, self._is_request_edited = outgoing, True
                     if self._outcome and not await self._ask_again():
                         return self._release()
                 case ReplyEdit() as edit:
@@ -167,7 +168,7 @@ class _Passage:
             self._outgoing,
             outcome,
             whole=edit.whole if edit else self._call.whole if is_answered else None,
-            is_edited=bool(edit) if outcome else self._outgoing.is_edited,
+            is_edited=bool(edit) if outcome else self._is_request_edited,
             since=self._since,
         )
         decision = await self._holds.wait(hold)
@@ -222,7 +223,10 @@ class _Passage:
         await call.end()
 
     def _release(self) -> Reply:
-        self._call.settle(self._call.outcome)
+        outcome = self._call.outcome
+        if self._is_request_edited and isinstance(outcome, ChatResponse) and outcome.id:
+            self._holds.edited_answers.add(outcome.id)
+        self._call.settle(outcome)
         return self._kept.reply()
 
     async def _give_edit(self, edit: ReplyEdit) -> Reply:

@@ -69,7 +69,7 @@ class Holds:
         """Whether we are stopping the program, whose calls then end without its giving up."""
         self.met: set[Breakpoint] = set()
         self.edited_answers: set[str] = set()
-        """The ids of the answers that a server remembers otherwise than the program got them."""
+        """The ids of the answers whose history a server remembers otherwise than the program."""
         self.changed: Callable[[], object] = lambda: None
         self.gave_up: Callable[[str], object] = lambda words: None
         self._waiting: dict[str, Hold] = {}

@@ -22,6 +22,7 @@ from workbench.interop.importing.steps import last_question
 from workbench.interop.proxy.exchange import Reply, Request
 from workbench.interop.proxy.ignoring import Patterns, fewest_patterns, mask_of
 from workbench.interop.proxy.recorded_replies import polled_reply, polls_of, recorded_reply
+from workbench.interop.proxy.recorder import ChatCall
 from workbench.models.wire.rebuild import wire_body
 from workbench.protocols.embeddings import UNCOMPARED_KEYS, packed_vector
 from workbench.protocols.gemini import embeddings as gemini
@@ -143,6 +144,9 @@ class RecordedServer:
             else:
                 reply = recorded_reply(step, request)
                 self.answers += 1
+                if isinstance(request.call, ChatCall):
+                    for note in step.edits:
+                        request.call.open.step.note(note)
         except DataError as error:
             raise self._miss(request, f"The reply of {step.address} {error.args[0]}.") from None
         yield reply

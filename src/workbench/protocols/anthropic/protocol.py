@@ -20,7 +20,15 @@ from workbench.protocols.interface import Addressed, HostedTool, WireProtocol
 from workbench.protocols.stream import DONE
 
 _VERSION = "/v1"
-_ERROR_TYPES = {400: "invalid_request_error", 404: "not_found_error", 413: "request_too_large"}
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    404: "not_found_error",
+    401: "authentication_error",
+    403: "permission_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
 
 
 class AnthropicMessages(WireProtocol):

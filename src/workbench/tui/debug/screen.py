@@ -48,6 +48,20 @@ _HELP = {
 _NOT_HELD = "Spans tell of calls that are over, so none can be held or answered."
 
 
+class _HeldBranching(Branching):
+    """In the open request of a held call, `e` edits that call and reruns nothing."""
+
+    def __init__(self, session: Session, inspector: Inspector, bar: HoldBar) -> None:
+        super().__init__(session, inspector)
+        self._bar = bar
+
+    def on_inspector_edit_asked(self, event: Inspector.EditAsked) -> None:  # type: ignore[override]
+        step, hold = self._inspector.step, self._bar.hold
+        if step and hold and step.id == hold.step:
+            event.prevent_default()
+            self._bar.action_edit_request()
+
+
 class DebugScreen(Screen[None]):
     """It stays open once the program has ended, for a look at its calls and for a restart."""
 
@@ -68,10 +82,10 @@ class DebugScreen(Screen[None]):
         self.header, self.key_bar = Header(), KeyBar()
         self.output, self.hold_bar = OutputPane(), HoldBar()
         self.inspector = Inspector(session, below=(self.output, self.hold_bar))
-        self.branching = Branching(session, self.inspector)
+        self.branching = _HeldBranching(session, self.inspector, self.hold_bar)
         self.inspector.timeline.display = False
         self._debugger, self._holds = debugger, debugger.holds
-        self._may_restart = False
+        self._may_restart = self._is_going_home = self._is_leaving = False
         self._captioned = 0
 
     def compose(self) -> ComposeResult:
@@ -82,10 +96,11 @@ class DebugScreen(Screen[None]):
         self.output.set_class(not self._debugger.command, "-brief")
         self.inspector.activity.escape_does = lambda: ""
         self._holds.changed = lambda: self.call_later(self._show_holds)
-        self._holds.gave_up = lambda words: self.notify(words, severity="warning", timeout=10)
+        self._holds.gave_up = self._say_gave_up
         self.call_after_refresh(self._run, None)
 
     async def may_leave(self) -> bool:
+        self._is_leaving = True
         await self._stop()
         return True
 
@@ -124,6 +139,9 @@ class DebugScreen(Screen[None]):
         self._show_state()
 
     def on_descendant_focus(self) -> None:
+        if self._is_going_home and self.focused is self.inspector.transcript:
+            self.inspector.follow()  # with the focus it has selected a row, and would stay there
+        self._is_going_home = False
         self._show_state()
 
     def on_branching_switched(self) -> None:
@@ -138,15 +156,18 @@ class DebugScreen(Screen[None]):
         if self.focused is self.hold_bar:
             self.inspector.go_to_step(event.hold.step)
 
+    def _say_gave_up(self, words: str) -> None:
+        self.output.say(words, "yellow")
+        self.notify(words, severity="warning")
+
     def _show_holds(self) -> None:
         bar, was_held = self.hold_bar, self.hold_bar.hold is not None
         had_focus = self.focused is bar
         self.inspector.runner.listener.flush()
         bar.show(self._holds.waiting)
         # Whoever is typing a search goes on typing: in the bar, their letters would be keys.
-        if (bar.hold and not was_held and not isinstance(self.focused, Input)) or (
-            had_focus and not bar.hold
-        ):
+        is_new = bar.hold and not was_held and not isinstance(self.focused, Input)
+        if is_new or (had_focus and not bar.hold):
             self.action_home()
         self._show_state()
 
@@ -220,11 +241,8 @@ class DebugScreen(Screen[None]):
             self.set_focus(self.hold_bar)
             self.inspector.go_to_step(hold.step)
         else:
+            self._is_going_home = self.focused is not self.inspector.transcript
             self.set_focus(self.inspector.transcript)
-            self.call_after_refresh(self._follow)  # with the focus, it selects a row
-
-    def _follow(self) -> None:
-        if not self.hold_bar.hold:
             self.inspector.follow()
 
     def action_output(self) -> None:
@@ -278,6 +296,8 @@ class DebugScreen(Screen[None]):
                 return
         self._may_restart = True
         await self._stop()
+        if self._is_leaving:
+            return
         self.output.say(f"Restarting. {plan}")
         self._run(restart)
         self.action_home()
@@ -290,7 +310,7 @@ class DebugScreen(Screen[None]):
 
 def _plan(restart: Restart, step: Step | None) -> str:
     if not (step and restart.answers):
-        return "Every call goes to the server."
+        return "No answer comes before the selected step, so every call goes to the server."
     return (
         f"The recording answers {plural(restart.answers, 'call')}, "
         f"and the server those from {one_line(step.address)} on."
