@@ -77,6 +77,7 @@ async def test_the_program_acts_on_a_reply_that_was_edited_at_a_breakpoint(tmp_p
             await user.sees("exited with 0", "Header")
             await user.sees("refunding 15", "OutputPane")
             assert "reply edited in the debugger" in user.reads("Transcript")
+            assert user.screen.inspector.transcript.cursor is None
             await user.press("up", "enter")
             await user.sees("esc close")
 
@@ -101,7 +102,7 @@ async def test_a_restart_asks_once_and_reuses_the_answers_before_the_selected_st
 async def test_a_breakpoint_is_set_on_screen_and_the_call_is_made_to_fail(tmp_path):
     with mock.serve(REFUND) as server:
         async with debugging(tmp_path, server.url, "tool:refund") as user:
-            await user.sees("Held at tool:refund", "HoldBar")
+            await user.sees("Held (tool:refund)", "HoldBar")
             await user.press("f9", *"text:^done", "enter")
             await user.sees("text:^done", "Header")
             await user.press("enter")

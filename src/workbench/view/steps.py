@@ -306,7 +306,7 @@ def note_line(step: Step, note: Note) -> Line | None:
         case FallbackNote(failed, model, reason):
             words = f"↪ fallback: {failed} failed ({reason}), so {model} is asked"
         case DebuggerNote(action="went_on", breakpoint=breakpoint, seconds=seconds):
-            return [(f"‖ held at {one_line(breakpoint, 60)} for {duration(seconds)}", "dim")]
+            return [(f"‖ held for {duration(seconds)} ({one_line(breakpoint, 60)})", "dim")]
         case DebuggerNote():
             words = debugger_words(note)
         case RetryNote(reason=reason):
@@ -342,7 +342,7 @@ def debugger_words(note: DebuggerNote) -> str:
         "wrote_reply": "✎ reply written in the debugger",
         "asked_again": "↻ asked again in the debugger",
         "failed": f"✗ made to fail with {status} in the debugger",
-        "gave_up": f"■ the program gave up on this call while it was held at {note.breakpoint}",
+        "gave_up": f"■ the program gave up on this call while it was held ({note.breakpoint})",
     }.get(note.action, note.action)
 
 

@@ -24,7 +24,7 @@ from workbench.interop.proxy.request_edits import Outgoing, RequestEdit
 from workbench.protocols.body import encode_json
 
 _JSON = "application/json"
-_STEP = "a step"
+_STEP = "step"
 
 
 class HoldingRouter:

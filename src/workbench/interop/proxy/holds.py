@@ -90,7 +90,7 @@ class Holds:
         is_next, self.holds_next = self.holds_next, False
         hit = [p for p in self.breakpoints if p.holds_request(outgoing.model, outgoing.request)]
         self.met.update(hit)
-        return next(map(str, hit), "the next call" if is_next else None)
+        return next(map(str, hit), "next call" if is_next else None)
 
     def reason_for_reply(self, outcome: ChatResponse | Failure) -> str | None:
         hit = [point for point in self.breakpoints if point.holds_reply(outcome)]

@@ -204,7 +204,7 @@ def _title(hold: Hold) -> Content:
     user = hold.outgoing.request.settings.user
     facts = [what, "edited" * hold.is_edited, f"user {one_line(user, 24)}" if user else ""]
     return Content.assemble(
-        (f"‖ Held at {one_line(hold.reason, 30)}", "bold"),
+        (f"‖ Held ({one_line(hold.reason, 30)})", "bold"),
         *((f" · {fact}", "not bold $foreground") for fact in facts if fact),
     )
 

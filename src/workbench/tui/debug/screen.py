@@ -84,8 +84,9 @@ class DebugScreen(Screen[None]):
         self.inspector = Inspector(session, below=(self.output, self.hold_bar))
         self.branching = _HeldBranching(session, self.inspector, self.hold_bar)
         self.inspector.timeline.display = False
+        self.inspector.transcript.selects_on_focus = False  # or the panes would stay at that turn
         self._debugger, self._holds = debugger, debugger.holds
-        self._may_restart = self._is_going_home = self._is_leaving = False
+        self._may_restart = self._is_leaving = False
         self._captioned = 0
 
     def compose(self) -> ComposeResult:
@@ -139,9 +140,6 @@ class DebugScreen(Screen[None]):
         self._show_state()
 
     def on_descendant_focus(self) -> None:
-        if self._is_going_home and self.focused is self.inspector.transcript:
-            self.inspector.follow()  # with the focus it has selected a row, and would stay there
-        self._is_going_home = False
         self._show_state()
 
     def on_branching_switched(self) -> None:
@@ -241,7 +239,6 @@ class DebugScreen(Screen[None]):
             self.set_focus(self.hold_bar)
             self.inspector.go_to_step(hold.step)
         else:
-            self._is_going_home = self.focused is not self.inspector.transcript
             self.set_focus(self.inspector.transcript)
             self.inspector.follow()
 

@@ -88,6 +88,7 @@ class LazyList(Widget, can_focus=True):
         self.set_reactive(Widget.auto_links, False)
         self.cursor: Cursor | None = None
         self.following = self.FOLLOWS
+        self.selects_on_focus = True
         self._top = Place(0, 0)
         self._lines = LazyLines(self.draw_entry, self.USUAL_HEIGHT)
         self._rows: list[_Row] = []
@@ -225,7 +226,7 @@ class LazyList(Widget, can_focus=True):
 
     def on_focus(self) -> None:
         in_view = [row.at for row in self._rows if row.at]
-        if in_view and self.cursor is None:
+        if in_view and self.cursor is None and self.selects_on_focus:
             self.cursor = in_view[-1 if self.FOLLOWS else 0]
             self.post_message(self.Moved(self, self.cursor))
         self._repaint(focused=True)
