@@ -208,7 +208,9 @@ async def test_a_long_chain_of_else_if_is_not_nesting():
 
 
 @pytest.mark.parametrize(
-    "items", [("a", "b"), {"b", "a"}, {1: "a", 2: "b"}.values(), typed('["a", "b"]')], ids=repr
+    "items",
+    [("a", "b"), {"b", "a"}, {1: "a", 2: "b"}.values(), typed('["a", "b"]')],
+    ids=lambda items: type(items).__name__,
 )
 async def test_any_collection_is_a_list(items):
     template = Template("{{items.length}} {{items.[1]}} {{#each items}}{{this}}{{/each}}")
