@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import sys
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from workbench.cli import suite_grid
 from workbench.cli.output import print_json
 from workbench.core import gate
 from workbench.core.errors import UsageError
@@ -49,6 +50,8 @@ class Output:
     quiet: bool
     junit: Path | None
     csv: Path | None
+    html: Path | None
+    view: bool
 
 
 def run_suites(
@@ -70,7 +73,7 @@ def run_suites(
     notes = _notes(project, every)
     if live is None:
         report = Report(False, len(cases), notes=notes, root=project.root)
-        return _run(report, cases, output, lambda show: check_cases(project, cases, show))
+        return _run(project, report, cases, output)
     if stale:
         checked: list[CaseResult] = []
         with diverted_prints():
@@ -79,9 +82,7 @@ def run_suites(
         notes += ["No case is stale."] * (not cases)
     planned = len(cases) * len(live.variants) * live.repeat
     report = Report(True, planned, live.variants, live.repeat, notes=notes, root=project.root)
-    return _run(
-        report, cases, output, lambda show: _live(project, cases, live, report, run_tools, show)
-    )
+    return _run(project, report, cases, output, replace(live, policy=RerunPolicy(run=run_tools)))
 
 
 def add_cases(
@@ -141,7 +142,7 @@ def add_cases(
     if output.junit or output.csv:
         _refuse_overwriting(load_suite(project, cases[0].suite), output)
     report = Report(False, len(cases), notes=notes, root=project.root)
-    status = _run(report, cases, output, lambda show: check_cases(project, cases, show))
+    status = _run(project, report, cases, output)
     return 0 if status == 1 else status
 
 
@@ -187,7 +188,7 @@ def add_program_case(
         _refuse_overwriting(load_suite(project, case.suite), output)
     note = 'To say what the program must print, add a line: expect.stdout = "words"'
     report = Report(False, 1, notes=[note])
-    status = _run(report, [case], output, lambda show: check_cases(project, [case], show))
+    status = _run(project, report, [case], output)
     return 0 if status == 1 else status
 
 
@@ -199,7 +200,7 @@ def _agrees(question: str) -> bool:
 
 def _refuse_overwriting(cases: Sequence[Case], output: Output) -> None:
     """`--csv questions.csv` is an easy slip for one who means to read that file."""
-    reports = {path.resolve() for path in (output.junit, output.csv) if path}
+    reports = {path.resolve() for path in (output.junit, output.csv, output.html) if path}
     read = {file for case in cases for file in (case.suite, case.rows_file)} if reports else set()
     for path in reports & read:
         raise UsageError(f"The report would overwrite {shown_path(path)}. Name another file.")
@@ -218,7 +219,11 @@ def _notes(project: Project, cases: Sequence[Case]) -> list[str]:
 
 
 def _run(
-    report: Report, cases: Sequence[Case], output: Output, work: Callable[[_Show], Awaitable[None]]
+    project: Project,
+    report: Report,
+    cases: Sequence[Case],
+    output: Output,
+    live: LiveOptions | None = None,
 ) -> int:
     printer = Printer(sys.stdout)
     rows = CaseRows(printer, quiet=output.quiet)
@@ -229,13 +234,21 @@ def _run(
             rows.print(result)
 
     async def run() -> None:
-        await work(show)
+        if live is None:
+            await check_cases(project, cases, show)
+        else:
+            await _live(project, cases, live, report, live.policy.run is True, show)
 
-    started = time.perf_counter()
-    # What the project's code prints must not mix with the report.
-    with diverted_prints(), suppress(KeyboardInterrupt, asyncio.CancelledError):
-        run_sync(run())
-    report.seconds = time.perf_counter() - started
+    if output.view:
+        grid = suite_grid.view_suites(project, report, cases, live)
+    else:
+        started = time.perf_counter()
+        # What the project's code prints must not mix with the report.
+        with diverted_prints(), suppress(KeyboardInterrupt, asyncio.CancelledError):
+            run_sync(run())
+        report.seconds = time.perf_counter() - started
+        if live or output.html:
+            grid = suite_grid.finished_grid(project, report, cases)
     order = {case: place for place, case in enumerate(cases)}
     report.results.sort(
         key=lambda one: (order[one.case], report.variants.index(one.variant), one.repeat)
@@ -251,6 +264,8 @@ def _run(
         write_atomically(output.junit, result_files.as_junit(report))
     if output.csv:
         write_atomically(output.csv, result_files.as_csv(report))
+    if output.html:
+        suite_grid.write_page(output.html, grid)
     if not report.is_whole:
         return 130
     if any(result.is_misuse for result in report.results):

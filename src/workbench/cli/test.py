@@ -110,6 +110,15 @@ def test(
     csv: Annotated[
         Path | None, typer.Option("--csv", metavar="FILE", help="Also write a row a run as CSV.")
     ] = None,
+    html: Annotated[
+        Path | None, typer.Option("--html", metavar="FILE", help="Also write the grid as a page.")
+    ] = None,
+    view: Annotated[bool, typer.Option("--view", help="Show the results as a grid.")] = False,
+    runs: Annotated[bool, typer.Option("--runs", help="List the past live runs.")] = False,
+    past: Annotated[
+        str | None,
+        typer.Option("--open", metavar="RUN", help="Show a past run's grid: its id, or last."),
+    ] = None,
     quiet: Annotated[
         bool, typer.Option("--quiet", "-q", help="List only the cases that do not pass.")
     ] = False,
@@ -125,7 +134,10 @@ def test(
       workbench test
       workbench test --update --stale
       workbench test --live --prompt short --prompt long --model work --repeat 3
+      workbench test --live --prompt short --prompt long --view
+      workbench test --open last --html results.html
     """
+    from workbench.cli import suite_grid
     from workbench.cli.suite_runs import (
         NewProgramCase,
         Output,
@@ -148,8 +160,16 @@ def test(
     else:
         for_command = {}
         del for_live["--run-tools"]
-    output = Output(as_json=as_json, quiet=quiet, junit=junit, csv=csv)
+    view = view or (past is not None and not html)
+    output = Output(as_json=as_json, quiet=quiet, junit=junit, csv=csv, html=html, view=view)
     with _report_on_error(as_json):
+        if runs or past is not None:
+            running: dict[str, object] = {"PATH": paths, "--live": live, "--update": update}
+            running |= {"--match": match, "--add": add, "--junit": junit, "--csv": csv, "-q": quiet}
+            running |= {"--open": past, "--view": view, "--html": html} if runs else {}
+            reason = f"does not go with {'--runs' if runs else '--open'}, which runs no case."
+            _refuse({**running, **changes, **for_live, "--json": as_json and not runs}, reason)
+        suite_grid.check_grid_flags(view=view, html=html, as_json=as_json)
         if add is None:
             for_add = {"--contains": contains, "--name": name, "--turn": turn, "--target": target}
             _refuse(
@@ -169,6 +189,10 @@ def test(
             reason = "does not go with --update, which records each case as its files describe it."
             _refuse({**changes, **several}, f"{reason} Use --live.")
         with closing(_open_project(config, paths or [])) as project:
+            if runs:
+                return suite_grid.list_past_runs(project, as_json=as_json)
+            if past is not None:
+                return suite_grid.open_past_run(project, past, view=view, html=html)
             if add is not None and command is not None:
                 new = NewProgramCase(command, name, contains or (), ignore or (), run_tools)
                 raise typer.Exit(add_program_case(project, add, paths or [], output, new))

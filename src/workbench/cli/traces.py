@@ -312,6 +312,8 @@ def prune(
       workbench traces prune --keep 1000
     """
     from workbench.core.jsondata import without_blanks
+    from workbench.experiments.suites.stored_runs import erase_answers
+    from workbench.project.config.paths import find_config, state_folder
     from workbench.project.state import pruning
     from workbench.project.state.references import open_store
     from workbench.traces.queries import read_moment
@@ -339,6 +341,8 @@ def prune(
         doomed = store.with_branches([s for s in found if not latest & {s.id, s.origin}])
         if not dry_run:
             everything = whole and conversation is None
+            state = state_folder(find_config(config))
+            erase_answers(state, [summary.id for summary in doomed], everything=everything)
             pruning.prune(
                 store,
                 doomed,

@@ -12,8 +12,9 @@ from pathlib import Path
 from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.experiments.suites.case import shown_path
-from workbench.experiments.suites.comparison import Standing, by_case
+from workbench.experiments.suites.comparison import Standing, by_case, pairings
 from workbench.experiments.suites.results import CaseResult, variant_label
+from workbench.reports.grid import pairing_lines
 from workbench.reports.printer import Printer
 from workbench.reports.result_files import Report
 from workbench.traces.changes import Change
@@ -212,6 +213,7 @@ def comparison_lines(report: Report) -> Iterator[Line]:
     ]
     yield from _weak_cases(report)
     yield from _aligned([[(title, "bold") for title in titles], *rows], left=(1,))
+    yield from pairing_lines(pairings(report.results, report.variants))
 
 
 def _label(standing: Standing) -> str:

@@ -12,10 +12,12 @@ from workbench.tui.app import WorkbenchApp
 from workbench.tui.running.session import Session
 
 if TYPE_CHECKING:
+    from workbench.experiments.suites.grid import Grid
     from workbench.interop.proxy.debugger import Debugger
     from workbench.project.conversation import Conversation
     from workbench.traces.file import Trace
     from workbench.traces.store import TraceStore
+    from workbench.tui.grid.screen import Fill
     from workbench.tui.run.screen import Start
 
 
@@ -63,6 +65,13 @@ def run_browser(
     from workbench.tui.browser.screen import BrowserScreen
 
     _run(lambda: BrowserScreen(store, Session(open_conversation), query))
+
+
+def run_grid(grid: Grid, fill: Fill | None, open_conversation: Callable[[], Conversation]) -> None:
+    """Show results, as `fill` adds them. A fault before any result is raised here."""
+    from workbench.tui.grid.screen import GridScreen
+
+    _run(lambda: GridScreen(Session(open_conversation), grid, fill))
 
 
 def _nearest_project() -> Conversation:

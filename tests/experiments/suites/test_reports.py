@@ -78,7 +78,7 @@ def test_a_comparison_has_a_row_for_each_prompt_and_model(tmp_path):
     assert half["interval"] == [0.1876, 0.8124] and variants[3]["interval"] == [0.6097, 1]
     assert (half["cost"], half["judge"]["cost"]) == pytest.approx((0.06, 0.6))
     assert 0 < half["median_seconds"] <= half["p95_seconds"]
-    table = table[-7:]  # it comes last, where no list of cases can push it out of sight
+    table = table[-10:]  # it comes last, where no list of cases can push it out of sight
     assert table[3].split()[:6] == ["3", "kind", "·", "mock", "3/6", "50%"]
     assert "19–81%" in table[3] and table[3].split()[-5:] == [
         "66",
@@ -86,5 +86,10 @@ def test_a_comparison_has_a_row_for_each_prompt_and_model(tmp_path):
         "600",
         "$0.6000",
         "0",
+    ]
+    assert table[5:8] == [
+        "2 against 1: no difference in 1 case",
+        "3 against 1: 1 case better, 0 worse, 1 the same: within chance (p = 1)",
+        "4 against 1: 2 cases better, 0 worse, 0 the same: within chance (p = 0.5)",
     ]
     assert project.recordings == {}

@@ -31,9 +31,9 @@ class ApprovalDialog(ModalScreen[Consent | None]):
     ]
     AUTO_FOCUS = "Input"
 
-    def __init__(self, tool: str, arguments: JsonObject) -> None:
+    def __init__(self, tool: str, arguments: JsonObject, case: str = "") -> None:
         super().__init__()
-        self._tool, self._arguments = tool, arguments
+        self._tool, self._arguments, self._case = tool, arguments, case
 
     def compose(self) -> ComposeResult:
         keys = {"y": "yes", "a": "always", "n": "no", "esc": "stop the turn"}
@@ -43,7 +43,8 @@ class ApprovalDialog(ModalScreen[Consent | None]):
                 heading(name),
                 *text_items(whole_text(value)),
             ]
-        with frame(f"Run the tool {self._tool}?", keys):
+        where = self._case and f" for the case “{self._case}”"
+        with frame(f"Run the tool {self._tool}{where}?", keys):
             document = PageView(items or [hint("It takes no arguments.")])
             lines = sum(len(draw(item.renderable, _NARROWEST)) for item in document.items[:40])
             document.styles.height = min(lines, max(self.app.size.height - 10, 3))

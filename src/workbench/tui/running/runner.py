@@ -121,10 +121,10 @@ class Runner:
             with contextlib.suppress(concurrent.futures.InvalidStateError):  # it has just ended
                 self._keywords.set_result(None)
 
-    async def ask_consent(self, tool: str, arguments: JsonObject) -> Consent:
+    async def ask_consent(self, tool: str, arguments: JsonObject, case: str = "") -> Consent:
         from workbench.tui.dialogs.approval import ApprovalDialog
 
-        return await self._ask(lambda: ApprovalDialog(tool, arguments))
+        return await self._ask(lambda: ApprovalDialog(tool, arguments, case))
 
     async def ask_human(self, asker: str, question: str) -> str:
         from workbench.tui.dialogs.question import QuestionDialog

@@ -1,0 +1,1 @@
+"""The results grid: cases down, and prompts, models and settings across."""
