@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -94,30 +95,45 @@ def add_cases(
     name: str | None,
     contains: Sequence[str] | None,
     target: str | None,
+    whole: bool,
 ) -> int:
     """Add the cases, and check them at once. One that fails is still added: that is its use."""
-    from workbench.experiments.suites.adding import add_turn
+    from workbench.experiments.suites.adding import add_conversation, add_turn
     from workbench.experiments.suites.recordings import own_turns, read_recording
-    from workbench.project.state.references import open_trace
+    from workbench.project.state.references import open_conversation_of, open_trace
 
     if len(paths) > 1:
         raise UsageError("--add writes to one suite. Give one PATH.")
     trace = open_trace(reference, project.config_path)
     turns = own_turns(trace)
+    if whole and len(turns) == 1 and not os.path.isfile(reference):
+        # A stored turn stands for its conversation as far as that turn.
+        if Invocation(turns[0]).input.conversation:
+            chat = open_conversation_of(trace, project.config_path)
+            if turns[0].id in (ids := [root.id for root in chat.tree.roots]):
+                trace, turns = chat, chat.tree.roots[: ids.index(turns[0].id) + 1]
     if turn and turn > len(turns):
         raise UsageError(f"--turn is {turn}, and the trace has only {len(turns)}.")
-    turns = turns[turn - 1 : turn] if turn else turns
-    if len(turns) > 1 and (name or contains):
-        raise UsageError(f"The trace has {len(turns)} turns. Say with --turn N which one is meant.")
-    cases, notes = [], []
-    for step in turns:
+    turns = turns[0 if whole else turn - 1 : turn] if turn else turns
+    if len(turns) > 1 and (name or contains) and not whole:
+        raise UsageError(
+            f"The trace has {len(turns)} turns. Say with --turn N which one is meant, or keep "
+            "them as one case with --whole."
+        )
+    cases, notes, suite = [], [], paths[0] if paths else None
+    if whole:
+        kept = trace.only(*turns)
+        cases.append(
+            add_conversation(project, kept, suite=suite, name=name, contains=contains or ())
+        )
+    for step in () if whole else turns:
         try:
             cases.append(
                 add_turn(
                     project,
                     trace,
                     step,
-                    suite=paths[0] if paths else None,
+                    suite=suite,
                     name=name,
                     contains=contains or (),
                     target=target,
@@ -137,6 +153,8 @@ def add_cases(
     recorded = filter(None, (read_recording(case.recording) for case in cases))
     if any(Invocation(one.turn).input.redacted for one in recorded):
         notes.append("Placeholders stand for the credentials, since these files get committed.")
+    if len(cases) > 1 and all(case.table.input and not case.table.target for case in cases):
+        notes.append("Each has its history frozen. --whole keeps a conversation as one case.")
     if any(not case.expectations for case in cases):
         notes.append('To say what an answer must hold, add a line: expect.contains = "words"')
     if output.junit or output.csv:

@@ -93,6 +93,9 @@ def test(
     turn: Annotated[
         int | None, typer.Option("--turn", metavar="N", min=1, help="With --add: only this turn.")
     ] = None,
+    whole: Annotated[
+        bool, typer.Option("--whole", help="With --add: keep the conversation as one case.")
+    ] = False,
     target: Annotated[
         str | None, typer.Option("--target", metavar="TARGET", help="With --add: the turn's code.")
     ] = None,
@@ -130,6 +133,7 @@ def test(
     \b
     Examples:
       workbench test --add last --contains 391
+      workbench test --add last --whole
       workbench test --add run.json --command "python app.py"
       workbench test
       workbench test --update --stale
@@ -171,7 +175,9 @@ def test(
             _refuse({**running, **changes, **for_live, "--json": as_json and not runs}, reason)
         suite_grid.check_grid_flags(view=view, html=html, as_json=as_json)
         if add is None:
+            for_add: dict[str, object]
             for_add = {"--contains": contains, "--name": name, "--turn": turn, "--target": target}
+            for_add["--whole"] = whole
             _refuse(
                 {**for_add, "--command": command is not None}, "is for a new case. Add --add TRACE."
             )
@@ -182,7 +188,9 @@ def test(
         _refuse(for_command, "is for a new case with a command. Add --add TRACE --command TEXT.")
         if command is not None:
             reason = "does not go with --command, which keeps the whole run."
-            _refuse({"--turn": turn, "--target": target}, reason)
+            _refuse({"--turn": turn, "--target": target, "--whole": whole}, reason)
+        if whole:
+            _refuse({"--target": target}, "does not go with --whole, which is for an assistant.")
         if not (live or update):
             _refuse({**changes, **for_live, **several}, "needs the real model. Add --live.")
         if update:
@@ -197,7 +205,9 @@ def test(
                 new = NewProgramCase(command, name, contains or (), ignore or (), run_tools)
                 raise typer.Exit(add_program_case(project, add, paths or [], output, new))
             if add is not None:
-                status = add_cases(project, add, paths or [], output, turn, name, contains, target)
+                status = add_cases(
+                    project, add, paths or [], output, turn, name, contains, target, whole
+                )
                 raise typer.Exit(status)
             plan = None
             if live or update:

@@ -13,6 +13,8 @@ import pytest
 if TYPE_CHECKING:
     from workbench.testing.capturing import Capture
 
+pytest_plugins = ["workbench.pytest_plugin.suites"]
+
 _CAPTURE: pytest.StashKey[Capture] = pytest.StashKey()
 _TITLE = "workbench trace"
 

@@ -1,4 +1,4 @@
-"""Making a case, and its recording, from a turn of a trace."""
+"""Making a case, and its recording, from a turn of a trace or from a conversation."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import tomli_w
 from filelock import FileLock
 
 from workbench.core.context import DEFAULT_MEMORY_ID
@@ -25,6 +24,7 @@ from workbench.core.secrets import redact
 from workbench.core.steps import FunctionStep, MemoryStep, Step, ToolStep
 from workbench.core.text import diverted_prints, one_line
 from workbench.experiments.suites.case import RECORDINGS, Case, shown_path
+from workbench.experiments.suites.case_text import case_text
 from workbench.experiments.suites.checks import answer_of
 from workbench.experiments.suites.credentials import placeholders_for, without_credentials
 from workbench.experiments.suites.format import FORMAT_VERSION, CaseTable, SuiteTable, merged
@@ -93,6 +93,61 @@ def add_turn(
     return append_case(project, path, name, _title(turn), keys, trace, files, to_check)
 
 
+def add_conversation(
+    project: Project,
+    trace: Trace,
+    *,
+    suite: Path | None = None,
+    name: str | None = None,
+    contains: Sequence[str] = (),
+) -> Case:
+    """Append one case with all the turns of `trace`. `contains` is for the last answer."""
+    # A turn that was stopped before any tool ran left nothing that a later one was sent.
+    turns = [turn for turn in own_turns(trace) if turn.status != "cancelled" or _wrote(turn)]
+    if not turns or any(turn.status in ("cancelled", "running") for turn in turns):
+        raise UsageError(
+            "A turn did not finish, so the conversation makes no case. Keep the turns before it.",
+            code="no_case",
+        )
+    path = _suite_path(project, suite)
+    placeholders = placeholders_for(trace := trace.only(*turns))
+    placeholders.learn_data([name, *contains])
+    words = [()] * (len(turns) - 1)
+    outcomes = set(map(_wanted_outcome, map(Invocation, turns), [*words, contains]))
+    wanted: Outcome = "failed" if "failed" in outcomes else "passed"
+    trace = without_credentials(trace, placeholders)
+    name, contains = name and placeholders.hide(name), list(map(placeholders.hide, contains))
+    files: dict[Path, bytes] = {}
+    shared: JsonObject = {}
+    tables = []
+    for number, (turn, own) in enumerate(zip(trace.tree.roots, [*words, contains], strict=True), 1):
+        keys = _subject(project, turn, None, path, files)
+        if "input" not in keys:
+            raise UsageError(
+                f"Turn {number} is not a message to an assistant of this project, so the turns "
+                "make no conversation. Keep them one by one, or a program's with --command.",
+                code="no_case",
+            )
+        table = {key: keys.pop(key) for key in ("input", "attachments", "stubs")}
+        tables.append(without_blanks(**table, expect=expected_of(Invocation(turn), own)))
+        shared = shared or keys
+        for key in sorted((keys.keys() | shared.keys()) - {"history", "conversation"}):
+            if keys.get(key) != shared.get(key):
+                raise UsageError(
+                    f"Turn {number} ran with another {key!r} than turn 1, and a case has one "
+                    "for all its turns. Keep the turns before it, or each on its own.",
+                    code="no_case",
+                )
+    title, to_check = _title(trace.tree.roots[0]), wanted if placeholders.found else None
+    return append_case(
+        project, path, name, title, shared | {"turns": tables}, trace, files, to_check
+    )
+
+
+def _wrote(turn: Step) -> bool:
+    return any(isinstance(step, MemoryStep) and step.name == "write" for step in turn.walk())
+
+
 def _suite_path(project: Project, suite: Path | None) -> Path:
     path = suite or project.root / SUITES
     return (path if path.suffix and not path.is_dir() else path / SAVED).resolve()
@@ -121,7 +176,7 @@ def append_case(
             raise UsageError(f"{shown_path(path)} has a case named {name!r}. Give another --name.")
         name = name or _free_name(title, taken)
         keys = map_strings({"name": name, **_against(project, table, keys)}, _storable)
-        added = _case_text(keys)
+        added = case_text(keys)
         _refuse_unreadable(path, decode_text(old, str(path)) + added)
         own = parse_table(CaseTable, tomllib.loads(added)["cases"][0], "The new case")
         with _written(files or {}):
@@ -317,35 +372,6 @@ def _free_name(title: str, taken: set[str]) -> str:
 
 def _storable(text: str) -> str:
     return redact(text).encode(errors="replace").decode()
-
-
-def _case_text(keys: JsonObject) -> str:
-    lines = ["", "[[cases]]"]
-    for key, value in keys.items():
-        if key in ("variables", "set", "stubs", "expect"):
-            lines += [f"{key}.{_key(name)} = {_value(item)}" for name, item in value.items()]
-        else:
-            lines.append(f"{key} = {_value(value)}")
-    return "\n".join(lines) + "\n"
-
-
-def _key(name: str) -> str:
-    return tomli_w.dumps({name: 0}).removesuffix(" = 0\n")
-
-
-def _value(value: Json, *, inline: bool = False) -> str:
-    if isinstance(value, dict):
-        pairs = (f"{_key(k)} = {_value(v, inline=True)}" for k, v in value.items() if v is not None)
-        return f"{{ {', '.join(pairs)} }}" if value else "{}"
-    if isinstance(value, list):
-        items = [_value(item, inline=True) for item in value]
-        if inline or not any(isinstance(item, dict) for item in value):
-            return f"[{', '.join(items)}]"
-        return "[\n" + "".join(f"    {item},\n" for item in items) + "]"
-    if value is None:
-        raise UsageError("A list in this turn's arguments holds null, which TOML cannot hold.")
-    is_prose = not inline and isinstance(value, str) and "\r" not in value
-    return tomli_w.dumps({"v": value}, multiline_strings=is_prose).removeprefix("v = ")[:-1]
 
 
 def _refuse_unreadable(path: Path, text: str) -> None:

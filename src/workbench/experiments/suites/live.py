@@ -76,7 +76,8 @@ async def run_live(
             result = await quota.run(result, partial(_run, project, result, options))
             report(result)
             if result.trace and project.keeps_traces:
-                await in_thread(project.traces.set_outcome, [result.trace], result.outcome)
+                ids = [turn.trace for turn in result.turns if turn.trace] or [result.trace]
+                await in_thread(project.traces.set_outcome, ids, result.outcome)
 
     with gate.sealed(offline=False):
         await all_of(work() for _ in range(jobs))

@@ -122,7 +122,8 @@ class Branching(Container):
         if selected := await self._selected():
             from workbench.tui.branches.saving import save_case
 
-            await save_case(self.app, self._session, selected[0])
+            earlier = self._inspector.turns.before(selected[0].number)
+            await save_case(self.app, self._session, selected[0], earlier)
 
     async def _selected(self) -> tuple[Turn, Step] | None:
         """Return the turn and step to work on, with the project open; or say why there is none."""

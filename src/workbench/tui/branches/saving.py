@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from textual.app import App
@@ -23,21 +25,36 @@ _QUESTION = (
 )
 
 
-async def save_case(app: App[Any], session: Session, turn: Turn) -> None:
-    from workbench.experiments.suites.adding import add_case
+async def save_case(
+    app: App[Any], session: Session, turn: Turn, earlier: Sequence[Turn] = ()
+) -> None:
+    """With `earlier` turns, the user chooses between this one alone and the conversation."""
+    from workbench.experiments.suites.adding import add_case, add_conversation
     from workbench.experiments.suites.case import shown_path
 
     words = await app.push_screen_wait(
         QuestionDialog("Save as a test case", _QUESTION, verb="save")
     )
     stale = "the case is stale until the file has the edit"
-    if words is None or not await settle_prompt_edit(app, session, turn, stale):
+    if words is None:
         return
-    trace = Trace.of(turn.events)
+    choices = [
+        PickerOption("turn", "This turn, on its history as it is"),
+        PickerOption("whole", f"All {len(earlier) + 1} turns up to here, each on the new answers"),
+    ]
+    kept = await app.push_screen_wait(Picker("What to keep", choices)) if earlier else "turn"
+    if kept is None or not await settle_prompt_edit(app, session, turn, stale):
+        return
+    turns = (*earlier, turn) if kept == "whole" else (turn,)
+    trace = Trace.of(event for one in turns for event in one.events)
+
+    def add(project: Project) -> Path:
+        if kept == "whole":
+            return add_conversation(project, trace, contains=[words] if words else []).suite
+        return add_case(project, trace, contains=words or None)
+
     try:
-        path = await session.call(
-            lambda chat: add_case(chat.project, trace, contains=words or None)
-        )
+        path = await session.call(lambda chat: add(chat.project))
     except WorkbenchError as error:
         app.notify(str(error), title="Not saved", severity="error")
     else:
