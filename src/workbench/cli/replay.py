@@ -96,7 +96,7 @@ def replay(
       workbench replay last --live --from chat#1 --model local
       workbench replay chat.json --live --turn 1 --message "Hello" --carry-forward
     """
-    from workbench.project.state.references import open_trace
+    from workbench.project.state.references import open_around, open_trace
 
     for_live = {"--from": start, "--result": results, "--run-tools": run_tools}
     for_live |= {"--as-recorded": as_recorded, "--context": context, "--carry-forward": carry}
@@ -130,13 +130,8 @@ def replay(
         from workbench.rerun.subjects import RecordedTurn, is_own_turn
         from workbench.traces.addresses import find_step
 
-        if carry and len(trace.turns) == 1:
-            from workbench.project.state.references import open_conversation_of
-
-            whole = open_conversation_of(trace, config)
-            ids = [one.id for one in whole.turns]
-            if turns[0].id in ids:
-                trace, turn = whole, ids.index(turns[0].id) + 1
+        if carry and len(trace.turns) == 1 and not Path(reference).is_file():
+            trace, turn = open_around(trace, config)
         named = [trace.turns[turn - 1].step] if turn else []
         turns = trace.turns[turn - 1 :] if carry and turn else turns
         # A case's recording also holds what its judges and its simulated user asked.

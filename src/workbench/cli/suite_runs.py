@@ -100,18 +100,15 @@ def add_cases(
     """Add the cases, and check them at once. One that fails is still added: that is its use."""
     from workbench.experiments.suites.adding import add_conversation, add_turn
     from workbench.experiments.suites.recordings import own_turns, read_recording
-    from workbench.project.state.references import open_conversation_of, open_trace
+    from workbench.project.state.references import open_around, open_trace
 
     if len(paths) > 1:
         raise UsageError("--add writes to one suite. Give one PATH.")
     trace = open_trace(reference, project.config_path)
     turns = own_turns(trace)
     if whole and len(turns) == 1 and not os.path.isfile(reference):
-        # A stored turn stands for its conversation as far as that turn.
-        if Invocation(turns[0]).input.conversation:
-            chat = open_conversation_of(trace, project.config_path)
-            if turns[0].id in (ids := [root.id for root in chat.tree.roots]):
-                trace, turns = chat, chat.tree.roots[: ids.index(turns[0].id) + 1]
+        trace, place = open_around(trace, project.config_path)
+        turns = trace.tree.roots[:place]
     if turn and turn > len(turns):
         raise UsageError(f"--turn is {turn}, and the trace has only {len(turns)}.")
     turns = turns[0 if whole else turn - 1 : turn] if turn else turns

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.support.cli import run
 from tests.support.server import calls, says, serve
 from tests.support.suites import shop
 from workbench.experiments.suites.live import LiveOptions, run_live
@@ -233,7 +234,7 @@ def test_a_simulated_user_stops_at_its_goal_and_is_paid_for_apart(tmp_path, serv
     assert (case["outcome"], len(server.requests)) == ("passed", asked)
     assert [turn["input"] for turn in case["turns"]] == ["Hello", "Price of 17?"]
     assert (case["usage"]["input_tokens"], case["user"]["usage"]["input_tokens"]) == (27, 300)
-    assert project.run("replay", case["trace"], "--check").status in (0, 1)
+    assert project.run("replay", case["trace"], "--turn", 2, "--json").json["text"] == "Result: 391"
 
     (case,) = project.cases("--live", "--prompt", "kind")
     assert (case["change"], len(case["turns"]), case["user"]["goal_met"]) == ("regressed", 3, False)
@@ -316,8 +317,6 @@ def test_replay_carries_a_new_answer_forward(tmp_path, server):
 
 
 def test_chat_goes_on_with_a_named_conversation(tmp_path, server):
-    from tests.support.cli import run
-
     project = shop(tmp_path, server)
     assert run("chat", "--conversation", "talk", cwd=tmp_path, stdin="Hello\n").status == 0
     talk(project, "Two")

@@ -27,7 +27,13 @@ from workbench.experiments.suites.case import RECORDINGS, Case, shown_path
 from workbench.experiments.suites.case_text import case_text
 from workbench.experiments.suites.checks import answer_of
 from workbench.experiments.suites.credentials import placeholders_for, without_credentials
-from workbench.experiments.suites.format import FORMAT_VERSION, CaseTable, SuiteTable, merged
+from workbench.experiments.suites.format import (
+    FORMAT_VERSION,
+    CaseTable,
+    Shared,
+    SuiteTable,
+    merged,
+)
 from workbench.experiments.suites.loading import SUITES, build_case, named_tables, read_suite
 from workbench.experiments.suites.recordings import own_turns, write_recording
 from workbench.experiments.suites.results import Outcome
@@ -253,7 +259,7 @@ def _subject(
         "rag": overrides.retrieval_on,
         "tools_off": sorted(overrides.tools_off or ()),
         "set": {key: "" if value is None else value for key, value in overrides.keys.items()},
-        **{k: v for k, v in overrides.settings.as_json().items() if k in CaseTable.model_fields},
+        **{k: v for k, v in overrides.settings.as_json().items() if k in Shared.model_fields},
         "history": [_message(message, suite, files) for message in history],
         "stubs": _edited_results(turn),
     }

@@ -54,12 +54,6 @@ class Case:
         return [attachment for turn in self.turns for attachment in turn.attachments]
 
     @property
-    def asked(self) -> str:
-        """What the case says to the assistant, as far as that is written down."""
-        goal = [f"Goal: {self.table.user.goal}"] if self.table.user else []
-        return "\n".join([*(turn.message for turn in self.turns), *goal])
-
-    @property
     def rows_file(self) -> Path | None:
         """The CSV or JSON Lines file that the case is a row of."""
         return (self.suite.parent / self.table.inputs).resolve() if self.table.inputs else None

@@ -33,7 +33,7 @@ class SettingsTable(Table):
 
     @property
     def settings(self) -> ChatSettings:
-        return ChatSettings.from_json(vars(self))
+        return ChatSettings.from_json({key: vars(self)[key] for key in SettingsTable.model_fields})
 
 
 class ModelConfig(SettingsTable):

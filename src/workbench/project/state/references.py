@@ -107,6 +107,15 @@ def _with_running_turns(store: TraceStore, reference: str) -> Trace:
     return trace
 
 
+def open_around(turn: Trace, config: Path | None = None) -> tuple[Trace, int]:
+    """Return the conversation of one stored turn, and the number of that turn in it."""
+    whole, id = open_conversation_of(turn, config), turn.tree.roots[0].id
+    for number, root in enumerate(whole.tree.roots, 1):
+        if root.id == id:
+            return whole, number
+    raise UsageError("This is a branch, and no turn of its conversation.", code="no_trace")
+
+
 def _from_file(path: Path) -> Trace:
     trace = read_any_trace(path)
     if not trace.tree.roots:
