@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Mapping
 from contextlib import closing
@@ -37,6 +38,9 @@ def replay(
     reference: TraceArgument,
     plain: Annotated[bool, typer.Option("--plain", help="Print it instead of playing it.")] = False,
     steps: Annotated[bool, typer.Option("--steps", help="List its steps by address.")] = False,
+    tokens: Annotated[
+        bool, typer.Option("--tokens", help="Show where the input tokens went.")
+    ] = False,
     check: Annotated[
         bool, typer.Option("--check", help="Run today's code against the recorded answers.")
     ] = False,
@@ -109,8 +113,8 @@ def replay(
     for_reruns |= {"--message": message, "--target": target, "--var": variables, "--set": set_keys}
     switches = {"--no-tools": no_tools, "--no-memory": no_memory, "--no-rag": no_rag}
     with summary_on_error(as_json):
-        if check + live + steps > 1:
-            raise UsageError("Give only one of --check, --live and --steps.")
+        if check + live + steps + tokens > 1:
+            raise UsageError("Give only one of --check, --live, --steps and --tokens.")
         if not live:
             _refuse(for_live, "--live")
         if not live and not check:
@@ -121,6 +125,8 @@ def replay(
         if turn and turn > len(trace.turns):
             raise UsageError(f"--turn is {turn}, and the trace has only {len(trace.turns)}.")
         turns = trace.turns[turn - 1 : turn] if turn else trace.turns
+        if tokens:
+            return _show_tokens(trace, turns, reference, config, as_json)
         if not live and not check:
             return _show(trace, turns, reference, config, plain, steps, as_json)
 
@@ -212,6 +218,26 @@ def _show(
             running=running,
             open_conversation=partial(_open_conversation, config),
         )
+
+
+def _show_tokens(
+    trace: Trace, turns: list[Invocation], reference: str, config: Path | None, as_json: bool
+) -> None:
+    from workbench.project.state.references import open_store
+    from workbench.reports.printer import Printer
+    from workbench.reports.tokens import TokenReport
+    from workbench.traces.totals import Reruns
+
+    roots, reruns = [turn.step for turn in turns], Reruns()
+    if not os.path.isfile(reference):  # a file is read without the store
+        with closing(open_store(config)) as store:
+            reruns = store.reruns(root.id for root in roots)
+    report = TokenReport(roots, trace.tree.roots, reruns)
+    if as_json:
+        print_json(report.as_json())
+    else:
+        out = Printer(sys.stdout)
+        out.print(*report.lines(out.console.width if out.is_terminal else 200))
 
 
 def _open_conversation(config: Path | None) -> Conversation:

@@ -40,6 +40,12 @@ class Spent:
         steps = (step for top in tops for step in (top, *top.walk()))
         return sum((cls.by(step) for step in steps if isinstance(step, ModelStep)), cls())
 
+    @classmethod
+    def afresh(cls, *tops: Step) -> Spent:
+        """Return what a rerun took itself, without the answers that it reused."""
+        steps = (step for top in tops for step in (top, *top.walk()))
+        return sum((cls.by(step) for step in steps if not step.reused), cls())
+
     def __add__(self, other: Spent) -> Spent:
         costs = [cost for cost in (self.known_cost, other.known_cost) if cost is not None]
         return Spent(

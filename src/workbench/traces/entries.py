@@ -132,7 +132,7 @@ class Entry:
             title = one_line(self.title, _TITLE_WIDTH)
             connection.execute("UPDATE invocations SET title = ? WHERE number = ?", (title, number))
         if self.end:
-            spent = Spent.on(*self.tree.roots)
+            spent = (Spent.afresh if self.origin else Spent.on)(*self.tree.roots)
             usage = spent.known_usage
             tokens = (usage.input_tokens, usage.output_tokens) if usage else (None, None)
             figures = (*tokens, spent.known_cost, spent.uncounted, spent.unpriced)

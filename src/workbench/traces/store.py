@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from workbench.core.chat import Usage
 from workbench.core.errors import FileError, UsageError, WorkbenchError
 from workbench.core.events import Event, Listener, Started
 from workbench.core.jsondata import JsonObject
@@ -19,7 +18,7 @@ from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.storage.database import Place
 from workbench.storage.sqlite import Database
-from workbench.traces import blocks
+from workbench.traces import blocks, totals
 from workbench.traces.entries import Entry, storable
 from workbench.traces.file import Trace, from_document
 from workbench.traces.format import FORMAT, VERSION
@@ -169,22 +168,29 @@ class TraceStore:
     def turns(self, conversation: str) -> StoredTurns:
         """List the turns of a conversation. Only those that lack their totals are read."""
         rows = self._rows(
-            "SELECT id, input_tokens, output_tokens, cost, uncounted, unpriced FROM invocations"
+            f"SELECT {totals.COLUMNS} FROM invocations"
             " WHERE conversation = ? AND origin IS NULL ORDER BY number",
             (storable(conversation),),
         )
-        sent, received, cost, uncounted, unpriced = (
-            [row[column] for row in rows if row[column] is not None] for column in range(1, 6)
+        return StoredTurns(self, [row[0] for row in rows], self._total(rows))
+
+    def reruns(self, turn_ids: Iterable[str]) -> totals.Reruns:
+        """Total the other versions of these turns, each of which may be a branch itself."""
+        ids = set(map(storable, turn_ids))
+        among = "IN (SELECT value FROM json_each(?))"
+        query = f"SELECT id, origin FROM invocations WHERE origin IS NOT NULL AND id {among}"
+        origins = dict(self._rows(query, (json.dumps(list(ids)),)))
+        originals = json.dumps([origins.get(id, id) for id in ids])
+        query = f"SELECT {totals.COLUMNS} FROM invocations WHERE"
+        rows = self._rows(
+            f"{query} origin {among} UNION {query} id {among}",
+            (originals, json.dumps(list(origins.values()))),
         )
-        spent = Spent(
-            Usage(int(sum(sent)), int(sum(received))) if sent else None,
-            sum(cost) if cost else None,
-            int(sum(uncounted)),
-            int(sum(unpriced)),
-        )
-        for id in (row[0] for row in rows if row[-1] is None):
-            spent += Spent.on(*self._trace("id = ?", id).tree.roots)
-        return StoredTurns(self, [row[0] for row in rows], spent)
+        others = [row for row in rows if row[0] not in ids]
+        return totals.Reruns(len(others), self._total(others), frozenset(origins))
+
+    def _total(self, rows: list[Any]) -> Spent:
+        return totals.total_of(rows, lambda id: self._trace("id = ?", id).tree.roots)
 
     def conversation_id(self, reference: str) -> str:
         """Return the whole id of the conversation that `reference` names, or names a turn of."""
@@ -311,8 +317,8 @@ class TraceStore:
         for event in events:
             entry.add(event)
         with self._database.writing(lock=LOCK, shared=True) as connection:
-            query = "SELECT number FROM invocations WHERE id = ?"
-            for (entry.number,) in connection.execute(query, (id,)).fetchall():
+            query = "SELECT number, origin FROM invocations WHERE id = ?"
+            for entry.number, entry.origin in connection.execute(query, (id,)).fetchall():
                 connection.execute("DELETE FROM batches WHERE invocation = ?", (entry.number,))
                 query = "UPDATE invocations SET version = ? WHERE number = ?"
                 connection.execute(query, (VERSION, entry.number))

@@ -127,6 +127,7 @@ class Turns:
         self._turns = list(turns)
         self._by_step: dict[str, Turn] = {}
         self.spent = sum((turn.spent for turn in self._turns), Spent())
+        self._unread_ids: list[str] = []
 
     @classmethod
     def stored(
@@ -143,7 +144,7 @@ class Turns:
         turns = cls()
         if earlier:
             turns._turns = [_UnreadTurn(n + 1, earlier) for n in range(len(earlier.ids))]
-            turns.spent = earlier.spent
+            turns.spent, turns._unread_ids = earlier.spent, earlier.ids
         unread = len(turns)
         for event in events:
             turns.add(event)
@@ -164,6 +165,10 @@ class Turns:
         if turn and (spent := turn.add(event)):
             self.spent += spent
         return turn
+
+    @property
+    def ids(self) -> list[str]:
+        return self._unread_ids + [turn.root.id for turn in self._turns[len(self._unread_ids) :]]
 
     @property
     def last(self) -> Turn | None:

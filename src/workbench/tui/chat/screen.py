@@ -79,7 +79,7 @@ class ChatScreen(Screen[None]):
         self.call_after_refresh(self._open)
 
     def on_inspector_changed(self) -> None:
-        self.header.show(status.header_facts(self._shown), self.inspector.turns.spent)
+        self.header.show(status.header_facts(self._shown), self.inspector.spent)
 
     def on_descendant_focus(self) -> None:
         if isinstance(self.focused, LazyList):
@@ -340,6 +340,7 @@ class ChatScreen(Screen[None]):
             if self._shown is not before:
                 return
             self.inspector.show_turns(turns)
+            self.inspector.count_reruns()
             self._welcome = None if turns else transcript.add_notice(())
             before = ChatSnapshot()
         self._shown = setup

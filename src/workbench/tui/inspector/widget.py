@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from textual import work
@@ -13,9 +14,12 @@ from textual.containers import Container, Vertical
 from textual.message import Message
 from textual.widget import Widget
 
+from workbench.core.errors import WorkbenchError
 from workbench.core.events import Event, Progressed, Streamed
 from workbench.core.running import in_thread
+from workbench.core.spending import Spent
 from workbench.core.steps import AgentStep, ChatStep, RetrievalStep, Step, ToolStep
+from workbench.traces.totals import Reruns
 from workbench.tui.inspector.timeline import Timeline
 from workbench.tui.panes.column import Panes
 from workbench.tui.panes.pane import PaneSubject
@@ -98,6 +102,7 @@ class Inspector(Container):
         self.clock: float | None = None
         """In a replay, the recording's time."""
         self.target: Target | None = None
+        self._reruns = Reruns()
         self.transcript, self.activity = Transcript(), Activity()
         self.panes, self.timeline = Panes(), Timeline()
         self.timeline.border_title = "Timeline"
@@ -114,6 +119,27 @@ class Inspector(Container):
 
     def on_mount(self) -> None:
         self.runner = Runner(self, self.activity, self.absorb)
+        # Reruns are made on other screens.
+        self.app.screen_change_signal.subscribe(self, lambda _: self.count_reruns())
+
+    @property
+    def spent(self) -> Spent:
+        """What the turns took, with their reruns."""
+        if self._reruns.branches:
+            return self._reruns.with_turns(turn.root for turn in self.turns)
+        return self.turns.spent + self._reruns.spent
+
+    @work(group="reruns", exclusive=True)
+    async def count_reruns(self) -> None:
+        """Read them from the store, unless nothing has opened the project yet."""
+        if (chat := self._session.opened) is None or not self.screen.is_active:
+            return
+        ids = (self.recorded or self.turns).ids
+        with suppress(WorkbenchError):  # whoever writes to a broken store reports it
+            reruns = await in_thread(chat.project.traces.reruns, ids) if ids else Reruns()
+            if reruns != self._reruns:
+                self._reruns = reruns
+                self.show_state()
 
     @property
     def turn(self) -> Turn | None:
@@ -158,10 +184,10 @@ class Inspector(Container):
 
     def show_state(self) -> None:
         setup = self._session.setup
+        subject = PaneSubject(self.turns, self.turn, reruns=self._reruns)
         if self._editor:  # the switches are for the next turn, and only a chat has one
-            self.panes.show(PaneSubject(self.turns, self.turn, setup.switches, setup.tools))
-        else:
-            self.panes.show(PaneSubject(self.turns, self.turn))
+            subject = replace(subject, switches=setup.switches, tools_on=setup.tools)
+        self.panes.show(subject)
         self.show_timeline()
         self.post_message(self.Changed())
 

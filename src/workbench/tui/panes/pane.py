@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from workbench.core.steps import AgentStep, Step
+from workbench.traces.totals import Reruns
 from workbench.tui.running.session import ToolSwitch
 from workbench.tui.turns import Turn, Turns
 from workbench.tui.widgets.item_list import Item, ItemList
@@ -20,6 +21,7 @@ class PaneSubject:
     turn: Turn | None = None
     switches: Mapping[str, ToolSwitch] = field(default_factory=dict)
     tools_on: bool = True
+    reruns: Reruns = field(default_factory=Reruns)
 
     @property
     def has_agents(self) -> bool:

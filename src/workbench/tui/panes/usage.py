@@ -1,8 +1,9 @@
-"""The Usage pane: tokens, cost, speed and how full the context is."""
+"""The Usage pane: tokens, cost, speed, how full the context is, and where the tokens went."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -11,6 +12,7 @@ from workbench.core.spending import Spent
 from workbench.core.steps import ChatStep, ModelStep
 from workbench.core.text import one_line
 from workbench.tui.panes.pane import Pane, PaneSubject
+from workbench.tui.panes.token_rows import TokenRows
 from workbench.tui.widgets.drawing import MUTED, Target, clipped, meter, spread
 from workbench.tui.widgets.item_list import Deferred, Item, hint
 from workbench.view.figures import (
@@ -18,6 +20,7 @@ from workbench.view.figures import (
     count,
     dollars,
     duration,
+    plural,
     spent_dollars,
     spent_tokens,
     tokens,
@@ -30,6 +33,10 @@ _SPARKLINE_TURNS = 16
 class UsagePane(Pane):
     TITLE = "Usage"
 
+    @cached_property
+    def _token_rows(self) -> TokenRows:
+        return TokenRows()
+
     def describe(self, subject: PaneSubject) -> Iterator[Item]:
         turn, turns = subject.turn, subject.turns
         if turn is None:
@@ -38,6 +45,8 @@ class UsagePane(Pane):
         chats = turn.invocation.chat_calls or turn.steps(ChatStep)
         yield _spent("turn", turn.spent)
         yield _spent("all turns", turns.spent)
+        if subject.reruns.count:
+            yield _spent(plural(subject.reruns.count, "rerun"), subject.reruns.spent)
         yield _row("speed", _speed(chats))
         yield _row("context", _context(chats))
         first = max(0, turn.number - _SPARKLINE_TURNS)
@@ -46,6 +55,9 @@ class UsagePane(Pane):
         mark = "≥" if any(one.uncounted for one in spent) else ""
         peak = f"  peak {mark}{count(max(totals))}" if any(totals) else ""
         yield _row("by turn", Text.assemble((_sparkline(totals), "blue"), (peak, MUTED)))
+        if chats:
+            before = turns[turn.number - 2] if turn.number > 1 else None
+            yield Item(Deferred(self._token_rows.draw, turn, before))
         for step in turn.steps(ModelStep):
             yield Item(Deferred(_call, step), Target(step.id))
 

@@ -93,7 +93,7 @@ class ReplayScreen(Screen[None]):
         facts += [Content(one_line(fact, 48)) for fact in about]
         if (state := turn.view(turn.root).state) != "ok" and not turn.running:
             facts.append(Content.styled(state, "bold $text-warning"))
-        self.header.show(facts, self.inspector.turns.spent)
+        self.header.show(facts, self.inspector.spent)
         self._show_clock()
 
     def on_inspector_turn_asked(self, event: Inspector.TurnAsked) -> None:
@@ -106,6 +106,7 @@ class ReplayScreen(Screen[None]):
         known = self._set_aside.pop(event.new.root.id, None)
         self.playback = Playback(known or Turns.stored(self.branching.events_with(event.new)))
         self._show_position()
+        self.inspector.count_reruns()
 
     def on_branching_forked(self, event: Branching.Forked) -> None:
         from workbench.tui.chat.screen import ChatScreen

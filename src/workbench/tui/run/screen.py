@@ -58,7 +58,7 @@ class RunScreen(Screen[None]):
             facts.append(
                 Content.styled(state, "$text-success" if state == "ok" else "$text-warning")
             )
-        self.header.show(facts, self.inspector.turns.spent)
+        self.header.show(facts, self.inspector.spent)
 
     def on_branching_switched(self, event: Branching.Switched) -> None:
         self.inspector.show_turns(Turns.stored(self.branching.events_with(event.new)))
