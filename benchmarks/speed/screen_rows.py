@@ -1,7 +1,11 @@
 """Rows that time the TUI. screens.py takes each measurement, in a process of its own."""
 
+import os
+import subprocess
+import sys
 from functools import partial
 
+from process_rows import WORKBENCH
 from table import Line
 
 MOST_REPEATS = 3  # a stream takes 20 s, and the peer opens its messages in about a minute
@@ -49,6 +53,37 @@ def step_row(bench):
     yield Line(work, long["median"], short["median"], "ms", "30 calls", 1.5)
 
 
+def browse_row(bench):
+    def ask(measure):
+        return [
+            bench.ask_script("browser.py", measure, n, project=f"browsed_{n}") for n in (50_000, 10)
+        ]
+
+    ask("fill")
+    many, few = _best([ask("keys") for _ in range(min(bench.repeats, MOST_REPEATS))])
+    yield Line("Browsing 50,000 traces: a move", many["move"], few["move"], "ms", "10", 1.5)
+    yield Line("  a mark", many["mark"], few["mark"], "ms", "10", 1.5)
+    yield Line("  a letter of a search", many["type"], few["type"], "ms", "10", 1.5)
+    yield Line("  End or Home, a new screenful", many["jump"], few["jump"], "ms", "10")
+    yield Line("  a search through all text", many["search"], few["search"], "ms", "10")
+    yield Line("  memory", many["memory"], few["memory"], "MB", "10", 1.5)
+    for form, flags in ("a table", []), ("JSON", ["--json"]):
+        many, few = (_listing_megabytes(bench, n, flags) for n in (50_000, 10))
+        yield Line(f"Listing 50,000 traces as {form}: memory", many, few, "MB", "10", 1.5)
+
+
+def _listing_megabytes(bench, count, flags):
+    command = [WORKBENCH, "traces", "--limit", "0", *flags]
+    setting = bench.setting(f"browsed_{count}")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **setting) as process:
+        # In pieces, since the next child would start out as large as this process has grown.
+        written = sum(map(len, iter(partial(process.stdout.read, 65_536), b"")))
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    assert written > 50 * count
+    return usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+
+
 def _best_in_turn(bench, *cases):
     rounds = [
         [bench.ask_script("screens.py", *case, project=case[0]) for case in cases]
@@ -71,4 +106,5 @@ SCREENS = {
     "key": key_row,
     "resume": resume_row,
     "step": step_row,
+    "browse": browse_row,
 }

@@ -19,7 +19,7 @@ def project(tmp_path):
     replies = calls("read", page="faq", usage=(200, 9)), *sums, says("Done.", usage=(13_500, 2))
     with serve(*replies, otherwise=says("Again.", usage=(13_600, 3))) as server:
         files = {"tools/read.py": READ, "docs/returns.md": "Returns are free for thirty days."}
-        assistant = 'system = "Be brief."\ndocuments = ["docs"]\nembedder = "none"'
+        assistant = 'system = "Be brief."\ndocuments = ["docs"]\nsearch = "keyword"'
         write_project(tmp_path, server.url, assistant=assistant, files=files)
         for message in "Are returns free?", "Sure?":
             asked = run("ask", message, "--conversation", "c1", cwd=tmp_path)
