@@ -24,6 +24,7 @@ _COMMANDS = (
     "diff",
     "test",
     "render",
+    "prompts",
     "run",
     "index",
     "search",

@@ -16,7 +16,7 @@ from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import UserMessage
 from workbench.core.notes import HookNote, ResultNote
 from workbench.core.overrides import Overrides
-from workbench.core.payloads import InvocationInput, InvocationOutput
+from workbench.core.payloads import InvocationInput, InvocationOutput, PromptVersion
 from workbench.core.sources import Source
 from workbench.core.spending import Spent
 from workbench.core.steps import (
@@ -139,6 +139,13 @@ class Invocation:
     @property
     def overrides(self) -> Overrides:
         return self.input.overrides or Overrides()
+
+    @property
+    def prompt_version(self) -> PromptVersion | None:
+        """That of its prompt file. Code that only calls a service has the version of that call."""
+        if self.input.prompt_version or self.chat_calls:
+            return self.input.prompt_version
+        return next(filter(None, (inner.prompt_version for inner in self.nested)), None)
 
     @property
     def id(self) -> str:
@@ -302,6 +309,7 @@ class Invocation:
             "reasoning": response.message.reasoning if response else None,
             "finish_reason": self.finish_reason,
             "model": self.model,
+            "prompt_version": version.label if (version := self.prompt_version) else None,
             "seconds": None if self.seconds is None else round(self.seconds, 3),
             "cost": self.cost,
             "usage": usage and usage.as_json(),

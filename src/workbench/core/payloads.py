@@ -90,6 +90,18 @@ class ToolInstructions(Payload, frozen=True):
     tools: tuple[str, ...]
 
 
+class PromptVersion(Payload, frozen=True):
+    """Which text of a prompt file ran. The number holds only in one state folder."""
+
+    name: str
+    digest: str
+    number: Count | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name if self.number is None else f"{self.name}@{self.number}"
+
+
 class InvocationInput(StepInput, frozen=True):
     kind = "invocation"
     service: str = ""
@@ -111,6 +123,7 @@ class InvocationInput(StepInput, frozen=True):
     mcp_instructions: tuple[ToolInstructions, ...] = ()
     target: str | None = None
     prompt: str | None = None
+    prompt_version: PromptVersion | None = None
     case: str | None = None
     judging: str | None = None
     """The id of the invocation that this one holds against a case's expectations."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -40,7 +39,7 @@ from workbench.prompts.values import blank, text_of, typed
 from workbench.rerun.engine import rerun
 from workbench.rerun.policy import RerunPolicy
 from workbench.rerun.subjects import NewTurn
-from workbench.storage.files import read_bytes, write_atomically
+from workbench.storage.files import rewrite_text, write_atomically
 
 _NEW_PROMPT = """\
 ---
@@ -251,11 +250,7 @@ class Draft:
             if on_disk[path] not in (self._saved[path], edited[path]):
                 raise FileError(f"{path.name} has changed since it was opened.", code="conflict")
         for path, text in edited.items():
-            before = read_bytes(path) if path.exists() else b""
-            mark = "\ufeff" if before.startswith(codecs.BOM_UTF8) else ""
-            write_atomically(
-                path, mark + (text.replace("\n", "\r\n") if b"\r\n" in before else text)
-            )
+            rewrite_text(path, text)
             self._saved[path] = text
 
     def _unsaved(self) -> dict[str, str]:

@@ -164,9 +164,18 @@ def recorded_overrides(project: Project, turn: Step, edit: Overrides | None = No
         stored.only("system", "settings", "tools", "memory", "retrieval", "tools_off", "variables"),
         assistant=assistant,
         model=stored.model if stored.model in project.model_names() else None,
-        prompt=stored.prompt if stored.prompt and has_prompt(project, stored.prompt) else None,
+        prompt=_recorded_prompt(project, Invocation(turn)),
         keys=keys,
     )
+
+
+def _recorded_prompt(project: Project, turn: Invocation) -> str | None:
+    """A version is found by its text, since its number may be that of another state folder."""
+    name, ran = turn.overrides.prompt, turn.prompt_version
+    if name and ran and name.endswith(f"@{ran.number}"):
+        version = project.prompt_versions.with_digest(ran.name, ran.digest)
+        name = version.label if version else None
+    return name if name and has_prompt(project, name) else None
 
 
 def _may_choose(project: Project, assistant: str | None, key: str, value: object) -> bool:

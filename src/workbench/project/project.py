@@ -21,6 +21,7 @@ from workbench.project.config.paths import (
 )
 from workbench.project.resources import code
 from workbench.project.resources.tool_files import PYTHON_FILES, ToolFiles, load_tool_files
+from workbench.project.state.prompt_versions import PromptVersions
 from workbench.project.state.stores import memory_store_of, trace_store_of
 from workbench.traces.store import TraceStore
 
@@ -47,6 +48,7 @@ class Project:
         self.traces = self._own_traces = trace_store_of(config_path)
         self.keeps_traces = True
         self.memory_store = memory_store_of(config_path)
+        self.prompt_versions = PromptVersions(self.state)
         self._built: dict[Hashable, Any] = {}
         self._models: dict[str, ChatModel] = {}
         self._added_models: dict[str | None, ChatModel] = {}
@@ -218,6 +220,7 @@ class Project:
     def close(self) -> None:
         self._own_traces.close()
         self.memory_store.close()
+        self.prompt_versions.close()
         if self._mcp:
             self._mcp.close()
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from workbench.core.errors import ArgumentError, FileError
+from workbench.core.errors import ArgumentError, FileError, UsageError
 from workbench.prompts.config import PromptConfig
 from workbench.prompts.documents import PromptDocument
 from workbench.prompts.prompt import Prompt
@@ -80,7 +80,7 @@ class PromptFiles:
         return PromptDocument(text, _shown(self.config), end=front.start("end"))
 
     def parse(self, texts: Mapping[Path, str]) -> Prompt:
-        """Make the prompt of `texts`, which need not have been saved."""
+        """Make the prompt of `texts`, which need not have been saved, and may hold partials."""
         text, origin = texts[self.template], _shown(self.template)
         document = self.document(texts[self.config]) or PromptDocument("", origin, is_json=True)
         config = PromptConfig(document, strict=self.is_markdown)
@@ -96,9 +96,20 @@ class PromptFiles:
         else:
             raise document.error_at(0, "A YAML prompt needs the key `template`.")
         format = config.format("handlebars" if self.is_markdown else "semantic-kernel")
-        source = replace(source, partials=_partials(source.text, self.path.parent))
+        included = _partials(source.text, self.path.parent, texts)
+        partials = {f.stem[1:]: TemplateSource(text, _shown(f)) for f, text in included.items()}
+        source = replace(source, partials=partials)
         template = Template(source, format, strict=None if self.is_markdown else False)
-        return _prompt(config, template, _stem(self.path.absolute()), self.path)
+        prompt = _prompt(config, template, _stem(self.path.absolute()), self.path)
+        return replace(prompt, texts={f: texts[f] for f in (self.template, self.config)} | included)
+
+
+def texts_with_partials(files: PromptFiles, texts: Mapping[Path, str]) -> dict[Path, str]:
+    """Return the `texts` of the prompt that these make, even if they do not parse."""
+    try:
+        return dict(files.parse(texts).texts)
+    except UsageError:
+        return {**texts, **_partials(texts[files.template], files.path.parent, texts)}
 
 
 def load_prompt(path: str | os.PathLike[str]) -> Prompt:
@@ -173,11 +184,11 @@ def _markdown_body(text: str, origin: str) -> TemplateSource:
     return TemplateSource(body.rstrip(), origin, text, len(text) - len(body))
 
 
-def _partials(text: str, folder: Path) -> dict[str, TemplateSource]:
+def _partials(text: str, folder: Path, held: Mapping[Path, str]) -> dict[Path, str]:
     """Read the files `_name.md` beside a prompt that it includes, and those that they include."""
-    partials: dict[str, TemplateSource] = {}
+    partials: dict[Path, str] = {}
     wanted = _PARTIAL_TAG.findall(text)
-    beside = _children(folder) if wanted else ()
+    beside = [*_children(folder), *held] if wanted and folder.exists() else list(held)
     files = {
         path.stem[1:]: path
         for path in beside
@@ -187,10 +198,9 @@ def _partials(text: str, folder: Path) -> dict[str, TemplateSource]:
         name = wanted.pop()
         if name == "(":  # the name is computed, so it may be any
             wanted += files
-        elif name in files and name not in partials:
-            included = read_text(files[name], limit=MAX_FILE_BYTES)
-            partials[name] = TemplateSource(included, _shown(files[name]))
-            wanted += _PARTIAL_TAG.findall(included)
+        elif name in files and (file := files[name]) not in partials:
+            partials[file] = held[file] if file in held else read_text(file, limit=MAX_FILE_BYTES)
+            wanted += _PARTIAL_TAG.findall(partials[file])
     return partials
 
 

@@ -115,6 +115,8 @@ class Prompt:
     input_variables: Sequence[InputVariable] = ()
     execution_settings: Sequence[ExecutionSettings] = ()
     path: Path | None = None
+    texts: Mapping[Path, str] = field(default_factory=dict, repr=False, compare=False)
+    """What it was read from: the template's file, then any config and partials."""
     unknown_keys: Sequence[tuple[str | None, str]] = field(default=(), repr=False)
     """A message for each key of its file that has no meaning, after the service id it is under."""
 

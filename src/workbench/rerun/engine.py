@@ -11,10 +11,11 @@ from functools import cached_property
 from workbench.core import gate
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import ReplayError, UsageError
-from workbench.core.events import Listener
+from workbench.core.events import Event, Listener, Started
 from workbench.core.invocation import Invocation
 from workbench.core.messages import SystemMessage
 from workbench.core.overrides import Overrides
+from workbench.core.payloads import InvocationInput, PromptVersion
 from workbench.core.running import in_thread
 from workbench.core.steps import CallStep, MemoryStep, Step
 from workbench.core.text import one_line
@@ -116,8 +117,7 @@ async def rerun(
     listeners = [listener] if listener else []
     if store and not offline:
         if isinstance(subject, RecordedTurn) and subject.case is None:
-            label = branch_label(subject, overrides)
-            listeners.insert(0, project.traces.branch_recorder(subject.turn.id, label))
+            listeners.insert(0, _branch_recorder(project, subject, overrides))
         else:
             listeners[:0] = project.listeners
     with gate.sealed(offline=offline):
@@ -179,9 +179,34 @@ def _carrying_memory(subjects: Sequence[RecordedTurn], overrides: Overrides) -> 
     return ScratchMemory(carries=True)
 
 
-def branch_label(subject: RecordedTurn, overrides: Overrides) -> str:
-    """Return a few words that tell this branch from the others."""
-    return overrides.label or ("asked again" if subject.start else "unchanged")
+def branch_label(
+    project: Project, subject: RecordedTurn, overrides: Overrides, ran: PromptVersion | None = None
+) -> str:
+    """Return a few words that tell this branch from the others. It `ran` that prompt version."""
+    change = ""
+    if ran and (before := Invocation(subject.turn).prompt_version):
+        from workbench.project.versioning import change_label
+
+        if change := change_label(project, before, ran):
+            overrides = replace(overrides, drafts={}, prompt=None)
+    label = ", ".join(filter(None, [change, overrides.label]))
+    return label or ("asked again" if subject.start else "unchanged")
+
+
+def _branch_recorder(project: Project, subject: RecordedTurn, overrides: Overrides) -> Listener:
+    """The label waits for the first event, which says what the prompt's file held."""
+    recorder: Listener | None = None
+
+    def record(event: Event) -> None:
+        nonlocal recorder
+        if recorder is None and isinstance(event, Started):
+            ran = event.input.prompt_version if isinstance(event.input, InvocationInput) else None
+            label = branch_label(project, subject, overrides, ran)
+            recorder = project.traces.branch_recorder(subject.turn.id, label)
+        if recorder:
+            recorder(event)
+
+    return record
 
 
 def chat_from(project: Project, trace: Trace, step: str) -> Conversation:

@@ -82,6 +82,7 @@ def recorded_plan(
     rejections = _rejections(calls)
     was_cut = turn.error is not None and turn.error.code in INCOMPLETE_CODES
     return Plan(
+        versions=(applier.prompt.count_run,) if applier.prompt else (),
         service=invocation.input.service or turn.name,
         method=invocation.input.method,
         arguments={

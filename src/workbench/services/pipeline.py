@@ -33,7 +33,7 @@ from workbench.core.payloads import (
     RetrievalInput,
     RetrievalOutput,
 )
-from workbench.core.running import call_user
+from workbench.core.running import call_user, in_thread
 from workbench.core.sources import Source
 from workbench.guardrails.chain import GuardrailChain
 from workbench.guardrails.parts import Rendered, Span
@@ -58,6 +58,8 @@ async def invoke(plan: Plan) -> Result[Any]:
         retrieval=plan.augmentor is not None,
     )
     details = InvocationInput(model=plan.model.name, returns=plan.output.returns, features=features)
+    for count_run in plan.versions:
+        details |= InvocationInput(prompt_version=await in_thread(count_run))
     with (
         gate.providing(plan.tool_context),
         gate.invocation(

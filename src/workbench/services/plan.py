@@ -13,7 +13,7 @@ from workbench.core.events import Listener
 from workbench.core.hooks import Hooks
 from workbench.core.messages import AiMessage, Message
 from workbench.core.parsing.finding import fenced_blocks
-from workbench.core.payloads import InvocationInput
+from workbench.core.payloads import InvocationInput, PromptVersion
 from workbench.core.sources import Augmentor
 from workbench.guardrails.schemas import json_checker
 from workbench.guardrails.verdicts import Guardrail
@@ -95,6 +95,8 @@ class Plan:
     on_text: Callable[[str], None] | None = None
     """Gets the text that may be released: as it streams, or once it has been accepted."""
     details: InvocationInput = InvocationInput()
+    versions: Sequence[Callable[[], PromptVersion | None]] = ()
+    """Each counts a run of a prompt file, and may block. The trace names the last one's version."""
     """What the invocation's step records beside the arguments."""
 
     @property

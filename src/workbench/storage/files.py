@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 import stat
@@ -73,6 +74,13 @@ def decode_document(data: bytes, name: str, declared: str | None = None) -> str:
         if found := from_bytes(data, cp_isolation=encodings, threshold=doubt).best():
             data = str(found).encode()
     return decode_text(data, name)
+
+
+def rewrite_text(path: Path, text: str) -> None:
+    """Write a user's file with the line endings and the byte order mark that it had."""
+    before = read_bytes(path) if path.exists() else b""
+    mark = "\ufeff" if before.startswith(codecs.BOM_UTF8) else ""
+    write_atomically(path, mark + (text.replace("\n", "\r\n") if b"\r\n" in before else text))
 
 
 def write_atomically(

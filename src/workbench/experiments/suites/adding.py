@@ -42,6 +42,7 @@ from workbench.project.config.tables import parse_table
 from workbench.project.loading.targets import refuse_paths
 from workbench.project.overrides import recorded_overrides
 from workbench.project.project import Project
+from workbench.project.versioning import lasting_name
 from workbench.rerun.subjects import allowed_target, has_assistant, user_input
 from workbench.rerun.values import holds_words
 from workbench.storage.files import decode_text, explained, read_bytes, write_atomically
@@ -229,7 +230,7 @@ def _subject(
     if target := target or allowed_target(project, turn):
         refuse_paths(project, target, arguments)
         given = {name: value for name, value in arguments.items() if value is not None}
-        keys = {"target": target, "variables": given}
+        keys = {"target": lasting_name(project, target), "variables": given}
     elif has_assistant(project, turn):
         asked = user_input(turn)
         keys = {
@@ -253,7 +254,7 @@ def _subject(
     return keys | {
         "model": overrides.model,
         "system": overrides.system,
-        "prompt": overrides.prompt if overrides.system is None else None,
+        "prompt": lasting_name(project, overrides.prompt) if overrides.system is None else None,
         "tools": overrides.tools_on,
         "memory": overrides.memory_on,
         "rag": overrides.retrieval_on,

@@ -233,6 +233,11 @@ def _check_subject(project: Project, table: CaseTable) -> None:
         return
     if table.model:
         project.model_options(table.model)
+    for key, name in {"prompt": table.prompt, "target": table.target}.items():
+        if name and "@" in name:
+            from workbench.project.prompt_files import refuse_version
+
+            refuse_version(project, name, key)
     if table.conversation and (table.as_recorded or table.target):
         raise ConfigError("conversation goes with an assistant's input.")
     if table.as_recorded:

@@ -16,6 +16,10 @@ __all__ = ["Assistant", "TurnRequest", "assistant_of_prompt", "open_assistant"]
 
 def open_assistant(project: Project, overrides: Overrides) -> Assistant:
     name, config = assistant_table(project, overrides)
+    if config.prompt and "@" in config.prompt:
+        from workbench.project.prompt_files import refuse_version
+
+        refuse_version(project, config.prompt, f"{project.config_name}: assistants.{name}.prompt")
     if config.service:
         from workbench.project.loading.service_assistant import ServiceAssistant
 

@@ -10,11 +10,13 @@ from workbench.core import gate
 from workbench.core.errors import ConfigError, UsageError, suggest
 from workbench.core.messages import Message
 from workbench.core.overrides import Overrides
+from workbench.core.payloads import PromptVersion
 from workbench.models.protocols import ChatModel
 from workbench.project.loading.hooks import project_hooks
 from workbench.project.overrides import assistant_table
 from workbench.project.project import LOCAL_MODEL, Project
 from workbench.project.prompt_files import read_prompt
+from workbench.project.versioning import count_run
 from workbench.prompts.files import find_prompts, load_prompt
 from workbench.prompts.prompt import (
     ExecutionSettings,
@@ -122,7 +124,16 @@ class ProjectPrompt:
             return project.chat_model(self._overrides.model or name or self._usual_model), settings
 
         hooks = project.cached("hooks", lambda: project_hooks(project))
-        return KernelCall({}, self._plugins(), select, hooks, ToolPolicy(approver=approver))
+        policy = ToolPolicy(approver=approver)
+        return KernelCall({}, self._plugins(), select, hooks, policy, count_run=self._count_run)
+
+    def count_run(self) -> PromptVersion | None:
+        return self._count_run(self.prompt)
+
+    def _count_run(self, prompt: Prompt) -> PromptVersion | None:
+        if prompt.path is None or not prompt.texts:
+            return None
+        return count_run(self._project, prompt.path, prompt.texts)
 
     def _plugins(self) -> Plugins:
         """The project's tool files are run only for a prompt that may call something."""
@@ -184,7 +195,8 @@ class SystemPrompt(ProjectPrompt):
             plan = replace(plan, tool_policy=replace(plan.tool_policy, max_rounds=rounds))
         if settings.response_format and plan.output.returns == "text":
             plan = replace(plan, output=text_format(settings.response_format))
-        return replace(plan, tools=[tool for tool in plan.tools if tool.name in chosen])
+        tools = [tool for tool in plan.tools if tool.name in chosen]
+        return replace(plan, tools=tools, versions=(*plan.versions, self.count_run))
 
     async def messages(
         self, variables: Mapping[str, Any], approver: Approver | None = None

@@ -29,7 +29,13 @@ from workbench.core.hooks import (
 )
 from workbench.core.jsondata import JsonObject, to_json, without_blanks
 from workbench.core.messages import Message, SystemMessage, ToolCall
-from workbench.core.payloads import FunctionInput, FunctionOutput, InvocationInput, InvocationOutput
+from workbench.core.payloads import (
+    FunctionInput,
+    FunctionOutput,
+    InvocationInput,
+    InvocationOutput,
+    PromptVersion,
+)
 from workbench.core.running import call_user
 from workbench.models.protocols import ChatModel
 from workbench.prompts.prompt import ExecutionSettings, Prompt, default_of
@@ -61,6 +67,7 @@ class KernelCall:
     asks_models: bool = True
     named_model: ExecutionSettings | None = None
     """Names the model that the outermost call chose, for inner prompts that name none."""
+    count_run: Callable[[Prompt], PromptVersion | None] | None = None
 
     async def invoke(
         self,
@@ -112,6 +119,7 @@ class KernelCall:
             tool_policy=policy,
             hooks=self.hooks,
             details=InvocationInput(prompt=prompt.name),
+            versions=(partial(self.count_run, prompt),) if self.count_run else (),
         )
 
     def select(

@@ -16,8 +16,8 @@ from workbench.project.loading.prompts import open_prompt
 from workbench.project.loading.targets import names_code
 from workbench.project.overrides import recorded_overrides
 from workbench.project.project import Project
-from workbench.project.prompt_files import draft_names, find_prompt
-from workbench.prompts.files import PromptFiles, find_prompts
+from workbench.project.prompt_files import draft_names, named_version, prompt_files
+from workbench.prompts.files import find_prompts
 from workbench.rerun.subjects import allowed_target, has_assistant, typed_message, variables_of
 from workbench.tui.running.session import PromptEdit
 from workbench.tui.turns import Turn
@@ -90,9 +90,11 @@ def _with_variables(form: EditForm, variables: JsonObject) -> EditForm:
 def _with_file(
     form: EditForm, project: Project, name: str, earlier: PromptEdit | None, *, is_system: bool
 ) -> EditForm:
-    files = PromptFiles.at(find_prompt(project, name))
-    path, saved = draft_names(project, name)[files.template], files.read()[files.template]
-    file, state = PromptEdit(name, path, saved, saved), "as it is saved now"
+    files, texts = prompt_files(project, name)
+    path, saved = draft_names(project, name)[files.template], texts[files.template]
+    version = named_version(project, name)
+    file = PromptEdit(name, path, saved, saved)
+    state = f"as it was in {version.label}" if version else "as it is saved now"
     if earlier and earlier.path == path and earlier.text != saved:
         if earlier.saved == saved:
             file, state = earlier, "with this branch's unsaved edit"

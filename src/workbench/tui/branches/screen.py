@@ -154,7 +154,7 @@ class BranchesScreen(Screen[Decision | None]):
         old, new = self.query(Transcript)
         old.show([self.left.turn])
         new.show([])
-        captions = f"In use: {self._caption(self.left)}", f"New: {rerun_label(base, edit)}"
+        captions = f"In use: {self._caption(self.left)}", f"New: {edit.overrides.label or 'rerun'}"
         for side, caption in zip(
             self.query("#sides Static").results(Static), captions, strict=True
         ):
@@ -171,7 +171,7 @@ class BranchesScreen(Screen[Decision | None]):
             remarks = [foreign(f"✗ {notices.explanation(error)}", "red")]
         finally:
             if turn := self._rerun.last:
-                label = rerun_label(base, edit)
+                label = rerun_label((await self.session.conversation()).project, base, edit, turn)
                 self.right = Version(stored_turn(base.turn.number, turn.events), label)
                 if edit.prompt:
                     self.session.prompt_edits[self.right.id] = edit.prompt

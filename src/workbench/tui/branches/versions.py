@@ -47,8 +47,9 @@ def with_branches(project: Project, original: Turn) -> list[Version]:
     return versions
 
 
-def rerun_label(base: Version, edit: Edit) -> str:
-    return branch_label(_subject(base, edit), edit.overrides)
+def rerun_label(project: Project, base: Version, edit: Edit, new: Turn | None = None) -> str:
+    ran = new.invocation.input.prompt_version if new else None
+    return branch_label(project, _subject(base, edit), edit.overrides, ran)
 
 
 def _subject(base: Version, edit: Edit) -> RecordedTurn:
