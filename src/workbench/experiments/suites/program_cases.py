@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from workbench.core.errors import FileError, ModelError, ReplayError, UsageError
+from workbench.core.errors import FileError, ReplayError, UsageError
 from workbench.core.events import Event, Listener
 from workbench.core.invocation import Invocation
 from workbench.core.overrides import Overrides
 from workbench.core.secrets import redact_error
-from workbench.core.steps import HttpStep, Step
-from workbench.core.text import one_line
 from workbench.experiments.suites.case import Case, shown_path
 from workbench.experiments.suites.checks import answer_of
 from workbench.experiments.suites.credentials import credentials_in
@@ -23,6 +21,7 @@ from workbench.experiments.suites.program_recordings import (
     as_one_turn,
     miscounts,
     misses,
+    outages,
     recorded_run,
 )
 from workbench.experiments.suites.program_tools import ToolGuard, not_allowed, tools_called
@@ -128,7 +127,7 @@ async def run_program_live(
     elif invocation is None:
         error = ReplayError(run.exit.failure.message if run.exit.failure else run.no_call)
     else:
-        error = next(_outages(case, run.trace.tree.roots), None)
+        error = next((e for e in outages(run.trace.tree.roots) if not case.expects(e)), None)
     return result, run, invocation, error
 
 
@@ -175,15 +174,3 @@ def _refuse_flags(variant: Overrides) -> None:
             "--model, --prompt, --set and the like cannot reach the program that command runs. "
             "Change it in the program, or leave this case out with PATH or --match."
         )
-
-
-def _outages(case: Case, turns: Sequence[Step]) -> Iterator[ModelError]:
-    """A server that is down or refuses the key is no verdict on the program, which may hide it."""
-    for turn in turns:
-        sent = [step for step in turn.walk() if isinstance(step, HttpStep)]
-        if turn.error and sent:
-            error = ModelError(one_line(turn.error.message, 400), code=turn.error.code)
-            status = sent[-1].output.status
-            is_own_fault = status in (400, 404, 413, 422)  # which the program may rightly handle
-            if not is_own_fault and not case.expects(error):
-                yield error

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from workbench.core.errors import FileError
+from workbench.core.errors import FileError, ModelError
 from workbench.core.events import Ended, Event, Failure, Started
 from workbench.core.invocation import Invocation
 from workbench.core.payloads import InvocationOutput
-from workbench.core.steps import PromptStep, Step, StepTree
+from workbench.core.steps import HttpStep, PromptStep, Step, StepTree
 from workbench.core.text import one_line
 from workbench.experiments.suites.recordings import Recorded, own_turns
 from workbench.experiments.suites.results import Problem
 from workbench.interop.proxy.playback import RecordedServer
 from workbench.traces.file import Trace
 from workbench.view.figures import plural
+
+_FAULTS_OF_A_REQUEST = (400, 404, 413, 422)  # a program may rightly handle these
 
 
 def recorded_run(trace: Trace, name: str) -> Recorded:
@@ -44,7 +46,9 @@ def as_one_turn(run: Trace, failure: Failure | None = None) -> Step:
     return StepTree([*events, replace(end, time=time)]).roots[0]
 
 
-def misses(playback: RecordedServer, said: list[str]) -> Iterator[Problem]:
+def misses(
+    playback: RecordedServer, said: list[str], *, in_python: bool = False
+) -> Iterator[Problem]:
     """The first request without an answer is the cause of any others."""
     if not playback.misses:
         return
@@ -55,9 +59,18 @@ def misses(playback: RecordedServer, said: list[str]) -> Iterator[Problem]:
     message = f"It differs from today's run at {one_line(first.nearest.address, 200)}."
     yield Problem("recording", message, tuple(first.changes))
     if first.needed:
-        listed = ", ".join(f"'{pattern}'" for pattern in first.needed)
-        hint = f"Only a time or an id differs. To leave it out, add: ignore = [{listed}]"
+        listed = ", ".join(f"{'r' * in_python}'{pattern}'" for pattern in first.needed)
+        key = "ignore=" if in_python else "ignore = "
+        hint = f"Only a time or an id differs. To leave it out, add: {key}[{listed}]"
         yield Problem("recording", hint)
+
+
+def outages(turns: Sequence[Step]) -> Iterator[ModelError]:
+    """A server that is down or refuses the key is no verdict on the program, which may hide it."""
+    for turn in turns:
+        sent = [step for step in turn.walk() if isinstance(step, HttpStep)]
+        if turn.error and sent and sent[-1].output.status not in _FAULTS_OF_A_REQUEST:
+            yield ModelError(one_line(turn.error.message, 400), code=turn.error.code)
 
 
 def miscounts(playback: RecordedServer) -> Iterator[Problem]:

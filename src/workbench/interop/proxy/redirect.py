@@ -83,7 +83,7 @@ async def redirected(
             proxy = serving(wrap(offline), recorder, report, "")
             root = await stack.enter_async_context(proxy)
             variables |= dict.fromkeys(OFFLINE_VARIABLES, root)
-            variables |= dict.fromkeys(_missing_keys(offline, environment, azure), _NO_KEY)
+            variables |= stand_in_keys(offline, environment, azure)
         yield redirection
 
 
@@ -136,10 +136,12 @@ def _version(variable: str, held: Sequence[Mapping[str, str]]) -> str:
     return "/v1" if address.strip().rstrip("/").endswith("/v1") else ""
 
 
-def _missing_keys(
-    offline: RecordedServer, environment: Mapping[str, str], azure: tuple[str, ...]
-) -> Iterator[str]:
+def stand_in_keys(
+    offline: RecordedServer, environment: Mapping[str, str], azure: tuple[str, ...] | None = None
+) -> dict[str, str]:
     """SDKs refuse to start without a key, but a needless one may change a program's choice."""
+
+    azure = _azure_variables([environment], offline) if azure is None else azure
 
     def is_used(provider: Provider) -> bool:
         sent = [url for api, url in offline.addresses if api in provider.apis]
@@ -147,6 +149,8 @@ def _missing_keys(
             return not (sent and all(map(_AZURE_PATH.search, sent)))
         return bool(azure if provider is AZURE else sent)
 
-    for provider in filter(is_used, PROVIDERS):
-        if not any(map(environment.get, provider.key_variables)):
-            yield provider.key_variables[0]
+    return {
+        provider.key_variables[0]: _NO_KEY
+        for provider in filter(is_used, PROVIDERS)
+        if not any(map(environment.get, provider.key_variables))
+    }
