@@ -10,11 +10,18 @@ from bench import open_bench
 from growth_rows import GROWTH, growth_rows
 from library_rows import WORK, library_rows
 from process_rows import ask_row, chat_row, help_row
+from proxy_rows import PROXY, proxy_rows
 from screen_rows import SCREENS
 from table import HEADING
 
 PROCESSES = {"help": help_row, "ask": ask_row, "chat": chat_row}
-GROUPS = {"process": PROCESSES, "library": WORK, "screen": SCREENS, "growth": GROWTH}
+GROUPS = {
+    "process": PROCESSES,
+    "library": WORK,
+    "screen": SCREENS,
+    "growth": GROWTH,
+    "proxy": PROXY,
+}
 
 
 def measure(bench, rows):
@@ -26,6 +33,8 @@ def measure(bench, rows):
         yield from SCREENS[name](bench)
     for name in rows["growth"]:
         yield from growth_rows(bench, name)
+    if rows["proxy"]:
+        yield from proxy_rows(bench, rows["proxy"])
 
 
 def read_arguments():

@@ -20,7 +20,9 @@ PEERS = {
         "pydantic-ai-slim[openai]",
     ],
     "elia": ["elia-chat"],  # it pins an old Textual
+    "mitmproxy": ["mitmproxy"],
 }
+PYTHONS = {"mitmproxy": ">=3.12"}  # on an older one, uv would install an old release
 NO_OUTSIDE_CALLS = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "LANGSMITH_TRACING": "false",
@@ -52,7 +54,10 @@ class Bench:
         place = self.scratch / environment
         if environment not in self.installed:
             if not place.exists():
-                subprocess.run(["uv", "venv", "-q", "-p", sys.executable, place], check=True)
+                python = PYTHONS.get(environment, sys.executable)
+                subprocess.run(
+                    ["uv", "venv", "-q", "-p", python, place], check=True, cwd=self.scratch
+                )
             install = ["uv", "pip", "install", "-q", "-p", place, *PEERS[environment]]
             subprocess.run(install, check=True, cwd=self.scratch)
             self.installed.add(environment)
