@@ -4,19 +4,22 @@ import os
 import resource
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 
 import pytest
 
 from tests.support.cli import run, write_project
-from tests.support.durability import kill_at_random, write_at_once
+from tests.support.durability import write_at_once
+from tests.support.kills import SUBJECTS, kill_at_random
 from tests.support.server import says, serve
 
 ASSISTANT = 'documents = ["notes.md"]\nsearch = "keyword"'
 
 
-def test_kills_at_random_moments_lose_no_finished_step(tmp_path):
-    assert kill_at_random(tmp_path, 5).total() == 5
+@pytest.mark.parametrize("subject", SUBJECTS)
+def test_kills_at_random_moments_lose_no_finished_step(tmp_path, subject):
+    assert len(list(islice(kill_at_random(tmp_path, subject), 2))) == 2
 
 
 def test_processes_that_write_at_once_lose_nothing(tmp_path):

@@ -1,33 +1,27 @@
-"""Real `workbench ask` processes that are killed at random, or that write at the same time.
+"""A project whose turns call three tools, and checks that what they stored is whole.
 
 The server is the witness: a request that brings a tool's result proves that the tool, and the
 model call before it, had finished.
 """
 
 import os
-import random
 import sqlite3
-import subprocess
-import sys
 import threading
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 from tests.support.cli import run, write_project
+from tests.support.processes import Command
 from tests.support.server import calls, says, serve
-from workbench import ChatMemory, SqliteMemoryStore, TraceStore, load_trace
+from workbench import ChatMemory, SqliteMemoryStore, TraceStore
 from workbench.tools.execution import UNKNOWN_RESULT
 
 ROUNDS, DOCUMENTS = 3, 40
-TOOL_ROUNDS_SECONDS = 0.3
 ASSISTANT = 'documents = ["docs"]\nsearch = "keyword"\nmax_messages = 100000'
 TOOL = """
 import time
 from workbench import tool
-
-print("ready")
 
 @tool
 def wait(round: int) -> str:
@@ -73,21 +67,9 @@ def project_in(folder):
         yield server
 
 
-def start_asking(folder, question, *flags):
-    command = [sys.executable, "-c", "from workbench.cli import main; main()", "ask", question]
-    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    process = subprocess.Popen([*command, *flags], cwd=folder, bufsize=0, **quiet)
-    process.stderr.readline()  # the tools load just before the turn; until then it only imports
-    return process
-
-
 def ask(folder, question, *flags):
-    """Return the seconds from the start of the turn to the exit."""
-    with start_asking(folder, question, *flags) as process:
-        start = time.monotonic()
-        complaint = process.communicate()[1].decode()
-    assert process.returncode == 0 and "Warning" not in complaint, complaint
-    return time.monotonic() - start
+    with Command(folder, "ask", question, *flags) as command:
+        assert command.wait() == 0 and "Warning" not in command.shown, command.shown
 
 
 def remembered(conversation):
@@ -110,12 +92,12 @@ def is_whole(question, turn):
 def check_memory(folder, server, question):
     """Hold the remembered turn against the tools' own log and what the server saw."""
     started = (folder / "started.log").read_text().count("\n")
-    seen = [results for asked, results in map(progress, server.requests) if asked == question]
     results = [m.text for m in remembered("c").get(question, ()) if m.role == "tool"]
     assert started <= len(results) <= started + 1, f"{started} tools started, and {results}"
     finished = [text for text in results if text != UNKNOWN_RESULT]
     assert finished == [f"waited {number}" for number in range(len(finished))]
-    assert max(seen, default=0) <= len(finished) <= started and len(results) <= len(finished) + 1
+    assert (results_seen(server, question) or 0) <= len(finished) <= started
+    assert len(results) <= len(finished) + 1
 
 
 def open_traces():
@@ -137,61 +119,29 @@ def check_index(folder, edition):
     assert all(f"Edition {edition}." in source["text"] for source in found)
 
 
-def check_turn(folder, server, question):
-    """Hold the stored turn against what the server saw, and say where the kill landed."""
+def results_seen(server, question):
+    """Return how many of a turn's tool results reached the server, or None if the turn did not."""
     seen = [results for asked, results in map(progress, server.requests) if asked == question]
+    return max(seen, default=None)
+
+
+def check_turn(server, question):
+    """Hold the stored turn against what the server saw, and return its status."""
+    finished = results_seen(server, question)
     with open_traces() as traces:
-        [latest] = traces.search(limit=1)
-        if latest.title != question:
-            assert not seen, f"{question} reached the server and is not stored"
-            return "before the turn"
+        stored = [one for one in traces.search(limit=20) if one.title == question]
+        if not stored:
+            assert finished is None, f"{question} reached the server and is not stored"
+            return "not begun"
+        [latest] = stored
         [turn] = traces.load(latest.id).turns
-    finished = max(seen, default=0)
+    finished = finished or 0
     assert [e.result for e in turn.tool_executions][:finished] == [
         f"waited {number}" for number in range(finished)
     ]
     assert [call.status for call in turn.chat_calls][:finished] == ["ok"] * finished
-    if latest.status == "ok":
-        assert is_whole(question, remembered("c")[question])
-        return "after the turn: saving or exiting"
-    assert latest.status == "interrupted"
-    assert run("replay", "last", "--json", cwd=folder).json["error"]["code"] == "interrupted"
-    running = {step.kind for step in turn.step.walk() if step.end is None}
-    places = {"tool": "in a tool", "chat": "in a model call", "retrieval": "indexing or searching"}
-    return next((places[kind] for kind in places if kind in running), "between steps")
-
-
-def kill_at_random(folder, kills, seed=0):
-    """Return how many kills landed where. Anything lost or unreadable fails an assertion."""
-    chance, landed = random.Random(seed), Counter()
-    flags = "--conversation", "c", "--trace", "saved.json"
-    with project_in(folder) as server:
-        whole = max(ask(folder, question, *flags) for question in ("first", "second"))
-        edition = 0
-        while landed.total() < kills:
-            write_documents(folder, edition := edition + 1)
-            server.requests.clear()
-            (log := folder / "started.log").write_text("")
-            kept = list(remembered("c").items())
-            with start_asking(folder, f"q{edition}", *flags) as process:
-                # Start-up takes most of a turn, so every other kill waits for the first tool.
-                among_tools = edition % 2
-                while among_tools and not log.stat().st_size and process.poll() is None:
-                    time.sleep(0.002)
-                time.sleep((TOOL_ROUNDS_SECONDS if among_tools else whole) * chance.random())
-                process.kill()
-            if process.returncode != 0:
-                landed[check_turn(folder, server, f"q{edition}")] += 1
-            check_memory(folder, server, f"q{edition}")
-            assert list(remembered("c").items())[: len(kept)] == kept
-            assert load_trace(folder / "saved.json").turns[-1].status == "ok"
-            check_databases()
-            check_index(folder, edition)
-        ask(folder, "last", *flags)  # the server refuses a history that is not valid
-    *earlier, last = remembered("c").values()
-    assert is_whole("last", last)
-    assert len(server.requests[-1]["messages"]) == sum(map(len, earlier)) + len(last) - 1
-    return landed
+    assert latest.status in ("ok", "interrupted"), latest.status
+    return latest.status
 
 
 def write_at_once(folder, processes, turns):
