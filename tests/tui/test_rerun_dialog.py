@@ -183,3 +183,19 @@ async def test_the_lab_shows_and_sends_an_assistants_prompt_as_its_turn(server, 
     assert [message["role"] for message in request["messages"]] == ["system", "user"]
     assert said(server) == ["You work for Acme.!", "Hi"]
     assert [tool["function"]["name"] for tool in request["tools"]] == ["price"]
+
+
+@pytest.mark.parametrize("whole", [True, False])
+async def test_t_keeps_a_later_turn_alone_or_with_its_conversation(tmp_path, config, whole):
+    async with chatting(config) as user:
+        await user.says("Hi")
+        await user.says("Bye")
+        await user.press("shift+tab", "t")
+        await user.sees("Which words")
+        await user.press(*"fine", "enter")
+        await user.sees("All 2 turns up to here")
+        await user.press(*["down"] * whole, "enter")
+        await user.sees("Test case saved")
+    saved = (tmp_path / "suites" / "saved.toml").read_text()
+    assert (saved.count("[[cases.turns]]"), "history" in saved) == (2 * whole, not whole)
+    assert await command("test") == 0

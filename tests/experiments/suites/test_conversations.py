@@ -75,6 +75,7 @@ def test_each_turn_is_sent_the_new_answers_before_it(tmp_path, server):
     project = shop(tmp_path, server, THREE.format(whole=""))
     (live,) = project.cases("--update")
     assert texts(server.requests[-1])[:3] == ["Hello", "Hi. Be brief.", "Price of 17?"]
+    assert project.run("traces", "--json", "--all").out.count('"passed"') == 3
     asked = len(server.requests)
     (offline,) = project.cases()
     assert len(server.requests) == asked

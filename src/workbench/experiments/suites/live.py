@@ -75,9 +75,8 @@ async def run_live(
             quota = quotas[_model_of(project, case, variant)]
             result = await quota.run(result, partial(_run, project, result, options))
             report(result)
-            if result.trace and project.keeps_traces:
-                ids = [turn.trace for turn in result.turns if turn.trace] or [result.trace]
-                await in_thread(project.traces.set_outcome, ids, result.outcome)
+            if not result.recorded:
+                await _store_outcome(project, result)
 
     with gate.sealed(offline=False):
         await all_of(work() for _ in range(jobs))
@@ -203,8 +202,15 @@ async def _judged(
         return result
     result = replace(result, movement=_movement(await _was(case, recorded), result.outcome))
     if options.update:
+        await _store_outcome(project, result)  # while `trace` is still the stored one
         result = await update_recording(project, result, events)
     return result
+
+
+async def _store_outcome(project: Project, result: CaseResult) -> None:
+    if result.trace and project.keeps_traces:
+        ids = [turn.trace for turn in result.turns if turn.trace] or [result.trace]
+        await in_thread(project.traces.set_outcome, ids, result.outcome)
 
 
 def _stand_in(invocation: Invocation) -> ModelError | None:
