@@ -84,6 +84,13 @@ def _listing_megabytes(bench, count, flags):
     return usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
+def grid_row(bench):
+    large, small = _best_in_turn(bench, ("grid_keys", 1_000), ("grid_keys", 10))
+    work = "A key in a grid of 1,000 cases by 4 columns"
+    yield Line(work, large["median"], small["median"], "ms", "10 cases", 1.5)
+    yield Line("  one that scrolls", large["scrolling"], small["median"], "ms", "10 cases", 1.5)
+
+
 def _best_in_turn(bench, *cases):
     rounds = [
         [bench.ask_script("screens.py", *case, project=case[0]) for case in cases]
@@ -106,5 +113,6 @@ SCREENS = {
     "key": key_row,
     "resume": resume_row,
     "step": step_row,
+    "grid": grid_row,
     "browse": browse_row,
 }

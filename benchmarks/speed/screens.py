@@ -10,6 +10,7 @@ import resource
 import statistics
 import sys
 import time
+from itertools import product
 
 import answers
 from calls import expect, open_client
@@ -20,11 +21,13 @@ from textual.containers import VerticalScroll
 from textual.widgets import Markdown
 
 from workbench.cli import collect_garbage_rarely
+from workbench.experiments.suites.grid import Grid, GridRow, GridRun
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
 from workbench.tui.app import WorkbenchApp
 from workbench.tui.chat.editor import Editor
 from workbench.tui.chat.screen import ChatScreen
+from workbench.tui.grid.screen import GridScreen
 from workbench.tui.replay.screen import ReplayScreen
 from workbench.tui.running.session import Session
 
@@ -32,6 +35,7 @@ SIZE = 160, 50
 CHUNKS, CHUNKS_A_SECOND = 4_000, 200
 KEYS, SECONDS_BETWEEN_KEYS = 200, 0.047
 REPLAY_STEPS = 30
+GRID_ROUND = ["down"] * 9 + ["right"] * 3 + ["up"] * 9 + ["left"] * 3
 
 
 async def until(condition, pause=0.02):
@@ -153,6 +157,35 @@ async def replay_steps(calls):
             times.append(1000 * (time.process_time() - start))
         assert screen.playback.at_end
     return {"median": statistics.median(times)}
+
+
+async def grid_keys(cases):
+    """The median CPU time from an arrow key to its paint, within the view and past its edge."""
+    grid = Grid((GridRow(name=f"Case {n}", input=f"turn {n}") for n in range(int(cases))), "abcd")
+    for row, column in product(range(len(grid.rows)), range(4)):
+        outcome = "passed" if (row + column) % 5 else "failed"
+        answer = answers.PROSE.format(n=row)
+        grid.add(GridRun(row=row, column=column, outcome=outcome, answer=answer, seconds=1.0))
+    app = WorkbenchApp(lambda: GridScreen(Session(lambda: Conversation(Project.open())), grid))
+
+    async def median(keys):
+        table, times = app.screen.table, []
+        for key in keys:
+            start, was = time.process_time(), (table.place, table.column)
+            app.post_message(events.Key(key, None))
+            await until(lambda was=was: (table.place, table.column) != was, 0.001)
+            await painted(app.screen)
+            times.append(1000 * (time.process_time() - start))
+        return statistics.median(times)
+
+    async with app.run_test(size=SIZE):
+        await painted(app.screen)
+        figures = {"median": await median(GRID_ROUND * 4)}
+        if len(grid.rows) > 500:
+            app.screen.table.go_to(400, 0)
+            await painted(app.screen)
+            figures["scrolling"] = await median(["down"] * len(GRID_ROUND) * 4)
+        return figures
 
 
 async def busy_keys(messages):

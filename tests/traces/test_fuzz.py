@@ -74,6 +74,7 @@ COMMANDS = [
     ("diff", EXAMPLE, "t.json"),
     ("diff", "t.json", "t.json"),
     ("traces", "export", "t.json", "--format", "markdown"),
+    ("traces", "export", "t.json", "--format", "html"),
     ("traces", "export", "t.json", "--format", "otlp", "--content"),
     ("traces", "export", "t.json", "--redact", "--hide", "x"),
 ]

@@ -173,6 +173,7 @@ async def test_totals_and_names_stay_in_sight_and_text_stays_text(size):
             grid.add(GridRun(row=row, column=column, outcome="passed", answer=f"{column} {odd}"))
     async with showing(grid, size) as user:
         first = user.reads()
+        assert user.screen.max_scroll_y == 0 or size != (80, 24)
         await user.press("pagedown", "end", *["right"] * 5, "z", "z", "z")
         last = user.reads("GridTable")
     assert "\x1b" not in first + last

@@ -13,6 +13,7 @@ from typing import Annotated
 
 import typer
 
+from workbench.cli.help_text import PlainHelpGroup
 from workbench.core.errors import UsageError, WorkbenchError
 from workbench.core.secrets import redact_error
 from workbench.core.text import printable
@@ -64,6 +65,7 @@ def build_app(only: str | None = None) -> typer.Typer:
     """Return the app; with `only`, without the cost of building the other commands."""
     app = typer.Typer(
         name="workbench",
+        cls=PlainHelpGroup,
         callback=_root,
         no_args_is_help=True,
         rich_markup_mode=None,

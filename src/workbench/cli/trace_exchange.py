@@ -15,6 +15,7 @@ from workbench.cli.output import print_json
 from workbench.core.errors import UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.text import one_line, printable
+from workbench.reports.suffixes import format_named_by, require_suffix
 
 if TYPE_CHECKING:
     from workbench.traces.file import Trace
@@ -23,13 +24,14 @@ if TYPE_CHECKING:
 class Format(StrEnum):
     json = "json"
     markdown = "markdown"
+    html = "html"
     otlp = "otlp"
 
 
 FormatOption = Annotated[
     Format | None,
     typer.Option(
-        "--format", case_sensitive=False, help="Left out: markdown for a .md file, else json."
+        "--format", case_sensitive=False, help="Left out: by the suffix (.md, .html), else json."
     ),
 ]
 EndpointOption = Annotated[
@@ -136,6 +138,10 @@ def write_export(
         pieces = otlp_pieces(trace, content=content)
     elif format is Format.markdown:
         pieces = iter([markdown_text(trace)])
+    elif format is Format.html:
+        from workbench.reports.html.trace import trace_page
+
+        pieces = iter([trace_page(trace)])
     elif file:
         save_trace(trace, file)
         return
@@ -154,8 +160,10 @@ def _chosen(
         if file or format not in (None, Format.otlp):
             raise UsageError("--endpoint sends spans, so it takes no file and no other --format.")
         return Format.otlp
-    is_markdown = file is not None and file.suffix.lower() in (".md", ".markdown")
-    format = format or (Format.markdown if is_markdown else Format.json)
+    advice = "" if format else "A trace is written as .json, .md or .html."
+    format = format or Format((file and format_named_by(file)) or "json")
+    if file:
+        require_suffix(file, format, advice)
     if content and format is not Format.otlp:
         raise UsageError(f"--content is for --format otlp; {format} always holds the messages.")
     return format

@@ -267,11 +267,12 @@ def export(
     content: trace_exchange.ContentOption = False,
     config: options.ConfigOption = None,
 ) -> None:
-    """Write a trace as JSON, Markdown or OpenTelemetry spans.
+    """Write a trace as JSON, Markdown, HTML or OpenTelemetry spans.
 
     \b
     Examples:
       workbench traces export last chat.md --conversation
+      workbench traces export last turn.html
       workbench traces export last --endpoint http://127.0.0.1:4318
       workbench traces export last bug.json --conversation --redact --hide "Acme Ltd"
     """

@@ -11,7 +11,7 @@ from workbench.core.invocation import Invocation
 from workbench.core.messages import SystemMessage
 from workbench.core.steps import Step
 from workbench.core.text import one_line
-from workbench.reports.diff import render_side
+from workbench.reports.diff import more_or_less, render_side
 from workbench.reports.plain import answer_text
 from workbench.traces.changes import Change
 from workbench.traces.diff import StepDiff, Totals
@@ -24,6 +24,7 @@ _ALWAYS_SHOWN = ("message", "answer", "tokens", "time")
 def render_side_by_side(turn: StepDiff, *, before: str = "before", after: str = "after") -> Table:
     """Draw what differs between the sides, in rows that `~` marks, and the message and answer."""
     old, new = (dict(_facts(step)) if step else {} for step in (turn.before, turn.after))
+    styles = _figure_styles(turn)
     table = Table(box=None, pad_edge=False, expand=True, header_style="bold", padding=(0, 2, 1, 0))
     table.add_column(no_wrap=True)
     for title in (before, after):
@@ -32,13 +33,31 @@ def render_side_by_side(turn: StepDiff, *, before: str = "before", after: str = 
         change = Change(fact, old.get(fact) or "", new.get(fact) or "")
         differs = change.before != change.after
         if differs or (fact in _ALWAYS_SHOWN and change.before):
-            words = change.words()
-            sides = [
-                render_side(words, side, whole=fact == "answer") for side in ("removed", "added")
-            ]
+            if fact in styles:
+                sides = [
+                    Text(change.before or ""),
+                    Text(change.after or "", styles[fact] * differs),
+                ]
+            else:
+                words, whole = change.words(), fact == "answer"
+                sides = [render_side(words, side, whole=whole) for side in ("removed", "added")]
             label = Text(f"~ {fact}", "yellow") if differs else Text(f"  {fact}", "dim")
             table.add_row(label, *(side or Text("none", "dim") for side in sides))
     return table
+
+
+def _figure_styles(turn: StepDiff) -> dict[str, str]:
+    """A figure is coloured by the way it went, where a text would be by what was added."""
+    old, new = (Totals.of([step] if step else []) for step in (turn.before, turn.after))
+    tokens = (
+        None if side.input_tokens is None else side.input_tokens + (side.output_tokens or 0)
+        for side in (old, new)
+    )
+    return {
+        "tokens": more_or_less(*tokens),
+        "cost": more_or_less(old.cost, new.cost),
+        "time": more_or_less(old.seconds, new.seconds),
+    }
 
 
 def _facts(step: Step) -> Iterator[tuple[str, str | None]]:

@@ -26,6 +26,8 @@ _SIGNS = {
     "removed": ("-", "red"),
 }
 _CONTEXT = 80
+_CONTEXT_LINES = 1
+_MOST_STRETCHES = 20
 _LONGEST_CHANGE = 1500
 _MOST_CHANGES = 12
 
@@ -75,15 +77,45 @@ def render_step(
 
 
 def render_change(change: Change) -> Text:
-    """Draw the old text over the new."""
+    """Draw the old lines over the new, with a few of the unchanged lines around them."""
+    if not (change.before or change.after):
+        return Text("\n").join(_changed_lines(change))
+    stretches = Change(change.field, change.before or None, change.after or None).lines()
+    lines: list[Text] = []
+    changed = 0
+    for index, stretch in enumerate(stretches):
+        if stretch.before == stretch.after:
+            is_last = index == len(stretches) - 1
+            lines += _unchanged_lines(stretch.before or "", first=index == 0, last=is_last)
+        elif (changed := changed + 1) <= _MOST_STRETCHES:
+            lines += _changed_lines(stretch)
+        else:
+            more = sum(one.before != one.after for one in stretches[index:])
+            lines.append(Text(f"  and {figures.plural(more, 'more change')}", "dim"))
+            break
+    return Text("\n").join(lines)
+
+
+def _changed_lines(change: Change) -> Iterator[Text]:
     words = change.words()
-    lines = []
     for side, text in (("removed", change.before), ("added", change.after)):
-        if text or (text == "" and not (change.before or change.after)):
+        if text is not None:
             sign, colour = _SIGNS[side]
             rows = (render_side(words, side) or Text("(empty)", "dim")).split(allow_blank=True)
-            lines += [Text.assemble((f"{sign} ", colour), row) for row in rows]
-    return Text("\n").join(lines)
+            yield from (Text.assemble((f"{sign} ", colour), row) for row in rows)
+
+
+def _unchanged_lines(text: str, *, first: bool, last: bool) -> list[Text]:
+    lines = text.split("\n")
+    above, below = (0 if first else _CONTEXT_LINES), (0 if last else _CONTEXT_LINES)
+    if (hidden := len(lines) - above - below) > 1:
+        lines[above : above + hidden] = [f"… {hidden:,} unchanged lines"]
+    return [Text(f"  {_context(line, first=False, last=False)}", "dim") for line in lines]
+
+
+def more_or_less(old: float | None, new: float | None) -> str:
+    """Return the style of a figure that has changed. More tokens, cost or time is the worse."""
+    return "" if old is None or new is None or old == new else "red" if new > old else "green"
 
 
 def render_side(words: Sequence[tuple[Mark, str]], side: str, *, whole: bool = False) -> Text:
@@ -155,7 +187,7 @@ def _add_row(
     change = ""
     if old is not None and new is not None and show(old) != show(new):
         change = ("+" if new > old else "−") + show(abs(new - old))
-    table.add_row(label, show(old), show(new), change)
+    table.add_row(label, show(old), show(new), Text(change, more_or_less(old, new)))
 
 
 def _context(text: str, *, first: bool, last: bool) -> str:

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecution
 from workbench.core.jsondata import Json
-from workbench.core.messages import SystemMessage
 from workbench.core.steps import (
     ChatStep,
     GuardrailStep,
@@ -20,19 +18,46 @@ from workbench.core.steps import (
 from workbench.core.text import one_line, printable, verbatim
 from workbench.traces.file import Trace
 from workbench.traces.jsontext import READABLE, write_json
+from workbench.view.figures import plural
+from workbench.view.turns import instructions, utc_time
 
 _ESCAPES = re.compile(r"[\x1b\x90\x9b\x9d]")  # they would command the terminal that shows the file
+_SHORT_CHARACTERS = 200  # up to here, a result is quicker to read again than to look up
+_FOLDED_CHARACTERS, _FOLDED_LINES = 1_000, 15
 
 
 def markdown_text(trace: Trace) -> str:
     blocks = ["# Conversation"]
-    instructions = ""
+    system, results = "", _Results()
     for number, turn in enumerate(trace.turns, 1):
         blocks += [f"## Turn {number}", _figures(turn)]
-        if (current := _instructions(turn)) and current != instructions:
-            blocks += ["**System**", _block(instructions := current)]
-        blocks += _turn(turn)
+        if (current := instructions(turn)) and current != system:
+            blocks += ["**System**", _block(system := current)]
+        results.turn = number
+        blocks += _turn(turn, results)
     return "\n\n".join(blocks) + "\n"
+
+
+class _Results:
+    """Writes what tools returned: a long result folded, and a repeated one only once."""
+
+    def __init__(self) -> None:
+        self.turn = 0
+        self._written: dict[str, str] = {}
+
+    def blocks(self, tool: str, result: str, *, failed: bool) -> list[str]:
+        lead = "It failed" if failed else "Its result"
+        if first := self._written.get(result):
+            return [f"{lead}: the same as {first}."]
+        lines = result.count("\n") + 1
+        if len(result) > _SHORT_CHARACTERS:
+            number = len(self._written) + 1
+            self._written[result] = f"result {number}, of {_code(tool)} in turn {self.turn}"
+            lead += f" (result {number})"
+        if len(result) <= _FOLDED_CHARACTERS and lines <= _FOLDED_LINES:
+            return [f"{lead}:", _block(result)]
+        size = f"{plural(lines, 'line')}, {len(result):,} characters"
+        return [f"<details><summary>{lead}: {size}</summary>", _block(result), "</details>"]
 
 
 def _figures(turn: Invocation) -> str:
@@ -42,7 +67,7 @@ def _figures(turn: Invocation) -> str:
     figures = [
         _code(turn.name),
         turn.model and _code(turn.model),
-        f"{datetime.fromtimestamp(turn.step.start.time, UTC):%Y-%m-%d %H:%M} UTC",
+        utc_time(turn.step),
         f"{turn.seconds:.1f} s" if turn.seconds else None,
         f"at least {tokens}" if tokens and spent.uncounted else tokens,
         f"{'at least ' * bool(spent.unpriced)}{cost:.4f} USD" if cost else None,
@@ -50,13 +75,7 @@ def _figures(turn: Invocation) -> str:
     return " · ".join(filter(None, figures))
 
 
-def _instructions(turn: Invocation) -> str:
-    requests = [call.request for call in turn.chat_calls[:1]]
-    messages = (message for request in requests for message in request.messages)
-    return "\n\n".join(message.text for message in messages if isinstance(message, SystemMessage))
-
-
-def _turn(turn: Invocation) -> Iterator[str]:
+def _turn(turn: Invocation, results: _Results) -> Iterator[str]:
     if asked := turn.user_message:
         yield from ("**User**", _block(asked.text))
         for attachment in asked.attachments:
@@ -64,7 +83,7 @@ def _turn(turn: Invocation) -> Iterator[str]:
     elif arguments := turn.input.arguments:
         yield from ("**Arguments**", _block(arguments))
     for step in turn.step.walk(nested=False):
-        yield from _step(step, turn)
+        yield from _step(step, turn, results)
     if turn.text or turn.output is not None:
         yield from ("**Assistant**", _block(turn.text or turn.output))
     if turn.error:
@@ -76,12 +95,12 @@ def _turn(turn: Invocation) -> Iterator[str]:
         yield "**Cancelled**" if turn.status == "cancelled" else unfinished
 
 
-def _step(step: Step, turn: Invocation) -> Iterator[str]:
+def _step(step: Step, turn: Invocation, results: _Results) -> Iterator[str]:
     if isinstance(step, ChatStep) and not step.name and step.response:
         said = step.response.message
         if said.reasoning:
             yield from ("**Reasoning**", _block(said.reasoning))
-        yield from _hosted(step)
+        yield from _hosted(step, results)
         if said.tool_calls and said.text and said.text != turn.text:
             yield from ("**Assistant**", _block(said.text))
         if said.tool_calls and turn.step.children[-1] is step:
@@ -91,7 +110,7 @@ def _step(step: Step, turn: Invocation) -> Iterator[str]:
         ran = ToolExecution.of(step)
         yield from (f"**Tool** {_code(ran.name)}", _block(ran.arguments))
         if ran.result is not None:
-            yield from ("It failed:" if ran.failed else "Its result:", _block(ran.result))
+            yield from results.blocks(ran.name, ran.result, failed=ran.failed)
     elif isinstance(step, RetrievalStep) and (sources := step.output.sources):
         yield "**Sources**"
         yield "\n".join(
@@ -110,11 +129,11 @@ def _step(step: Step, turn: Invocation) -> Iterator[str]:
         yield _block(inner.error.message if inner.error else inner.output)
 
 
-def _hosted(chat: ChatStep) -> Iterator[str]:
+def _hosted(chat: ChatStep, results: _Results) -> Iterator[str]:
     for call in chat.hosted_calls:
         yield from (f"**Hosted tool** {_code(call.name)}", _block(call.arguments))
         if call.result is not None or call.failed:
-            yield from ("It failed:" if call.failed else "Its result:", _block(call.result or ""))
+            yield from results.blocks(call.name, call.result or "", failed=call.failed)
     if chat.citations:
         yield "**Citations**"
         yield "\n".join(

@@ -7,8 +7,8 @@ from pathlib import Path
 from workbench.core.errors import UsageError
 
 _SUFFIXES = {
-    "json": (".json",),
-    "otlp": (".json", ".jsonl", ".ndjson"),
+    "json": (".json", ".txt"),
+    "otlp": (".json", ".jsonl", ".ndjson", ".txt"),
     "markdown": (".md", ".markdown", ".txt"),
     "html": (".html", ".htm"),
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, count, zip_longest
@@ -17,8 +18,10 @@ from workbench.traces.jsontext import READABLE, write_json
 from workbench.traces.spelling import spelling_differences
 
 Mark: TypeAlias = Literal["same", "removed", "added"]
+_Run: TypeAlias = tuple[bool, Sequence[str], Sequence[str]]
 
 _MOST_ALIGNED = 1_000_000  # pairs of items; aligning them takes up to quadratic time
+_MOST_EQUAL_LINES = 20_000  # pairs of them
 _SPREAD = ("arguments", "settings", "tools", "answers")
 _NOT_SHOWN = ("memory_id", "fingerprint")
 _CONTEXT = 30
@@ -35,8 +38,7 @@ class Change:
 
     def words(self) -> list[tuple[Mark, str]]:
         """Return both texts as one run of unchanged, removed and added stretches."""
-        before, after = self.before or "", self.after or ""
-        runs = _runs(*(_WORD.findall(text) for text in (before, after)))
+        runs = _word_runs(self.before or "", self.after or "")
         marked: list[tuple[Mark, str]] = []
         removed = added = ""
         for index, (same, old, new) in enumerate(runs):
@@ -49,6 +51,14 @@ class Change:
                 removed = added = ""
         marked += [("removed", removed), ("added", added)]
         return [(mark, text) for mark, text in marked if text]
+
+    def lines(self) -> list[Change]:
+        """Return stretches of whole lines, in order. In an unchanged one, both sides are equal."""
+        sides = ([] if text is None else text.split("\n") for text in (self.before, self.after))
+        return [
+            Change(self.field, *("\n".join(run) if run else None for run in runs))
+            for _, *runs in _line_runs(*sides)
+        ]
 
     def __str__(self) -> str:
         before, after = self.before or "", self.after or ""
@@ -143,9 +153,26 @@ def _item(key: str, item: Json) -> tuple[str, str]:
     return "tool call", _text(item) or ""
 
 
-def _runs(
-    before: Sequence[str], after: Sequence[str]
-) -> list[tuple[bool, Sequence[str], Sequence[str]]]:
+def _word_runs(before: str, after: str) -> list[_Run]:
+    """Lines are aligned first, so that a long text with edits far apart keeps what lies between."""
+    runs: list[_Run] = []
+    for same, old, new in _line_runs(*(text.splitlines(True) for text in (before, after))):
+        words = (_WORD.findall("".join(lines)) for lines in (old, new))
+        for is_same, *sides in [(True, old, new)] if same else _runs(*words):
+            if runs and runs[-1][0] == is_same:
+                _, earlier_old, earlier_new = runs.pop()
+                sides = [[*earlier_old, *sides[0]], [*earlier_new, *sides[1]]]
+            runs.append((is_same, sides[0], sides[1]))
+    return runs
+
+
+def _line_runs(before: Sequence[str], after: Sequence[str]) -> list[_Run]:
+    """Lines mostly differ from each other, which makes aligning many of them cheap."""
+    counts = Counter(before)
+    return _runs(before, after, pairs=sum(counts[line] for line in after))
+
+
+def _runs(before: Sequence[str], after: Sequence[str], *, pairs: int | None = None) -> list[_Run]:
     """Split both sides into matching runs, each with whether it is the same on both."""
     from difflib import SequenceMatcher
 
@@ -153,8 +180,9 @@ def _runs(
     end = _common_start(before[start:][::-1], after[start:][::-1])
     old, new = before[start : len(before) - end], after[start : len(after) - end]
     middle = [(False, old, new)]
-    if len(old) * len(new) <= _MOST_ALIGNED:
-        operations = SequenceMatcher(None, old, new).get_opcodes()
+    is_cheap = pairs is not None and pairs <= _MOST_EQUAL_LINES
+    if is_cheap or len(old) * len(new) <= _MOST_ALIGNED:
+        operations = SequenceMatcher(None, old, new, autojunk=not is_cheap).get_opcodes()
         middle = [(tag == "equal", old[a:b], new[c:d]) for tag, a, b, c, d in operations]
     head, tail = before[:start], before[len(before) - end :]
     return [run for run in [(True, head, head), *middle, (True, tail, tail)] if run[1] or run[2]]

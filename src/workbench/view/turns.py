@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+from datetime import UTC, datetime
 
 from msgspec import UNSET
 
@@ -11,7 +12,7 @@ from workbench.core.chat import ChatSettings, HostedCall, ToolSpec, Usage
 from workbench.core.events import Channel
 from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecution
 from workbench.core.jsondata import Json
-from workbench.core.messages import Message, UserMessage
+from workbench.core.messages import Message, SystemMessage, UserMessage
 from workbench.core.notes import RetryNote
 from workbench.core.sources import Source
 from workbench.core.steps import (
@@ -42,6 +43,16 @@ def question(turn: Step) -> UserMessage | None:
         messages = reversed(chat.request.messages)
         return next((message for message in messages if isinstance(message, UserMessage)), None)
     return None
+
+
+def instructions(turn: Invocation) -> str:
+    """Return the system messages of the turn's first request."""
+    messages = (message for call in turn.chat_calls[:1] for message in call.request.messages)
+    return "\n\n".join(message.text for message in messages if isinstance(message, SystemMessage))
+
+
+def utc_time(step: Step) -> str:
+    return f"{datetime.fromtimestamp(step.start.time, UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def activity(turn: Step) -> str:

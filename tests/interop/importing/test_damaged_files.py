@@ -8,6 +8,7 @@ from tests.interop.importing.test_logs import SAME_TURN
 from tests.interop.importing.test_spans import FIXTURES
 from workbench.core.errors import FileError
 from workbench.interop.importing.files import trace_from_text
+from workbench.reports.html.trace import trace_page
 from workbench.reports.markdown import markdown_text
 from workbench.traces.file import from_document, trace_text
 
@@ -58,7 +59,7 @@ def check(text):
         return None
     stored = from_document(json.loads(trace_text(trace)), "f")
     assert stored.turns and all(turn.summary()["status"] != "running" for turn in stored.turns)
-    assert markdown_text(stored).encode()
+    assert markdown_text(stored).encode() and trace_page(stored).encode()
     return stored
 
 

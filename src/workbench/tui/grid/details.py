@@ -1,4 +1,4 @@
-"""One cell in full, and its diff."""
+"""One cell in full."""
 
 from __future__ import annotations
 
@@ -10,10 +10,6 @@ from workbench.core.text import one_line
 from workbench.experiments.suites.grid import GridRun
 from workbench.experiments.suites.results import Exchange
 from workbench.reports import grid as words
-from workbench.reports.comparison import render_side_by_side
-from workbench.reports.diff import render_diff
-from workbench.traces.diff import TraceDiff
-from workbench.tui.dialogs.viewer import Page, Viewer
 from workbench.tui.grid.table import GridTable
 from workbench.tui.widgets.drawing import MUTED, Excerpt
 from workbench.tui.widgets.item_list import Item, hint
@@ -47,13 +43,3 @@ def cell_items(table: GridTable, row: int, run: GridRun | None) -> Iterator[Item
         sentence.no_wrap = False
         yield from (SPACE, Item(sentence))
     yield from (Item(Text(f"Note: {one_line(note, 600)}", "yellow")) for note in grid.notes)
-
-
-def diff_viewer(name: str, diff: TraceDiff, before: str, after: str) -> Viewer:
-    def sides() -> Iterator[Item]:
-        return (Item(render_side_by_side(turn, before=before, after=after)) for turn in diff.turns)
-
-    def steps() -> list[Item]:
-        return [Item(render_diff(diff, before=before, after=after))]
-
-    return Viewer(name, [Page("Side by side", sides), Page("Step by step", steps)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
@@ -14,23 +14,20 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Input, Static
 
-from workbench.core.errors import UsageError, WorkbenchError
+from workbench.core.errors import WorkbenchError
 from workbench.core.running import in_thread
 from workbench.core.text import caseless, one_line
 from workbench.experiments.suites.grid import FILTERS, Filter, Grid, GridRun, side_by_side
-from workbench.experiments.suites.recordings import own_turns
 from workbench.experiments.suites.stored_runs import load_run, past_runs
 from workbench.project.project import Project
-from workbench.project.state.references import open_trace
 from workbench.reports import grid as words
-from workbench.traces.diff import diff_traces
-from workbench.traces.file import Trace
 from workbench.tui.dialogs.frame import close
 from workbench.tui.dialogs.help import help_dialog
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.dialogs.question import QuestionDialog
-from workbench.tui.grid.details import cell_items, diff_viewer
+from workbench.tui.grid.details import cell_items
 from workbench.tui.grid.table import GridTable
+from workbench.tui.grid.traces import Sides, trace_of
 from workbench.tui.running.feed import FRAME_SECONDS
 from workbench.tui.running.runner import Runner
 from workbench.tui.running.session import Session
@@ -71,7 +68,7 @@ _HELP = {
     },
     "Comparing": {
         "Enter": "Open the cell's trace",
-        "d": "Show its diff from the baseline; in the baseline, from the recording",
+        "d": "Show its diff from the baseline",
         "b": "Make this column the baseline; if it is, the recordings",
         "▲ ▼": "Better, worse than the baseline. A sign test says if the balance is within chance",
     },
@@ -90,7 +87,6 @@ class GridScreen(Screen[None]):
     """Shows `grid`. `fill` is run away from the screen's loop, and adds the results to it."""
 
     AUTO_FOCUS = "GridTable"
-    CSS_PATH = "grid.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [
         *HELP_BINDINGS,
         Binding("enter", "trace", tooltip="Open the cell's trace"),
@@ -291,35 +287,19 @@ class GridScreen(Screen[None]):
 
         if (run := self.run) is None:
             return
-        if trace := await self._with(lambda project: _trace_of(project, run.traces)):
+        if trace := await self._with(lambda project: trace_of(project, run.traces)):
             title = self.grid.rows[run.row].name
             self.app.push_screen(ReplayScreen(trace.events, title, self.session))
 
     @work(group="opening", exclusive=True)
     async def action_diff(self) -> None:
-        grid, baseline = self.grid, self.table.baseline
-        if (run := self.run) is None:
-            return
-        if not grid.live:
+        grid, run = self.grid, self.run
+        if run and not grid.live:
             self.notify("An offline run gives the recorded answers. Add --live to compare.")
-            return
-        case, base, before = grid.rows[run.row], None, "today's recording"
-        if baseline is not None and baseline != run.column:
-            base = grid.cell(run.row, baseline).telling
-            before = f"{baseline + 1} {grid.columns[baseline].title}"
-
-        def references(project: Project) -> list[str]:
-            if baseline not in (None, run.column):
-                return base.traces if base else []
-            if not (case.recording and (project.root / case.recording).exists()):
-                raise UsageError("This case has no recording to compare with.")
-            return [str(project.root / case.recording)]
-
-        if diff := await self._with(
-            lambda p: diff_traces(_trace_of(p, references(p), before), _trace_of(p, run.traces))
-        ):
-            after = f"{run.column + 1} {grid.columns[run.column].title}"
-            self.app.push_screen(diff_viewer(case.name, diff, before, after))
+        elif run:
+            baseline = self.table.baseline
+            if sides := await self._with(lambda project: Sides.of(project, grid, run, baseline)):
+                self.app.push_screen(sides.viewer())
 
     @work(group="opening", exclusive=True)
     async def action_past(self, beside: bool) -> None:
@@ -376,11 +356,3 @@ class GridScreen(Screen[None]):
         except WorkbenchError as error:
             self.notify(str(error), severity="warning")
             return None
-
-
-def _trace_of(project: Project, references: Sequence[str], whose: str = "This cell") -> Trace:
-    """Return the case's own turns, without what its judges asked."""
-    if not references:
-        raise UsageError(f"{whose} has no trace of this case.")
-    traces = (open_trace(reference, project.config_path) for reference in references)
-    return Trace.of(event for trace in traces for event in trace.only(*own_turns(trace)).events)

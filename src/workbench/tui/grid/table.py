@@ -218,7 +218,8 @@ class GridTable(Widget, can_focus=True):
         if change := self.grid.change(row, column, self.baseline):
             text.append(*words.CHANGES[change])
         said = run.answer or next(iter(run.problems), "")
-        return text.append(f" {one_line(said, enough)}", "" if run.answer else f"italic {MUTED}")
+        style = words.MARKS[run.outcome][1] if run.is_miss else "" if run.answer else MUTED
+        return text.append(f" {one_line(said, enough)}", style)
 
     def _draw_head(self) -> list[Strip]:
         names, width, shown = self._layout()

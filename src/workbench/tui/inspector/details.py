@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from msgspec import UNSET
+from rich.padding import Padding
 from rich.text import Text
 
 from workbench.core.chat import HostedCall
@@ -32,6 +33,8 @@ from workbench.core.steps import (
     Step,
     ToolStep,
 )
+from workbench.reports.diff import render_change
+from workbench.traces.changes import Change
 from workbench.tui.dialogs.viewer import Page
 from workbench.tui.inspector.passages import explanation_page
 from workbench.tui.widgets.drawing import MUTED, Target
@@ -204,8 +207,8 @@ def _changes(steps: list[Step]) -> Iterator[Item]:
 def _before_and_after(changes: tuple[HookChange, ...]) -> Iterator[Item]:
     for change in changes:
         yield from text_items(change.path, MUTED)
-        yield from text_items(f"- {whole_text(change.before)}", "red")
-        yield from text_items(f"+ {whole_text(change.after)}", "green")
+        texts = Change(change.path, whole_text(change.before), whole_text(change.after))
+        yield Item(Padding(render_change(texts), (0, 0, 0, 2)))
 
 
 def _response(chat: ChatStep) -> Iterator[Item]:
