@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from workbench.core import gate
@@ -18,10 +20,11 @@ from workbench.core.jsondata import Json
 from workbench.core.messages import Message, UserMessage
 from workbench.core.notes import WarningNote
 from workbench.core.overrides import Overrides
-from workbench.core.payloads import PromptInput
+from workbench.core.payloads import PromptInput, PromptVersion
 from workbench.core.running import in_thread
-from workbench.core.steps import FunctionStep
+from workbench.core.steps import FunctionStep, Step
 from workbench.core.tokens import estimate_message_tokens
+from workbench.experiments.lab_inputs import LabInput, is_prompt_at, prompt_of
 from workbench.project.consent import AskConsent
 from workbench.project.loading.assistant import (
     Assistant,
@@ -30,17 +33,28 @@ from workbench.project.loading.assistant import (
 )
 from workbench.project.loading.prompts import ProjectPrompt, SystemPrompt, open_prompt
 from workbench.project.project import Project
-from workbench.project.prompt_files import draft_names, find_prompt
+from workbench.project.prompt_files import (
+    draft_names,
+    find_prompt,
+    named_version,
+    split_version,
+    version_texts,
+)
+from workbench.project.state.prompt_versions import StoredVersion
+from workbench.project.versioning import version_of
 from workbench.prompts.editing import with_setting
-from workbench.prompts.files import PromptFiles
+from workbench.prompts.files import PromptFiles, texts_with_partials
 from workbench.prompts.prompt import InputVariable
 from workbench.prompts.rendering import respelled
 from workbench.prompts.values import blank, text_of, typed
 from workbench.rerun.engine import rerun
-from workbench.rerun.policy import RerunPolicy
-from workbench.rerun.subjects import NewTurn
+from workbench.rerun.policy import Asker, RerunPolicy
+from workbench.rerun.subjects import NewTurn, RecordedTurn, Subject, typed_message, variables_of
+from workbench.rerun.values import as_text
 from workbench.storage.files import rewrite_text, write_atomically
 
+MESSAGE = "user says"
+"""The field for an assistant's message. Its name keeps clear of a variable `message`."""
 _NEW_PROMPT = """\
 ---
 description: Sum up a text.
@@ -67,15 +81,17 @@ class Draft:
     """A prompt's texts as they are being edited. The settings are always what the texts say.
 
     `chat` holds the chat's overrides. An assistant's system prompt runs as a turn of that
-    assistant, and any other prompt as `workbench run` runs it.
+    assistant, and any other prompt as `workbench run` runs it. `NAME@2` opens with that text.
     """
 
     def __init__(self, project: Project, name: str, chat: Overrides | None = None) -> None:
-        self.name = name
+        self.name = split_version(project, name)[0]
         self.files = PromptFiles.at(find_prompt(project, name))
         self.texts = self.files.read()
-        self.values: dict[str, str] = {}
-        self.runs: list[Invocation] = []
+        self.input = LabInput(chat or Overrides())
+        """The one that is shown, and that `run` runs."""
+        self.inputs = [self.input]
+        self.has_chosen_model = False
         self.last_good: ProjectPrompt | None = None
         """The last version that parsed, whose variables and settings the forms keep showing."""
         self._variables: list[InputVariable] = []
@@ -83,7 +99,8 @@ class Draft:
         self._project = project
         self._chat = chat or Overrides()
         self._saved = dict(self.texts)
-        self._has_chosen_model = False
+        if version := named_version(project, name):
+            self.take_version(version)
 
     @classmethod
     def create(cls, project: Project, name: str, chat: Overrides | None = None) -> Draft:
@@ -96,6 +113,48 @@ class Draft:
             write_atomically(path, _NEW_PROMPT)
         return cls(project, ".".join(parts), chat)
 
+    def add_turns(self, turns: Sequence[RecordedTurn]) -> list[LabInput]:
+        """Take on those of `turns` that this prompt made, show the first, and return them."""
+        project, known = self._project, {one.turn.turn.id: one for one in self.inputs if one.turn}
+        added: dict[str, LabInput] = {}
+        for turn in turns:
+            if is_prompt_at(project, prompt_of(project, turn.turn), self.files.path):
+                id = turn.turn.id
+                added[id] = known.get(id) or LabInput.of(project, turn, self._chat)
+        if added:
+            typed_in = [one for one in self.inputs if one.turn is None and (one.values or one.runs)]
+            self.inputs = [*typed_in, *(known | added).values()]
+            for one in added.values():
+                one.values = one.values or _given_to(one)
+            self.input = next(iter(added.values()))
+        return list(added.values())
+
+    def take_version(self, version: StoredVersion) -> list[Path]:
+        """Make its text the unsaved one. Return its partials that have changed, which stay."""
+        texts = version_texts(self._project, version)
+        self.texts = {file: texts.get(file, text) for file, text in self.texts.items()}
+        now = texts_with_partials(self.files, self.texts)
+        return [file for file, text in texts.items() if now.get(file) != text]
+
+    @property
+    def values(self) -> dict[str, str]:
+        return self.input.values
+
+    @property
+    def runs(self) -> list[Invocation]:
+        return self.input.runs
+
+    @property
+    def chat_model(self) -> str | None:
+        """The model that was chosen in the chat."""
+        return self._chat.model
+
+    @property
+    def version(self) -> PromptVersion:
+        """That of the texts as they are now. It has no number until they have been run."""
+        texts = texts_with_partials(self.files, self.texts)
+        return version_of(self._project, self.files.path, texts)
+
     @property
     def is_modified(self) -> bool:
         return self.texts != self._saved
@@ -103,7 +162,9 @@ class Draft:
     @property
     def assistant(self) -> Assistant | None:
         """The assistant whose system prompt this is."""
-        return assistant_of_prompt(self._project, self.name, self._chat)
+        if self.input.is_target:
+            return None
+        return assistant_of_prompt(self._project, self.name, self.input.overrides)
 
     @property
     def target(self) -> str | None:
@@ -124,7 +185,7 @@ class Draft:
     def overrides(self) -> Overrides:
         """All that a run of the texts and the values as they are now changes, the message too."""
         project, assistant, opened = self._project, self.assistant, self.opened()
-        edits = Overrides(drafts=self._unsaved(), variables=self._given())
+        edits = Overrides(drafts=self.unsaved(), variables=self._given())
         if assistant is None:
             # A rerun forces a recorded model on inner prompts too, so the usual one is left out.
             is_usual = opened.own_model or opened.model_name == project.assistant()[1].model
@@ -137,6 +198,29 @@ class Draft:
             )
         return self._assistants(assistant) | replace(edits, message=self.message)
 
+    def _rerun_of(self, recorded: RecordedTurn) -> tuple[RecordedTurn, Overrides]:
+        """Only what differs from the turn is given, so that the branch is labelled by that."""
+        one, opened, before = self.input, self.opened(), _given_to(self.input)
+        variables = {
+            name: value
+            for name, value in self._given().items()
+            if self.values[name] != before.get(name)
+        }
+        message = self.message if self._message_field else None
+        own_model = one.overrides.model if one.overrides.model == self._chat.model else None
+        is_named = own_model not in self._project.model_names()
+        edits = Overrides(
+            drafts=self.unsaved(),
+            variables=variables,
+            message=None if message == typed_message(recorded.turn) else message,
+            model=opened.model_name if self.has_chosen_model else own_model if is_named else None,
+            prompt=self.name if one.overrides.prompt and not one.is_target else None,
+        )
+        # From the first call on the model is asked again. The history and the sources come before.
+        calls = Invocation(recorded.turn).chat_calls
+        start, target = calls[0] if calls else recorded.turn, self.name if one.is_target else None
+        return RecordedTurn(recorded.trace, recorded.turn, start, target), edits
+
     def opened(self) -> ProjectPrompt:
         """Parse the texts as they are now."""
         project, assistant = self._project, self.assistant
@@ -147,18 +231,19 @@ class Draft:
             opened = SystemPrompt(project, self.name, self._assistants(assistant) | unsaved)
         else:
             opened = open_prompt(project, self.name, unsaved)
-            chat = open_assistant(project, self._chat)
-            model = chat.model_name if not chat.config.service else chat.overrides.model
-            if not opened.own_model:
+            chat = open_assistant(project, self.input.overrides)
+            is_chats = not (chat.config.service or self.input.turn)
+            model = chat.model_name if is_chats else chat.overrides.model
+            if not opened.own_model or (self.input.turn and not self.has_chosen_model):
                 opened = open_prompt(project, self.name, replace(unsaved, model=model))
-        own = (
-            respelled(assistant.variables, [v.name for v in opened.variables]) if assistant else {}
-        )
+        turn = self.input.turn.turn if self.input.turn else None
+        usual = assistant.variables if assistant else variables_of(turn) if turn else {}
+        own = respelled(usual, [variable.name for variable in opened.variables])
         self._variables = [
             replace(item, default=text_of(own[item.name])) if item.name in own else item
             for item in opened.variables
         ]
-        self._message_field = _message_field(assistant, self._variables) if assistant else None
+        self._message_field = _message_field(assistant, turn) if assistant else None
         self.last_good = opened
         return opened
 
@@ -171,7 +256,7 @@ class Draft:
         text = with_setting(self.files, self.texts[config], key, value, service_id)
         self.files.parse({**self.texts, config: text})  # keeps the old text if this one is wrong
         self.texts[config] = text
-        self._has_chosen_model |= key == "model_id"
+        self.has_chosen_model |= key == "model_id"
 
     async def preview(self) -> Preview:
         """Render with no effect on anything: no model, function or hook runs.
@@ -183,7 +268,9 @@ class Draft:
             with gate.detached(events.append), gate.span(PromptInput()):
                 opened = self.opened()
                 prompt, assistant = opened.prompt, self.assistant
-                values = {**(assistant.variables if assistant else {}), **self._given()}
+                turn = self.input.turn.turn if self.input.turn else None
+                usual = assistant.variables if assistant else variables_of(turn) if turn else {}
+                values = {**usual, **self._given()}
                 for warning in _passed_over(assistant, opened) if assistant else ():
                     gate.warn(warning)
                 values |= {
@@ -214,25 +301,40 @@ class Draft:
             messages, tuple(note.message for note in notes if isinstance(note, WarningNote))
         )
 
-    async def run(self, listeners: Sequence[Listener] = (), ask: AskConsent | None = None) -> None:
+    async def run(
+        self,
+        listeners: Sequence[Listener] = (),
+        ask: AskConsent | Asker | None = None,
+        one: LabInput | None = None,
+    ) -> None:
         """Run the texts as they are now, saved or not. A run that fails is kept in `runs` too."""
-        await in_thread(self._project.refresh)
-        self._project.require_config()
-        project, overrides = self._project, await in_thread(lambda: self.overrides)
+        one = one or self.input
+        subject, overrides = await in_thread(self._prepared, one)
         events: list[Event] = []
 
         def keep(event: Event) -> None:
             if not isinstance(event, Progressed):
                 events.append(event)
                 if len(events) == 1:
-                    self.runs = [*self.runs[-1:], Invocation.following(events)]
+                    one.runs = [*one.runs[-1:], Invocation.following(events)]
 
         with ExitStack() as stack:
             for listener in (keep, *listeners):
                 stack.enter_context(gate.listening(listener))
-            # As in the chat, only a tool that needs approval is asked about.
-            policy = RerunPolicy(run=True, ask=ask)
-            await rerun(project, NewTurn(target=self.target), overrides, policy)
+            # As in the chat, a new turn asks only about a tool that needs approval.
+            policy = RerunPolicy(run=one.turn is None, ask=ask)
+            done = await rerun(self._project, subject, overrides, policy)
+        if done.left_recording and done.invocation.error is None:
+            raise done.left_recording
+
+    def _prepared(self, one: LabInput) -> tuple[Subject, Overrides]:
+        self._project.refresh()
+        self._project.require_config()
+        draft = copy.copy(self)  # the screen may show another input meanwhile
+        draft.input = one
+        if one.turn:
+            return draft._rerun_of(one.turn)
+        return NewTurn(target=draft.target), draft.overrides
 
     def take_up_saved(self) -> bool:
         """Take what was saved elsewhere, unless that would lose edits, and say whether it did."""
@@ -253,17 +355,16 @@ class Draft:
             rewrite_text(path, text)
             self._saved[path] = text
 
-    def _unsaved(self) -> dict[str, str]:
+    def unsaved(self) -> dict[str, str]:
+        """Return the texts that differ from the files, as `Overrides.drafts` takes them."""
         names, on_disk = draft_names(self._project, self.name), self.files.read()
         return {names[file]: text for file, text in self.texts.items() if text != on_disk[file]}
 
     def _assistants(self, assistant: Assistant) -> Overrides:
         """A model that is chosen here takes the place of one that was chosen in the chat."""
-        return (
-            replace(assistant.overrides, model=None)
-            if self._has_chosen_model
-            else assistant.overrides
-        )
+        own = assistant.overrides
+        model = None if self.has_chosen_model else own.model
+        return replace(own, model=model, prompt=own.prompt and self.name)  # never a version
 
     def _given(self) -> dict[str, str]:
         """An empty field gives no value: the variable has its default, or is missing."""
@@ -278,12 +379,22 @@ class Draft:
         return f"‹{name}›"
 
 
-def _message_field(assistant: Assistant, variables: Sequence[InputVariable]) -> InputVariable:
-    is_taken = any(variable.name == "message" for variable in variables)
+def _given_to(one: LabInput) -> dict[str, str]:
+    """Return the fields' values that repeat the turn."""
+    if one.turn is None:
+        return {}
+    turn = one.turn.turn
+    values = {
+        name: as_text(value) for name, value in variables_of(turn).items() if value is not None
+    }
+    return values if one.is_target else {**values, MESSAGE: typed_message(turn) or ""}
+
+
+def _message_field(assistant: Assistant, turn: Step | None) -> InputVariable:
     return InputVariable(
-        "your message" if is_taken else "message",
+        MESSAGE,
         f"What to ask the assistant {assistant.name}",
-        next(iter(assistant.config.suggestions), None),
+        typed_message(turn) if turn else next(iter(assistant.config.suggestions), None),
     )
 
 

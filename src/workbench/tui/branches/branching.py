@@ -17,6 +17,7 @@ from workbench.tui.inspector.widget import Inspector
 from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn
 from workbench.tui.widgets.key_bar import KeyHint
+from workbench.view.figures import plural
 
 if TYPE_CHECKING:
     from workbench.project.conversation import Conversation
@@ -26,11 +27,13 @@ if TYPE_CHECKING:
 TURN_KEYS = (
     KeyHint("enter", "open"),
     KeyHint("e", "edit and rerun"),
+    KeyHint("l", "lab"),
     KeyHint("c", "chat on"),
     KeyHint("t", "test case"),
     KeyHint("F6", "panes"),
     KeyHint("/", "find"),
     KeyHint("b", "branches"),
+    KeyHint("P", "pin"),
     KeyHint("r", "request"),
     KeyHint("y", "copy"),
     KeyHint("z", "zoom"),
@@ -39,6 +42,8 @@ TURN_KEYS = (
 BRANCHING_HELP = {
     "With the selected turn": {
         "e  Ctrl+R": "Edit the message, prompt, tool result, model or a setting, and rerun",
+        "l  Ctrl+L": "Work on its prompt in the lab",
+        "P": "Pin it, or unpin it. The lab runs a prompt on all pinned turns with one key",
         "b": "Switch between branches, or compare them",
         "c": "Go on chatting from this turn",
         "t": "Save this turn as a test case",
@@ -55,6 +60,8 @@ class Branching(Container):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+r", "edit", tooltip="Edit the turn and rerun it"),
         Binding("e", "edit"),
+        Binding("l,ctrl+l", "lab", tooltip="Open the prompt lab, on the selected turn"),
+        Binding("P", "pin", tooltip="Pin the turn for the lab, or unpin it"),
         Binding("b", "branches", tooltip="Compare or switch the turn's branches"),
         Binding("c", "chat_on", tooltip="Go on chatting from here"),
         Binding("t", "save_case", tooltip="Save the turn as a test case"),
@@ -124,6 +131,28 @@ class Branching(Container):
 
             earlier = self._inspector.turns.before(selected[0].number)
             await save_case(self.app, self._session, selected[0], earlier)
+
+    @work(group="branching", exclusive=True)
+    async def action_lab(self) -> None:
+        """Without a turn that a prompt file made, it opens on the chat's prompt, or on the list."""
+        from workbench.tui.lab.opening import open_lab
+
+        inspector = self._inspector
+        turn = inspector.turn if inspector.turn and not inspector.turn.running else None
+        try:
+            await open_lab(self.app, self._session, turn and inspector.whole(turn))
+        except WorkbenchError as error:
+            inspector.show_error(error)
+
+    @work(group="branching", exclusive=True)
+    async def action_pin(self) -> None:
+        if selected := await self._selected():
+            pinned, turn = self._session.pinned, selected[0]
+            was_pinned = pinned.pop(turn.root.id, None)
+            if not was_pinned:
+                pinned[turn.root.id] = turn
+            words = f"Turn {turn.number} is {'unpinned' if was_pinned else 'pinned'}."
+            self.notify(f"{words} The lab has {plural(len(pinned), 'pinned turn')}.", timeout=2)
 
     async def _selected(self) -> tuple[Turn, Step] | None:
         """Return the turn and step to work on, with the project open; or say why there is none."""

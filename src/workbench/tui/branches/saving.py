@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from textual.app import App
 from workbench.core.errors import FileError, WorkbenchError
 from workbench.project.project import Project
 from workbench.project.prompt_files import find_prompt
+from workbench.project.versioning import is_saved
 from workbench.prompts.files import PromptFiles
 from workbench.traces.file import Trace
 from workbench.tui.dialogs.picker import Picker, PickerOption
@@ -69,7 +71,8 @@ async def settle_prompt_edit(app: App[Any], session: Session, turn: Turn, otherw
     """
     edit = session.prompt_edits.get(turn.root.id)
     if edit is None:
-        for path in turn.invocation.overrides.drafts:
+        drafts = turn.invocation.overrides.drafts
+        for path in () if await session.call(lambda c: _is_saved(c.project, turn)) else drafts:
             app.notify(f"The turn ran with an edit of {path}: {otherwise}.", severity="warning")
         return True
     try:
@@ -87,6 +90,14 @@ async def settle_prompt_edit(app: App[Any], session: Session, turn: Turn, otherw
         app.notify(str(error), title="Not saved", severity="error")
         return False
     return answer is not None
+
+
+def _is_saved(project: Project, turn: Turn) -> bool:
+    ran = turn.invocation.prompt_version
+    with suppress(WorkbenchError):
+        version = project.prompt_versions.with_digest(ran.name, ran.digest) if ran else None
+        return version is not None and is_saved(project, version)
+    return False
 
 
 def _saved_text(project: Project, edit: PromptEdit) -> str:

@@ -23,7 +23,7 @@ SCREEN_COMMANDS = {
     "branches": ScreenCommand("branching", "branches", "Switch between branches, or compare them"),
     "case": ScreenCommand("branching", "save_case", "Save the turn as a test case"),
     "copy": ScreenCommand("inspector", "copy", "Copy the answer"),
-    "lab": ScreenCommand("screen", "lab", "Open the prompt lab"),
+    "lab": ScreenCommand("branching", "lab", "Open the prompt lab"),
     "problems": ScreenCommand("screen", "problems", "Show what is wrong with the project"),
     "help": ScreenCommand("screen", "help", "Show the keys and commands"),
     "quit": ScreenCommand("screen", "app.quit", "Quit"),

@@ -50,7 +50,7 @@ class ChatScreen(Screen[None]):
         Binding("ctrl+g", "pick('assistant')", tooltip="Choose the assistant"),
         Binding("ctrl+o", "browse", tooltip="Browse the traces, and resume a conversation"),
         Binding("ctrl+n", "command('new')", tooltip="Start a new conversation"),
-        Binding("ctrl+l", "lab", tooltip="Open the prompt lab"),
+        Binding("ctrl+l", "command('lab')"),
         Binding("escape", "escape"),
         Binding("f10", "leave"),
         Binding("ctrl+c", "interrupt"),
@@ -223,16 +223,6 @@ class ChatScreen(Screen[None]):
             return
         if await self.app.push_screen_wait(memory_viewer(messages, self._shown.memory)):
             self.action_command("memory", "clear")
-
-    @work
-    async def action_lab(self) -> None:
-        conversation = await self.session.conversation()
-        from workbench.tui.lab.screen import LabScreen
-
-        setup = self.session.setup
-        self.app.push_screen(
-            LabScreen(conversation.project, prompt=setup.prompt, chat=conversation.overrides)
-        )
 
     def action_problems(self) -> None:
         problems = [notices.problem(words) for words in self._shown.problems]

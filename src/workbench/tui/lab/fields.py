@@ -80,7 +80,12 @@ class Variables(VerticalScroll, can_focus=False):
         self._variables: Sequence[InputVariable] | None = None
         self._values: Mapping[str, str] = {}
 
-    def show(self, variables: Sequence[InputVariable], values: Mapping[str, str]) -> None:
+    def show(
+        self, variables: Sequence[InputVariable], values: Mapping[str, str], turn: str | None
+    ) -> None:
+        """`turn` says what a run takes from the recorded turn, if there is one."""
+        self.border_title = "Variables" if turn is None else "The turn"
+        self.border_subtitle = Content(turn or "")
         if variables != self._variables or values is not self._values:
             self._variables, self._values = variables, values
             self.refresh(recompose=True)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import copy
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual import events, work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.screen import Screen
@@ -20,80 +21,73 @@ from textual.widgets import Input, TextArea
 
 from workbench.core.errors import FileError, WorkbenchError
 from workbench.core.overrides import Overrides
+from workbench.core.payloads import PromptVersion
 from workbench.core.running import BackgroundTask, in_thread
 from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.experiments.lab import Draft
+from workbench.experiments.lab_inputs import LabInput, prompt_of, turns_marked_bad
+from workbench.project.conversation import Conversation
 from workbench.project.project import Project
+from workbench.project.prompt_files import split_version
+from workbench.project.versioning import version_log
 from workbench.prompts.files import find_prompts
-from workbench.tui.dialogs.help import help_dialog
+from workbench.rerun.policy import Asker
+from workbench.rerun.subjects import RecordedTurn
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.dialogs.viewer import Viewer
 from workbench.tui.inspector import details
 from workbench.tui.lab.assistant import assistant_facts
 from workbench.tui.lab.external_editor import edit_outside
 from workbench.tui.lab.fields import Settings, SourceArea, ValueArea, Variables
-from workbench.tui.lab.results import Messages, Runs
+from workbench.tui.lab.keys import HINTS, LAB_BINDINGS, lab_help
+from workbench.tui.lab.pickers import prompt_picker, version_picker
+from workbench.tui.lab.results import Messages, Runs, TurnList, turn_words
 from workbench.tui.running.runner import Runner
+from workbench.tui.running.session import Session
 from workbench.tui.widgets.activity import Activity
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.key_bar import KeyBar, KeyHint
+from workbench.tui.widgets.lazy_list import LazyList
+from workbench.view.figures import plural
+
+if TYPE_CHECKING:
+    from workbench.tui.grid.suites import SuiteRun
 
 _TYPING_PAUSE_SECONDS = 0.05
 _WATCH_SECONDS = 1.0
-_NARROW = 100
-_KEYS = (
-    KeyHint("^R", "run"),
-    KeyHint("^S", "save"),
-    KeyHint("^O", "prompts"),
-    KeyHint("esc", "back"),
-    KeyHint("F2", "config"),
-    KeyHint("^E", "$EDITOR"),
-    KeyHint("^T", "model"),
-    KeyHint("F5", "request"),
-    KeyHint("F7", "zoom"),
-)
-_NOTES = {
-    "Messages": "They follow what you type. No model, function or hook runs for them: ‹name› "
-    "stands for an empty variable, or for a function that has not run yet",
-    "Roles": "An assistant's system prompt is sent as one, with the assistant's tools and "
-    'variables. In any other prompt, text with no <message role="…"> tag is the user\'s message',
-    "Variables": "Write a list or an object as JSON",
-    "Settings": "A setting goes straight into the prompt's text, and Ctrl+Z there takes it back",
-    "Runs": "Every run is stored as a trace",
-}
-
-
-def _key(key: str, action: str, tooltip: str) -> Binding:
-    return Binding(key, action, priority=True, tooltip=tooltip)
+_NARROW = 140
+_TALL = 40
 
 
 class LabScreen(Screen[None]):
-    """Opens on `prompt`, or on the list. `chat` holds the chat's overrides."""
+    """Opens on the first of `turns`, with the cursor on `line`; or on `prompt`, or on the list.
+
+    `prompt` defaults to that of the first turn. `chat` holds the chat's overrides.
+    """
 
     CSS_PATH = "lab.tcss"
     AUTO_FOCUS = "SourceArea"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        _key("ctrl+r", "run", "Run the prompt, saved or not"),
-        _key("ctrl+s", "save", "Save the prompt"),
-        _key("ctrl+o", "choose", "Open another prompt, or start a new one"),
-        _key("ctrl+e", "edit_outside", "Save, and edit the file in $EDITOR"),
-        _key("ctrl+t", "model", "Choose the model"),
-        _key("f1", "help", "Help: the lab's keys"),
-        _key("f2", "other_file", "Switch between skprompt.txt and config.json"),
-        _key("f5", "request", "Show the last run's exact request"),
-        _key("f7", "zoom", "Enlarge the part that has the focus"),
-        Binding("escape", "escape", "back", tooltip="Stop the run; otherwise leave the lab"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [*LAB_BINDINGS]
 
     def __init__(
-        self, project: Project, prompt: str | None = None, chat: Overrides | None = None
+        self,
+        project: Project,
+        prompt: str | None = None,
+        chat: Overrides | None = None,
+        *,
+        turns: Sequence[RecordedTurn] = (),
+        line: int | None = None,
     ) -> None:
         super().__init__()
         self.activity = Activity()
         self.header, self.source, self.variables = Header(), SourceArea(), Variables()
         self.messages, self.settings, self.runs = Messages(), Settings(), Runs()
+        self.turn_list = TurnList()
         self.draft: Draft | None = None
+        self._turns, self._line = turns, line
+        self._version: PromptVersion | None = None
+        self._last_batch: str | None = None
         self._project, self._first_prompt, self._chat = project, prompt, chat
         self._drafts: dict[Path, Draft] = {}
         self._file = Path()
@@ -102,9 +96,9 @@ class LabScreen(Screen[None]):
     def compose(self) -> ComposeResult:
         yield self.header
         with Horizontal(id="making"):
-            yield Vertical(self.source, self.variables)
-            yield Vertical(self.messages, self.settings)
-        yield self.runs
+            yield self.source
+            with Vertical():
+                yield from (self.turn_list, self.variables, self.runs, self.messages, self.settings)
         yield self.activity
         yield KeyBar()
 
@@ -113,13 +107,28 @@ class LabScreen(Screen[None]):
         self.runs.present([])
         self._show_titles()
         self.set_interval(_WATCH_SECONDS, self._take_up_saved)
-        self.action_choose(self._first_prompt)
+        self._open_first()
+
+    @work
+    async def _open_first(self) -> None:
+        name = self._first_prompt
+        if name is None and self._turns:
+            name = await in_thread(prompt_of, self._project, self._turns[0].turn)
+            name = name and await in_thread(lambda: split_version(self._project, name or "")[0])
+        self.action_choose(name)
 
     def on_resize(self, event: events.Resize) -> None:
         self.set_class(event.size.width < _NARROW, "-narrow")
+        self.set_class(event.size.height < _TALL, "-short")
+        self._show_titles()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "other_file" or (self.draft is not None and self.draft.files.is_folder)
+        draft = self.draft
+        return {
+            "other_file": draft is not None and draft.files.is_folder,
+            "turn": draft is not None and len(draft.inputs) > 1,
+            "flip": self.has_class("-short"),
+        }.get(action, True)
 
     @work
     async def action_choose(self, name: str | None = None) -> None:
@@ -128,32 +137,34 @@ class LabScreen(Screen[None]):
                 known = await in_thread(find_prompts, self._project.prompts_folder)
                 create: Callable[[Project, str, Overrides | None], Draft] = Draft
                 if name is None:
-                    name = await self.app.push_screen_wait(self._picker(known))
-                    create = Draft if name in known else Draft.create
+                    name = await self.app.push_screen_wait(
+                        prompt_picker(known, self.draft, self._drafts.values())
+                    )
+                    is_new = name and split_version(self._project, name)[0] not in known
+                    create = Draft.create if is_new else Draft
                 if name is not None:
-                    self._open(await in_thread(create, self._project, name, self._chat))
+                    draft = await in_thread(create, self._project, name, self._chat)
+                    await in_thread(draft.add_turns, self._turns)
+                    self._open(draft)
                 elif self.draft is None:
                     self.dismiss()
                 return
             name = None
 
-    def _picker(self, known: dict[str, Path]) -> Picker:
-        shown = self.draft.files.path if self.draft else None
-        unsaved = {path for path, draft in self._drafts.items() if draft.is_modified}
-        choices = [
-            PickerOption(
-                name, aside="not saved" if path in unsaved else path.suffix, current=path == shown
-            )
-            for name, path in known.items()
-        ]
-        ask = "Type to narrow the list, or" if known else "There are none in prompts/ yet. Type"
-        return Picker("Prompts", choices, placeholder=f"{ask} a name for a new one", other=True)
-
     def _open(self, draft: Draft) -> None:
+        version = draft.texts if draft.is_modified else None  # it was opened as NAME@2
         self.draft = draft = self._drafts.setdefault(draft.files.path, draft)
+        if version and draft.is_modified and draft.texts != version:
+            self.notify(f"{draft.name} has unsaved edits. F4 puts a version in their place.")
+        elif version:
+            draft.texts = version
         self.messages.clear()
-        self.runs.present(draft.runs)
+        self.set_class(bool(draft.input.turn or draft.runs), "-answers")
+        self._show_runs()
         self._show_file(draft, draft.files.template)
+        if line := self._line:
+            self._line = None
+            self.call_after_refresh(self.source.move_cursor, (line - 1, 0), center=True)
 
     def _show_file(self, draft: Draft, file: Path) -> None:
         self._file = file
@@ -209,16 +220,23 @@ class LabScreen(Screen[None]):
             problem = preview.problem.removeprefix(f"{self._project.root}{os.sep}")
             preview = replace(preview, problem=problem)
         assistant = await asyncio.shield(in_thread(assistant_facts, draft))
+        self.set_class(preview.problem is not None, "-broken")
         self.messages.present(preview, assistant)
-        self.variables.show(draft.variables, draft.values)
+        old = draft.input.old
+        self.variables.show(draft.variables, draft.values, turn_words(old) if old else None)
+        with contextlib.suppress(WorkbenchError):
+            self._version = None
+            self._version = await asyncio.shield(in_thread(lambda: draft.version))
+        self._show_turns()
         opened = draft.last_good
         settings, model = (opened.settings.as_json(), opened.model_name) if opened else ({}, "")
         self.settings.show(settings, model, assistant.settings if assistant else {})
         self._show_titles()
 
     def _show_titles(self) -> None:
-        has_config = self.check_action("other_file", ())
-        self.query_one(KeyBar).show([key for key in _KEYS if has_config or key.name != "F2"])
+        flip = {} if self.has_class("-answers") else {"flip": KeyHint("F3", "answers")}
+        hints = (HINTS | flip).items()
+        self.query_one(KeyBar).show([key for action, key in hints if self.check_action(action, ())])
         facts = [Content.styled("prompt lab", "bold $text-accent")]
         if draft := self.draft:
             opened = draft.last_good
@@ -226,26 +244,118 @@ class LabScreen(Screen[None]):
             facts += [Content(one_line(word, 40)) for word in (draft.name, *about)]
             unsaved = (" ● not saved" if draft.is_modified else "", "$text-warning")
             self.source.border_title = Content.assemble(one_line(self._file.name), unsaved)
+            version = self._version
+            label = version and (one_line(version.label, 40) if version.number else "not run yet")
+            self.source.border_subtitle = Content(label or "")
         self.header.show(facts, self._spent)
 
     def action_run(self) -> None:
         if self.draft and not self.runner.busy:
-            self.runner.begin(self._run(self.draft))
+            self.runner.begin(self._run(self.draft, [self.draft.input]))
 
-    async def _run(self, draft: Draft) -> None:
+    async def _run(self, draft: Draft, inputs: Sequence[LabInput]) -> None:
+        earlier = [one.runs for one in inputs]
+        frozen = copy.copy(draft)  # every turn gets the same text, whatever is typed meanwhile
+        frozen.texts = dict(draft.texts)
+
+        async def run_all() -> None:
+            ask = Asker(self.runner.ask_consent)
+            for one in inputs:
+                await frozen.run([self.runner.listener], ask, one)
+
         self.activity.say("running")
-        earlier = draft.runs
+        self.add_class("-answers")
         with self._explained("Not run"):
-            await self.runner.run(draft.run([self.runner.listener], self.runner.ask_consent))
-        if draft.runs is not earlier:
-            self._spent += draft.runs[-1].spent
+            await self.runner.run(run_all())
+        for one, before in zip(inputs, earlier, strict=True):
+            if one.runs is not before:
+                self._spent += one.runs[-1].spent
         self.runs.latest.rewind()
         self._show_runs()
         self._changed()
 
+    @work(group="many", exclusive=True)
+    async def action_run_many(self) -> None:
+        from workbench.tui.lab import batches
+
+        draft, project = self.draft, self._project
+        if draft is None or self.runner.busy:
+            return
+        with self._explained("Not run"):
+            options = await in_thread(batches.batch_options, project, draft)
+            if not options:
+                self.notify("There is no suite, and no other turn. In a transcript, P pins one.")
+                return
+            options.sort(key=lambda option: option.value != self._last_batch)
+            if not (chosen := await self.app.push_screen_wait(Picker("Run it on", options))):
+                return
+            self._last_batch = chosen
+            if chosen not in (batches.TURNS, batches.MARKED):
+                self._show_grid(*await in_thread(batches.suite_run, project, draft, chosen))
+                return
+            inputs = draft.inputs
+            if chosen == batches.MARKED:
+                inputs = await in_thread(lambda: draft.add_turns(turns_marked_bad(project)))
+            if not inputs:
+                self.notify(f"No turn that is marked bad used the prompt {draft.name}.")
+            elif not self.runner.busy:
+                self._show_input(draft, draft.input)
+                self.runner.begin(self._run(draft, inputs))
+
+    def _show_grid(self, run: SuiteRun, left_out: int) -> None:
+        from workbench.tui.grid.screen import GridScreen
+
+        if left_out:
+            self.notify(f"Left out: {plural(left_out, 'case')} without this prompt.")
+        session = Session(lambda: Conversation(self._project))
+        self.app.push_screen(GridScreen(session, run.grid, run.fill), lambda _: self._changed())
+
+    def action_turn(self, direction: int) -> None:
+        if draft := self.draft:
+            place = draft.inputs.index(draft.input) + direction
+            self._show_input(draft, draft.inputs[place % len(draft.inputs)])
+
+    def on_lazy_list_chosen(self, event: LazyList.Chosen) -> None:
+        if self.draft and event.at.target.key.isdecimal():
+            self._show_input(self.draft, self.draft.inputs[int(event.at.target.key)])
+
+    def _show_input(self, draft: Draft, one: LabInput) -> None:
+        if self.variables.has_focus_within:  # its fields are about to be replaced
+            self.source.focus()
+        draft.input = one
+        self.runs.previous.rewind()
+        self.runs.latest.rewind()
+        self._show_runs()
+        self._changed()
+
+    def action_flip(self) -> None:
+        self.source.focus()
+        self.toggle_class("-answers")
+        self._show_titles()
+
+    @work(group="versions", exclusive=True)
+    async def action_versions(self) -> None:
+        if (draft := self.draft) is None:
+            return
+        with self._explained("No versions"):
+            log = await in_thread(version_log, self._project, draft.name)
+            if not log:
+                self.notify("It has no version yet. Each text that you run becomes one.")
+            elif chosen := await self.app.push_screen_wait(version_picker(log, self._version)):
+                for file in await in_thread(draft.take_version, log[int(chosen) - 1].version):
+                    self.notify(f"{file.name} has changed since, and stays as it is now.")
+                self.source.show(draft.texts[self._file])
+                self._changed()
+
     def _show_runs(self) -> None:
         if self.draft:
-            self.runs.present(self.draft.runs)
+            self.runs.present(self.draft.runs, self.draft.input.old)
+            self._show_turns()
+
+    def _show_turns(self) -> None:
+        if draft := self.draft:
+            digest = self._version.digest if self._version else None
+            self.turn_list.present(draft.inputs, draft.input, digest)
 
     @work
     async def action_save(self) -> None:
@@ -293,7 +403,8 @@ class LabScreen(Screen[None]):
             self.query_one("#model_id", Input).value = name
 
     def action_request(self) -> None:
-        calls = self.draft.runs[-1].chat_calls if self.draft and self.draft.runs else []
+        runs = [self.draft.input.old, *self.draft.runs] if self.draft else [None]
+        calls = runs[-1].chat_calls if runs[-1] else []
         if calls:
             self.app.push_screen(Viewer(calls[-1].address, details.pages(calls[-1])))
         else:
@@ -308,9 +419,7 @@ class LabScreen(Screen[None]):
             self.maximize(box, container=False)
 
     def action_help(self) -> None:
-        keys = {key.key.title(): key.tooltip for key in self.BINDINGS if isinstance(key, Binding)}
-        tab = {"Tab  Shift+Tab": "Go to the next part, the part before"}
-        self.app.push_screen(help_dialog(keys={"Keys": tab | keys, "Good to know": _NOTES}))
+        self.app.push_screen(lab_help())
 
     def action_escape(self) -> None:
         if self.runner.busy:

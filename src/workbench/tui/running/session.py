@@ -72,6 +72,8 @@ class Session:
         """The models that the user has chosen since the app started."""
         self.prompt_edits: dict[str, PromptEdit] = {}
         """The unsaved text that the user has rerun a turn with, by the id of that rerun."""
+        self.pinned: dict[str, Turn] = {}
+        """The turns that the lab tries a prompt on, by their ids."""
         self._turnstile = asyncio.Lock()
 
     async def call(self, work: Callable[[Conversation], T]) -> T:

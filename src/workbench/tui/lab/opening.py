@@ -1,0 +1,33 @@
+"""Opening the lab from a screen that shows turns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from textual.app import App
+
+from workbench.experiments.lab_inputs import prompt_of
+from workbench.project.conversation import Conversation
+from workbench.project.prompt_files import split_version
+from workbench.rerun.subjects import RecordedTurn
+from workbench.traces.file import Trace
+from workbench.tui.lab.screen import LabScreen
+from workbench.tui.running.session import Session
+from workbench.tui.turns import Turn
+
+
+async def open_lab(app: App[Any], session: Session, turn: Turn | None) -> None:
+    """Open it on `turn` and the pinned turns."""
+    shown = [*filter(None, [turn]), *session.pinned.values()]
+    turns = [RecordedTurn.at(Trace.of(one.events), one.root.id) for one in shown]
+
+    def first_prompt(chat: Conversation) -> str | None:
+        name = prompt_of(chat.project, turns[0].turn) if turn else None
+        return name and split_version(chat.project, name)[0]
+
+    own, chat = await session.call(first_prompt), await session.conversation()
+    if turn and not own:
+        app.notify("No prompt file made this turn, so the lab runs without it. e edits the turn.")
+    app.push_screen(
+        LabScreen(chat.project, own or session.setup.prompt, chat.overrides, turns=turns)
+    )
