@@ -50,6 +50,15 @@ def count_run(project: Project, path: Path, texts: Mapping[Path, str]) -> Prompt
     return PromptVersion(version.name, version.digest, number)
 
 
+def local_label(project: Project, version: PromptVersion | None) -> str | None:
+    """Return what this state folder calls a trace's version, if it has that text."""
+    try:
+        found = version and project.prompt_versions.with_digest(version.name, version.digest)
+    except FileError:
+        return None
+    return found.label if found else None
+
+
 def saved_texts(path: Path) -> dict[Path, str]:
     """Return the prompt's files as they are now, whether or not they parse."""
     files = PromptFiles.at(path)

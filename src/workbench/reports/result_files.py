@@ -34,7 +34,7 @@ _TEXTS = ("name", "variant", "problems", "input", "answer", "turns")
 _CSV_COLUMNS = (
     *("suite", "name", "variant", "repeat", "outcome", "change", "problems", "input", "answer"),
     *("seconds", "input_tokens", "output_tokens", "cost", "judge_tokens", "judge_cost", "trace"),
-    *("failed_turn", "user_tokens", "user_cost"),
+    *("failed_turn", "user_tokens", "user_cost", "prompt_version"),
 )
 
 
@@ -120,6 +120,7 @@ def _result(result: CaseResult) -> JsonObject:
         "user": result.case.table.user
         and {**result.user_spent.as_json(), "goal_met": result.goal_met},
         "trace": result.trace,
+        "prompt_version": result.prompt_version,
         "recorded": result.recorded,
     }
 

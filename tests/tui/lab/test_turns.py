@@ -102,7 +102,7 @@ async def test_one_key_runs_the_pinned_turns(server, config):
         await user.rests()
         assert [sent(request)[-1] for request in server.requests[2:]] == ["Two", "One"]
         await user.press("f6", "x")
-        await user.sees("One", "Variables")
+        await user.sees("One", "Variables Horizontal:last-child ValueArea")
         await user.sees("ran @2", "TurnList")
 
 
@@ -165,7 +165,7 @@ async def test_a_run_of_a_prompt_opens_at_a_line_with_its_variables(server, conf
         trace = project.traces.load("last")
         turn = RecordedTurn(trace, trace.tree.roots[0])
         await user.app.push_screen(LabScreen(project, turns=[turn], line=2))
-        await user.sees("rain", "Variables")
+        await user.sees("rain", "ValueArea")
         await user.rests()
         await user.press("X", "ctrl+r")
         await user.sees("This run · poem@2")

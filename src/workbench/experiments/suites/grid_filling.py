@@ -61,6 +61,7 @@ class GridFilling:
                     for turn in result.turns
                 ),
                 trace=result.trace,
+                prompt=result.prompt_version,
                 seconds=result.seconds,
                 spent=result.spent,
                 judge_spent=result.judge_spent,

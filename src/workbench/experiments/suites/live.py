@@ -140,6 +140,7 @@ async def _run(project: Project, result: CaseResult, options: LiveOptions) -> Ca
             with_turns(result, played, are_stored=True),
             answer=answer_of(begun[-1]),
             trace=begun[-1].id[:12],
+            prompt_version=ran.label if (ran := begun[-1].prompt_version) else None,
             seconds=max(0, sum(turn.seconds or 0 for turn in begun) - waited),
             spent=Spent.on(*(turn.step for turn in begun)),
             credentials=credentials_in(Trace(played.events)),

@@ -52,6 +52,10 @@ async def check_case(project: Project, case: Case, recorded: Recorded | None = N
         problem = Problem("recording", "It has no recording yet.")
         return CaseResult(case=case, outcome="stale", problems=(problem,))
     result = CaseResult(case=case, outcome="error", trace=shown_path(path) if recorded else None)
+    if recorded and (ran := Invocation(recorded.turn).prompt_version):
+        from workbench.project.versioning import local_label
+
+        result = replace(result, prompt_version=local_label(project, ran))
     played = await play(project, case, recorded, case.overrides, _NO_FLAGS, offline=True)
     result = with_turns(result, played, are_stored=False)
     if recorded is None or (played.stop and not isinstance(played.stop, ReplayError)):

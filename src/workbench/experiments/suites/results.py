@@ -75,6 +75,8 @@ class CaseResult:
     """Those of a conversation. A case with one input has none."""
     goal_met: bool | None = None
     trace: str | None = None
+    prompt_version: str | None = None
+    """That of the prompt file that made the answer, as in `support@2`."""
     judge_trace: str | None = None
     seconds: float | None = None
     """What the assistant took, without a judge, a simulated user or the wait for a person."""
