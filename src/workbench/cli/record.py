@@ -112,7 +112,7 @@ def record(
         if trace:
             events.append(event)
         if not is_offline:  # so that `last` stays the recording
-            store.record(event)
+            store.record_from_loop(event)
 
     async def run() -> tuple[int, int]:
         proxy = redirected(recorder, _say, files=files, upstream=upstream, playback=playback)
@@ -176,9 +176,10 @@ def _record_spans(command: list[str], file: Path | None, config: Path | None) ->
 def _how_to_keep(
     reference: str, command: list[str], ignore: list[str], config: Path | None, *, has_tools: bool
 ) -> str:
-    from workbench.experiments.suites.credentials import hidden
+    from workbench.core.secrets import redact_error
 
-    words = ["workbench", "test", "--add", reference, "--command", hidden(shlex.join(command))]
+    shown = redact_error(shlex.join(command))
+    words = ["workbench", "test", "--add", reference, "--command", shown]
     words += [word for pattern in ignore for word in ("--ignore", pattern)]
     words += ["--config", str(config)] * bool(config) + ["--run-tools"] * has_tools
     warning = ", which really runs its tools" * has_tools

@@ -18,6 +18,7 @@ from workbench.traces.tables import LOCK
 
 _log = logging.getLogger("workbench.traces")
 _DELAY_SECONDS = 0.25
+_BATCH_SECONDS = 0.02
 _RETRY_SECONDS = 5
 _STEP_WAIT_SECONDS = 0.05  # for a file's lock; a longer wait is left to the writer thread
 _READER_WAIT_SECONDS = 2
@@ -48,6 +49,7 @@ class Journal:
         self._entries: dict[str, Entry] = {}
         self._waiting: dict[Entry, None] = {}
         self._timer: threading.Timer | None = None
+        self._batching: object = None
         self._has_writer = self._is_due = self._has_new_end = False
         self._readers: list[threading.Event] = []
 
@@ -61,6 +63,21 @@ class Journal:
             self._write_after(_DELAY_SECONDS)
         else:
             self._write_soon()
+
+    def record_from_loop(self, event: Event) -> None:
+        """As `record`, for the proxy: a call is not kept waiting, and its steps go in one write."""
+        import asyncio  # reading a trace needs none
+
+        self._inbox.append(partial(self._file, event))
+        if type(event) is Streamed or type(event) is Noted:
+            self._write_after(_DELAY_SECONDS)
+        elif self._batching is not (loop := asyncio.get_running_loop()):
+            self._batching = loop
+            loop.call_later(_BATCH_SECONDS, self._write_batch)
+
+    def _write_batch(self) -> None:
+        self._batching = None
+        self._write_soon()
 
     def pause(self, id: str) -> None:
         """Leave a running invocation as it stands, marked as waiting for a person."""

@@ -73,6 +73,7 @@ class TraceStore:
         self._journal = Journal(database, is_file=self._file is not None)
         self._catalog = Catalog(self._rows, is_file=self._file is not None)
         self.record: Listener = self._journal.record
+        self.record_from_loop: Listener = self._journal.record_from_loop
 
     @property
     def failure(self) -> WorkbenchError | None:

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import ssl
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
-
-import httpx2
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from workbench.core.running import in_thread
 from workbench.interop.proxy.exchange import Reply, Request
 from workbench.models.prices import PriceList
 from workbench.protocols.failures import AttemptError, cut_short
 from workbench.transport.address import Address, joined
-from workbench.transport.clients import new_client
-from workbench.transport.errors import connection_error
+from workbench.transport.errors import NetworkError
+from workbench.transport.forwarding import forwarding_client
 
 
 class Upstream:
@@ -26,7 +23,7 @@ class Upstream:
         self._address = address = Address(base_url)
         self.url = address.url
         self.is_public = address.is_secure and not address.is_loopback
-        self._client = new_client(httpx2.AsyncClient, address)  # the program has its own time-out
+        self._client = forwarding_client(address)
 
     async def prepare(self) -> None:
         if self.is_public:
@@ -43,23 +40,22 @@ class Upstream:
         if address.login:
             headers = [header for header in headers if header[0].lower() != b"authorization"]
             headers.append((b"Authorization", f"Basic {address.login}".encode()))
-        try:
-            url = joined(address.url, request.path) + (query and f"?{query}")
-            sent = httpx2.Request(request.method, url, headers=headers, content=request.content)
-            response = await self._client.send(sent, stream=True)
-        except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError) as error:
-            message = f"workbench record cannot reach {address.url}: {connection_error(error)}"
-            raise AttemptError(message, code="unreachable", status=502, transient=True) from None
-        passed = response.headers.multi_items()
-        if "content-encoding" in response.headers:  # although we asked for none; it is undone
-            passed = [
-                item for item in passed if item[0] not in ("content-encoding", "content-length")
-            ]
-        async with aclosing(response):
+        url = joined(address.url, request.path) + (query and f"?{query}")
+        async with AsyncExitStack() as stack:
             try:
-                yield Reply(response.status_code, passed, response.aiter_bytes())
-            except (httpx2.HTTPError, ssl.SSLError):
+                sent = self._client.send(request.method, url, headers, request.content)
+                status, passed, pieces = await stack.enter_async_context(sent)
+            except NetworkError as error:
+                message = f"workbench record cannot reach {address.url}: {error}"
+                raise AttemptError(
+                    message, code="unreachable", status=502, transient=True
+                ) from None
+            if "content-encoding" in dict(passed):  # although we asked for none; it is undone
+                passed = [h for h in passed if h[0] not in ("content-encoding", "content-length")]
+            try:
+                yield Reply(status, passed, pieces)
+            except NetworkError:
                 raise cut_short() from None
 
     async def close(self) -> None:
-        await self._client.aclose()
+        await self._client.close()
