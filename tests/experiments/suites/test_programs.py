@@ -99,7 +99,9 @@ def test_expectations_see_the_calls_of_every_turn(app):
     _add(app, 'expect.max_tokens = 30\nexpect.contains = "Hello"\nexpect.stdout = "Bot: Done."')
     assert 'name = "refund"' in (app.folder / SUITE).read_text() and app.test().status == 0
     app.edit(SUITE, "max_tokens = 30", "max_tokens = 29")
-    assert "It used 30 tokens" in app.test().out
+    _add(app, 'expect.not_contains = "Done"')
+    said = app.test().out
+    assert "30 tokens" in said and "not_contains" in said
 
 
 def test_tools_run_only_with_permission(app):

@@ -161,15 +161,15 @@ async def _run_program(project: Project, result: CaseResult, options: LiveOption
     except FileError:
         recorded = None
     try:
-        result, run, invocation, fault = await program_cases.run_program_live(
+        result, run, turns, fault = await program_cases.run_program_live(
             project, result, case.policy(options.policy)
         )
     except UsageError as error:
         return broken(result, error)
-    if fault or invocation is None:
+    if fault:
         return broken(result, fault)
     printed = partial(program_cases.with_stdout, case=case, exit=run.exit)
-    return await _judged(project, result, options, [invocation], run.trace, recorded, printed)
+    return await _judged(project, result, options, turns, run.trace, recorded, printed)
 
 
 async def _judged(

@@ -14,7 +14,7 @@ from workbench.core.text import one_line
 from workbench.experiments.suites.adding import append_case, expected_of
 from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.credentials import hidden, placeholders_for, without_credentials
-from workbench.experiments.suites.program_recordings import as_one_turn
+from workbench.experiments.suites.program_recordings import judged_turns
 from workbench.experiments.suites.program_tools import tools_called
 from workbench.experiments.suites.recordings import own_turns
 from workbench.interop.proxy.playback import RecordedServer
@@ -63,7 +63,8 @@ def add_program(
     placeholders = placeholders_for(trace)
     placeholders.learn_data([name, *contains])
     trace = without_credentials(trace, placeholders)
-    expect = expected_of(Invocation(as_one_turn(trace)), list(map(placeholders.hide, contains)))
+    whole = Invocation(judged_turns(trace, as_one=True)[0])
+    expect = expected_of(whole, list(map(placeholders.hide, contains)))
     folder = os.path.relpath(Path.cwd().resolve(), project.root.resolve())
     keys: JsonObject = without_blanks(
         command=list(command),

@@ -18,11 +18,12 @@ from workbench.experiments.suites.judging import Findings, judge_offline
 from workbench.experiments.suites.program_keys import working_folder
 from workbench.experiments.suites.program_process import DEFAULT_SECONDS, ProgramExit, run_to_end
 from workbench.experiments.suites.program_recordings import (
-    as_one_turn,
+    judged_turns,
     miscounts,
     misses,
     outages,
     recorded_run,
+    seconds_of,
 )
 from workbench.experiments.suites.program_tools import ToolGuard, not_allowed, tools_called
 from workbench.experiments.suites.recordings import Recorded, own_turns, read_trace
@@ -80,23 +81,23 @@ async def check_program(project: Project, case: Case, trace: Trace | None = None
         stale = [*miscounts(playback)] if run.trace.events else [Problem("run", run.no_call)]
     if stale:
         return replace(result, problems=tuple(stale))
-    invocation = Invocation(as_one_turn(calls, failure))
-    findings = with_stdout(await judge_offline(case, [invocation], recorded), case, run.exit)
+    turns = list(map(Invocation, judged_turns(calls, failure)))
+    findings = with_stdout(await judge_offline(case, turns, recorded), case, run.exit)
     return replace(
         result,
         outcome=findings.outcome,
         problems=findings.problems,
-        answer=None if failure else answer_of(invocation),
-        seconds=recorded.turn.seconds,
-        spent=Spent.on(recorded.turn),
+        answer=None if failure else answer_of(turns[-1]),
+        seconds=seconds_of(calls),
+        spent=Spent.on(*calls.tree.roots),
         judge_spent=Spent.on(*recorded.judging),
     )
 
 
 async def run_program_live(
     project: Project, result: CaseResult, policy: RerunPolicy
-) -> tuple[CaseResult, ProgramRun, Invocation | None, Exception | None]:
-    """Return the run and its invocation, or else the error for which it has no verdict."""
+) -> tuple[CaseResult, ProgramRun, list[Invocation], Exception | None]:
+    """Return the run and its turns, or else the error for which it has no verdict."""
     case = result.case
     _refuse_flags(result.variant)
     said: list[str] = []
@@ -105,30 +106,30 @@ async def run_program_live(
         project,
         case,
         said,
-        listener=project.traces.record,
+        listener=project.traces.record_from_loop,
         wrap=lambda router: ToolGuard(router, policy, denied),
     )
-    invocation = None
+    turns = []
     error: Exception | None
     if run.trace.events:
-        invocation = Invocation(as_one_turn(run.trace, run.exit.failure))
+        turns = list(map(Invocation, judged_turns(run.trace, run.exit.failure)))
         result = replace(
             result,
-            answer=answer_of(invocation),
+            answer=answer_of(turns[-1]),
             trace=run.conversation[:12],
-            seconds=invocation.seconds,
-            spent=Spent.on(invocation.step),
+            seconds=seconds_of(run.trace),
+            spent=Spent.on(*run.trace.tree.roots),
             credentials=credentials_in(run.trace),
         )
     if denied:
         error = ReplayError(not_allowed(dict.fromkeys(denied)))
     elif run.refused:
         error = ReplayError(next(text for text in said if "was refused" in text))
-    elif invocation is None:
+    elif not turns:
         error = ReplayError(run.exit.failure.message if run.exit.failure else run.no_call)
     else:
         error = next((e for e in outages(run.trace.tree.roots) if not case.expects(e)), None)
-    return result, run, invocation, error
+    return result, run, turns, error
 
 
 def with_stdout(findings: Findings, case: Case, exit: ProgramExit) -> Findings:

@@ -24,26 +24,38 @@ def recorded_run(trace: Trace, name: str) -> Recorded:
     if not (turns := own_turns(trace)):
         raise FileError(f"{name} holds no turn.", code="bad_trace")
     judging = [root for root in trace.tree.roots if Invocation(root).input.judging]
-    return Recorded(trace, [as_one_turn(trace.only(*turns))], judging, [])
+    return Recorded(trace, judged_turns(trace.only(*turns)), judging, [])
 
 
-def as_one_turn(run: Trace, failure: Failure | None = None) -> Step:
-    """Return an invocation with the steps of all turns, and the last one's question and answer."""
-    turns = run.tree.roots
-    chats = [turn for turn in turns if Invocation(turn).input.returns != "none"]
-    last = max(reversed(chats or turns), key=lambda turn: turn.end.time if turn.end else 0)
-    roots = {turn.id for turn in turns}
-    prompts = {s.id for t in turns if t is not last for s in t.children_of(PromptStep)}
-    events: list[Event] = [replace(last.start, time=min(turn.start.time for turn in turns))]
+def judged_turns(run: Trace, failure: Failure | None = None, *, as_one: bool = False) -> list[Step]:
+    """Return the turns in the order of their ends. The last takes the program's `failure`.
+
+    It also takes the steps of the turns that gave no answer, such as embeddings and the failures
+    that the program got over, or `as_one` those of all.
+    """
+    turns = sorted(run.tree.roots, key=lambda turn: turn.end.time if turn.end else 0)
+    chats = [turn for turn in turns if Invocation(turn).input.returns != "none"] or turns
+    last = chats[-1]
+    kept = [] if as_one else [t for t in chats[:-1] if t.status == "ok"]
+    kept = [turn for turn in kept if not Invocation(turn).incomplete]
+    merged = {turn.id for turn in turns} - {turn.id for turn in kept}
+    others = (turn for turn in turns if turn.id in merged and turn is not last)
+    dropped = merged | {step.id for turn in others for step in turn.children_of(PromptStep)}
+    events: list[Event] = [last.start]
     for event in run.events:
-        if isinstance(event, Started) and event.parent in roots:
+        if isinstance(event, Started) and event.parent in merged:
             event = replace(event, parent=last.id)
-        if event.step not in roots and event.step not in prompts:
+        if event.step not in dropped:
             events.append(event)
-    time = max(event.time for event in run.events)
-    end = last.end or Ended(last.id, time, "cancelled", InvocationOutput())
-    end = replace(end, status="failed", error=failure) if failure else end
-    return StepTree([*events, replace(end, time=time)]).roots[0]
+    end = last.end or Ended(last.id, last.start.time, "cancelled", InvocationOutput())
+    tree = StepTree([*events, replace(end, status="failed", error=failure) if failure else end])
+    return [tree.steps[turn.id] for turn in (*kept, last)]
+
+
+def seconds_of(run: Trace) -> float:
+    """From the first request to the last answer."""
+    times = [event.time for event in run.events]
+    return max(times) - min(times)
 
 
 def misses(
