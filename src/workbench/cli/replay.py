@@ -53,6 +53,12 @@ def replay(
     start: Annotated[
         str | None, typer.Option("--from", metavar="STEP", help="Ask the model again from here on.")
     ] = None,
+    agent: Annotated[
+        str | None,
+        typer.Option(
+            "--agent", metavar="NAME", help="Rerun only this agent of a recorded program."
+        ),
+    ] = None,
     carry: Annotated[
         bool,
         typer.Option("--carry-forward", help="Send each later turn the new answers before it."),
@@ -104,6 +110,7 @@ def replay(
 
     for_live = {"--from": start, "--result": results, "--run-tools": run_tools}
     for_live |= {"--as-recorded": as_recorded, "--context": context, "--carry-forward": carry}
+    for_live |= {"--agent": agent}
     for_reruns: dict[str, object] = {
         "--assistant": assistant,
         "--model": model,
@@ -135,6 +142,7 @@ def replay(
         from workbench.project.project import Project
         from workbench.rerun.subjects import RecordedTurn, is_own_turn
         from workbench.traces.addresses import find_step
+        from workbench.view.program_agents import ProgramAgents
 
         if carry and len(trace.turns) == 1 and not Path(reference).is_file():
             trace, turn = open_around(trace, config)
@@ -142,6 +150,11 @@ def replay(
         turns = trace.turns[turn - 1 :] if carry and turn else turns
         # A case's recording also holds what its judges and its simulated user asked.
         roots = [one.step for one in turns if is_own_turn(one.step)] or [turns[0].step]
+        calls = None
+        if agent is not None:
+            calls = ProgramAgents(trace.tree.roots).named(agent).calls
+            if not (roots := [root for root in roots if any(c.root is root for c in calls)]):
+                raise UsageError(f"The agent {agent!r} has no part in turn {turn}.")
         overrides = options.overrides_from(
             assistant, model, system, prompt, no_tools, no_memory, no_rag, set_keys=set_keys
         ) | Overrides(
@@ -153,7 +166,10 @@ def replay(
             },
         )
         first = find_step(named or roots, start) if start else None
-        subjects = [RecordedTurn(trace, root, first, target, as_recorded) for root in roots]
+        subjects = [
+            RecordedTurn(trace, root, first, target, as_recorded, agent_calls=calls)
+            for root in roots
+        ]
         tool_context = gate.providing(read_variables(context, "--context") or None)
         with closing(Project.open(config)) as project, diverted_prints(), tool_context:
             rerun = _rerun(project, subjects, overrides, live, run_tools, carry, *named)

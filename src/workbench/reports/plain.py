@@ -23,6 +23,7 @@ from workbench.reports.printer import Printer
 from workbench.view import agents
 from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.view.lines import Line
+from workbench.view.program_agents import ProgramAgents
 from workbench.view.steps import citations_line, hosted_view, note_line, step_view
 
 _SHOWN = (ToolStep, RetrievalStep, GuardrailStep, AgentStep, InvocationStep, DecisionStep)
@@ -30,9 +31,14 @@ _SHOWN = (ToolStep, RetrievalStep, GuardrailStep, AgentStep, InvocationStep, Dec
 
 def print_trace(events: Iterable[Event], printer: Printer, running: Collection[str] = ()) -> None:
     """`running` has the ids of the turns that another process is still running."""
-    for index, root in enumerate(StepTree(events).roots):
+    roots = StepTree(events).roots
+    found = ProgramAgents(roots)
+    if listing := list(found.listing()):
+        printer.print(*listing, [])
+    for index, root in enumerate(roots):
         root.runs_elsewhere = root.id in running
-        printer.print(*([[]] if index else []), *turn_lines(Invocation(root)))
+        heading = filter(None, [found.heading(root)])
+        printer.print(*([[]] if index else []), *heading, *turn_lines(Invocation(root)))
 
 
 def turn_lines(invocation: Invocation) -> Iterator[Line]:

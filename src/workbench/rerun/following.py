@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import dropwhile, pairwise, takewhile
 from typing import TypeAlias
 
 from workbench.core.chat import ChatRequest, ToolSpec
@@ -18,6 +18,7 @@ from workbench.core.messages import AiMessage, Message, ToolMessage
 from workbench.core.steps import ChatStep, Step, ToolStep
 from workbench.interop.importing.steps import tool_input
 from workbench.traces.fingerprints import comparable_messages
+from workbench.view.program_agents import instructions_of
 
 _Rounds: TypeAlias = tuple[tuple[str, ...], ...]
 _JSON_TYPES = {str: "string", bool: "boolean", list: "array", dict: "object"}
@@ -59,7 +60,8 @@ def following_hooks(
 ) -> Hooks:
     """Return a hook that sets each request up like the recorded one after the same tool rounds.
 
-    After other rounds it is like the first, with all the tools. `edited` applies the overrides.
+    After other rounds it is like the first, with all the tools, or like the last one of the agent
+    that took over. `edited` applies the overrides.
     """
     by_rounds = _by_rounds(calls)
     first = by_rounds[()].request
@@ -78,10 +80,17 @@ def following_hooks(
         start = len(messages) if start is None else start
         added = messages[start:]
         answers = [message for message in added if isinstance(message, AiMessage)]
-        recorded = by_rounds.get(_rounds(answers), other)
+        rounds = _rounds(answers)
+        begun = (rounds[:length] for length in range(len(rounds), -1, -1))
+        latest = by_rounds[next(filter(by_rounds.__contains__, begun))]
+        is_handed_over = instructions_of(latest.request) != instructions_of(first)
+        recorded = latest if is_handed_over or rounds in by_rounds else other
         request = await edited(recorded.request)
         if recorded.is_rewritten and _went_as(recorded, answers, added):
             messages = request.messages
+        elif is_handed_over:  # the loop's own messages still begin with the first agent's prompt
+            prompt = takewhile(_is_system, request.messages)
+            messages = (*prompt, *dropwhile(_is_system, messages))
         elif (
             request.verbatim
             and not recorded.is_rewritten
@@ -93,6 +102,10 @@ def following_hooks(
     hooks = Hooks()
     hooks.add(PreChatCompletion, as_recorded)
     return hooks
+
+
+def _is_system(message: Message) -> bool:
+    return message.role == "system"
 
 
 def _as_spelt(new: Message, recorded: Message) -> Message:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NoReturn
@@ -29,9 +29,11 @@ from workbench.rerun.policy import RerunPolicy
 from workbench.services.plan import OutputFormat, Plan
 from workbench.tools.execution import ToolPolicy
 from workbench.tools.tool import Tool
+from workbench.view.program_agents import instructions_of
 
 COMPARED_KINDS = (ChatStep, ToolStep)
 """The steps that such a rerun repeats. Templates, retrieval and guardrails are in the messages."""
+_OF_A_PROMPT = ("system", "prompt", "variables", "drafts", "results")
 
 
 def recorded_plan(
@@ -42,8 +44,12 @@ def recorded_plan(
     policy: RerunPolicy,
     *,
     is_new: bool,
+    only: Collection[Step] | None = None,
 ) -> Plan:
-    """`is_new` says that the requests are not the recorded ones, whatever the overrides are."""
+    """`is_new` says that the requests are not the recorded ones, whatever the overrides are.
+
+    With `only`, the overrides are for those calls, and not for the other agents of the turn.
+    """
     invocation = Invocation(turn)
     calls = invocation.chat_calls
     request = calls[0].request if calls else None
@@ -61,10 +67,20 @@ def recorded_plan(
     # Guessed schemas change the request, so they are sent only when it is a new one anyway.
     added = guessed if is_new or overrides.only("message", "system", "prompt") else []
 
+    spared = {instructions_of(c.request) for c in calls if only is not None and c not in only}
+    own = {instructions_of(call.request) for call in calls if only and call in only}
+    if spared and (spared & own or overrides != overrides.only(*_OF_A_PROMPT)):
+        raise UsageError(
+            f"Other agents share {one_line(turn.address)}, so --agent can change only a prompt "
+            "of its own there, with --system or --prompt."
+        )
+
     async def render(arguments: Mapping[str, Any]) -> Sequence[Message]:
-        return (await applier.request(request)).messages
+        return (await edited(request)).messages
 
     async def edited(recorded: ChatRequest) -> ChatRequest:
+        if instructions_of(recorded) in spared:
+            return recorded
         return await applier.request(replace(recorded, tools=(*recorded.tools, *added)))
 
     senders = {

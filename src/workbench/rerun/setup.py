@@ -165,7 +165,8 @@ def _recorded_messages(
     else:
         details |= InvocationInput(rerun_of=subject.turn.id)
     is_new = subject.start is not None or models.is_other
-    plan = recorded_plan(project, turn, overrides, models, policy, is_new=is_new)
+    only = subject.agent_calls
+    plan = recorded_plan(project, turn, overrides, models, policy, is_new=is_new, only=only)
     own = project.tool_files.tools if plan.tools and not offline else {}
     tools = [
         replace(own[tool.name], spec=tool.spec, approval=False) if tool.name in own else tool

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -34,6 +34,8 @@ class RecordedTurn:
     target: str | None = None
     as_recorded: bool = False
     case: str | None = None
+    agent_calls: Collection[Step] | None = None
+    """The calls of one agent of a recorded program, if the overrides are for those alone."""
 
     @classmethod
     def at(

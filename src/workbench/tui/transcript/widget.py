@@ -11,11 +11,13 @@ from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
 
 from workbench.core.steps import CallStep, ChatStep
+from workbench.tui.transcript.agent_headings import AgentHeadings
 from workbench.tui.transcript.notices import Notice
 from workbench.tui.transcript.window_mark import WindowMark
 from workbench.tui.turns import Turn
 from workbench.tui.widgets.drawing import BLANK, MUTED, Line, Target, draw
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
+from workbench.tui.widgets.step_text import styled
 from workbench.view.turns import gist, question, rejection, said, whole_text
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ class Transcript(LazyList):
         self._drawings: LRUCache[int, TurnDrawing] = LRUCache(64)
         self._unfolded: set[Target] = set()
         self._window = WindowMark()
+        self._agents = AgentHeadings()
 
     @property
     def entry_count(self) -> int:
@@ -56,6 +59,8 @@ class Transcript(LazyList):
             self._drawings.discard(index)
             drawing = self._drawings[index] = TurnDrawing(entry, width, self._unfolded)
         lines = drawing.lines(self.captions.get(entry.root.id, ""))
+        if heading := self._agents.above(entry):
+            lines = [*map(Line, draw(styled(heading), width)), *lines]
         if words := self._window.words_above(entry):
             rule = draw(Rule(Text(words, MUTED), characters="╌", style=MUTED), width)
             return [*map(Line, (*rule, BLANK)), *lines]
@@ -67,6 +72,7 @@ class Transcript(LazyList):
         numbered = enumerate(self._entries)
         self._places = {entry.number: n for n, entry in numbered if isinstance(entry, Turn)}
         self._window = WindowMark(entry for entry in self._entries if isinstance(entry, Turn))
+        self._agents = AgentHeadings(entry for entry in self._entries if isinstance(entry, Turn))
         self.rewind()
         self.redraw()
 
@@ -76,7 +82,7 @@ class Transcript(LazyList):
             self._places[turn.number] = len(self._entries)
             self._entries.append(turn)
         self._entries[self._places[turn.number]] = turn
-        changed = (turn.number, *self._window.update(turn))
+        changed = (turn.number, *self._window.update(turn), *self._agents.update(turn))
         self.redraw(*(self._places[number] for number in changed))
 
     def add_notice(self, notice: Notice) -> int:
