@@ -97,7 +97,8 @@ def _csv_rows(
                 cells.pop()
             if not titles:
                 titles, meanings = cells, _meanings(cells, where, columns)
-            elif cells and cells != titles:  # joined files repeat their header
+            # Joined files repeat their header, and one that was pasted from a chat ends in a fence.
+            elif cells and cells not in (titles, ["```"]):
                 yield where, _row(cells, titles, meanings, where)
     except csv.Error as error:
         if "field limit" in str(error):

@@ -19,7 +19,7 @@ _TYPES = {"string": str, "boolean": bool}
 
 
 async def review(
-    model: ChatModel, purpose: str, task: str, data: Mapping[str, object], fields: JsonObject
+    model: ChatModel, purpose: str, task: str, data: Mapping[str, object] | str, fields: JsonObject
 ) -> JsonObject:
     """Return the answer, which has all `fields`. One that does not is an error, never a pass."""
     schema = {
@@ -28,8 +28,9 @@ async def review(
         "required": list(fields),
         "additionalProperties": False,
     }
+    shown = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
     request = ChatRequest(
-        (SystemMessage(task), UserMessage(json.dumps(data, ensure_ascii=False))),
+        (SystemMessage(task), UserMessage(shown)),
         settings=ChatSettings(temperature=0),
         response_format=ResponseFormat(schema, purpose),
     )

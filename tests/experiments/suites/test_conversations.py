@@ -39,10 +39,9 @@ expect.goal_met = true
 def clerk(request):
     """A kind one refunds when it is asked to, and never looks a price up."""
     system, last = request["messages"][0]["content"], request["messages"][-1]
-    if system.startswith("You play"):
-        said = json.loads(last["content"])["conversation"]
-        met = any("391" in message.get("assistant", "") for message in said)
-        reply = {"goal_met": met, "message": "Price of 17?" if said else "Hello"}
+    if system.startswith("You write test"):
+        message = "Price of 17?" if "User: Hello" in last["content"] else "Hello"
+        reply = {"goal_met": "Assistant: Result: 391" in last["content"], "user_asks": message}
         return says(json.dumps(reply), usage=(100, 0))
     if "rubric" in system:
         passed = "Sorry" not in last["content"]
@@ -229,12 +228,12 @@ def test_a_call_that_moves_to_another_turn_keeps_its_recorded_result(tmp_path, s
 def test_a_simulated_user_stops_at_its_goal_and_is_paid_for_apart(tmp_path, server):
     project = shop(tmp_path, server, USER)
     ran = project.test("--update")
-    assert "goal met in 2 turns" in ran.out and "simulated user 300 tokens" in ran.out
+    assert "goal met in 2 turns" in ran.out and "simulated user 400 tokens" in ran.out
     asked = len(server.requests)
     (case,) = project.cases()
     assert (case["outcome"], len(server.requests)) == ("passed", asked)
     assert [turn["input"] for turn in case["turns"]] == ["Hello", "Price of 17?"]
-    assert (case["usage"]["input_tokens"], case["user"]["usage"]["input_tokens"]) == (27, 300)
+    assert (case["usage"]["input_tokens"], case["user"]["usage"]["input_tokens"]) == (27, 400)
     assert project.run("replay", case["trace"], "--turn", 2, "--json").json["text"] == "Result: 391"
 
     (case,) = project.cases("--live", "--prompt", "kind")

@@ -19,9 +19,9 @@ output_guardrails = ["checks:no_promises"]
 
 def clerk(request):
     first, last = request["messages"][0]["content"], request["messages"][-1]
-    if first.startswith("You play"):
+    if first.startswith("You write test"):
         return says(
-            json.dumps({"goal_met": "refunded" in last["content"], "message": "Refund it."})
+            json.dumps({"goal_met": "refunded" in last["content"], "user_asks": "Refund it."})
         )
     if "rubric" in first:
         return says('{"reason": "", "passed": true}')

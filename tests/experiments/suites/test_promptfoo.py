@@ -97,6 +97,14 @@ def test_a_mapped_column_keeps_its_meaning_where_there_is_no_prefix(tmp_path, se
     assert project.outcomes("--live") == ["passed", "passed"]
 
 
+def test_a_closing_fence_is_no_case_and_the_input_is_never_guessed(tmp_path, server):
+    files = {"suites/tests.csv": "```csv\nq,__expected\nHi,Hi\n```\n"}
+    project = shop(tmp_path, server, SUITE, files=files)
+    assert project.outcomes("--live") == ["passed"]
+    project.write("suites/tests.csv", "q,notes,__expected\nHi,x,Hi\n")
+    assert "any of 'q', 'notes'" in " ".join(project.test().err.split())
+
+
 @pytest.mark.parametrize(
     ("title", "cell", "message"),
     [

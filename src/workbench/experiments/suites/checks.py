@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -43,6 +43,11 @@ def answer_of(invocation: Invocation) -> str | None:
     """The accepted text, or the returned value of code that has no text."""
     output = invocation.text or invocation.output
     return None if output is None else as_text(output)
+
+
+def transcript(messages: Iterable[str]) -> str:
+    """Later lines of a message are indented, so that none can pass for another speaker's."""
+    return "\n".join("\n  ".join(message.splitlines()) for message in messages)
 
 
 def awaitable(rule: Callable[[Invocation], str | None]) -> TurnCheck:

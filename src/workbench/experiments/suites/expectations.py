@@ -29,6 +29,7 @@ from workbench.experiments.suites.checks import (
     in_every_turn,
     in_last_turn,
     in_some_turn,
+    transcript,
 )
 from workbench.experiments.suites.format import CaseTable, Expect, Judge, TurnTable
 from workbench.experiments.suites.promptfoo import FILE, Assertion, json_in
@@ -251,14 +252,13 @@ def _judge(project: Project, table: CaseTable, entry: Judge) -> Expectation:
 
 
 def _transcript(turns: Turns) -> str:
-    """Later lines of a message are indented, so that none can pass for another speaker's."""
     lines = []
     for turn in turns:
         lines.append(f"User: {user_input(turn.step).text}")
         for call in turn.tool_executions:
             lines.append(f"Tool {call.name}({as_text(call.arguments)}): {call.result}")
         lines.append(f"Assistant: {answer_of(turn) or '(no answer)'}")
-    return "\n".join("\n  ".join(line.splitlines()) for line in lines)
+    return transcript(lines)
 
 
 def _guardrail(project: Project, entry: str | dict[str, Any]) -> Expectation:

@@ -76,7 +76,7 @@ async def check_case(project: Project, case: Case, recorded: Recorded | None = N
         seconds=sum(map(_own_seconds, turns)),
         spent=Spent.on(*turns),
         judge_spent=Spent.on(*recorded.judging),
-        user_spent=Spent.on(*recorded.simulating[: len(played.user.tree.roots)]),
+        user_spent=Spent.on(*played.user.tree.roots),
     )
 
 

@@ -17,7 +17,7 @@ from workbench.experiments.suites.checks import answer_of
 from workbench.experiments.suites.format import UserTable
 from workbench.experiments.suites.recordings import Recorded
 from workbench.experiments.suites.results import Exchange
-from workbench.experiments.suites.simulated_user import next_message
+from workbench.experiments.suites.simulated_user import next_message, was_goal_met
 from workbench.project.loading.assistant import open_assistant
 from workbench.project.project import Project
 from workbench.rerun.answers import LiveAnswers, Reuse
@@ -148,9 +148,8 @@ class _User:
         if played.turns and played.turns[-1].invocation.status != "ok":
             played.goal_met = False
             return None
-        message = await self._ask(played)
-        if message is None or len(played.turns) == self._table.max_turns:
-            played.goal_met = message is None
+        if (message := await self._ask(played)) is None:
+            played.goal_met = was_goal_met(self.answers.rerun.tree.roots)
             return None
         return CaseTurn(message)
 
@@ -165,9 +164,7 @@ class _User:
             model = await in_thread(lambda: open_assistant(project, case.overrides).model)
         try:
             with gate.answering_from(self.answers):
-                return await next_message(
-                    model, case.name, self._table.goal, said, is_first=not played.turns
-                )
+                return await next_message(model, case.name, self._table, said, len(played.turns))
         except ReplayError:
             raise ReplayError(
                 "The simulated user has no recorded message for this goal, model and conversation."

@@ -89,8 +89,11 @@ class Columns:
             else:
                 special[meaning] = cell
         if unknown := [meaning for meaning in own if meaning in self._unknown]:
-            if not (special and self._needs_input) or unknown[1:] or "input" in own:
+            if not (special and self._needs_input) or "input" in own:
                 raise self._unknown[unknown[0]]
+            if unknown[1:]:
+                titles = ", ".join(repr(one_line(self._titles[one], 40)) for one in unknown)
+                raise FileError(f"{self._unknown[unknown[0]]} The input may be any of {titles}.")
             own["input"] = own.pop(unknown[0])
         keys = self._sorted(_typed(own.items(), where, self))
         if special:
