@@ -7,7 +7,7 @@ from tests.support.recordings import record
 from workbench.core.chat import ChatResponse, Usage
 from workbench.core.messages import AiMessage
 from workbench.reports.comparison import render_side_by_side
-from workbench.reports.diff import render_change, render_diff
+from workbench.reports.diff import render_change, render_diff, render_side
 from workbench.traces.changes import Change
 from workbench.traces.diff import diff_traces
 from workbench.traces.file import Trace
@@ -29,6 +29,8 @@ def test_only_the_changed_lines_are_removed_and_added(lines):
         *("- Rule 1:", "+ Rule 1:", "- Rule 58", "+ Rule 58")
     ]
     assert "  … 111 unchanged lines" in drawn and len(drawn) < 14
+    side = render_side(change.words(), "added").plain
+    assert "be kind.\n… 113 unchanged lines\nRule 58: be brief." in side
     assert sum(len(text) for mark, text in change.words() if mark != "same") < 150
 
 

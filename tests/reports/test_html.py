@@ -183,6 +183,8 @@ async def test_text_stays_text_and_nothing_is_requested(tmp_path):
         finally:
             site.shutdown()
 
+    links = list(re.finditer('href="#([^"]+)"', pages["trace"]))
+    assert links and all(f'id="{link[1]}"' in pages["trace"][: link.start()] for link in links)
     assert found.pop("control")["ran"]
     assert found.pop("dark")["back"] == "rgb(20, 22, 31)"
     assert set(site.asked) - {"/favicon.ico"} == {*site.pages, "/seen"}

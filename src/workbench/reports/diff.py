@@ -194,6 +194,10 @@ def _context(text: str, *, first: bool, last: bool) -> str:
     text = printable(text)
     if len(text) <= 3 * _CONTEXT:
         return text
+    if (hidden := text.count("\n") - 1 + first + last) > 2:  # cut between lines, not within them
+        head = "" if first else _context(text.partition("\n")[0], first=False, last=True) + "\n"
+        tail = "" if last else "\n" + _context(text.rpartition("\n")[2], first=True, last=False)
+        return f"{head}… {hidden:,} unchanged lines{tail}"
     return f"{'' if first else text[:_CONTEXT]} … {'' if last else text[-_CONTEXT:]}"
 
 

@@ -102,6 +102,7 @@ def local_time(moment: float) -> str:
 
 
 def stored_run_words(run: StoredRun) -> str:
-    scores = [f"{one_line(one.title, 40)} {one.passed:,}/{one.judged:,}" for one in run.columns]
+    scores = " ".join(f"{one.passed:,}/{one.judged:,}" for one in run.columns)
+    titles = ", ".join(one_line(one.title, 40) for one in run.columns)
     stopped = " (stopped)" * (run.finished < run.planned)
-    return f"{suites_words(run.suites)}{stopped}: {', '.join(scores)}"
+    return f"{scores}{stopped}  {titles}  {suites_words(run.suites)}"

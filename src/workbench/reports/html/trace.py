@@ -69,7 +69,7 @@ class _TurnWriter:
             "section.turn",
             tag("h2", f"Turn {self._number}"),
             text_block(" · ".join(filter(None, facts)), "dim.small"),
-            self._opening(turn),
+            list(self._opening(turn)),  # now, so that a later text refers back to it
             tag("div", self._below(turn.step)),
             self._ending(turn),
         )

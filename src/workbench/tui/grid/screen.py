@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias, TypeVar
@@ -89,11 +90,12 @@ class GridScreen(Screen[None]):
     AUTO_FOCUS = "GridTable"
     BINDINGS: ClassVar[list[BindingType]] = [
         *HELP_BINDINGS,
-        Binding("enter", "trace", tooltip="Open the cell's trace"),
         Binding("d", "diff", tooltip="Show the cell's diff from the baseline"),
         Binding("f", "next_filter", tooltip="Show all, failed, regressed or differing cases"),
         *(Binding(str(key), f"filter('{kind}')") for key, kind in enumerate(FILTERS, 1)),
-        Binding("slash,ctrl+f", "find", tooltip="Find cases by their words"),
+        # With priority, the focus has moved before the next key is read, however soon that comes.
+        Binding("slash,ctrl+f", "find", priority=True, tooltip="Find cases by their words"),
+        Binding("enter", "enter", priority=True, tooltip="Open the cell's trace"),
         Binding("n", "miss(1)", tooltip="Go to the next cell that did not pass"),
         Binding("N", "miss(-1)"),
         Binding("full_stop", "repeat(1)", tooltip="Show the cell's next repeat"),
@@ -219,7 +221,13 @@ class GridScreen(Screen[None]):
     def on_input_changed(self) -> None:
         self._show()
 
-    def on_input_submitted(self) -> None:
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "find" or self.focused is not self.search
+
+    def action_enter(self) -> None:
+        if self.focused is not self.search:
+            self.action_trace()
+            return
         self.search.display = bool(self.search.value)
         self.set_focus(self.table)
 
@@ -340,7 +348,7 @@ class GridScreen(Screen[None]):
         dialog = QuestionDialog("Write the grid as HTML", question, verb="write")
         if not (name := (await self.app.push_screen_wait(dialog) or "").strip()):
             return
-        path, grid, baseline = Path(name).expanduser(), self.grid, self.table.baseline
+        path, grid, baseline = Path(os.path.expanduser(name)), self.grid, self.table.baseline
         path = path if path.suffix else Path(f"{path}.html")
         try:
             await in_thread(write_results, path, grid, baseline)

@@ -36,7 +36,11 @@ class GridTable(Widget, can_focus=True):
     """The totals stay on top and the names on the left, while the cells scroll under them."""
 
     ALLOW_SELECT = False
-    COMPONENT_CLASSES: ClassVar[set[str]] = {"grid-table--cursor", "grid-table--row"}
+    COMPONENT_CLASSES: ClassVar[set[str]] = {
+        "grid-table--cursor",
+        "grid-table--row",
+        "grid-table--odd",
+    }
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1, 0)"),
         Binding("down,j", "move(1, 0)"),
@@ -157,7 +161,7 @@ class GridTable(Widget, can_focus=True):
     def _layout(self) -> tuple[int, int, range]:
         """Return the width of the names, that of a cell, and the columns in view."""
         width, columns = self.size.width, len(self.grid.columns)
-        names = max(min(self._longest_name + 2, width // (3 if columns < 3 else 4), 44), 14)
+        names = max(min(self._longest_name + 2, width // min(max(columns + 1, 3), 5), 44), 19)
         fitting = max(min((width - names) // (_NARROWEST_COLUMN + 1), columns), 1)
         cell = max((width - names) // fitting - 1, 4)
         left = min(self._left, columns - fitting)
@@ -198,6 +202,8 @@ class GridTable(Widget, can_focus=True):
             if place == self.place and column in (-1, self.column):
                 strip = self._under_cursor(strip, is_cell=column >= 0)
             parts += [_DIVIDER, strip] if column >= 0 else [strip]
+        if self._row_height == 2 and place % 2 and not self.app.no_color:
+            return Strip.join(parts).apply_style(self.get_component_rich_style("grid-table--odd"))
         return Strip.join(parts)
 
     def _under_cursor(self, strip: Strip, *, is_cell: bool) -> Strip:
@@ -226,7 +232,7 @@ class GridTable(Widget, can_focus=True):
         count = len(self.grid.columns)
         where = f"◂ {shown[0] + 1}–{shown[-1] + 1} of {count} ▸" if len(shown) < count else ""
         against = "recordings" if self.baseline is None else f"column {self.baseline + 1}"
-        legend = [where, "passed", f"vs {against}" * self.grid.live, "median, total"]
+        legend = [where, "passed", f"vs {against}" * self.grid.live, "median time, cost"]
         blocks = [[_boxed(Text(line, MUTED), names, 1)[0] for line in legend]]
         for column in shown:
             lines = [_boxed(text, width, 1)[0] for text in self._totals(column, width - 2)]
@@ -235,7 +241,9 @@ class GridTable(Widget, can_focus=True):
 
     def _totals(self, number: int, width: int) -> list[Text]:
         column = self.grid.columns[number]
-        title = clipped((f"{number + 1} ", MUTED), (_title(self.grid, number, width - 2), "bold"))
+        title = clipped(
+            (f"{number + 1} ", MUTED), (_title(self.grid, number, max(width - 2, 6)), "bold")
+        )
         passed = styled(words.passed_words(column))
         if column.judged and (room := min(width - passed.cell_len - 1, 16)) >= 4:
             passed.append(" ").append(meter(column.passed / column.judged, room, "green"))
@@ -274,7 +282,8 @@ def _title(grid: Grid, number: int, width: int) -> str:
     parts = titles[number]
     if len(" · ".join(parts)) > width:
         parts = [part for part in parts if not all(part in title for title in titles)] or parts
-    return " · ".join(parts)
+    title, start = " · ".join(parts), width // 3
+    return title if len(title) <= width else f"{title[:start]}…{title[start + 1 - width :]}"
 
 
 def _boxed(text: Text, width: int, height: int) -> list[Strip]:
