@@ -3,9 +3,10 @@ import threading
 from contextlib import asynccontextmanager
 
 import pytest
+from textual import events
 
 from tests.support.screens import on_screen
-from tests.support.server import says, serve
+from tests.support.server import calls, says, serve
 from tests.support.suites import shop
 from workbench.core.overrides import Overrides
 from workbench.experiments.suites.grid import Grid, GridRow, GridRun
@@ -150,6 +151,32 @@ async def test_a_past_run_opens_alone_or_beside_this_one(project):
         await user.press("down", "enter")
         await user.sees("2 cases", "Header")
     assert len(load_run(state_folder(None), "last").rows) == 4
+
+
+async def test_a_question_names_its_case_and_a_conversation_opens_whole(tmp_path):
+    suite = '[[cases]]\nname = "Returns"\nturns = [{input = "Hello"}, {input = "Refund A."}]'
+    with serve(says("Welcome."), calls("refund", order="A"), says("Refunded.")) as server:
+        async with running(shop(tmp_path, server, suite), BOTH[0]) as user:
+            await user.sees("Run the tool refund for the case “Returns”?")
+            await user.enters("y")
+            await user.sees("✓ Refunded.", "GridTable")
+            assert "1 brief@1" in user.reads("GridTable") and "Welcome." in user.reads("PageView")
+            await user.press("enter")
+            await user.sees("2 turns", "Header")
+
+
+async def test_a_resize_and_a_burst_of_keys_are_followed():
+    grid = Grid([GridRow(name=name) for name in ("fondue", "other")], "ab")
+    grid.add(GridRun(row=0, column=1, outcome="answered", answer="word " * 30))
+    async with showing(grid) as user:
+        await user.sees("● word", "GridTable")
+        await user.pilot.resize_terminal(160, 50)
+        await user.until(lambda: user.reads("GridTable").count("word") > 15)
+        for key, character in [("slash", "/"), *zip("fond", "fond", strict=True), ("enter", None)]:
+            user.app.post_message(events.Key(key, character))
+        await user.sees("fond", "Input")
+        await user.until(lambda: names(user) == ["fondue"])
+        assert user.screen.filter == "all" and user.screen.search.display
 
 
 async def test_repeats_show_the_miss_first():

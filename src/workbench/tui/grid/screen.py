@@ -64,7 +64,7 @@ _HELP = {
         "z": "Show more or less of each answer",
     },
     "Narrowing": {
-        "f  1 2 3 4": "Show all cases, or those that failed, regressed or differ in their verdicts",
+        "f  1–4": "Show all cases, or those that failed, regressed or differ in their verdicts",
         "/": "Show the cases with these words in their name, input, answers or problems",
     },
     "Comparing": {
@@ -219,6 +219,7 @@ class GridScreen(Screen[None]):
         self.action_trace()
 
     def on_input_changed(self) -> None:
+        self.search.display |= bool(self.search.value)  # Enter can overtake the letters before it
         self._show()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

@@ -62,7 +62,7 @@ class GridTable(Widget, can_focus=True):
     def __init__(self, grid: Grid) -> None:
         super().__init__()
         self._chosen_height: int | None = None
-        self._drawn: LRUCache[tuple[int, int], list[Strip]] = LRUCache(1024)
+        self._drawn: LRUCache[tuple[int, ...], list[Strip]] = LRUCache(1024)
         self._head: list[Strip] = []
         self.start(grid)
 
@@ -193,10 +193,10 @@ class GridTable(Widget, can_focus=True):
         names, width, shown = self._layout()
         parts = []
         for column in (-1, *shown):
-            key = self.rows[place], column
+            row, room = self.rows[place], names if column < 0 else width
+            key = row, column, room, self._row_height  # a paint can come before `on_resize`
             if (strips := self._drawn.get(key)) is None:
-                room = names if column < 0 else width
-                strips = _boxed(self._text(*key, room), room, self._row_height)
+                strips = _boxed(self._text(row, column, room), room, self._row_height)
                 self._drawn[key] = strips
             strip = strips[within]
             if place == self.place and column in (-1, self.column):

@@ -16,6 +16,7 @@ from workbench.traces.diff import TraceDiff, diff_traces
 from workbench.traces.file import Trace
 from workbench.tui.dialogs.viewer import Page, Viewer
 from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.items import SPACE, heading
 
 
 def trace_of(project: Project, references: Sequence[str], whose: str = "This cell") -> Trace:
@@ -58,7 +59,9 @@ class Sides:
 
     def viewer(self) -> Viewer:
         def sides() -> Iterator[Item]:
-            for turn in self.diff.turns:
+            for number, turn in enumerate(self.diff.turns, 1):
+                if len(self.diff.turns) > 1:
+                    yield from [SPACE] * (number > 1) + [heading(f"Turn {number}")]
                 yield Item(render_side_by_side(turn, before=self.before, after=self.after))
 
         def steps() -> list[Item]:
