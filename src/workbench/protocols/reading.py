@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import chain, repeat, takewhile
+from operator import eq
 from weakref import WeakValueDictionary
 
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.credentials import hide_credentials
 from workbench.core.json_fields import as_object, as_text
 from workbench.core.jsondata import DataError, Json, JsonObject, digest
-from workbench.core.messages import Message
+from workbench.core.messages import Message, ToolMessage
 from workbench.core.verbatim import HeldHistory, VerbatimBody, VerbatimItems
 from workbench.protocols.interface import WireProtocol
 
@@ -30,6 +31,8 @@ class RequestReader:
         # Each request repeats most of the last. With a copy each, memory would grow by the square.
         self._messages: WeakValueDictionary[str, Message] = WeakValueDictionary()
         self._last: tuple[Message, ...] = ()
+        self._last_source: tuple[str | None, ...] = ()
+        self._last_items: list[Json] = []
         self._frames: dict[tuple[str, str], tuple[JsonObject, ChatRequest]] = {}
 
     def read(
@@ -54,20 +57,50 @@ class RequestReader:
         pointers = {name: frame[name] for name in protocol.history_pointers if frame.get(name)}
         known = (self._histories[id] for id in _ids(pointers) if id in self._histories)
         earlier, root = next(known, ((), pointers))
+        source = None if pointers or type(items) is not list else (protocol.name, origin)
+        messages = self._read_on(protocol, items, origin) if source == self._last_source else None
         try:
-            messages = protocol.read_history(_without_signatures(items), earlier, origin)
+            messages = messages or protocol.read_history(
+                _without_signatures(items), earlier, origin
+            )
         except DataError as error:
             raise error.within(key) from None
         held = HeldHistory(len(earlier), history_digest(earlier), root) if pointers else None
         frame, head = self._shared_frame(protocol, frame)
         messages = self._last = tuple(map(self._shared, messages, chain(self._last, repeat(None))))
+        self._last_source, self._last_items = source or (), list(items) if source else []
         features = protocol.features_in(headers or {})
         sent = VerbatimBody(protocol.name, frame, model, addressed.stream, origin, held, features)
         return replace(head, messages=(*head.messages, *messages), verbatim=sent)
 
+    def _read_on(
+        self, protocol: WireProtocol, items: list[Json], origin: str | None
+    ) -> tuple[Message, ...] | None:
+        """Read only from the last answer that the request before had too, or return None."""
+        same = sum(takewhile(bool, map(eq, items, self._last_items)))
+        cut, count, role = None, 0, ""
+        for at, message in enumerate(self._last):
+            length = len(message.verbatim.items) if message.verbatim else 0
+            if count + length > same:
+                break
+            if length and message.role == "assistant" and role in ("user", "tool"):
+                cut = at, count
+            count, role = count + length, message.role
+        if cut is None:
+            return None
+        at, count = cut
+        try:
+            read = protocol.read_history(
+                _without_signatures(items[count:]), self._last[:at], origin
+            )
+        except DataError:  # its place is counted from the start
+            return None
+        has_stray_result = any(isinstance(m, ToolMessage) and not m.name for m in read[at:])
+        return None if has_stray_result else read
+
     def _shared(self, message: Message, last: Message | None) -> Message:
         """`last` stood in its place in the request before. To compare is faster than to hash."""
-        if last and last == message and last.verbatim == message.verbatim:
+        if last is message or (last and last == message and last.verbatim == message.verbatim):
             return last
         return self._messages.setdefault(message.digest, message)
 

@@ -45,7 +45,8 @@ def read_contents(
             runs.append((is_answer, [], []))
         runs[-1][1].append(item)
         runs[-1][2].extend(parts)
-    messages, taken = list(after), set[str]()
+    messages = list(after)
+    taken = {call.id for m in after if isinstance(m, AiMessage) for call in m.tool_calls}
     unanswered: list[ToolCall] = []
     for is_answer, items, parts in runs:
         if is_answer:
