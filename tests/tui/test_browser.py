@@ -28,9 +28,9 @@ def config(tmp_path):
 
 
 @asynccontextmanager
-async def browsing(config, size=(120, 36)):
+async def browsing(config, size=(120, 36), query=""):
     with closing(open_store(config)) as store:
-        async with on_screen(lambda s: BrowserScreen(store, s), config, size) as user:
+        async with on_screen(lambda s: BrowserScreen(store, s, query), config, size) as user:
             await user.rests()
             user.store = store
             yield user
@@ -132,8 +132,8 @@ async def test_a_chat_finds_a_conversation_by_a_later_answer(config):
 
 
 async def test_a_conversation_is_resumed_from_the_browser(config):
-    async with browsing(config) as user:
-        await user.press("down", "c")
+    async with browsing(config, query="money") as user:
+        await user.press("c")
         await user.until(lambda: isinstance(user.screen, ChatScreen))
         await user.sees("❯ Two seats?", "Transcript")
         await user.press("f10")

@@ -90,7 +90,8 @@ class BrowserScreen(Screen[str | None]):
         self._store, self._session, self._picks = store, session, picks
         self.header, self.key_bar = Header(), KeyBar()
         self.traces, self.preview = TraceList(), Preview()
-        self.field = Input(printable(query), _PLACEHOLDER, compact=True, select_on_focus=False)
+        self.field = Input(placeholder=_PLACEHOLDER, compact=True, select_on_focus=False)
+        self._first_query = query
         self._fault = Static(id="fault")
         self._wanted = TraceFilter()
         self._experiments = False
@@ -108,7 +109,7 @@ class BrowserScreen(Screen[str | None]):
 
     def on_mount(self) -> None:
         self.set_focus(self.field if self._picks else self.traces)
-        self._show_header()
+        self._type(self._first_query)  # a field with text needs a screen on the stack
         self.action_reload()
 
     def on_resize(self) -> None:
