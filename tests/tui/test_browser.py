@@ -81,7 +81,7 @@ async def test_marked_turns_become_cases_that_pass_or_fail(config):
         await user.press("down", "plus")
         for said in "Added 2 cases", "It had 2 already":
             await user.press("a")
-            await user.sees("Add 1 good and 1 bad turn")
+            await user.sees("Add 2 marked turns (1 bad)")
             await user.says("found")
             await user.sees(said)
 
@@ -98,7 +98,7 @@ async def test_a_short_wrong_answer_fails_and_an_unfit_turn_is_named(config):
     add_turns(config, 1)
     async with browsing(config) as user:
         await user.press("plus", "end", "minus", "a")
-        await user.sees("Add 1 good and 1 bad turn")
+        await user.sees("Add 2 marked turns (1 bad)")
         await user.press("enter")
         await user.sees("asked no chat model", "PageView")
     (case,) = run("test", "--json", cwd=config.parent).json["cases"]

@@ -91,7 +91,7 @@ def add_turn(
     name, contains = name and placeholders.hide(name), list(map(placeholders.hide, contains))
     files: dict[Path, bytes] = {}
     keys = _subject(project, turn, target, path, files)
-    keys |= without_blanks(description=placeholders.hide(description) or None)
+    keys = without_blanks(description=placeholders.hide(description) or None) | keys
     if fault is None:
         keys["expect"] = expected_of(Invocation(turn), contains)
     else:

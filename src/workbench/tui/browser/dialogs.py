@@ -19,6 +19,7 @@ from workbench.tui.running.session import Session
 from workbench.tui.widgets.items import heading, text_items
 from workbench.view.figures import plural
 
+_QUICKLY_ADDED = 10
 _KEYS = {
     "Finding": {
         "/  Ctrl+F": "Search all text. ↑ and ↓ move in the list meanwhile",
@@ -26,7 +27,7 @@ _KEYS = {
         "s": "Show or hide suite runs and trials",
         "v": "List only this turn's conversation",
         "F5": "Read the store again",
-        "Tab": "Go to the preview, the search, the list",
+        "Tab  z": "Go to the preview, the search, the list; fill the screen with the preview",
         "Esc": "Empty the search; with none, leave",
     },
     "With the selected turn": {
@@ -83,14 +84,15 @@ async def add_to_suite(
         bad = sum(summary.marked == "bad" for summary in marked)
         suites = await session.call(lambda chat: suites_on_offer(chat.project))
         picker = Picker(
-            f"Add {len(marked) - bad:,} good and {plural(bad, 'bad turn')} to a suite",
+            f"Add {plural(len(marked), 'marked turn')} ({bad:,} bad) to a suite",
             map(PickerOption, suites),
             placeholder="Pick a suite, or type a new name",
             other=True,
         )
         if (name := await app.push_screen_wait(picker)) is None:
             return
-        app.notify(f"Adding {plural(len(marked), 'turn')}…", timeout=1)
+        if len(marked) > _QUICKLY_ADDED:
+            app.notify(f"Adding {len(marked):,} turns…", timeout=2)
         suite = await session.call(lambda chat: suite_named(chat.project, name))
         done = await session.call(lambda chat: add_marked(chat.project, store, marked, suite))
     except WorkbenchError as error:

@@ -12,7 +12,7 @@ from workbench.traces.listing import InvocationSummary
 from workbench.tui.transcript.notices import Notice
 from workbench.tui.transcript.widget import Transcript
 from workbench.tui.turns import Turn
-from workbench.tui.widgets.drawing import MUTED, foreign
+from workbench.tui.widgets.drawing import MUTED, clipped, foreign
 from workbench.tui.widgets.item_list import Item
 from workbench.view.listing import outcome_word, state_style
 
@@ -37,9 +37,9 @@ def _facts(summary: InvocationSummary) -> Iterator[Item]:
         summary.assistant or summary.name,
         summary.model,
         summary.conversation and f"conversation {summary.conversation}",
-        summary.origin and f"a branch of {summary.origin[:8]}: {summary.label}",
+        summary.origin and f"a branch of {summary.origin[:8]}",
     )
-    yield Item(Text(" · ".join(one_line(fact) for fact in facts if fact), MUTED))
+    yield Item(clipped((" · ".join(one_line(fact) for fact in facts if fact), MUTED)))
     if summary.case:
         outcome = outcome_word(summary), state_style(summary.outcome)
         yield Item(Text.assemble(outcome, " · ", one_line(summary.case, 200)))

@@ -60,6 +60,7 @@ class BrowserScreen(Screen[str | None]):
     """With `picks`, it opens on the search, and ends with the id of a conversation to resume."""
 
     AUTO_FOCUS = ""
+    ESCAPE_TO_MINIMIZE = False
     BINDINGS: ClassVar[list[BindingType]] = [
         *HELP_BINDINGS,
         Binding("slash,ctrl+f", "search", tooltip="Search the traces"),
@@ -75,6 +76,7 @@ class BrowserScreen(Screen[str | None]):
         Binding("r", "replay", tooltip="Open the turn in the replay"),
         Binding("c", "resume", tooltip="Resume the turn's conversation"),
         Binding("y", "copy", tooltip="Copy the trace's id"),
+        Binding("z", "zoom", tooltip="Fill the screen with the preview"),
         Binding("up", "move(-1)"),
         Binding("down", "move(1)"),
         Binding("pageup", "page(-1)"),
@@ -155,11 +157,22 @@ class BrowserScreen(Screen[str | None]):
     def action_page(self, direction: int) -> None:
         self.traces.action_page(direction)
 
+    def action_zoom(self) -> None:
+        if self.maximized:
+            self.minimize()
+            self.traces.focus()
+        else:
+            self.set_focus(self.preview)
+            self.maximize(self.preview, container=False)
+
     def action_search(self) -> None:
+        self.minimize()
         self.set_focus(self.field)
 
     def action_escape(self) -> None:
-        if self.focused is not self.traces and not (self._picks and self.field.has_focus):
+        if self.maximized:
+            self.action_zoom()
+        elif self.focused is not self.traces and not (self._picks and self.field.has_focus):
             self.traces.focus()
         elif self.field.value:
             self.field.value = ""
@@ -186,7 +199,7 @@ class BrowserScreen(Screen[str | None]):
                 self.field.focus()
 
     def action_conversation(self) -> None:
-        if (summary := self.traces.selected) and summary.conversation:
+        if (summary := self.traces.chosen()) and summary.conversation:
             id = summary.conversation
             self._type(f'conversation:"{id}"' if " " in id else f"conversation:{id}")
         elif summary:
@@ -194,19 +207,19 @@ class BrowserScreen(Screen[str | None]):
 
     def action_mark(self, word: Marked) -> None:
         self._change(
-            self.traces.selected,
+            self.traces.chosen(),
             lambda old: replace(old, marked=None if old.marked == word else word),
         )
 
     def action_note(self) -> None:
-        if summary := self.traces.selected:
+        if summary := self.traces.chosen():
             asking = QuestionDialog(
                 "Note", "What is right or wrong here?", summary.note or "", "save"
             )
             self._ask(asking, summary, lambda old, text: replace(old, note=text))
 
     def action_tags(self) -> None:
-        if summary := self.traces.selected:
+        if summary := self.traces.chosen():
             words = "One word each, with spaces between them."
             asking = QuestionDialog("Tags", words, " ".join(summary.tags), "save")
             self._ask(asking, summary, lambda old, text: replace(old, tags=(text,)))
@@ -219,14 +232,14 @@ class BrowserScreen(Screen[str | None]):
             await dialogs.add_to_suite(self.app, self._session, self._store, self._wanted)
 
     def action_copy(self) -> None:
-        if summary := self.traces.selected:
+        if summary := self.traces.chosen():
             copy(self.app, summary.id, "trace's id")
 
     @work(group="opening", exclusive=True)
     async def action_replay(self) -> None:
         from workbench.tui.replay.screen import ReplayScreen
 
-        if (summary := self.traces.selected) is None:
+        if (summary := self.traces.chosen()) is None:
             return
         try:
             trace = await in_thread(self._store.load, summary.id)
@@ -240,7 +253,7 @@ class BrowserScreen(Screen[str | None]):
     async def action_resume(self) -> None:
         from workbench.tui.chat.screen import ChatScreen
 
-        if (summary := self.traces.selected) is None:
+        if (summary := self.traces.chosen()) is None:
             return
         if (id := _chat_of(summary)) is None:
             self.notify("This is not a turn of a chat. Open it with r; there, c chats on from it.")
@@ -257,7 +270,7 @@ class BrowserScreen(Screen[str | None]):
             )
 
     def _choose(self) -> None:
-        summary = self.traces.selected
+        summary = self.traces.chosen()
         self.action_resume() if self._picks and summary and _chat_of(
             summary
         ) else self.action_replay()

@@ -53,6 +53,7 @@ class TraceList(LazyList):
         self.shows_outcomes = False
         self._pages: LRUCache[int, Page] = LRUCache(16)
         self._asked: set[int] = set()
+        self._changed: dict[str, InvocationSummary] = {}  # maybe while their page was being read
 
     @property
     def entry_count(self) -> int:
@@ -65,12 +66,22 @@ class TraceList(LazyList):
         page = self._pages.get(self.cursor.entry // PAGE_ROWS)
         return page[self.cursor.entry % PAGE_ROWS] if page else None
 
+    def chosen(self) -> InvocationSummary | None:
+        """Return the row that a key acts on. A key that comes before its page is not lost."""
+        if self.selected or not (self.listing and self.cursor):
+            return self.selected
+        try:
+            return self.listing.page(self.cursor.entry, 1)[0]
+        except WorkbenchError as error:
+            self.notify(str(error), severity="error")
+            return None
+
     @property
     def selected_number(self) -> int | None:
         return self.listing.numbers[self.cursor.entry] if self.listing and self.cursor else None
 
     def show(self, found: Found) -> None:
-        self.listing, self._asked = found.listing, set()
+        self.listing, self._asked, self._changed = found.listing, set(), {}
         self._pages.clear()
         self._pages[found.index // PAGE_ROWS] = found.page
         self.rewind()
@@ -79,6 +90,7 @@ class TraceList(LazyList):
 
     def update(self, summary: InvocationSummary) -> None:
         """Show a row as it is now. It stays in the list even if it no longer meets the filter."""
+        self._changed[summary.id] = summary
         for number in list(self._pages.keys()):
             page = self._pages[number]
             for place, old in enumerate(page):
@@ -137,7 +149,7 @@ class TraceList(LazyList):
             self.notify(f"{error} F5 tries again.", severity="error")
             return
         if listing is self.listing:
-            self._pages[number] = page
+            self._pages[number] = [row and self._changed.get(row.id, row) for row in page]
             self._asked.discard(number)
             self.redraw(*range(start, start + len(page)))
             if self.cursor and self.cursor.entry // PAGE_ROWS == number:

@@ -170,13 +170,13 @@ class DebugScreen(Screen[None]):
         self._show_state()
 
     def _show_state(self) -> None:
-        debugger, turns = self._debugger, self.inspector.turns
+        debugger = self._debugger
         facts = [Content.styled("debug", "bold $text-accent"), Content(one_line(debugger.name, 30))]
         facts.append(Content.styled(*self._state()))
         points = [*map(str, self._holds.breakpoints), *["next call"] * self._holds.holds_next]
         if points:
             facts.append(Content.assemble(("● ", "$text-error"), one_line(", ".join(points), 60)))
-        self.header.show(facts, turns.spent)
+        self.header.show(facts, self.inspector.spent)
         if debugger.status is not None:
             self.output.border_subtitle = Content.styled(*self._ending())
         else:

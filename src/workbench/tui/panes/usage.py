@@ -63,7 +63,7 @@ class UsagePane(Pane):
 
 
 def _row(name: str, value: Text, right: str = "") -> Item:
-    return Item(spread(clipped((f"{name:<10}", MUTED), value), Text(right)))
+    return Item(spread(clipped((f"{name:<9} ", MUTED), value), Text(right)))
 
 
 def _spent(name: str, spent: Spent) -> Item:
