@@ -41,7 +41,7 @@ async def test_an_empty_pane_leaves_its_room_and_a_heading_stands_apart(config):
 
 
 async def test_the_cost_is_whole_where_the_tokens_do_not_fit(config):
-    async with chatting(config, size=(100, 40)) as user:
+    async with chatting(config, size=(100, 50)) as user:
         await user.says("refund")
         rows = [
             row for row in user.reads("UsagePane").splitlines() if "1,234" in row and "in" in row

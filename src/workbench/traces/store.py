@@ -300,10 +300,8 @@ class TraceStore:
         with self._database.writing(lock=LOCK) as connection:
             connection.executemany("DELETE FROM invocations WHERE id = ?", ids)
             connection.executemany("DELETE FROM marks WHERE trace = ?", ids)
-            connection.execute(
-                "DELETE FROM shared WHERE id IN (SELECT id FROM shared"
-                " EXCEPT SELECT used.value FROM batches, json_each(batches.shared) AS used)"
-            )
+            while connection.execute(_DELETE_UNUSED).rowcount:
+                pass  # a block that goes may have been the last to use its members
             if not self._file:
                 connection.execute("DELETE FROM claims WHERE expires < now() - interval '1 day'")
         file = self._file
@@ -392,5 +390,6 @@ def _merge(document: JsonObject, body: str, used: list[str], shared: JsonObject)
     for name, parts in batch["lists"].items():
         document["lists"][name] = list(blocks.unfold(parts, shared))
     document["events"] += batch["events"]
-    for name, entry in shared.items():
-        document["tools" if isinstance(entry, list) else "messages"][name] = entry
+    for name in blocks.unfold(used, shared):
+        if (entry := shared.get(name)) is not None:
+            document["tools" if isinstance(entry, list) else "messages"][name] = entry
