@@ -350,3 +350,14 @@ async def test_a_question_names_its_case_and_is_no_part_of_its_time(tmp_path, se
         await run_live(project, cases, options, results.append)
         whole = project.traces.load(results[0].trace).turns[0].seconds
     assert named == ["mine"] and 0 < results[0].seconds <= whole - 0.29
+
+
+def test_a_credential_in_any_turn_reaches_no_file(tmp_path, server):
+    key = "sk-" + "a1B2c3D4e5" * 4
+    project = shop(tmp_path, server)
+    talk(project, f"My key is {key}", "Bye")
+    assert "1 passed" in project.test("--add", "talk", "--whole").out
+    written = [path for path in (tmp_path / "suites").rglob("*") if path.is_file()]
+    assert len(written) == 2 and not any(key in path.read_text() for path in written)
+    project.write("suites/saved.toml", f'[[cases]]\nturns = [{{ input = "{key}" }}]')
+    assert key not in project.test("--live", "--json").out
