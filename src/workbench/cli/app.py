@@ -23,6 +23,7 @@ _COMMANDS = (
     "ask",
     "replay",
     "diff",
+    "why",
     "test",
     "render",
     "prompts",

@@ -32,14 +32,14 @@ class RecordedCall:
     label: str = ""
 
 
-def model_for(project: Project, call: ChatStep, name: str | None = None) -> ChatModel:
+def model_for(project: Project, call: ChatStep, name: str | None = None) -> ModelAlone:
     """Return the named model, or else the one that answered `call`. It never falls back."""
     if name is None and call.last_asked != call.input.model:
         problem = f"The fallback {one_line(call.last_asked)} gave this answer."
         raise UsageError(f"{problem} {HOW_TO_NAME}", code="no_model")
     if (name := name or same_model(project, call.parent or call, call)) is None:
         raise UsageError(no_same_model(project, call.parent or call, call), code="no_model")
-    return _Alone(project.chat_model(name))
+    return ModelAlone(project.chat_model(name))
 
 
 async def ask_again(
@@ -69,8 +69,11 @@ async def ask_again(
     return Trace(tuple(event for event in events if not isinstance(event, Progressed))), failure
 
 
-class _Alone:
+class ModelAlone:
+    """A model without its fallbacks."""
+
     def __init__(self, model: ChatModel) -> None:
+        self.model = model
         self.name = model.name
         self.settings: ChatSettings | None = getattr(model, "settings", None)
         self.api = getattr(model, "api", None)

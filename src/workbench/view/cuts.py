@@ -76,8 +76,8 @@ def with_cuts(request: ChatRequest, cuts: Iterable[Cut]) -> ChatRequest:
         match cut:
             case TextCut():
                 texts[cut.holder].append(cut)
-            case AttachmentCut(message, number):
-                files[message].add(number)
+            case AttachmentCut(index, number):
+                files[index].add(number)
             case MessagesCut(start, end, filler):
                 gone.update(range(start, end))
                 added[start] += filler

@@ -39,9 +39,16 @@ class Part:
     text: str
     cuts: tuple[Cut, ...] = ()
     pieces: tuple[Part, ...] = ()
+    was: str | None = None
+    """Set for a change between two requests: the earlier text. One of the two may be empty."""
+
+    @property
+    def is_attachment(self) -> bool:
+        return bool(self.cuts) and isinstance(self.cuts[0], AttachmentCut)
 
     def as_json(self) -> JsonObject:
-        return {"kind": self.kind, "location": self.location, "text": self.text}
+        change = {} if self.was is None else {"was": self.was}
+        return {"kind": self.kind, "location": self.location, "text": self.text, **change}
 
 
 def parts_of(call: ChatStep, earlier: Sequence[Step] = ()) -> list[Part]:
@@ -156,7 +163,7 @@ class _Cutter:
                 yield replace(like, pieces=_several(_ranged(like, index, text, sentences(text))))
             case ToolMessage():
                 files = (AttachmentCut(index, n) for n in range(len(message.attachments)))
-                cuts = (TextCut(index, 0, len(text), NO_RESULT), *files)
+                cuts: tuple[Cut, ...] = (TextCut(index, 0, len(text), NO_RESULT), *files)
                 whole = Part("tool_result", message.name, self._address(message), text, cuts)
                 yield replace(whole, pieces=_several(_values(whole, index, text)))
             case UserMessage():

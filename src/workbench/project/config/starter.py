@@ -20,6 +20,7 @@ _FILES = (
     "tools/*.py",
     "prompts/*.md",
     "docs/*.md",
+    "shop/*.md",
     "docs/images/*.svg",
     "suites/*.toml",
     "suites/recordings/*/*.json",
@@ -87,9 +88,10 @@ def _config(source: Path, model: str | None, base_url: str | None, api_key_env: 
     if model is not None:
         work = without_blanks(model=model, base_url=base_url, api_key_env=api_key_env)
         config = {"version": config["version"], "models": {"work": work}, **config}
-        assistant = config["assistants"]["default"]
-        assistant["model"] = "work"
-        del assistant["max_tokens"], assistant["output_guardrails"]  # sized for the demo model
+        for assistant in config["assistants"].values():
+            assistant["model"] = "work"
+            for key in ("max_tokens", "output_guardrails"):  # sized for the demo model
+                assistant.pop(key, None)
     parse_table(Config, config, "The new config")
     header = _HEADER.partition(" To use")[0] + "\n" if "models" in config else _HEADER
     return header + tomli_w.dumps(config)

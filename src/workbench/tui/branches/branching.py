@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 TURN_KEYS = (
     KeyHint("enter", "open"),
+    KeyHint("w", "why"),
     KeyHint("e", "edit and rerun"),
     KeyHint("l", "lab"),
     KeyHint("c", "chat on"),
@@ -42,6 +43,7 @@ TURN_KEYS = (
 BRANCHING_HELP = {
     "With the selected turn": {
         "e  Ctrl+R": "Edit the message, prompt, tool result, model or a setting, and rerun",
+        "w": "Find what caused the marked words, or the selected tool call",
         "l  Ctrl+L": "Work on its prompt in the lab",
         "P": "Pin it, or unpin it. The lab runs a prompt on all pinned turns with one key",
         "b": "Switch between branches, or compare them",
@@ -60,6 +62,7 @@ class Branching(Container):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+r", "edit", tooltip="Edit the turn and rerun it"),
         Binding("e", "edit"),
+        Binding("w", "why", tooltip="Why? Find what caused an answer or a tool call"),
         Binding("l,ctrl+l", "lab", tooltip="Open the prompt lab, on the selected turn"),
         Binding("P", "pin", tooltip="Pin the turn for the lab, or unpin it"),
         Binding("b", "branches", tooltip="Compare or switch the turn's branches"),
@@ -153,6 +156,14 @@ class Branching(Container):
                 pinned[turn.root.id] = turn
             words = f"Turn {turn.number} is {'unpinned' if was_pinned else 'pinned'}."
             self.notify(f"{words} The lab has {plural(len(pinned), 'pinned turn')}.", timeout=2)
+
+    @work(group="branching", exclusive=True)
+    async def action_why(self) -> None:
+        if selected := await self._selected():
+            from workbench.tui.why.asking import ask_why
+
+            events, marked = self.events_with(selected[0]), self._inspector.transcript.take_marked()
+            await ask_why(self.app, self._session, events, *selected, marked)
 
     async def _selected(self) -> tuple[Turn, Step] | None:
         """Return the turn and step to work on, with the project open; or say why there is none."""

@@ -14,7 +14,7 @@ from textual.app import App, SuspendNotSupported
 from workbench.core.errors import ConfigError
 
 
-def edit_outside(app: App[Any], path: Path) -> None:
+def edit_outside(app: App[Any], path: Path, line: int | None = None) -> None:
     """Hand the terminal to $VISUAL or $EDITOR, and wait until it ends."""
     chosen = os.environ.get("VISUAL") or os.environ.get("EDITOR")
     try:
@@ -27,6 +27,17 @@ def edit_outside(app: App[Any], path: Path) -> None:
         raise ConfigError(f"{problem} Name one in EDITOR, as in EDITOR=nano.")
     try:
         with app.suspend():
-            subprocess.run([*command, path.absolute()], check=False)
+            subprocess.run([*command, *_at_line(command[0], path.absolute(), line)], check=False)
     except (SuspendNotSupported, OSError) as error:
         raise ConfigError(f"The editor could not be started: {error}") from None
+
+
+def _at_line(editor: str, path: Path, line: int | None) -> list[str]:
+    """Editors spell it in three ways. One that we do not know gets only the file."""
+    name = Path(editor).stem.lower()
+    if line and name in ("code", "codium", "cursor"):
+        return ["--goto", f"{path}:{line}"]
+    if line and name in ("subl", "zed", "hx"):
+        return [f"{path}:{line}"]
+    takes_plus = name in ("vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak")
+    return [f"+{line}", str(path)] if line and takes_plus else [str(path)]

@@ -96,6 +96,7 @@ class LazyList(Widget, can_focus=True):
         self._plain = Style()
         self._painted: LRUCache[object, tuple[Strip, Strip]] = LRUCache(200)
         self._drag: Drag | None = None
+        self._marked: tuple[Cursor, str] | None = None
         self._holding_thumb = False
         self._match: Match | None = None
 
@@ -268,6 +269,16 @@ class LazyList(Widget, can_focus=True):
             self.refresh()
             if text := drag.text([row.strip for row in self._rows]):
                 copy(self.app, text, "marked text")
+                rows = self._rows[max(min(drag.start.y, drag.end.y), 0) :]
+                if at := next((row.at for row in rows if row.at), None):
+                    self.cursor, self._marked = at, (at, text)
+                    self._repaint()
+                    self.post_message(self.Moved(self, at))
+
+    def take_marked(self) -> str:
+        """Return, once, the text that the mouse marked, unless the cursor has left it since."""
+        marked, self._marked = self._marked, None
+        return marked[1] if marked and marked[0] == self.cursor else ""
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)

@@ -1,0 +1,1 @@
+"""The screen that finds the cause of an answer."""
