@@ -18,11 +18,18 @@ from workbench.protocols.reading import RequestReader
 from workbench.protocols.registry import PROTOCOLS
 from workbench.traces.file import Trace, save_trace
 
-PROMPT = "---\ndescription: Desk\n---\nBe brief.\nYou work for {{shop}}, a shop.\nBe kind. Sign as Ann.\n"
+PROMPT = """---
+description: Desk
+---
+Be brief.
+You work for {{shop}}, a shop.
+Be kind. Sign as Ann.
+"""
 FILES = {
     "prompts/desk.md": PROMPT,
     "docs/old.md": "# Returns\n\nReturns are easy.\nReturns take 90 days. Keep the box.\n",
-    "docs/new.md": "# Refunds\n\nA refund for returns is paid within 30 days, to the same card.\n",
+    "docs/new.md": "# Refunds\n\nA refund for returns goes to the card that you paid with, "
+    "and to no other. It is paid within 30 days.\n",
     "docs/drafts/plan.md": "# Plan\n\nThe code is ZEBRA.\n",
 }
 ASSISTANT = """prompt = "desk"
@@ -104,7 +111,7 @@ def test_the_report_and_the_trials(desk):
     assert desk.run("replay", trial, "--json").json["text"] == "Fine."
     assert desk.run("replay", "last", "--json").json["id"] == id
     assert [row["id"] for row in desk.run("traces", "--json").json["traces"]] == [id]
-    desk.run("traces", "prune", "--all", "--yes")
+    desk.run("traces", "prune", "--keep", "0")
     assert desk.run("replay", trial).status == 2
 
 
@@ -266,7 +273,7 @@ BODIES = {
     "anthropic": {
         "model": "m",
         "max_tokens": 50,
-        "top_k": 7,
+        "metadata": {"user_id": "id: 7"},
         "system": [{"type": "text", "text": SYSTEM, "cache_control": {"type": "ephemeral"}}],
         "tools": [{"name": "order", "input_schema": {"type": "object"}}],
         "messages": [

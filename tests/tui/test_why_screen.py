@@ -47,7 +47,7 @@ async def test_marked_words_lead_to_the_line_and_on_to_the_editor_the_lab_and_a_
         await user.press("w")
         await user.sees("prompts/desk.md:2", "#verdict")
         assert "Hello there." in user.reads("#verdict")
-        assert "▎  Always offer a voucher." in user.reads("PageView")
+        assert "▎  Always offer a voucher." in user.reads("#request")
         await user.press("o")
         assert opened == [(config.parent / "prompts/desk.md", 2)]
         await user.press("l")

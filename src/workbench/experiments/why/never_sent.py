@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -16,10 +15,13 @@ from workbench.core.messages import Message, ToolMessage, UserMessage
 from workbench.core.notes import ResultNote, TrimmedNote
 from workbench.core.sources import Source
 from workbench.core.steps import ChatStep, MemoryStep, RetrievalStep, Step, ToolStep
+from workbench.core.text import one_line
 from workbench.experiments.why.symptoms import holds
 from workbench.memory.summary import QUESTION
+from workbench.project.config.retrieval import RetrievalConfig
 from workbench.project.project import Project
 from workbench.protocols.dialect import attached_text
+from workbench.rag.documents.chunking import chunk_document
 from workbench.rag.documents.listing import Folders
 from workbench.rag.documents.reading import read_document
 from workbench.rag.explanation import Candidate, Explanation
@@ -47,13 +49,13 @@ def losses(project: Project, call: ChatStep, earlier: Sequence[Step], words: str
     if was_sent(call.request, words) or (held and held.root):  # the server may have more of it
         return []
     turn = Invocation(call.parent or call)
-    ranked = list(_passed_over(turn, words))
-    searched = {part.name for part, _ in ranked}
+    in_files = list(_in_documents(project, turn, words))
+    read = {part.name for part, _ in in_files}
     return [
         *_cut_results(turn, call, f"turn{len(earlier) + 1}", words),
         *_forgotten(turn, call, earlier, words),
-        *ranked,
-        *(loss for loss in _unranked(project, turn, words) if loss[0].name not in searched),
+        *in_files,
+        *(loss for loss in _passed_over(turn, words) if loss[0].name not in read),
     ][:_MOST]
 
 
@@ -123,6 +125,7 @@ def _why_gone(turn: Invocation, old: Invocation, sent: Sequence[Message]) -> str
 
 
 def _passed_over(turn: Invocation, words: str) -> Iterator[Loss]:
+    """For documents that are not at hand. A trace has only the start of a passage that missed."""
     done = set()
     for retrieval in turn.steps(RetrievalStep):
         found = Explanation.of(retrieval)
@@ -151,7 +154,7 @@ def _fate(candidate: Candidate, found: Explanation) -> str:
     return f"{ranked}, and a later stage of retrieval dropped it."
 
 
-def _unranked(project: Project, turn: Invocation, words: str) -> Iterator[Loss]:
+def _in_documents(project: Project, turn: Invocation, words: str) -> Iterator[Loss]:
     """Read the documents as they are today. The index is not touched."""
     table = project.config.assistants.get(turn.input.assistant or "")
     if table is None or not table.documents:
@@ -160,24 +163,33 @@ def _unranked(project: Project, turn: Invocation, words: str) -> Iterator[Loss]:
     folders = Folders(paths, root, table.exclude)
     listing, retrievals = folders.scan(), turn.steps(RetrievalStep)
     found = Explanation.of(retrievals[0]) if retrievals else None
+    ranked = [one for search in found.searches for one in search.candidates] if found else []
     for name, path in _files(folders, [*listing.files, *listing.skipped]):
-        if (source := _holder(name, path, words)) is None:
+        if not (passages := _passages(name, path, table, words)):
             continue
+        places = {passage.location: passage for passage in passages}
+        own = next((one for one in ranked if _is_one_of(one.source, passages)), None)
         skipped = next((why for top, why in listing.skipped.items() if _covers(top, name)), None)
-        if skipped := skipped or (found.left_out.get(name) if found else None):
+        if own and found:
+            reason = _fate(own, found)
+        elif skipped := skipped or (found.left_out.get(name) if found else None):
             reason = f"The file was never indexed. {skipped}"
         elif found is None:
             reason = "Retrieval was switched off."
-        elif path.stat().st_mtime > turn.step.start.time:
-            reason = "The file has changed since this turn, so it may not have been indexed then."
-        elif any(source.source == name for source in found.sources):
-            reason = "Another passage of this file was sent. The search did not rank this one."
         else:
-            ranked = sum(len(search.candidates) for search in found.searches)
-            is_routed = any(found.passed_over.values())
-            narrowed = ", or the filter or router left it out" * bool(table.filter or is_routed)
-            reason = f"It was not among the {ranked} passages that the search ranked{narrowed}."
-        yield _passage(source, words), reason
+            is_narrowed = bool(table.filter or any(found.passed_over.values()))
+            reason = f"Its passage is not among the first {len(ranked)} of the search"
+            reason += ", or a filter or the router left it out." if is_narrowed else "."
+        if path.stat().st_mtime > turn.step.start.time and not skipped:
+            reason = "The file has changed since this turn, so it may not have had the text then."
+        yield _passage(places[own.source.location] if own else passages[0], words), reason
+
+
+def _is_one_of(ranked: Source, passages: Sequence[Source]) -> bool:
+    return any(
+        ranked.location == own.location and one_line(ranked.text, 40) == one_line(own.text, 40)
+        for own in passages
+    )
 
 
 def _covers(skipped: str, name: str) -> bool:
@@ -194,11 +206,16 @@ def _files(folders: Folders, names: Sequence[str]) -> Iterator[tuple[str, Path]]
             yield name, path
 
 
-def _holder(name: str, path: Path, words: str) -> Source | None:
-    with suppress(WorkbenchError, OSError):
+def _passages(name: str, path: Path, table: RetrievalConfig, words: str) -> list[Source]:
+    """Return the passages of a file that hold the words, or its page if they straddle two."""
+    try:
         document = read_document(name, read_bytes(path))
-        for part in document.parts:
-            if holds(part.text, words):
-                line = 1 if document.has_lines else None
-                return Source(part.text, name, line=line, page=part.page)
-    return None
+    except (WorkbenchError, OSError):
+        return []
+    line = 1 if document.has_lines else None
+    pages = [Source(p.text, name, line=line, page=p.page) for p in document.parts]
+    if not (pages := [page for page in pages if holds(page.text, words)]):
+        return []
+    chunks = chunk_document(document, table.chunk_size, table.chunk_overlap)
+    passages = (Source(chunk.text, name, line=chunk.line, page=chunk.page) for chunk in chunks)
+    return [passage for passage in passages if holds(passage.text, words)] or pages

@@ -34,7 +34,6 @@ from workbench.tui.widgets.item_list import Item, ItemList, hint
 from workbench.tui.widgets.items import SPACE
 from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint
 from workbench.tui.widgets.lazy_list import LazyList
-from workbench.tui.widgets.page_view import PageView
 from workbench.view.lines import Line
 
 _KEYS = (
@@ -58,6 +57,12 @@ _HELP = {
 _LONGEST_ANSWER = 600
 
 
+class _Marked(ItemList):
+    """The selected cause shows in both lists, whichever has the focus."""
+
+    CURSOR_NEEDS_FOCUS = False
+
+
 class WhyScreen(Screen[None]):
     AUTO_FOCUS = "#verdict"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -71,7 +76,7 @@ class WhyScreen(Screen[None]):
     def __init__(self, session: Session, turn: Turn, inquiry: Inquiry) -> None:
         super().__init__()
         self.header, self.activity = Header(), Activity()
-        self.verdict, self.request = ItemList(id="verdict"), PageView()
+        self.verdict, self.request = _Marked(id="verdict"), _Marked(id="request")
         self.request.border_title = "The request"
         self._session, self._turn, self._inquiry = session, turn, inquiry
         self._causes: tuple[Cause, ...] = ()
