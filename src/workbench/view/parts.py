@@ -88,12 +88,12 @@ class _Cutter:
         self._ranges, self._start = turn_ranges(self._messages)
         self._unplaced = [source for source in self._turn.sources if source.text.strip()]
         self._system_lines = 0
-        self._place = f"turn{len(earlier) + 1}" if earlier else call.root.place
-        if not earlier and self._ranges:
-            self._place = f"turn{len(self._ranges) + 1}"
+        self._names = self._turn_names()
+        before = len(earlier) or sum(name.startswith("turn") for name in self._names)
+        self._place = f"turn{before + 1}" if before else call.root.place
 
     def parts(self) -> list[Part]:
-        turns = dict(zip(self._ranges, self._turn_names(), strict=True))
+        turns = dict(zip(self._ranges, self._names, strict=True))
         by_start = {start: self._history(start, end, name) for (start, end), name in turns.items()}
         found: list[Part] = []
         for index, message in enumerate(self._messages):
@@ -109,7 +109,9 @@ class _Cutter:
         """Match from the end, since the memory's window may have let the first turns go."""
         rendered = [m for step in self._turn.steps(PromptStep) for m in step.output.messages]
         # The prompt of another program's turn is its whole request.
-        examples = rendered[:-1] if self._turn.input.features else []
+        input = self._turn.input
+        is_ours = input.features and (input.assistant or not input.rerun_of)
+        examples = [m for m in rendered if isinstance(m, UserMessage)][:-1] if is_ours else []
         asked = [Invocation(turn).user_message for turn in self._earlier]
         names, left = [], len(asked)
         for number, (start, _) in reversed(list(enumerate(self._ranges, 1))):
@@ -121,10 +123,10 @@ class _Cutter:
             elif same:
                 left = same[-1]
                 names.append(f"turn{left + 1}")
-            elif any(first is example for example in examples):
+            elif first in examples:
                 names.append(f"example{number}")
             else:
-                names.append(f"message{start + 1}" if asked else f"turn{number}")
+                names.append(f"message{start + 1}" if asked else f"turn{number - len(examples)}")
         return names[::-1]
 
     def _history(self, start: int, end: int, name: str) -> Part:

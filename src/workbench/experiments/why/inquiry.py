@@ -71,6 +71,7 @@ class Inquiry:
         self._held: list[Part] = []
         self._model_change: tuple[Part, str] | None = None
         self._is_over = False
+        self._defaults: list[str] = []
         self._lost: list[Cause] = []
         if symptom.kind == "lacks" and (
             not self._good or was_sent(self._good.request, symptom.text)
@@ -85,6 +86,9 @@ class Inquiry:
         self._at_once = jobs or (_AT_ONCE if server_of(asked.model) else 1)
         if self._good and since:
             self.suspects = self._changes(since, self._good)
+            defaults = (asked.settings or ChatSettings()).as_json()
+            added = (part for part in self.suspects if part.kind == "setting" and not part.was)
+            self._defaults = [part.name for part in added if part.name in defaults]
         else:
             self.suspects = suspects_among(self.parts, call, asked.settings or ChatSettings())
         if symptom.kind == "judge":
@@ -165,7 +169,8 @@ class Inquiry:
                 found.append(part)
         if not found:
             raise UsageError(
-                "The two requests are the same, so no change can be the cause. Leave --since out."
+                "The two requests have the same lines, sources, turns, tools, settings and model. "
+                "Leave --since out."
             )
         return found
 
@@ -296,6 +301,8 @@ class Inquiry:
             yield f"{len(failures)} of the trials failed. The last: {one_line(failures[-1], 300)}"
         if self.call.input.reconstructed and not self._lost:
             yield "The request was pieced together from a log, and may lack some of what was sent."
+        for name in self._defaults:
+            yield f"The good trace has no {name}. The model's table sets it, so it was not undone."
         if search is None:
             return
         if search.outcome.verdict == "inconclusive" and search.tally(search.alone)[0]:

@@ -151,6 +151,7 @@ class WhyScreen(Screen[None]):
             )
 
         try:
+            self.activity.say(f"asking {one_line(inquiry.model_name)}")
             await runner.run(inquiry.run(runner.listener, secret))
             self._show(await self._session.call(lambda _: inquiry.finding()))
         except WorkbenchError as error:
