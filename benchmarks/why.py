@@ -71,15 +71,16 @@ def linear_fit(shows: Shows, parts: int, calls: int, seed: int) -> set[int]:
     Such tools give scores. To get a verdict, those of at least half the best, and 0.2, are named.
     """
     masks = np.random.default_rng(seed).random((calls, parts)) < 0.5
-    left = np.array([float(shows(mask)) for mask in masks])
+    seen = np.array([float(shows(mask)) for mask in masks])
     spread = masks.std(0).clip(1e-9)
-    columns, left, weights = (masks - masks.mean(0)) / spread, left - left.mean(), np.zeros(parts)
-    for _ in range(100):
-        for part, column in enumerate(columns.T):
-            pull = column @ left / calls + weights[part]
-            new = np.sign(pull) * max(abs(pull) - 0.01, 0)
-            left += column * (weights[part] - new)
-            weights[part] = new
+    columns = (masks - masks.mean(0)) / spread
+    gram, pull = columns.T @ columns / calls, columns.T @ (seen - seen.mean()) / calls
+    step = 1 / np.linalg.eigvalsh(gram)[-1]
+    weights = ahead = np.zeros(parts)
+    for number in range(500):  # FISTA
+        moved = ahead - step * (gram @ ahead - pull)
+        new = moved - moved.clip(-0.01 * step, 0.01 * step)
+        weights, ahead = new, new + number / (number + 3) * (new - weights)
     scores = weights / spread
     return set(np.flatnonzero(scores >= max(scores.max() / 2, 0.2)).tolist())
 

@@ -16,7 +16,9 @@ from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn
 
 
-async def open_lab(app: App[Any], session: Session, turn: Turn | None) -> None:
+async def open_lab(
+    app: App[Any], session: Session, turn: Turn | None, line: int | None = None
+) -> None:
     """Open it on `turn` and the pinned turns."""
     shown = [*filter(None, [turn]), *session.pinned.values()]
     turns = [RecordedTurn.at(Trace.of(one.events), one.root.id) for one in shown]
@@ -29,5 +31,5 @@ async def open_lab(app: App[Any], session: Session, turn: Turn | None) -> None:
     if turn and not own:
         app.notify("No prompt file made this turn, so the lab runs without it. e edits the turn.")
     app.push_screen(
-        LabScreen(chat.project, own or session.setup.prompt, chat.overrides, turns=turns)
+        LabScreen(chat.project, own or session.setup.prompt, chat.overrides, turns=turns, line=line)
     )

@@ -18,7 +18,6 @@ from workbench.core.events import Event
 from workbench.core.text import one_line, printable
 from workbench.experiments.why.findings import Cause, Finding
 from workbench.experiments.why.inquiry import Inquiry
-from workbench.prompts.files import PromptFiles, find_prompts
 from workbench.reports import why as words
 from workbench.tui.branches.saving import save_case
 from workbench.tui.dialogs.help import help_dialog
@@ -48,7 +47,7 @@ _HELP = {
     "Finding a cause": {
         "↑ ↓": "Select a cause, and show it in the request",
         "o  Enter": "Open its file at that line, in $EDITOR",
-        "l": "Try an edit of its prompt in the lab",
+        "l": "Try an edit of the prompt on this turn, in the lab",
         "t": "Keep the turn as a test case",
         "Tab": "Go between the verdict and the request",
         "Esc": "Stop the search; otherwise go back",
@@ -122,15 +121,14 @@ class WhyScreen(Screen[None]):
 
     @work
     async def action_lab(self) -> None:
-        from workbench.tui.lab.screen import LabScreen
+        from workbench.tui.lab.opening import open_lab
 
         chat, file = await self._session.conversation(), self._cause and self._cause.file
-        known = await self._session.call(lambda chat: find_prompts(chat.project.prompts_folder))
-        own = [n for n, p in known.items() if file and PromptFiles.at(p).template == file.path]
-        if not (file and own):
-            self.notify("The lab is for prompts, and this is not a line of one. o opens a file.")
-            return
-        self.app.push_screen(LabScreen(chat.project, own[0], chat.overrides))
+        line = file.line if file and file.path.is_relative_to(chat.project.prompts_folder) else None
+        try:
+            await open_lab(self.app, self._session, self._turn, line)
+        except WorkbenchError as error:
+            self.notify(str(error), title="Not opened", severity="error")
 
     @work
     async def action_save_case(self) -> None:
