@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import pkgutil
 import runpy
+import select
 import struct
 import sys
 import termios
@@ -19,7 +20,7 @@ from multiprocessing import reduction
 import workbench
 from workbench.cli import main
 
-_PATIENCE_SECONDS = 120
+_PATIENCE_SECONDS = 60
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
     [
@@ -53,7 +54,7 @@ class Command:
         else:
             (out, their_out), (err, their_err) = os.pipe(), os.pipe()
             ours, given = {1: out, 2: err}, [os.open(os.devnull, os.O_RDONLY), their_out, their_err]
-        self._ours = ours
+        self._ours, self._is_open = ours, True
         environment = {**os.environ, "TERM": "xterm-256color"}
         arguments = str(folder), list(map(str, words)), environment, list(map(_Passed, given))
         self._process = _forks.Process(target=_become, args=arguments)
@@ -67,8 +68,11 @@ class Command:
 
     def _read(self, number, descriptor):
         with suppress(OSError):
-            while data := os.read(descriptor, 65536):
-                self._written[number] += data
+            while self._is_open:
+                if select.select([descriptor], [], [], 0.1)[0]:
+                    if not (data := os.read(descriptor, 65536)):
+                        return
+                    self._written[number] += data
 
     @property
     def out(self):
@@ -90,6 +94,12 @@ class Command:
 
     def type(self, text):
         os.write(self.terminal, text.encode())
+
+    def hang_up(self):
+        """Close the terminal, as when its window is closed."""
+        self._is_open = False
+        self._readers[0].join()
+        os.close(self._ours.pop(2))
 
     def signal(self, number):
         if self.status is None:

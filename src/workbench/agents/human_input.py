@@ -11,7 +11,7 @@ from workbench.agents.inputs import Input
 from workbench.agents.running import Call
 from workbench.core import forks, gate
 from workbench.core.errors import DeclarationError, UsageError
-from workbench.core.human_input import can_ask_at_terminal, current_person
+from workbench.core.human_input import can_ask_at_terminal, current_person, standard_input
 from workbench.core.payloads import HumanInput, HumanOutput
 from workbench.core.running import call_user, in_thread
 from workbench.core.text import printable
@@ -55,7 +55,7 @@ async def _at_terminal(asker: str, question: str) -> str:
     def read() -> str:
         with _terminal:
             print(printable(f"{asker} asks: {question}\n> "), end="", file=sys.stderr, flush=True)
-            return sys.stdin.readline()
+            return standard_input().readline()
 
     if can_ask_at_terminal() and (line := await in_thread(read)):
         return line.strip()

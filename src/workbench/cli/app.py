@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
 from importlib import import_module
 from typing import Annotated
 
@@ -17,6 +18,7 @@ from workbench.cli.help_text import PlainHelpGroup
 from workbench.core.errors import UsageError, WorkbenchError
 from workbench.core.secrets import redact_error
 from workbench.core.text import printable
+from workbench.terminal import signals
 
 _COMMANDS = (
     "chat",
@@ -37,6 +39,7 @@ _COMMANDS = (
     "init",
     "doctor",
 )
+_RUNNING_NO_CODE = ("record", "init", "diff", "traces", "--version")
 
 
 def _show_version(asked: bool) -> None:
@@ -83,13 +86,43 @@ def build_app(only: str | None = None) -> typer.Typer:
 
 
 def run(arguments: Sequence[str] | None = None) -> None:
+    """Without `arguments` the process is ours, and so are its streams and signals."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    _set_encodings()
+    if arguments is not None:
+        return _run(words)
+    signals.stop_on_signals()
+    try:
+        with ExitStack() as cleanup:
+            if words and words[0] not in _RUNNING_NO_CODE and not {"-h", "--help"} & set(words):
+                cleanup.enter_context(_ready_for_user_code())
+            _run(words)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    finally:
+        if status := signals.ending_status():
+            sys.exit(status)
+
+
+def _set_encodings() -> None:
+    """A terminal's encoding may lack a character, whereas a pipe gets the exact text."""
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")  # a terminal's encoding may lack a character
-            if stream is sys.stdout and not stream.isatty():  # whereas a pipe gets the exact text
+            reconfigure(errors="backslashreplace")
+            if not stream.isatty():  # on Windows it would be cp1252
                 encoding = stream.encoding if os.environ.get("PYTHONIOENCODING") else "utf-8"
                 reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
+
+
+def _ready_for_user_code() -> AbstractContextManager[object]:
+    from workbench.core.running import keep_user_code_apart
+    from workbench.terminal.streams import take_streams
+
+    keep_user_code_apart()
+    return closing(take_streams())
+
+
+def _run(words: list[str]) -> None:
     try:
         try:
             build_app(words[0] if words else None)(words, prog_name="workbench")

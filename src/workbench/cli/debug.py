@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import os
 import shlex
-import signal
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -117,8 +115,10 @@ def debug(
             prices=ConfiguredPrices(readable_config(config)),
             has_spans=spans,
         )
-        with _stopping_with_us(debugger):
+        try:
             run_debug(debugger, lambda: _open_conversation(config))
+        finally:  # the program has a session of its own, so nothing else would end it
+            debugger.stop().exception()
     if store.failure:
         _say(f"Not every call could be stored. {store.failure}")
     status = 0 if debugger.was_stopped else debugger.status or int(bool(debugger.refused))
@@ -135,24 +135,6 @@ def _print_exports(variables: dict[str, str]) -> None:
                 print(f"$env:{name} = '" + value.replace("'", "''") + "'")
             else:
                 print(f"export {name}={shlex.quote(value)}")
-
-
-@contextmanager
-def _stopping_with_us(debugger: Debugger) -> Iterator[None]:
-    """The program has a session of its own, so nothing else would tell it that we have gone."""
-
-    def leave(number: int, frame: object) -> None:
-        debugger.stop().exception()
-        raise SystemExit(128 + number)
-
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    before = {number: signal.signal(number, leave) for number in numbers}
-    try:
-        yield
-    finally:
-        debugger.stop().exception()
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _open_conversation(config: Path | None) -> Conversation:

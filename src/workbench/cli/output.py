@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from workbench.core.errors import UsageError, WorkbenchError
+from workbench.core.human_input import standard_input
 
 if TYPE_CHECKING:
     from workbench.core.invocation import Invocation
@@ -34,7 +35,7 @@ def print_json_list(key: str, items: Iterable[object]) -> None:
 
 
 def at_terminal() -> bool:
-    return sys.stdin.isatty() and sys.stdout.isatty()
+    return standard_input().isatty() and sys.stdout.isatty()
 
 
 @contextmanager

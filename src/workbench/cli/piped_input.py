@@ -6,6 +6,7 @@ import sys
 import threading
 
 from workbench.core.errors import UsageError
+from workbench.core.human_input import standard_input
 
 _PATIENCE_SECONDS = 2
 _WAITING = (
@@ -19,7 +20,7 @@ def with_piped_input(text: str) -> str:
     from workbench.storage.files import decode_text
 
     piped = ""
-    if sys.stdin is not None and not sys.stdin.isatty():
+    if standard_input() is not None and not standard_input().isatty():
         data = _read(MAX_MESSAGE_CHARACTERS + 1)
         if len(data) > MAX_MESSAGE_CHARACTERS:
             limit = MAX_MESSAGE_CHARACTERS // 1_000_000
@@ -38,6 +39,6 @@ def _read(limit: int) -> bytes:
     notice = threading.Timer(_PATIENCE_SECONDS, lambda: print(words, file=sys.stderr, flush=True))
     notice.start()
     try:
-        return sys.stdin.buffer.read(limit)
+        return standard_input().buffer.read(limit)
     finally:
         notice.cancel()

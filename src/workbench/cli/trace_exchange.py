@@ -13,6 +13,7 @@ import typer
 from workbench.cli import options
 from workbench.cli.output import print_json
 from workbench.core.errors import UsageError
+from workbench.core.human_input import standard_input
 from workbench.core.invocation import Invocation
 from workbench.core.text import one_line, printable
 from workbench.reports.suffixes import format_named_by, require_suffix
@@ -97,7 +98,7 @@ def _read(file: Path) -> Trace:
 
     name = "The piped input" if str(file) == "-" else str(file)
     if str(file) == "-":
-        if len(data := sys.stdin.buffer.read(MAX_BYTES + 1)) > MAX_BYTES:
+        if len(data := standard_input().buffer.read(MAX_BYTES + 1)) > MAX_BYTES:
             raise UsageError(f"{name} is larger than the limit of {MAX_BYTES // MEGABYTE} MB.")
         found = trace_from_text(decode_text(data, name), name, service="piped")
     else:

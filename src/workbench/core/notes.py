@@ -90,6 +90,14 @@ class ResultNote(Note, frozen=True):
     text: str = ""
 
 
+class OutputNote(Note, frozen=True):
+    """What the user's code wrote. It is `shared` if any of several calls may have written it."""
+
+    kind = "output"
+    text: str = ""
+    shared: bool = False
+
+
 class EditedNote(Note, frozen=True):
     """A rerun replaced `field` of the step."""
 

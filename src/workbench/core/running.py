@@ -17,9 +17,12 @@ from workbench.core.errors import UsageError
 T = TypeVar("T")
 
 _CLEAN_UP_SECONDS = 5
+_YIELD_SECONDS = 1
 _SIGNAL_SECONDS = 0.2
 _loop: asyncio.AbstractEventLoop | None = None
 _loop_lock = forks.Lock()
+_user_loops: dict[asyncio.AbstractEventLoop, bool] | None = None
+"""Where a command runs the user's async code, each with whether that code is blocking it."""
 _this_thread = threading.local()
 _caller: contextvars.ContextVar[int] = contextvars.ContextVar("workbench.caller")
 _blocked: contextvars.ContextVar[list[asyncio.AbstractEventLoop]] = contextvars.ContextVar(
@@ -42,15 +45,46 @@ def background_loop() -> asyncio.AbstractEventLoop:
     global _loop
     with _loop_lock:
         if _loop is None:
-            _loop = asyncio.new_event_loop()
-            threading.Thread(target=_loop.run_forever, name="workbench", daemon=True).start()
+            _loop = _start_loop("workbench")
         return _loop
+
+
+def _start_loop(name: str) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+
+    def run() -> None:
+        while True:
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):  # its task has it too
+                loop.run_forever()
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return loop
+
+
+def keep_user_code_apart() -> None:
+    """Run the user's async code on a second loop, where blocking stops no time-out or cancel.
+
+    It is one loop for all of it, since tools and hooks may share a client that is bound to one.
+    """
+    global _user_loops
+    _user_loops = {}
+
+
+def _loop_for_user() -> asyncio.AbstractEventLoop:
+    here = asyncio.get_running_loop()
+    if _user_loops is None or here is not _loop:
+        return here
+    if all(_user_loops.values()):
+        _user_loops[_start_loop("user code")] = False
+    return next(loop for loop, is_blocked in _user_loops.items() if not is_blocked)
 
 
 def _forget_loop() -> None:
     """Its thread does not survive a fork, nor does the caller that a thread was working for."""
     global _loop
     forks.abandon(_loop)
+    while _user_loops:
+        forks.abandon(_user_loops.popitem()[0])
     _loop = _this_thread.calls = None
 
 
@@ -63,7 +97,7 @@ def refuse_to_block_background_loop() -> None:
         running = asyncio.get_running_loop()
     except RuntimeError:
         return
-    if running is _loop:
+    if running is _loop or running in (_user_loops or ()):
         raise UsageError(
             "A sync method was called from async code that another sync call is running, and would "
             "wait forever. Declare the method `async def` and await it, or make the calling tool, "
@@ -75,9 +109,11 @@ def refuse_to_block_background_loop() -> None:
 class BackgroundTask(Generic[T]):
     """Work on the background loop. `future` settles only once the work has cleaned up."""
 
-    def __init__(self, work: Coroutine[Any, Any, T]) -> None:
+    def __init__(
+        self, work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop | None = None
+    ) -> None:
         self.future: concurrent.futures.Future[T] = concurrent.futures.Future()
-        self._loop = background_loop()
+        self._loop = loop or background_loop()
         context = contextvars.copy_context()
         context.run(_caller.set, calling_thread())
         self._loop.call_soon_threadsafe(self._start, work, context=context)
@@ -185,14 +221,68 @@ async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) ->
         raise
 
 
+async def in_task(work: Awaitable[T], on_end: Callable[[], None] = lambda: None) -> T:
+    """Await the user's async code. A cancel gets through, even if that code swallows it."""
+    here, ended, is_given_up = asyncio.get_running_loop(), asyncio.Event(), False
+    loop = work.get_loop() if asyncio.isfuture(work) else _loop_for_user()
+
+    async def run() -> T:
+        try:
+            if is_given_up and inspect.iscoroutine(work):  # it had to wait for a blocked loop
+                work.close()
+                raise asyncio.CancelledError
+            return await _without_exit(work)
+        finally:
+            on_end()
+
+    def tell(_: object) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed meanwhile
+            here.call_soon_threadsafe(ended.set)
+
+    task = BackgroundTask(run(), loop)
+    task.future.add_done_callback(tell)
+    try:
+        await ended.wait()
+    except asyncio.CancelledError:
+        is_given_up = True
+        task.cancel()
+        if _user_loops and loop in _user_loops:  # until it shows that it is not
+            _user_loops[loop] = True
+            loop.call_soon_threadsafe(_user_loops.__setitem__, loop, False)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_YIELD_SECONDS):
+                await ended.wait()
+        raise
+    return task.future.result()
+
+
+async def _without_exit(work: Awaitable[T]) -> T:
+    try:
+        return await work
+    except SystemExit as error:
+        raise RuntimeError(f"The code raised {error!r}.") from error
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+def is_ours(work: object) -> bool:
+    frame = getattr(work, "cr_frame", None)
+    return frame is not None and frame.f_globals.get("__name__", "").startswith("workbench.")
+
+
 async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a user's sync or async function without blocking the loop."""
-    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-        type(function).__call__
-    ):
-        return await function(*args, **kwargs)
-    result = await in_thread(function, *args, **kwargs)
-    return await result if inspect.isawaitable(result) else result
+    if is_async(function):
+        result = function(*args, **kwargs)
+    else:
+        result = await in_thread(function, *args, **kwargs)
+    if not inspect.isawaitable(result):
+        return result
+    if _user_loops is None or is_ours(result):
+        return await _without_exit(result)
+    return await in_task(result)
 
 
 async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:

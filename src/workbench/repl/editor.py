@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.input import create_input
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.styles import Style
 
 from workbench.core.errors import WorkbenchError
+from workbench.core.human_input import standard_input
 from workbench.core.text import one_line
 from workbench.project.conversation import Conversation
 from workbench.project.slash_commands import COMMANDS
 from workbench.project.state.typed_history import TypedHistory
+from workbench.terminal.signals import ending_status, stopped_by
 
 
 def typed_lines(
@@ -45,11 +49,20 @@ def typed_lines(
         bottom_toolbar=lambda: _status(conversation),
         style=Style.from_dict({"bottom-toolbar": "noreverse ansibrightblack"}),
         reserve_space_for_menu=5,
+        input=create_input(standard_input()),
     )
-    while True:
+
+    def stop() -> None:
+        """An exception in the middle of drawing would leave the terminal's modes set."""
+        if not (session.app.is_running and session.app.loop):
+            raise KeyboardInterrupt
+        session.app.loop.call_soon_threadsafe(partial(session.app.exit, exception=EOFError))
+
+    while not ending_status():
         pasted = False
         try:
-            text = session.prompt()
+            with stopped_by(stop):
+                text = session.prompt()
         except KeyboardInterrupt:
             continue
         except EOFError:

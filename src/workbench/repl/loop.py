@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from workbench.core.errors import UsageError, WorkbenchError
+from workbench.core.human_input import standard_input
 from workbench.core.invocation import Invocation
 from workbench.core.messages import AiMessage
 from workbench.core.steps import ChatStep, HttpStep, StepTree
@@ -20,6 +21,7 @@ from workbench.project.slash_commands import COMMANDS, run_command, split_comman
 from workbench.repl.turns import run_turn
 from workbench.reports.plain import print_trace
 from workbench.reports.printer import Printer
+from workbench.terminal.signals import ending_status
 from workbench.view.figures import plural
 from workbench.view.steps import call_text
 
@@ -63,10 +65,12 @@ class _Repl:
                 Printer(sys.stderr).print([("Error: ", "bold red"), (str(error), "")])
             except KeyboardInterrupt:
                 self._printer.say("Stopped.", "yellow")
+            if ending_status():
+                break
 
     def _inputs(self) -> Iterator[tuple[str, bool]]:
-        if not (sys.stdin.isatty() and sys.stdout.isatty()):
-            return ((line.rstrip("\r\n"), False) for line in sys.stdin)
+        if not (standard_input().isatty() and sys.stdout.isatty()):
+            return ((line.rstrip("\r\n"), False) for line in standard_input())
         from workbench.repl.editor import typed_lines
 
         threading.Thread(target=self._warm_up, daemon=True).start()

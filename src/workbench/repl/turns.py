@@ -9,7 +9,7 @@ from contextlib import closing
 from functools import partial
 from typing import TextIO
 
-from workbench.core.human_input import AskPerson, answered_by, can_ask_at_terminal
+from workbench.core.human_input import AskPerson, answered_by, can_ask_at_terminal, standard_input
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
 from workbench.core.running import run_sync
@@ -19,6 +19,7 @@ from workbench.project.conversation import Conversation, TurnResult
 from workbench.rag.keyword_choice import offering_keywords
 from workbench.reports.live import LiveDisplay
 from workbench.reports.plain import answer_text, closing_lines
+from workbench.terminal.streams import own
 
 _OFFER_AFTER_SECONDS = 0.5
 _KEY_SECONDS = 0.05
@@ -77,7 +78,7 @@ async def _escape_pressed(display: LiveDisplay) -> None:
     await asyncio.sleep(_OFFER_AFTER_SECONDS)
     display.pause()
     display.printer.say("Esc searches by keyword now, without waiting for embeddings.", "dim")
-    keyboard = create_input()
+    keyboard = create_input(standard_input())
     with keyboard.raw_mode():
         while True:
             await asyncio.sleep(_KEY_SECONDS)
@@ -129,10 +130,14 @@ def person_at_terminal(display: LiveDisplay) -> AskPerson | None:
 async def ask_line(question: str, *, hidden: bool = False) -> str:
     """Read one line at the terminal. Ctrl+C stops the turn, and Ctrl+D answers nothing."""
     from prompt_toolkit import PromptSession
+    from prompt_toolkit.input import create_input
     from prompt_toolkit.output import create_output
 
     session: PromptSession[str] = PromptSession(
-        output=create_output(sys.stderr), interrupt_exception=_Interrupted, is_password=hidden
+        input=create_input(standard_input()),
+        output=create_output(own(sys.stderr)),
+        interrupt_exception=_Interrupted,
+        is_password=hidden,
     )
     try:
         return (await session.prompt_async(question, handle_sigint=False)).strip()

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from workbench.core.events import Event, Noted
 from workbench.core.invocation import GuardrailVerdict, Invocation
+from workbench.core.notes import OutputNote
 from workbench.core.steps import (
     AgentStep,
     ChatStep,
@@ -24,7 +25,7 @@ from workbench.view import agents
 from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.view.lines import Line
 from workbench.view.program_agents import ProgramAgents
-from workbench.view.steps import citations_line, hosted_view, note_line, step_view
+from workbench.view.steps import citations_line, hosted_view, note_line, output_lines, step_view
 
 _SHOWN = (ToolStep, RetrievalStep, GuardrailStep, AgentStep, InvocationStep, DecisionStep)
 
@@ -147,6 +148,8 @@ def _own_decisions(agent: AgentStep) -> Iterator[Line]:
 def note_lines(step: Step, event: Noted) -> list[Line]:
     line = note_line(step, event.note)
     below = "  " * isinstance(step, AgentStep)
+    if isinstance(event.note, OutputNote):
+        return [[_indent(step), (below, ""), *row] for row in output_lines([event.note])]
     return [[_indent(step), (below, ""), *line]] if line else []
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TextIO
 
 from workbench.core.text import printable, verbatim
+from workbench.terminal.streams import own
 from workbench.view.lines import Line, plain_text
 
 if TYPE_CHECKING:
@@ -16,8 +17,8 @@ class Printer:
     """Writes lines to one stream."""
 
     def __init__(self, stream: TextIO) -> None:
-        self.stream = stream
-        self.is_terminal = stream.isatty()
+        self.stream = own(stream)
+        self.is_terminal = self.stream.isatty()
 
     @cached_property
     def console(self) -> Console:

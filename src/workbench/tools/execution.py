@@ -21,7 +21,7 @@ from workbench.core.payloads import ApprovalInput, ApprovalOutput, ToolInput, To
 from workbench.core.running import all_of, call_user
 from workbench.core.secrets import redact, redact_error
 from workbench.tools.context import BAD_CONTEXT
-from workbench.tools.results import drained, drained_async, readable
+from workbench.tools.results import drained_async, readable
 from workbench.tools.running import OUTCOME_UNKNOWN, call_once, refuse_masks
 from workbench.tools.tool import Tool
 
@@ -78,7 +78,7 @@ async def execute(tool: Tool, arguments: dict[str, Any], context: InvocationCont
 async def _timed(tool: Tool, arguments: dict[str, Any], context: InvocationContext) -> Any:
     async with time_limit(tool.name, tool.timeout):
         given = (arguments, context)
-        result = await call_once(tool.name, tool.executor, arguments, given, {}, finish=drained)
+        result = await call_once(tool.name, tool.executor, arguments, given, {}, drains=True)
         return await drained_async(result)
 
 

@@ -17,7 +17,6 @@ from workbench.core.chat import ToolSpec
 from workbench.core.context import InvocationContext
 from workbench.core.errors import DeclarationError
 from workbench.tools.code import code_fingerprint
-from workbench.tools.results import drained
 from workbench.tools.running import call_once
 from workbench.tools.tool import Tool, by_name
 
@@ -144,7 +143,7 @@ def function_tool(function: Callable[..., Any], declared: _Declared | None = Non
     async def execute(arguments: dict[str, Any], context: InvocationContext) -> Any:
         positional, named = signature.bind(arguments, context)
         every = signature.defaults | arguments
-        return await call_once(name, function, every, positional, named, finish=drained)
+        return await call_once(name, function, every, positional, named, drains=True)
 
     description = declared.description or (docstring.description or "").strip()
     return Tool(

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import inspect
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from workbench.core import forks, gate
 from workbench.core.errors import ToolError
 from workbench.core.jsondata import digest, to_json
 from workbench.core.masks import holds_mask
-from workbench.core.running import call_user, in_thread
+from workbench.core.running import in_task, in_thread, is_async, is_ours
 from workbench.core.secrets import PLACEHOLDER
+from workbench.tools.results import drained, drained_async
 
 OUTCOME_UNKNOWN = "It may have taken effect, or may still do so. Check before you repeat it."
 
+collecting_output: Callable[[], AbstractContextManager[None]] = nullcontext
+"""A command, which owns its process, sets this. The library leaves its host's streams alone."""
+
 _lock = forks.Lock()
 _left_running: dict[threading.Event, tuple[object, str]] = {}
-"""Calls whose callers gave up. Python cannot stop a thread, so they go on."""
+"""Calls whose callers gave up. A thread cannot be stopped, and a task may refuse, so they go on."""
 forks.reset_in_child(_left_running.clear)
 
 
@@ -44,15 +49,14 @@ async def call_once(
     arguments: Mapping[str, Any],
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
-    finish: Callable[[Any], Any] = lambda result: result,
+    *,
+    drains: bool = False,
 ) -> Any:
     """Call `function`, unless a call with these `arguments` was given up and is still running.
 
-    `finish` gets a sync function's result on that function's thread.
+    If it `drains`, a generator is run to its end as part of the call.
     """
-    if any(map(inspect.iscoroutinefunction, (function, type(function).__call__))):
-        return await call_user(function, *args, **kwargs)
-    call, ended = (function, call_key(arguments)), threading.Event()
+    call = (function, call_key(arguments))
     with _lock:
         if call in _left_running.values():
             raise ToolError(
@@ -61,19 +65,44 @@ async def call_once(
                 code="still_running",
             )
 
-    def work() -> Any:
+    def work(end: Callable[[], None]) -> Any:
         try:
-            return finish(function(*args, **kwargs))
+            returned = function(*args, **kwargs)
+            return drained(returned) if drains else returned
         finally:
-            with _lock:
-                ended.set()
-                _left_running.pop(ended, None)
+            end()
+
+    if is_async(function):
+        result = function(*args, **kwargs)
+        if is_ours(result):  # it can be trusted to stop, and hands the user's code on to here
+            return await result
+    with collecting_output():
+        if not is_async(function):
+            with _until_ended(call) as end:
+                result = await in_thread(work, end)
+        if inspect.isawaitable(result):
+            with _until_ended(call) as end:
+                result = await in_task(result, end)
+        if isinstance(result, AsyncGenerator) and drains:
+            with _until_ended(call) as end:
+                result = await in_task(drained_async(result), end)
+    return result
+
+
+@contextmanager
+def _until_ended(call: tuple[object, str]) -> Iterator[Callable[[], None]]:
+    """If the block is given up, `call` counts as running until the yielded function is called."""
+    ended = threading.Event()
+
+    def end() -> None:
+        with _lock:
+            ended.set()
+            _left_running.pop(ended, None)
 
     try:
-        result = await in_thread(work)
+        yield end
     except BaseException as error:
         with _lock:
             if not ended.is_set() and not isinstance(error, Exception):
                 _left_running[ended] = call
         raise
-    return await result if inspect.isawaitable(result) else result

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import signal
+import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, ClassVar, Protocol, runtime_checkable
@@ -14,10 +16,14 @@ from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.widget import Widget
 
+from workbench.core.human_input import standard_input
 from workbench.core.text import printable
+from workbench.terminal.signals import end_as_if_by, ending_status
+from workbench.terminal.streams import hear_prints
 from workbench.tui import themes
 
 _KITTY_KEYS_WITHOUT_TEXT = "\x1b[=1;1u"
+_TERMINAL_CHECK_SECONDS = 1
 
 
 @runtime_checkable
@@ -49,9 +55,24 @@ class WorkbenchApp(App[Exception]):
         return self._first_screen()
 
     def on_mount(self) -> None:
+        hear_prints()
         self.watch(self, "theme", self._theme_changed, init=False)
         self._keep_text_plain()
         self.app_resume_signal.subscribe(self, lambda _: self._keep_text_plain())
+        if sys.platform != "win32" and not self.is_headless:
+            self.set_interval(_TERMINAL_CHECK_SECONDS, self._end_without_terminal)
+        if ending_status():
+            self.exit()
+
+    def _end_without_terminal(self) -> None:
+        """SIGHUP may be ignored or never sent, and Textual would read the end of input for ever."""
+        if sys.platform != "win32" and not standard_input().isatty():
+            end_as_if_by(signal.SIGHUP)
+
+    def exit_soon(self) -> None:
+        """Quit without a question. A signal handler may call this."""
+        if self._loop and not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self.call_later, self.exit)
 
     def _keep_text_plain(self) -> None:
         """Have the terminal send text as text, and only keys such as Shift+Enter as escapes.

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 from textual.screen import Screen
 
 from workbench.core.errors import UsageError
+from workbench.terminal.signals import stopped_by
+from workbench.terminal.streams import under_screen
 from workbench.tui.app import WorkbenchApp
 from workbench.tui.running.session import Session
 
@@ -83,7 +85,9 @@ def _nearest_project() -> Conversation:
 
 def _run(first_screen: Callable[[], Screen[Any]]) -> None:
     app = WorkbenchApp(first_screen)
-    if error := app.run():
+    with under_screen(), stopped_by(app.exit_soon):
+        error = app.run()
+    if error:
         raise error
     if app.return_code:
         raise SystemExit(app.return_code)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -20,6 +20,7 @@ from workbench.core.notes import (
     FallbackNote,
     HookNote,
     Note,
+    OutputNote,
     PausedNote,
     RecoveredNote,
     RetryNote,
@@ -50,7 +51,7 @@ from workbench.core.steps import (
     Step,
     ToolStep,
 )
-from workbench.core.text import one_line
+from workbench.core.text import one_line, printable
 from workbench.view.figures import duration, plural
 from workbench.view.lines import Line
 
@@ -323,6 +324,8 @@ def note_line(step: Step, note: Note) -> Line | None:
             words = f"↻ a handler retries {step.name}"
         case RecoveredNote(reason=reason):
             words = f"↻ a handler answers for {step.name}: {reason}"
+        case OutputNote():
+            return output_lines([note], 1)[-1]
         case ExitNote(reason):
             return [(f"↳ ended: {one_line(reason, 200)}", "dim")]
         case ScopeNote(key, value) if not is_answer_of(step, note):
@@ -331,6 +334,17 @@ def note_line(step: Step, note: Note) -> Line | None:
         case _:
             return None
     return [(one_line(words, 400), "yellow")]
+
+
+def output_lines(notes: Sequence[OutputNote], most_lines: int | None = None) -> list[Line]:
+    """Return what the user's code wrote, or its last lines."""
+    text = "".join(note.text for note in notes).replace("\r\n", "\n").removesuffix("\n")
+    # A progress bar draws over its line, and only the last drawing would be seen.
+    lines = [line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n")]
+    if most_lines and len(lines) > most_lines + 1:
+        lines = [f"… {plural(len(lines) - most_lines, 'earlier line')}", *lines[-most_lines:]]
+    title = ["output of calls that ran at the same time:"] * any(note.shared for note in notes)
+    return [[(printable(line), "dim")] for line in (*title, *(f"│ {line}" for line in lines))]
 
 
 def debugger_words(note: DebuggerNote) -> str:

@@ -11,7 +11,7 @@ from textual.widgets import Input
 
 from workbench.core.jsondata import JsonObject
 from workbench.project.consent import Consent
-from workbench.tui.dialogs.frame import CANCEL, close, frame
+from workbench.tui.dialogs.frame import CANCEL, INTERRUPT, close, frame
 from workbench.tui.widgets.drawing import draw
 from workbench.tui.widgets.item_list import hint
 from workbench.tui.widgets.items import heading, text_items
@@ -26,6 +26,7 @@ class ApprovalDialog(ModalScreen[Consent | None]):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         CANCEL,
+        INTERRUPT,
         Binding("up", "scroll(-1)", "Scroll up"),
         Binding("down", "scroll(1)", "Scroll down"),
     ]

@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 CANCEL = Binding("escape", "app.close_dialog", "Close")
 """Closes a dialog with no result, as a click beside it does."""
+INTERRUPT = Binding("ctrl+c", "app.close_dialog", "Stop", show=False, priority=True)
+"""For a question that a turn waits on. The field's own Ctrl+C would take the key."""
 
 
 def frame(title: str, keys: dict[str, str]) -> Vertical:

@@ -12,12 +12,12 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
 from workbench.core.text import printable
-from workbench.tui.dialogs.frame import CANCEL, close, frame
+from workbench.tui.dialogs.frame import CANCEL, INTERRUPT, close, frame
 
 
 class QuestionDialog(ModalScreen[str | None]):
     AUTO_FOCUS = "Input"
-    BINDINGS: ClassVar[list[BindingType]] = [CANCEL]
+    BINDINGS: ClassVar[list[BindingType]] = [CANCEL, INTERRUPT]
 
     def __init__(self, title: str, question: str, value: str = "", verb: str = "ok") -> None:
         super().__init__()

@@ -18,6 +18,7 @@ from workbench.core.notes import (
     FallbackNote,
     HookChange,
     HookNote,
+    OutputNote,
     ScopeNote,
     WarningNote,
 )
@@ -126,6 +127,9 @@ def _overview(step: Step) -> Iterator[Item]:
                     yield from message_items(value)
                 elif value not in (None, "", {}, []):
                     yield from _section(name.replace("_", " ").capitalize(), value)
+    if written := step.noted(OutputNote):
+        title = "Output of calls that ran at the same time" if written[0].shared else "It printed"
+        yield from (heading(title), *text_items("".join(note.text for note in written)), SPACE)
     yield from _changes([step])
 
 

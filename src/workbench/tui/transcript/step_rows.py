@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from workbench.core.notes import RetryNote
+from workbench.core.notes import OutputNote, RetryNote
 from workbench.core.steps import (
     AgentStep,
     ChatStep,
@@ -23,6 +23,7 @@ from workbench.tui.widgets.step_text import styled
 from workbench.view.figures import duration
 from workbench.view.steps import citations_line, hosted_view, incident_line, note_line
 
+_OUTPUT_LINES = 4
 _BRANCHES = (ToolStep, InvocationStep, AgentStep)
 
 
@@ -59,9 +60,13 @@ def _hosted_rows(chat: ChatStep) -> Iterator[StepRow]:
 
 def notes(step: Step) -> Iterator[StepRow]:
     """An agent's notes are in its tree, and a rejected answer carries the reason for its retry."""
+    written = step.noted(OutputNote)
     for number, event in enumerate(() if isinstance(step, AgentStep) else step.notes):
-        if not isinstance(event.note, RetryNote) and (line := note_line(step, event.note)):
-            words = styled(line)
+        if isinstance(event.note, OutputNote):
+            for line in output_lines(written, _OUTPUT_LINES) if event.note is written[0] else ():
+                yield styled(line), Target(step.id, "note", str(number))
+        elif not isinstance(event.note, RetryNote) and (words_of := note_line(step, event.note)):
+            words = styled(words_of)
             words.no_wrap, words.overflow = False, "fold"
             yield words, Target(step.id, "note", str(number))
 
