@@ -198,6 +198,9 @@ class Workflow(Subject):
         ran = [line for line in self.log if line != "paused"]
         assert ran == ["write", "send"][: len(ran)], ran  # nothing ran twice
         stored = self.stored(question)
+        if stored == ["paused"]:  # it died between its writes to the two stores
+            assert ran == ["write"] and not found
+            return "marked as paused"
         allowed = [["ok"]] if found else [["ok"], ["interrupted"]] + [[]] * (not ran)
         assert stored in allowed, f"After {self.log}, with no pause left, the trace is {stored}"
         assert stored != ["ok"] or len(ran) == 2

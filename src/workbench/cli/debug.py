@@ -14,6 +14,7 @@ import typer
 from workbench.cli import options
 from workbench.cli.output import at_terminal
 from workbench.core.errors import UsageError
+from workbench.core.shell import quoted
 from workbench.core.text import printable
 
 if TYPE_CHECKING:
@@ -155,7 +156,7 @@ def _sum_up(debugger: Debugger, file: Path | None, *, has_failed: bool) -> None:
         calls = plural(sum(len(turn.chat_calls) or 1 for turn in turns), "call")
         conversations = {turn.input.conversation or turn.step.id for turn in turns}
         shown = f"replay {min(conversations)[:8]}" if len(conversations) == 1 else "traces"
-        shown = f"replay {shlex.quote(str(file))}" if is_saved else shown
+        shown = f"replay {quoted(str(file))}" if is_saved else shown
         _say(f"Recorded {calls} in {plural(len(turns), 'turn')}. To see them: workbench {shown}")
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from workbench.core.shell import quoted
 
 
 def init(
@@ -44,5 +45,6 @@ def init(
         printer.print([("wrote ", "green"), (shown, "")])
     for path in kept:
         printer.print([("kept  ", "yellow"), (f"{path}, which was there already", "")])
-    enter = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
+    then = ", then" if sys.platform == "win32" else " &&"  # Windows PowerShell has no &&
+    enter = "" if folder.resolve() == Path.cwd() else f"cd {quoted(str(folder))}{then} "
     printer.print([], [("Next: ", ""), (f"{enter}workbench chat", "bold")])

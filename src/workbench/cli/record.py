@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -13,6 +12,7 @@ import typer
 
 from workbench.cli import options
 from workbench.core.errors import UsageError
+from workbench.core.shell import command_line, quoted
 from workbench.core.text import printable
 
 if TYPE_CHECKING:
@@ -167,7 +167,7 @@ def _record_spans(command: list[str], file: Path | None, config: Path | None) ->
         return status
     only, *others = receiver.conversations  # spans may name sessions of their own
     stored = "traces" if others else f"replay {only[:8]}"
-    shown = f"replay {shlex.quote(str(file))}" if is_saved else stored
+    shown = f"replay {quoted(str(file))}" if is_saved else stored
     counts = f"{plural(receiver.calls, 'call')} in {plural(receiver.turns, 'turn')}"
     _say(f"Recorded {counts}. To see them: workbench {shown}")
     return status
@@ -178,12 +178,12 @@ def _how_to_keep(
 ) -> str:
     from workbench.core.secrets import redact_error
 
-    shown = redact_error(shlex.join(command))
+    shown = redact_error(command_line(command))
     words = ["workbench", "test", "--add", reference, "--command", shown]
     words += [word for pattern in ignore for word in ("--ignore", pattern)]
     words += ["--config", str(config)] * bool(config) + ["--run-tools"] * has_tools
     warning = ", which really runs its tools" * has_tools
-    return f"To keep it as a test{warning}: {shlex.join(words)}"
+    return f"To keep it as a test{warning}: {command_line(words)}"
 
 
 def _playback(
@@ -215,7 +215,7 @@ def _summary(
     if not recorder.calls:
         return f"{refusals}Nothing was recorded." if refused else no_call_message(env_files)
     calls, turns = plural(recorder.calls, "call"), plural(recorder.turns.count, "turn")
-    shown = shlex.quote(str(file)) if file else recorder.id[:8]
+    shown = quoted(str(file)) if file else recorder.id[:8]
     reused = f", {playback.answers} of them answered from the recording" if playback else ""
     return f"{refusals}Recorded {calls} in {turns}{reused}. To see them: workbench replay {shown}"
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any, Unpack
 
 from workbench.core.errors import DeclarationError
+from workbench.core.patterns import UserPattern
 from workbench.core.sources import cited_numbers
 from workbench.guardrails.rejection import Fault, Options, rejecting
 from workbench.guardrails.schemas import json_checker
@@ -23,12 +23,12 @@ def regex(
     required, forbidden = _compiled("require", require), _compiled("forbid", forbid)
 
     def find(request: GuardrailRequest) -> Fault | None:
-        if required and not request.part and not required.search(request.text):
+        if required and not request.part and not required.is_found_in(request.text):
             return Fault(
                 f"It does not match {require}",
                 f"Answer again. The answer must match this regular expression: {require}",
             )
-        if forbidden and forbidden.search(request.text):
+        if forbidden and forbidden.is_found_in(request.text):
             return Fault(
                 f"It matches {forbid}",
                 f"Answer again. The answer must not match this regular expression: {forbid}",
@@ -38,10 +38,10 @@ def regex(
     return rejecting("regex", find, options, screens=forbid is not None)
 
 
-def _compiled(option: str, pattern: str | None) -> re.Pattern[str] | None:
+def _compiled(option: str, pattern: str | None) -> UserPattern | None:
     try:
-        return None if pattern is None else re.compile(pattern)
-    except (re.error, OverflowError) as error:
+        return None if pattern is None else UserPattern(pattern)
+    except ValueError as error:
         raise DeclarationError(f"{option} is not a regular expression: {error}.") from None
 
 

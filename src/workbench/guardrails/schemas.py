@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.core.errors import DeclarationError
 from workbench.core.jsondata import refuse_constant
+from workbench.core.patterns import pattern_keyword
 from workbench.core.text import one_line
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def json_checker(schema: Mapping[str, Any]) -> Callable[[str], str | None]:
             f"schema is not a JSON Schema: at {error.json_path}, {one_line(error.message, 200)}."
         ) from None
     extend: Any = jsonschema.validators.extend
-    validator = extend(kind, {"multipleOf": _multiple_of})(
+    validator = extend(kind, {"multipleOf": _multiple_of, "pattern": pattern_keyword})(
         # A $ref to the root would take its $schema as a cue to change back to the plain validator.
         {key: value for key, value in schema.items() if key != "$schema"},
         registry=referencing.Registry(),  # so that a $ref is never fetched

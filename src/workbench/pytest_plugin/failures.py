@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 
 import pytest
+
+from workbench.core.shell import quoted
 
 _TITLE = "workbench trace"
 
@@ -30,7 +31,7 @@ def add_trace(report: pytest.TestReport, item: pytest.Item, save: Callable[[Path
 
 
 def add_replay_line(report: pytest.TestReport, item: pytest.Item, path: Path) -> None:
-    line = f"workbench replay {shlex.quote(_shortest(path, item.config))}"
+    line = f"workbench replay {quoted(_shortest(path, item.config))}"
     report.sections.append((_TITLE, line))
 
 

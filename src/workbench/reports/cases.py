@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from operator import attrgetter
 from pathlib import Path
 
+from workbench.core.shell import quoted
 from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.experiments.suites.case import shown_path
@@ -134,7 +134,7 @@ def explanation(result: CaseResult) -> Iterator[Line]:
         is_whole = result.trace not in (turn.trace for turn in result.turns)
         has_turn = is_whole and 0 < (result.failed_turn or 0) <= len(result.turns)
         turn = f" --turn {result.failed_turn}" if has_turn else ""
-        yield [(f"{_INDENT}workbench replay {shlex.quote(result.trace)}{turn}", "dim")]
+        yield [(f"{_INDENT}workbench replay {quoted(result.trace)}{turn}", "dim")]
 
 
 def _conversation(result: CaseResult) -> Iterator[Line]:

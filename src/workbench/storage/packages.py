@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import shlex
-import subprocess
 import sys
 from importlib.util import find_spec
+
+from workbench.core.shell import command_line
 
 EXTRAS = {
     "mcp": ("mcp>=2.4",),
@@ -32,5 +32,5 @@ def install_command(*requirements: str) -> str:
         words = [python, "-m", "pip", "install"]
     else:
         words = ["uv", "pip", "install", "--python", python]
-    start = subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+    start = command_line(words)
     return " ".join([start, *(f'"{requirement}"' for requirement in requirements)])

@@ -11,6 +11,7 @@ from workbench.core.context import InvocationContext
 from workbench.core.gate import OpenStep
 from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecution
 from workbench.core.jsondata import to_json
+from workbench.core.patterns import user_pattern
 from workbench.core.sources import Source
 from workbench.core.steps import (
     ChatStep,
@@ -211,7 +212,8 @@ class CapturedInvocation:
         __tracebackhide__ = True
         text = self.text
         problem = f"answered {shown(text)}, in which {shown(pattern)} is not found"
-        return self._expect(re.search(pattern, text) is not None, problem)
+        given = re.compile(pattern)
+        return self._expect(user_pattern(given.pattern, given.flags).is_found_in(text), problem)
 
     def assert_request_contains(self, part: str) -> Self:
         """Some message of the last answered request holds `part`."""

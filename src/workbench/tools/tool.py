@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 
 from workbench.core.chat import ToolSpec
 from workbench.core.context import InvocationContext
-from workbench.core.errors import DeclarationError, ToolError
+from workbench.core.errors import DeclarationError, ToolError, UsageError
 from workbench.core.messages import Message, UserMessage
+from workbench.core.patterns import pattern_keyword
 from workbench.tools.code import code_fingerprint
 from workbench.tools.quoting import unquoted
 
@@ -70,12 +71,16 @@ class Tool:
         from referencing.exceptions import Unresolvable
 
         schema = self.spec.parameters
+        extend: Any = validators.extend
         kind = validators.validator_for(schema, default=Draft202012Validator)
+        kind = extend(kind, {"pattern": pattern_keyword})
         try:
             # An empty registry, so that a `$ref` in someone else's schema is never fetched.
             fault = best_match(kind(schema, registry=Registry()).iter_errors(dict(arguments)))
         except Unresolvable:
             fault = None
+        except UsageError as slow:  # the model chose the text, so it is told
+            raise ValueError(str(slow)) from None
         if fault is not None:
             place = ".".join(map(str, fault.absolute_path))
             raise ValueError(f"{place}: {fault.message}" if place else fault.message)

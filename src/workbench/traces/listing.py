@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 import time
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -188,9 +189,14 @@ class Listing:
 
 
 def _is_alive(process: int) -> bool:
-    if os.name == "nt":  # there, signal 0 is Ctrl+C
-        return True
     try:
+        if sys.platform == "win32":  # there, signal 0 is Ctrl+C
+            import _winapi
+
+            handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, process)
+            has_ended = _winapi.WaitForSingleObject(handle, 0) == _winapi.WAIT_OBJECT_0
+            _winapi.CloseHandle(handle)
+            return not has_ended
         os.kill(process, 0)
     except OSError as error:
         return isinstance(error, PermissionError)

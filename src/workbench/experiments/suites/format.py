@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from itertools import combinations
 from typing import Annotated, Any, Literal, Self
@@ -10,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from workbench.core.errors import ConfigError
+from workbench.core.patterns import user_pattern
 from workbench.experiments.suites.promptfoo import Assertion
 from workbench.project.config.file import Positive, SettingsTable
 from workbench.project.config.tables import Table, parse_table
@@ -122,8 +122,8 @@ class Expect(Table):
     def _compiles(cls, patterns: list[str]) -> list[str]:
         for pattern in patterns:
             try:
-                re.compile(pattern)
-            except (re.error, RecursionError, OverflowError) as error:
+                user_pattern(pattern)
+            except ValueError as error:
                 raise ValueError(f"this is not a regular expression ({error}).") from None
         return patterns
 

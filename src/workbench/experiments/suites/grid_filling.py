@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from workbench.core.errors import FileError
 from workbench.core.overrides import Overrides
+from workbench.core.shell import command_line
 from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.credentials import hidden, hiding
 from workbench.experiments.suites.grid import Grid, GridRow, GridRun
@@ -94,7 +94,7 @@ def _input_of(case: Case) -> str:
     table = case.table
     said = [turn.message for turn in case.turns if turn.message]
     said += [f"Goal: {table.user.goal}"] if table.user else []
-    return "\n".join(said) or shlex.join(table.command or ())
+    return "\n".join(said) or command_line(table.command or ())
 
 
 def _inside(root: Path, path: Path) -> str:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from workbench.core.errors import UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject, without_blanks
+from workbench.core.shell import command_line, split_command_line
 from workbench.core.text import one_line
 from workbench.experiments.suites.adding import append_case, expected_of
 from workbench.experiments.suites.case import Case
@@ -27,7 +27,7 @@ _OF_A_SHELL = {"|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 def command_words(line: str) -> list[str]:
     """Split a command as a shell does. No shell runs it, so what needs one is refused."""
     try:
-        words = shlex.split(line.replace("\\", "\\\\") if os.name == "nt" else line)
+        words = split_command_line(line)
     except ValueError as error:
         raise UsageError(f"--command cannot be read: {str(error).lower()}.") from None
     if not words:
@@ -73,5 +73,5 @@ def add_program(
         run_tools=True if tools_called(trace) else None,
         expect=expect,
     )
-    title = one_line(shlex.join(command), 60)
+    title = one_line(command_line(command), 60)
     return append_case(project, suite, name and placeholders.hide(name), title, keys, trace)

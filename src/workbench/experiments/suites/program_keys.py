@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 
 from workbench.core.errors import ConfigError
+from workbench.core.patterns import user_pattern
 from workbench.experiments.suites.format import CaseTable
 from workbench.project.project import Project
 
@@ -37,8 +37,8 @@ def check_program_keys(project: Project, table: CaseTable) -> None:
         raise ConfigError(f"cwd names {working_folder(project, table)}, which is not a folder.")
     for pattern in table.ignore:
         try:
-            re.compile(pattern)
-        except (re.error, RecursionError, OverflowError) as error:
+            user_pattern(pattern)
+        except ValueError as error:
             raise ConfigError(f"ignore: {pattern!r} is not a regex ({error}).") from None
 
 

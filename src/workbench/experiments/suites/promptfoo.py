@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from workbench.core.jsondata import Json, JsonObject
+from workbench.core.patterns import user_pattern
 from workbench.core.text import one_line
 from workbench.rerun.values import as_text, quoted
 from workbench.traces.jsontext import read_json
@@ -83,8 +84,8 @@ class Assertion:
             raise ValueError(f'{self.name} needs a value, as in "{self.name}: Paris".')
         if self.kind == "regex":
             try:
-                re.compile(self.value, re.ASCII)
-            except (re.error, ValueError, RecursionError, OverflowError) as error:
+                user_pattern(self.value, re.ASCII)
+            except ValueError as error:
                 raise ValueError(f"Python cannot read this regex ({error}).") from None
 
     @property
@@ -112,7 +113,7 @@ class Assertion:
             holds = answer.startswith(self.value)
             yes, no = f"starts with {wanted}", f"does not start with {wanted}"
         elif self.kind == "regex":
-            holds = re.search(self.value, answer, re.ASCII) is not None
+            holds = user_pattern(self.value, re.ASCII).is_found_in(answer)
             yes, no = f"matches {wanted}", f"does not match {wanted}"
         else:
             fold = str.lower if self.kind.startswith("i") else str

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -11,6 +10,7 @@ from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.errors import UsageError
 from workbench.core.events import Failure
 from workbench.core.messages import AiMessage
+from workbench.core.patterns import user_pattern
 from workbench.core.text import one_line
 
 FORMS = "all, error, tool:NAME, model:NAME or text:REGEX"
@@ -32,8 +32,8 @@ class Breakpoint:
             raise UsageError(f"{one_line(when)!r} is not a breakpoint. Write {FORMS}.")
         if kind == "text":
             try:
-                re.compile(value)
-            except (re.error, OverflowError, RecursionError) as error:
+                user_pattern(value)
+            except ValueError as error:
                 problem = f"{one_line(value)!r} is not a regular expression: {error}."
                 raise UsageError(problem) from None
         return cls(kind, value)
@@ -47,7 +47,7 @@ class Breakpoint:
 
     def holds_request(self, model: str, request: ChatRequest) -> bool:
         if self.kind == "text":
-            return any(re.search(self.value, text) for text in _texts(request))
+            return any(map(user_pattern(self.value).is_found_in, _texts(request)))
         return self.kind == "all" or (self.kind == "model" and self._names(model))
 
     def holds_reply(self, outcome: ChatResponse | Failure) -> bool:

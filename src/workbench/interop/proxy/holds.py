@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from workbench.core.chat import ChatResponse
+from workbench.core.errors import UsageError
 from workbench.core.events import Failure
 from workbench.core.jsondata import JsonObject
 from workbench.interop.proxy.breakpoints import Breakpoint
@@ -88,7 +89,10 @@ class Holds:
 
     def reason_for_request(self, outgoing: Outgoing) -> str | None:
         is_next, self.holds_next = self.holds_next, False
-        hit = [p for p in self.breakpoints if p.holds_request(outgoing.model, outgoing.request)]
+        try:
+            hit = [p for p in self.breakpoints if p.holds_request(outgoing.model, outgoing.request)]
+        except UsageError as error:  # it may be the very call that the user waits for
+            return str(error)
         self.met.update(hit)
         return next(map(str, hit), "next call" if is_next else None)
 

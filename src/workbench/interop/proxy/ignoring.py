@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from workbench.core.errors import UsageError
+from workbench.core.patterns import UserPattern
 from workbench.core.text import one_line
 from workbench.traces.fingerprints import Mask
 
@@ -36,7 +36,7 @@ def mask_of(patterns: Sequence[str]) -> Mask | None:
     @lru_cache(maxsize=8192)  # each request repeats the texts of the last
     def mask(text: str) -> str:
         for pattern in compiled:
-            text = pattern.sub("", text)
+            text = pattern.removed_from(text)
         return text
 
     return mask if compiled else None
@@ -53,9 +53,9 @@ def fewest_patterns(given: Patterns, is_enough: Callable[[Patterns], bool]) -> P
     return needed
 
 
-def _compiled(pattern: str) -> re.Pattern[str]:
+def _compiled(pattern: str) -> UserPattern:
     try:
-        return re.compile(pattern)
-    except (re.error, OverflowError) as error:
+        return UserPattern(pattern)
+    except ValueError as error:
         shown = one_line(pattern, 80)
         raise UsageError(f"The pattern to ignore, {shown}, is not a regex: {error}.") from None

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
-from shlex import quote
 from typing import cast
 
 from workbench.core.credentials import find_credentials
@@ -16,6 +15,7 @@ from workbench.core.events import Started
 from workbench.core.jsondata import DataError, JsonObject
 from workbench.core.messages import ToolMessage, UserMessage
 from workbench.core.payloads import ChatInput, EmbeddingInput
+from workbench.core.shell import quoted
 from workbench.core.steps import ChatStep, EmbeddingStep, HttpStep, Step
 from workbench.core.text import one_line
 from workbench.interop.importing.steps import last_question
@@ -248,7 +248,7 @@ class RecordedServer:
         self.differences.append(Difference(nearest, changes, needed))
         shown = "; ".join(map(str, changes[:_SHOWN_CHANGES]))
         more = f"; and {len(changes) - _SHOWN_CHANGES} more" if changes[_SHOWN_CHANGES:] else ""
-        flags = " ".join(f"--ignore {quote(pattern)}" for pattern in needed)
+        flags = " ".join(f"--ignore {quoted(pattern)}" for pattern in needed)
         hint = f" Only a time or an id differs. To leave it out, add: {flags}" if needed else ""
         return f"The nearest is {one_line(nearest.address)}, where {shown}{more}.{hint}"
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -19,6 +18,7 @@ from workbench.core.keyforms import (
     names_a_setting,
 )
 from workbench.core.secrets import register_secret
+from workbench.core.shell import split_command_line
 from workbench.transport.address import Address, checked_headers, hide_login, hide_secret_values
 
 VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^{}]*))?\}")
@@ -58,8 +58,7 @@ def words_of(command: str | Sequence[str]) -> list[str]:
     if not isinstance(command, str):
         return [os.fspath(word) for word in command]
     try:
-        # Outside POSIX a backslash is part of a path.
-        return shlex.split(command if os.name == "posix" else command.replace("\\", "\\\\"))
+        return split_command_line(command)
     except ValueError as error:
         raise ConfigError(f"command cannot be split into words: {error}. Give a list.") from None
 

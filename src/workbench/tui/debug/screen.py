@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import shlex
 from typing import ClassVar
 
 from rich.text import Text
@@ -15,6 +14,7 @@ from textual.screen import Screen
 from textual.widgets import Input
 
 from workbench.core.errors import UsageError, WorkbenchError
+from workbench.core.shell import command_line
 from workbench.core.steps import ChatStep, Step
 from workbench.core.text import one_line
 from workbench.interop.proxy.breakpoints import FORMS, Breakpoint
@@ -111,7 +111,7 @@ class DebugScreen(Screen[None]):
         inspector.runner.listener.flush()
         inspector.show_turns(Turns())
         if debugger.command:
-            output.say(f"$ {shlex.join(debugger.shown_command)}", "cyan")
+            output.say(f"$ {command_line(debugger.shown_command)}", "cyan")
         else:
             inspector.transcript.add_notice(tuple(_welcome(debugger)))
         ended = debugger.start(inspector.runner.listener, output.write, output.say, restart)

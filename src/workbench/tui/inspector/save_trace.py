@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from textual.app import App
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Event
 from workbench.core.running import in_thread
+from workbench.core.shell import quoted
 from workbench.traces.file import Trace, save_trace
 from workbench.tui.dialogs.question import QuestionDialog
 
@@ -31,4 +31,4 @@ async def ask_and_save(app: App[Any], events: list[Event], name: str) -> None:
     except WorkbenchError as error:
         app.notify(str(error), title="Not saved", severity="error")
     else:
-        app.notify(f"Play it with: workbench replay {shlex.quote(path)}", title="Trace saved")
+        app.notify(f"Play it with: workbench replay {quoted(path)}", title="Trace saved")
