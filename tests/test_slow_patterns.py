@@ -78,5 +78,5 @@ def test_a_breakpoint_holds_the_call_that_it_cannot_judge(tmp_path):
         with Command(
             tmp_path, "debug", *flags, sys.executable, "app.py", TEXT, terminal=True
         ) as ui:
-            ui.wait_for(STOPPED)
+            ui.wait_for("regex too slow")
     assert not server.requests

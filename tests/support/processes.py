@@ -90,7 +90,8 @@ class Command:
         return wait_until(condition, lambda: f"Status {self.status}: {self.shown[-3000:]!r}")
 
     def wait_for(self, text):
-        self.wait_until(lambda: text in self.shown)
+        self.wait_until(lambda: text in self.shown or not self._readers[-1].is_alive())
+        assert text in self.shown
 
     def type(self, text):
         os.write(self.terminal, text.encode())

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.cli import run, write_project
 from tests.support.databases import sql, stored_bytes
 from tests.support.recorded import plan, record
+from tests.support.server import says, serve
 from workbench.core import gate, secrets
 from workbench.core.chat import ChatRequest, ChatResponse, Usage
 from workbench.core.errors import FileError, ModelError, UsageError
@@ -339,3 +341,11 @@ async def test_turns_share_their_history_and_erasing_keeps_what_others_need(stor
     assert loaded.chat_calls[0].request.messages == ran.chat_calls[0].request.messages
     store.delete([last])
     assert sql(place, "SELECT id FROM shared") == []
+
+
+def test_a_turn_whose_history_is_long_enough_to_be_shared_in_blocks_loads(tmp_path):
+    with serve(otherwise=says("Fine.")) as server:
+        write_project(tmp_path, server.url, assistant="max_messages = 1000")
+        lines = "".join(f"Message {number}\n" for number in range(30))
+        assert run("chat", cwd=tmp_path, stdin=lines).status == 0
+    assert run("replay", "last", "--json", cwd=tmp_path).json["text"] == "Fine."

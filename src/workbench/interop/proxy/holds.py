@@ -89,10 +89,13 @@ class Holds:
 
     def reason_for_request(self, outgoing: Outgoing) -> str | None:
         is_next, self.holds_next = self.holds_next, False
-        try:
-            hit = [p for p in self.breakpoints if p.holds_request(outgoing.model, outgoing.request)]
-        except UsageError as error:  # it may be the very call that the user waits for
-            return str(error)
+        hit = []
+        for point in self.breakpoints:
+            try:
+                hit += [point] * point.holds_request(outgoing.model, outgoing.request)
+            except UsageError:  # it may be the very call that the user waits for
+                self.met.add(point)
+                return f"regex too slow: {point.value}"
         self.met.update(hit)
         return next(map(str, hit), "next call" if is_next else None)
 

@@ -187,10 +187,11 @@ class RecordedServer:
         mask = self._mask if ignore == self._ignore else self._mask_of(ignore)
         length = _length(asked)
         if (alike := self._alike.get((ignore, length))) is None:
-            alike = self._alike[ignore, length] = defaultdict(list)
+            alike = defaultdict(list)
             for step, sent in self._sent.items():
                 if _length(sent) == length:
                     alike[fingerprint(sent, mask=mask)].append(step)
+            self._alike[ignore, length] = alike
         for step in alike.get(fingerprint(asked, mask=mask), ()):
             # A pattern for ids would also find the hashes by which files are compared.
             has_same_files = not mask or _files(self._sent[step]) == _files(asked)
@@ -200,7 +201,18 @@ class RecordedServer:
     def _mask_of(self, ignore: Sequence[str]) -> Mask | None:
         """A placeholder in a redacted trace also equals the value that the program sends."""
         first, then = self._unredacted, mask_of(ignore)
-        return (lambda text: then(first(text))) if first and then else first or then
+        if not then:
+            return first
+
+        def mask(text: str) -> str:
+            try:
+                return then(first(text) if first else text)
+            except UsageError as slow:  # whether the request was recorded cannot be told
+                self.misses += 1
+                self._report(str(slow))
+                raise ModelError(str(slow), code=slow.code, status=400) from None
+
+        return mask
 
     def _miss(self, request: Request, why: str, asked: _Call | None = None) -> ModelError:
         self.misses += 1

@@ -21,7 +21,7 @@ from workbench.tui.widgets import step_text
 from workbench.tui.widgets.drawing import MUTED, Target, clipped, spread
 from workbench.tui.widgets.step_text import styled
 from workbench.view.figures import duration
-from workbench.view.steps import citations_line, hosted_view, incident_line, note_line
+from workbench.view.steps import citations_line, hosted_view, incident_line, note_line, output_lines
 
 _OUTPUT_LINES = 4
 _BRANCHES = (ToolStep, InvocationStep, AgentStep)
