@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import ClassVar
 
 from rich.segment import Segment
@@ -63,6 +63,7 @@ class GridTable(Widget, can_focus=True):
         super().__init__()
         self._chosen_height: int | None = None
         self._drawn: LRUCache[tuple[int, ...], list[Strip]] = LRUCache(1024)
+        self._lines: LRUCache[Hashable, Strip] = LRUCache(512)
         self._head: list[Strip] = []
         self.start(grid)
 
@@ -102,7 +103,8 @@ class GridTable(Widget, can_focus=True):
             self.refresh(self._region_of(was), self._region_of(self.place))
         else:
             self._head = self._head if view[1] == self._left else []
-            self.refresh()
+            below_head = Region(0, _HEAD, *self.size)
+            self.refresh(below_head if view[1] == self._left else self.size.region)
         self.post_message(self.Moved())
 
     def action_move(self, down: int, across: int) -> None:
@@ -136,14 +138,28 @@ class GridTable(Widget, can_focus=True):
             if event.chain == 2:
                 self.post_message(self.Chosen())
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Textual would style every line again after a scroll. There is no border to add."""
+        return [self.render_line(y).crop(crop.x, crop.right) for y in crop.line_range]
+
     def render_line(self, y: int) -> Strip:
-        if y < _HEAD:
-            self._head = self._head or self._draw_head()
-            line = self._head[y]
-        else:
-            below, within = divmod(y - _HEAD, self._pitch)
-            line = self._line(self._top + below, within)
-        return line.adjust_cell_length(self.size.width).apply_style(self.rich_style)
+        size, below, within = self.size, *divmod(y - _HEAD, self._pitch)
+        place = self._top + below if y >= _HEAD else y - _HEAD
+        cursor = self.column if place == self.place else None
+        key = place, within, self._left, cursor, size, self.app.ansi_theme
+        if (line := self._lines.get(key)) is None:
+            if y < _HEAD:
+                self._head = self._head or self._draw_head()
+            line = self._head[y] if y < _HEAD else self._line(place, within)
+            line = line.adjust_cell_length(size.width).apply_style(self.rich_style)
+            for line_filter in self.get_line_filters():
+                line = line.apply_filter(line_filter, self.background_colors[1])
+            self._lines[key] = line
+        return line
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._lines.clear()
 
     @property
     def _row_height(self) -> int:
@@ -169,6 +185,7 @@ class GridTable(Widget, can_focus=True):
 
     def _redraw(self) -> None:
         self._drawn.clear()
+        self._lines.clear()
         self._head = []
         self._scroll_to_cursor()
         self.refresh()
@@ -214,7 +231,7 @@ class GridTable(Widget, can_focus=True):
         return strip.apply_style(style)
 
     def _text(self, row: int, column: int, width: int) -> Text:
-        enough = width * self._row_height * 2
+        enough = width * self._row_height
         if column < 0:
             return Text(one_line(self.grid.rows[row].name, enough))
         cell = self.grid.cell(row, column)
