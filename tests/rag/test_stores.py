@@ -273,3 +273,16 @@ def test_a_filtered_search_gives_every_result_where_the_hnsw_scan_gives_up(tmp_p
                     "e", {c.key: [side - n / 2e3, n / 2e3] for n, c in enumerate(chunks)}
                 )
             assert len(store.nearest("e", [1, 0], 50, ["far"])) == 50
+
+
+async def test_a_store_lists_a_documents_passages_and_lends_their_vectors(stored_index):
+    index = stored_index(embedder=WordEmbedder())
+    await index.update()
+    store = index.corpus.store
+    ids = store.passage_ids("docs/seats.md")
+    first, second = (store.passages(ids)[id] for id in ids)
+    assert (first.line, second.line) == (1, 5)
+    key = Chunk(first.text, first.heading).key
+    [(lent, vector)] = store.vectors("words", [key, "unknown"]).items()
+    assert lent == key
+    assert store.nearest("words", vector, 1, None) == pytest.approx({ids[0]: 1})

@@ -151,7 +151,7 @@ def _ranking_loss(best: Candidate, config: RetrievalConfig) -> tuple[Loss, str]:
         reason = f"It ranked {place} once the searches were merged."
     elif config.search == "fused":
         methods = (("keyword", best.keyword), ("vector", best.vector))
-        places = ", ".join(f"by {name} {at or 'not found'}" for name, at in methods)
+        places = ", ".join(f"{at or 'unplaced'} by {name}" for name, at in methods)
         reason = f"It ranked {place} ({places})."
     else:
         reason = f"It ranked {place}."
