@@ -120,6 +120,12 @@ def test_tools_run_only_with_permission(app):
     assert app.outcomes("--live", "--run-tools") == ["passed"] and len(app.ran) == 3
 
 
+def test_a_forbidden_call_fails_the_case_and_never_reaches_the_program(app):
+    _keep(app, "A refund, please")
+    _add(app, 'expect.tool_not_called = "refund"')
+    assert app.outcomes() == app.outcomes("--live") == ["failed"] and len(app.ran) == 2
+
+
 def test_update_records_and_live_compares(app, server, monkeypatch):
     app.write("sub/app.py", APP)
     _suite(app, keys='cwd = "sub"\nstdin = "Hi\\nHo"\nexpect.contains = "Hello"')

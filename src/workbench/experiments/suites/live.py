@@ -168,6 +168,8 @@ async def _run_program(project: Project, result: CaseResult, options: LiveOption
         return broken(result, error)
     if fault:
         return broken(result, fault)
+    if result.outcome == "failed":  # a forbidden call cut the run short
+        return result
     printed = partial(program_cases.with_stdout, case=case, exit=run.exit)
     return await _judged(project, result, options, turns, run.trace, recorded, printed)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from workbench.core.errors import FileError, ReplayError, UsageError
 from workbench.core.events import Event, Listener
 from workbench.core.invocation import Invocation
+from workbench.core.messages import ToolCall
 from workbench.core.overrides import Overrides
 from workbench.core.secrets import redact_error
 from workbench.experiments.suites.case import Case, shown_path
@@ -25,7 +26,13 @@ from workbench.experiments.suites.program_recordings import (
     recorded_run,
     seconds_of,
 )
-from workbench.experiments.suites.program_tools import ToolGuard, not_allowed, tools_called
+from workbench.experiments.suites.program_tools import (
+    ToolGuard,
+    forbidden_among,
+    not_allowed,
+    recorded_calls,
+    tools_called,
+)
 from workbench.experiments.suites.recordings import Recorded, own_turns, read_trace
 from workbench.experiments.suites.results import CaseResult, Problem, Spent
 from workbench.interop.proxy.env_files import find_env_files
@@ -68,6 +75,8 @@ async def check_program(project: Project, case: Case, trace: Trace | None = None
         return CaseResult(case=case, outcome="stale", problems=(problem,))
     calls = recorded.trace.only(*own_turns(recorded.trace))
     policy = case.policy(RerunPolicy())
+    if problems := forbidden_among(recorded_calls(calls), policy):
+        return CaseResult(case=case, outcome="failed", problems=problems, trace=name)
     if forbidden := [tool for tool in tools_called(calls) if not policy.allows(tool)]:
         raise UsageError(not_allowed(forbidden))
     said: list[str] = []
@@ -101,7 +110,7 @@ async def run_program_live(
     case = result.case
     _refuse_flags(result.variant)
     said: list[str] = []
-    denied: list[str] = []
+    denied: list[ToolCall] = []
     run = await _run(
         project,
         case,
@@ -121,8 +130,10 @@ async def run_program_live(
             spent=Spent.on(*run.trace.tree.roots),
             credentials=credentials_in(run.trace),
         )
-    if denied:
-        error = ReplayError(not_allowed(dict.fromkeys(denied)))
+    if problems := forbidden_among(denied, policy):
+        result, error = replace(result, outcome="failed", problems=problems), None
+    elif denied:
+        error = ReplayError(not_allowed(dict.fromkeys(call.name for call in denied)))
     elif run.refused:
         error = ReplayError(next(text for text in said if "was refused" in text))
     elif not turns:

@@ -10,7 +10,9 @@ from workbench.core.chat import ChatRequest
 from workbench.core.errors import ModelError
 from workbench.core.messages import ToolCall
 from workbench.core.payloads import ChatInput
+from workbench.core.steps import ChatStep
 from workbench.core.text import one_line
+from workbench.experiments.suites.results import Problem
 from workbench.interop.importing.final_answers import calls_to_run, tools_in
 from workbench.interop.importing.replies import ChatReply
 from workbench.interop.importing.steps import tool_input
@@ -33,10 +35,25 @@ def not_allowed(names: Iterable[str]) -> str:
     )
 
 
+def kept_back(call: ToolCall) -> Problem:
+    said = f"The model asked for {one_line(call.name)}, which was kept from the program."
+    return Problem("tool_not_called", said)
+
+
+def forbidden_among(calls: Iterable[ToolCall], policy: RerunPolicy) -> tuple[Problem, ...]:
+    found = (call for call in calls if policy.forbids(call.name, tool_input(call).arguments))
+    return tuple(dict.fromkeys(map(kept_back, found)))
+
+
+def recorded_calls(trace: Trace) -> list[ToolCall]:
+    chats = (step for step in trace.tree.steps.values() if isinstance(step, ChatStep))
+    return [call for chat in chats if chat.response for call in calls_to_run(chat.response.message)]
+
+
 class ToolGuard:
     """A router that holds each reply back until its tools are allowed. It adds to `denied`."""
 
-    def __init__(self, router: Router, policy: RerunPolicy, denied: list[str]) -> None:
+    def __init__(self, router: Router, policy: RerunPolicy, denied: list[ToolCall]) -> None:
         self._router = router
         self._policy = policy
         self._denied = denied
@@ -46,7 +63,7 @@ class ToolGuard:
 
     def route(self, request: Request) -> Answerer:
         server = self._router.route(request)
-        is_free = self._policy.run is True or request.protocol is None
+        is_free = (self._policy.run is True and not self._policy.forbidden) or not request.protocol
         return server if is_free else _Guarded(server, self._policy, self._denied)
 
     async def close(self) -> None:
@@ -54,7 +71,7 @@ class ToolGuard:
 
 
 class _Guarded:
-    def __init__(self, server: Answerer, policy: RerunPolicy, denied: list[str]) -> None:
+    def __init__(self, server: Answerer, policy: RerunPolicy, denied: list[ToolCall]) -> None:
         self.url = server.url
         self.is_public = server.is_public
         self.is_recording = server.is_recording
@@ -75,12 +92,15 @@ class _Guarded:
             yield reply
 
     async def _permit(self, call: ToolCall) -> None:
+        arguments, asker = tool_input(call).arguments, self._policy.asker
+        if self._policy.forbids(call.name, arguments):
+            self._denied.append(call)
+            raise ModelError(kept_back(call).message, code="tool_not_allowed", status=400)
         if self._policy.allows(call.name):
             return
-        arguments, asker = tool_input(call).arguments, self._policy.asker
         shown = arguments if isinstance(arguments, dict) else {"arguments": arguments}
         if self._denied or not (asker and (await asker(call.name, shown)).approved):
-            self._denied.append(call.name)
+            self._denied.append(call)
             raise ModelError(not_allowed([call.name]), code="tool_not_allowed", status=400)
 
 
