@@ -13,6 +13,7 @@ from workbench.cli.output import print_json
 from workbench.core.errors import UsageError
 from workbench.core.jsondata import to_json
 from workbench.core.running import run_sync
+from workbench.core.shell import quoted
 from workbench.core.text import one_line, printable
 from workbench.experiments.retrieval.drafting import draft_questions
 from workbench.experiments.retrieval.questions import MODEL_LABELLED, read_questions
@@ -97,4 +98,4 @@ def draft(
         return
     short = f", of the {count:,} asked for" if made < count else ""
     print(f"Wrote {plural(made, f'{MODEL_LABELLED} question')} to {printable(str(path))}{short}.")
-    print(f"Read and mend them, then run: workbench search --eval {printable(str(path))}")
+    print(f"Read and mend them, then run: workbench search --eval {printable(quoted(str(path)))}")
