@@ -17,6 +17,7 @@ from workbench.traces.changes import Change
 from workbench.traces.diff import StepDiff, Totals
 from workbench.view import figures
 from workbench.view.steps import call_text, step_view
+from workbench.view.turns import version_words
 
 _ALWAYS_SHOWN = ("message", "answer", "tokens", "time")
 
@@ -24,11 +25,11 @@ _ALWAYS_SHOWN = ("message", "answer", "tokens", "time")
 def render_side_by_side(turn: StepDiff, *, before: str = "before", after: str = "after") -> Table:
     """Draw what differs between the sides, in rows that `~` marks, and the message and answer."""
     old, new = (dict(_facts(step)) if step else {} for step in (turn.before, turn.after))
-    styles = _figure_styles(turn)
+    styles = _figure_styles(turn) | {"prompt": ""}
     table = Table(box=None, pad_edge=False, expand=True, header_style="bold", padding=(0, 2, 1, 0))
     table.add_column(no_wrap=True)
     for title in (before, after):
-        table.add_column(Text(one_line(title, 60)), ratio=1, overflow="fold")
+        table.add_column(Text(one_line(title, 120)), ratio=1, overflow="fold")
     for fact in old or new:
         change = Change(fact, old.get(fact) or "", new.get(fact) or "")
         differs = change.before != change.after
@@ -66,6 +67,10 @@ def _facts(step: Step) -> Iterator[tuple[str, str | None]]:
     messages = request.messages if request else ()
     asked = turn.user_message
     yield "message", asked.text if asked else step_view(step, 100).call
+    yield "answer", answer_text(turn)  # before its causes, which may fill a small screen
+    ending = {"ok": None, "running": "interrupted"}.get(turn.status, turn.status)
+    yield "error", turn.error.message if turn.error else ending
+    yield "prompt", version_words(turn)
     yield "system", "\n".join(m.text for m in messages if isinstance(m, SystemMessage))
     yield "model", turn.model
     settings = request.settings.as_json() if request else {}
@@ -79,9 +84,6 @@ def _facts(step: Step) -> Iterator[tuple[str, str | None]]:
     yield "tool calls", "\n".join(calls)
     verdicts = [f"{v.attempt} {v.name}: {v.outcome} {v.message or ''}" for v in turn.verdicts]
     yield "verdicts", "\n".join(map(str.rstrip, verdicts))
-    yield "answer", answer_text(turn)
-    ending = {"ok": None, "running": "interrupted"}.get(turn.status, turn.status)
-    yield "error", turn.error.message if turn.error else ending
     tokens = map(figures.count, (totals.input_tokens, totals.output_tokens))
     yield "tokens", "{} in, {} out".format(*tokens)
     yield "cost", figures.dollars(totals.cost)

@@ -26,6 +26,7 @@ from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.view.lines import Line
 from workbench.view.program_agents import ProgramAgents
 from workbench.view.steps import citations_line, hosted_view, note_line, output_lines, step_view
+from workbench.view.turns import version_words
 
 _SHOWN = (ToolStep, RetrievalStep, GuardrailStep, AgentStep, InvocationStep, DecisionStep)
 
@@ -75,7 +76,7 @@ def closing_lines(invocation: Invocation) -> Iterator[Line]:
         yield [(f"{state.capitalize()}.", "yellow")]
     elif incomplete := invocation.incomplete:
         yield [(incomplete.message, "yellow")]
-    figures = [one_line(invocation.model or "")]
+    figures = [one_line(invocation.model or ""), version_words(invocation)]
     spent = invocation.spent
     figures += [spent_tokens(spent, "{sent} in, {received} out"), spent_dollars(spent)]
     if invocation.seconds is not None:

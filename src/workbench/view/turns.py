@@ -55,6 +55,12 @@ def utc_time(step: Step) -> str:
     return f"{datetime.fromtimestamp(step.start.time, UTC):%Y-%m-%d %H:%M} UTC"
 
 
+def version_words(invocation: Invocation) -> str:
+    """Name the version of the prompt file that made it, as in `support@2`, if one did."""
+    version = invocation.prompt_version
+    return one_line(version.label, 60) if version else ""
+
+
 def activity(turn: Step) -> str:
     """Return what a running turn is waiting for."""
     doing, step = "working", turn

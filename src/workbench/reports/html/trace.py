@@ -64,7 +64,8 @@ class _TurnWriter:
         self._number += 1
         self._span = turn.step.start.time, turn.seconds or 0
         seconds = None if turn.seconds is None else figures.duration(turn.seconds)
-        facts = turn.name, turn.model, utc_time(turn.step), seconds, *_spending(turn.spent)
+        version = turn.prompt_version.label if turn.prompt_version else None
+        facts = turn.name, turn.model, version, utc_time(turn.step), seconds, *_spending(turn.spent)
         return tag(
             "section.turn",
             tag("h2", f"Turn {self._number}"),

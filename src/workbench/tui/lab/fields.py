@@ -17,7 +17,8 @@ from workbench.prompts.values import text_of
 from workbench.tui.widgets.plain_area import PlainArea
 
 _HIGHLIGHTS = (
-    (re.compile(r"^\s*#.*|^---\s*$"), "bright_black"),
+    (re.compile(r"^#+ .*"), "bold"),  # not dim like a comment, since a heading is sent too
+    (re.compile(r"^---\s*$"), "bright_black"),
     (re.compile(r"</?message\b[^<>]*>"), "magenta"),
     (re.compile(r"\{\{[^{}]*\}\}"), "cyan"),
 )

@@ -32,9 +32,9 @@ LAB_BINDINGS = (
 )
 HINTS = {
     "run": KeyHint("^R", "run"),
-    "run_many": KeyHint("^G", "run on many"),
+    "run_many": KeyHint("^G", "run many"),
     "save": KeyHint("^S", "save"),
-    "turn": KeyHint("F6", "next turn"),
+    "turn": KeyHint("F6", "next"),
     "flip": KeyHint("F3", "messages"),
     "escape": KeyHint("esc", "back"),
     "versions": KeyHint("F4", "versions"),

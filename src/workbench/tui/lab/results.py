@@ -25,7 +25,7 @@ from workbench.tui.widgets.lazy_list import Cursor
 from workbench.tui.widgets.page_view import PageView
 from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.view.steps import step_view
-from workbench.view.turns import question, shortfall
+from workbench.view.turns import question, shortfall, version_words
 
 _MOST_TURN_ROWS = 5
 
@@ -143,16 +143,20 @@ class Runs(Container):
             verdict = "same answer" if _did(previous) == _did(latest) else ""
         self.previous.border_title = _title("Old answer" if old else "Previous run", previous)
         self.latest.border_title = _title("This run", latest, verdict)
+        differs = _set_up(previous) != _set_up(latest)
         for box, run, answer in ((self.previous, previous, before), (self.latest, latest, after)):
-            box.show(_run_items(run, answer) if run else [hint("Ctrl+R runs it, saved or not.")])
+            if run:
+                set_up = [Item(clipped((_set_up(run), MUTED)))] * bool(differs and _set_up(run))
+                box.show([*set_up, *_run_items(run, answer)])
+            else:
+                box.show([hint("Ctrl+R runs it, saved or not.")])
             box.border_subtitle = Content(_figures(run) if run else "")
         if latest and latest.status == "running":
             self.latest.action_last()
 
 
 def _title(words: str, run: Invocation | None, verdict: str = "") -> Content:
-    version = run.prompt_version if run else None
-    label = one_line(version.label, 40) if version and version.number else ""
+    label = version_words(run) if run else ""
     return Content(" · ".join(filter(None, (words, label, verdict))))
 
 
@@ -179,13 +183,15 @@ def _marked(words: list[tuple[Mark, str]], side: str) -> Text:
     return text
 
 
+def _set_up(run: Invocation | None) -> str:
+    if run is None or not (calls := run.chat_calls):
+        return ""
+    settings = calls[0].request.settings.as_json()
+    used = [f"{key} {settings[key]:g}" for key in ("temperature", "max_tokens") if key in settings]
+    return one_line(" · ".join([run.model or "", *used]), 200)
+
+
 def _run_items(run: Invocation, answer: Text) -> Iterator[Item]:
-    if calls := run.chat_calls:
-        settings = calls[0].request.settings.as_json() if calls[0].request else {}
-        used = [
-            f"{key} {settings[key]:g}" for key in ("temperature", "max_tokens") if key in settings
-        ]
-        yield Item(clipped((one_line(" · ".join([run.model or "", *used]), 200), MUTED)))
     for call in run.steps(ToolStep):
         yield Item(clipped((step_view(call).summary, "red" if call.error else "cyan")))
     if answer:

@@ -31,7 +31,7 @@ from workbench.tui.widgets.drawing import (
 )
 from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.view.steps import step_view
-from workbench.view.turns import json_text, question, rejection, said, shortfall
+from workbench.view.turns import json_text, question, rejection, said, shortfall, version_words
 
 _QUESTION_LINES = 12
 _QUESTION_CHARACTERS = 1_500
@@ -237,6 +237,7 @@ class TurnDrawing:
         turn, invocation = self.turn, self.turn.invocation
         figures = [
             one_line(str(invocation.model or ""), 40),
+            version_words(invocation),
             "" if invocation.seconds is None else duration(invocation.seconds),
             spent_tokens(turn.spent, "{sent} in · {received} out"),
             spent_dollars(turn.spent),
