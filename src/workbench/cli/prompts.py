@@ -113,8 +113,8 @@ def diff(
     printer, is_same = Printer(sys.stdout), True
     for left, right in (templates, *((file, file) for file in others)):
         lines = difflib.unified_diff(
-            before.get(left, "").split("\n"),
-            after.get(right, "").split("\n"),
+            _lines(before.get(left, "")),
+            _lines(after.get(right, "")),
             f"{old} {left.name}",
             f"{new} {right.name}",
             lineterm="",
@@ -123,7 +123,8 @@ def diff(
             printer.say(line, "bold" if index < 2 else _LINE_STYLES.get(line[0], ""))
             is_same = False
     if is_same:
-        Printer(sys.stderr).say(f"{old} and {new} have the same text.", "dim")
+        but = "" if [*before.values()] == [*after.values()] else ", but for a last line break"
+        Printer(sys.stderr).say(f"{old} and {new} have the same text{but}.", "dim")
 
 
 @app.command()
@@ -160,6 +161,10 @@ def _texts(project: Project, name: str) -> dict[Path, str]:
     if version := named_version(project, name):
         return version_texts(project, version)
     return texts_with_partials(*prompt_files(project, name))
+
+
+def _lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []
 
 
 def _iso(time: float | None) -> str | None:
