@@ -129,4 +129,5 @@ def _key(number):
 
 def _write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
+    text = re.sub(r"terminal-\d+", "screen", text)  # Rich names a picture's styles by its text
     path.write_text(_PORT.sub("12345", text), "utf-8", newline="\n")

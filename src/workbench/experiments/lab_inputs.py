@@ -16,7 +16,7 @@ from workbench.project.loading.assistant import open_assistant
 from workbench.project.loading.targets import names_code
 from workbench.project.overrides import recorded_overrides
 from workbench.project.project import Project
-from workbench.project.prompt_files import prompt_files
+from workbench.project.prompt_files import prompt_files, split_version
 from workbench.rerun.subjects import RecordedTurn, allowed_target, has_assistant
 from workbench.traces.listing import TraceFilter
 
@@ -56,13 +56,14 @@ class LabInput:
 
 
 def prompt_of(project: Project, turn: Step) -> str | None:
-    """Return the prompt file that a rerun of `turn` would read, if the lab can run it."""
+    """Return the prompt that made `turn`, without a version's number, if the lab can run it."""
     with suppress(UsageError):
         recorded = recorded_overrides(project, turn)
         if target := allowed_target(project, turn):
-            return None if names_code(target) else target
+            return None if names_code(target) else split_version(project, target)[0]
         if has_assistant(project, turn):
-            return open_assistant(project, recorded).prompt_name
+            name = open_assistant(project, recorded).prompt_name
+            return name and split_version(project, name)[0]
     return None
 
 

@@ -7,8 +7,6 @@ from typing import Any
 from textual.app import App
 
 from workbench.experiments.lab_inputs import prompt_of
-from workbench.project.conversation import Conversation
-from workbench.project.prompt_files import split_version
 from workbench.rerun.subjects import RecordedTurn
 from workbench.traces.file import Trace
 from workbench.tui.lab.screen import LabScreen
@@ -22,12 +20,8 @@ async def open_lab(
     """Open it on `turn` and the pinned turns."""
     shown = [*filter(None, [turn]), *session.pinned.values()]
     turns = [RecordedTurn.at(Trace.of(one.events), one.root.id) for one in shown]
-
-    def first_prompt(chat: Conversation) -> str | None:
-        name = prompt_of(chat.project, turns[0].turn) if turn else None
-        return name and split_version(chat.project, name)[0]
-
-    own, chat = await session.call(first_prompt), await session.conversation()
+    chat = await session.conversation()
+    own = await session.call(lambda _: prompt_of(chat.project, turn.root)) if turn else None
     if turn and not own:
         app.notify("No prompt file made this turn, so the lab runs without it. e edits the turn.")
     app.push_screen(

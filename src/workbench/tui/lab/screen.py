@@ -43,6 +43,7 @@ from workbench.tui.lab.fields import Settings, SourceArea, ValueArea, Variables
 from workbench.tui.lab.keys import HINTS, LAB_BINDINGS, lab_help
 from workbench.tui.lab.pickers import prompt_picker, version_picker
 from workbench.tui.lab.results import Messages, Runs, TurnList, turn_words
+from workbench.tui.lab.saving import save_draft, settle_drafts
 from workbench.tui.running.runner import Runner
 from workbench.tui.running.session import Session
 from workbench.tui.widgets.activity import Activity
@@ -114,7 +115,6 @@ class LabScreen(Screen[None]):
         name = self._first_prompt
         if name is None and self._turns:
             name = await in_thread(prompt_of, self._project, self._turns[0].turn)
-            name = name and await in_thread(lambda: split_version(self._project, name or "")[0])
         self.action_choose(name)
 
     def on_resize(self, event: events.Resize) -> None:
@@ -363,22 +363,9 @@ class LabScreen(Screen[None]):
             self.notify(f"{self.draft.name} is saved.", timeout=2)
 
     async def _saved(self, draft: Draft) -> bool:
-        with self._explained("Not saved"):
-            try:
-                await in_thread(draft.save)
-            except FileError as error:
-                if error.code != "conflict":
-                    raise
-                choices = [
-                    PickerOption("keep", "Save nothing"),
-                    PickerOption("replace", "Replace it with mine"),
-                ]
-                if await self.app.push_screen_wait(Picker(str(error), choices)) != "replace":
-                    return False
-                await in_thread(draft.save, overwrite=True)
-            self._show_titles()
-            return True
-        return False
+        is_saved = await save_draft(self.app, draft)
+        self._show_titles()
+        return is_saved
 
     @work
     async def action_edit_outside(self) -> None:
@@ -434,18 +421,7 @@ class LabScreen(Screen[None]):
             self.dismiss()
 
     async def may_leave(self) -> bool:
-        """Ask what is to become of the prompts that are not saved."""
-        if unsaved := [draft for draft in self._drafts.values() if draft.is_modified]:
-            title = f"Not saved: {', '.join(draft.name for draft in unsaved)}"
-            choices = [
-                PickerOption("save", "Save and leave"),
-                PickerOption("drop", "Leave without saving"),
-            ]
-            answer = await self.app.push_screen_wait(Picker(title, choices))
-            if answer == "save":
-                return all([await self._saved(draft) for draft in unsaved])
-            return answer is not None
-        return True
+        return await settle_drafts(self.app, self._drafts.values())
 
     @contextlib.contextmanager
     def _explained(self, title: str) -> Iterator[None]:
