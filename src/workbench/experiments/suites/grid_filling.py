@@ -102,8 +102,9 @@ def _inside(root: Path, path: Path) -> str:
 
 
 def _label(variant: Overrides) -> str:
-    switches = variant.only("drafts", "tools", "memory", "retrieval", "tools_off")
-    return " · ".join(filter(None, (variant_label(variant), switches.label)))
+    switches = variant.only("tools", "memory", "retrieval", "tools_off")
+    unsaved = "unsaved" * bool(variant.drafts)  # the column's title names the prompt's version
+    return " · ".join(filter(None, (variant_label(variant), unsaved, switches.label)))
 
 
 def _sentence(problem: Problem) -> str:
