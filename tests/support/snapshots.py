@@ -45,6 +45,8 @@ def hold_still(monkeypatch):
         monkeypatch.setattr(module, "time", clock)
     for module in (gate, conversation):
         monkeypatch.setattr(module, "os", SimpleNamespace(urandom=chance.randbytes))
+    for field in (Input, TextArea):
+        monkeypatch.setattr(field.cursor_blink, "_default", False)
     for name in ("NO_COLOR", "TEXTUAL_THEME", "COLORFGBG"):
         monkeypatch.delenv(name, raising=False)
 
@@ -84,9 +86,6 @@ async def matches(user, name, picture=None):
 async def _settled(user):
     """Return the screen's rows, once two looks at it agree."""
     user.app.clear_notifications()
-    for field in user.screen.query("*"):
-        if isinstance(field, Input | TextArea):
-            field.cursor_blink = False
     before = None
     for _ in range(50):
         await user.pilot.pause(0.03)

@@ -205,6 +205,17 @@ async def test_browser(config):
         await matches(user, "browser")
 
 
+async def test_why(config):
+    async with chatting(config) as user:
+        await user.says(REFUND)
+        await user.press("shift+tab", "w")
+        await user.sees("Which words of the answer")
+        await user.enters("I will refund")
+        await user.sees("prompts/support.md:9", "#verdict")
+        await user.until(lambda: not user.screen.runner.busy)
+        await matches(user, "why", picture="why")
+
+
 async def test_debug(config, monkeypatch):
     Path("app.py").write_text(APP)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
