@@ -71,6 +71,13 @@ def test_ignore(tmp_path, is_live):
     assert ran.status and f"{SLOW} {STOPPED}" in ran.err and not server.requests
 
 
+def test_why(tmp_path):
+    with serve(otherwise=says(TEXT)) as server:
+        run("ask", "Hi", cwd=write_project(tmp_path, server.url))
+        ran = run("why", "last", "--regex", SLOW, cwd=tmp_path)
+    assert ran.status == 2 and f"{SLOW} {STOPPED}" in ran.err
+
+
 def test_a_breakpoint_holds_the_call_that_it_cannot_judge(tmp_path):
     (tmp_path / "app.py").write_text(APP)
     with serve() as server:

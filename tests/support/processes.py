@@ -6,7 +6,6 @@ Each is forked from one that has only done the imports, which are most of a shor
 import fcntl
 import multiprocessing
 import os
-import pkgutil
 import runpy
 import select
 import struct
@@ -17,18 +16,17 @@ import time
 from contextlib import suppress
 from multiprocessing import reduction
 
-import workbench
 from workbench.cli import main
 
 _PATIENCE_SECONDS = 60
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(
-    [
-        __name__,
-        *(module.name for module in pkgutil.walk_packages(workbench.__path__, "workbench.")),
-        "textual.drivers.linux_driver",
-    ]
-)
+_PRELOADED = """
+    cli.ask cli.chat cli.debug cli.record cli.test cli.suite_runs cli.app terminal.streams
+    repl.editor repl.loop tui.launch tui.chat.screen tui.debug.screen interop.proxy.debugger
+    experiments.suites.live project.loaded_assistant project.pausing project.loading.retrieval
+    agents models.wire.chat transport.direct tools.signatures rag.stores.sqlite
+"""
+_forks.set_forkserver_preload([__name__, *(f"workbench.{name}" for name in _PRELOADED.split())])
 
 
 def wait_until(condition, explain=lambda: ""):

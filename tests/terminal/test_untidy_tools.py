@@ -1,6 +1,7 @@
 """Whatever a tool does to the process, the screen, the JSON and the trace stay whole."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -124,6 +125,14 @@ def fan_out() -> str:
     assert written(*tool_steps(ask(tmp_path)[2])) == "worker\n" and told(server) == ["-15"]
 
 
+def test_redirected_output_is_utf_8_whatever_the_systems_encoding(project, tmp_path):
+    project("@tool\ndef greet():\n    print('\\u4f60')\n", calls("greet"), says("好"))
+    command = [sys.executable, "-c", "from workbench.cli import main; main()", "ask", "Go"]
+    narrow = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    ran = subprocess.run(command, cwd=tmp_path, input=b"", capture_output=True, env=narrow)
+    assert ran.stdout.decode() == "好\n" and "│ 你" in ran.stderr.decode()
+
+
 def test_the_library_leaves_the_streams_of_its_host_alone(project, tmp_path):
     project(NOISY, calls("noisy"), says("Fine."))
     (tmp_path / "app.py").write_text("import workbench\nworkbench.load_assistant().ask_sync('Go')")
@@ -167,6 +176,29 @@ def test_a_breakpoint_in_a_tool_gets_the_keyboard(project, tmp_path):
         command.wait_for("(Pdb)")
         command.type("p n * 23\rc\r")
         assert command.wait() == 0 and "391" in command.shown
+
+
+def test_the_users_editor_does_get_the_terminal(tmp_path, monkeypatch):
+    (editor := tmp_path / "my editor").write_text(
+        '#!/bin/sh\n[ -t 0 -a -t 1 -a -t 2 ] && touch "$1"'
+    )
+    editor.chmod(0o700)
+    monkeypatch.setenv("VISUAL", f'"{editor}"')
+    (tmp_path / "app.py").write_text("""
+from pathlib import Path
+from textual.app import App
+from workbench.terminal.streams import take_streams
+from workbench.tui.lab.external_editor import edit_outside
+
+class Editing(App):
+    def on_ready(self):
+        self.exit(edit_outside(self, Path("edited")))
+
+take_streams()
+Editing().run()
+""")
+    with Command(tmp_path, "app.py", terminal=True) as app:
+        assert app.wait() == 0 and (tmp_path / "edited").exists()
 
 
 STUBBORN = {

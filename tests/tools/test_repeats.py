@@ -5,14 +5,15 @@ import os
 import subprocess
 import sys
 import threading
+from typing import Protocol
 
 import pytest
 
 from tests.support.mcp import COMMAND, until
 from tests.support.services import scripted
-from workbench import McpServer, Tool, ToolError, ToolSpec, tool
+from workbench import McpServer, Tool, ToolError, ToolSpec, ai_service, tool
 from workbench.agents import agent
-from workbench.testing import tool_call
+from workbench.testing import ScriptedModel, tool_call
 
 
 @pytest.fixture
@@ -103,3 +104,24 @@ def test_a_forked_child_starts_its_own_server_and_leaves_its_parents():
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", FORKING, *COMMAND]
     done = subprocess.run(command, capture_output=True, text=True, timeout=100)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+async def test_on_the_callers_own_loop_a_time_out_survives_a_swallowed_cancellation():
+    @tool(timeout=0.01)
+    async def stubborn() -> str:
+        try:
+            await asyncio.sleep(60)
+        except asyncio.CancelledError:
+            return "as if nothing had happened"
+
+    @tool
+    async def leave() -> str:
+        raise SystemExit(3)
+
+    class Desk(Protocol):
+        async def answer(self, question: str) -> str: ...
+
+    model = ScriptedModel(tool_call("stubborn"), tool_call("leave"), "Fine.")
+    assert await ai_service(Desk, model=model, tools=[stubborn, leave]).answer("Go") == "Fine."
+    late, gone = (m.text for m in model.requests[-1].messages if m.role == "tool")
+    assert "did not finish within" in late and "SystemExit(3)" in gone

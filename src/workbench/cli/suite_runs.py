@@ -269,18 +269,20 @@ def _run(
         key=lambda one: (order[one.case], report.variants.index(one.variant), one.repeat)
     )
 
-    if output.as_json:
-        print_json(result_files.as_json(report))
-    else:
-        rows.finish()
-        printer.print(*(comparison_lines(report) if report.is_comparison else ()))
-        printer.print(*closing_lines(report))
-    if output.junit:
-        write_atomically(output.junit, result_files.as_junit(report))
-    if output.csv:
-        write_atomically(output.csv, result_files.as_csv(report))
-    if output.html:
-        suite_grid.write_page(output.html, grid)
+    try:
+        if output.as_json:
+            print_json(result_files.as_json(report))
+        else:
+            rows.finish()
+            printer.print(*(comparison_lines(report) if report.is_comparison else ()))
+            printer.print(*closing_lines(report))
+    finally:  # a signal may have ended the reader of our output too
+        if output.junit:
+            write_atomically(output.junit, result_files.as_junit(report))
+        if output.csv:
+            write_atomically(output.csv, result_files.as_csv(report))
+        if output.html:
+            suite_grid.write_page(output.html, grid)
     if not report.is_whole:
         return 130
     if any(result.is_misuse for result in report.results):

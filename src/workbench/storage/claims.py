@@ -44,12 +44,21 @@ def claim(path: Path) -> FileClaim | None:
     """Hold `path` until `release` or the end of the process. Return None if it is held."""
     with explained("write", path):
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        if sys.platform == "win32":
-            try:
-                path.unlink(missing_ok=True)  # Windows refuses this while the file is open
-                return FileClaim(path, os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600))
-            except (PermissionError, FileExistsError):
-                return None
+        return _take(path)
+
+
+if sys.platform == "win32":
+
+    def _take(path: Path) -> FileClaim | None:
+        try:
+            path.unlink(missing_ok=True)  # Windows refuses this while the file is open
+            return FileClaim(path, os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600))
+        except (PermissionError, FileExistsError):
+            return None
+
+else:
+
+    def _take(path: Path) -> FileClaim | None:
         descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
         taken = FileClaim(path, descriptor)
         is_ours = False

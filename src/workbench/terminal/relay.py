@@ -6,6 +6,9 @@ thread of the same process reads would stop that process for good.
 
 import os
 import select
+import sys
+
+assert sys.platform != "win32"
 
 _PIECE = 65_536
 _MOST_HELD = 32_000_000

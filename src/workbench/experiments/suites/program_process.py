@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -79,7 +80,7 @@ async def run_to_end(
 
 def _kill(child: subprocess.Popen[bytes]) -> None:
     """End it and what it started, which would otherwise call a proxy that is gone."""
-    if hasattr(os, "killpg"):
+    if sys.platform != "win32":
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGKILL)
     child.kill()

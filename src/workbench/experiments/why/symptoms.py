@@ -9,6 +9,7 @@ from typing import Literal
 
 from workbench.core.errors import UsageError
 from workbench.core.messages import AiMessage
+from workbench.core.patterns import user_pattern
 from workbench.core.steps import ChatStep, Step, ToolStep
 from workbench.core.text import caseless, one_line
 from workbench.rerun.subjects import step_at
@@ -46,8 +47,8 @@ class Symptom:
             raise UsageError(f"--{self.kind} is empty. Give the text to look for.")
         if self.kind == "regex":
             try:
-                re.compile(self.text)
-            except (re.error, OverflowError) as error:
+                user_pattern(self.text)
+            except ValueError as error:
                 raise UsageError(f"--regex is not a regular expression: {error}.") from None
 
     @property
@@ -62,7 +63,7 @@ class Symptom:
             case "says" | "lacks":
                 return holds(answer_text(answer), self.text) == (self.kind == "says")
             case "regex":
-                return re.search(self.text, answer_text(answer)) is not None
+                return user_pattern(self.text).is_found_in(answer_text(answer))
             case "calls":
                 return any(call.name == self.text for call in answer.tool_calls)
         return None
@@ -72,7 +73,7 @@ class Symptom:
         if self.kind == "calls" and part.kind == "tool" and part.text.startswith(self.text):
             return 30 if part.name == self.text else 1
         if self.kind == "regex":
-            return 8 if re.search(self.text, part.text) else 1
+            return 8 if user_pattern(self.text).is_found_in(part.text) else 1
         return 8 if holds(part.text, self.text) else 1
 
 

@@ -78,6 +78,8 @@ class CapturedProgram:
 
     def _signal(self, number: int) -> bool:
         """Return whether any process of its group is left."""
+        if sys.platform == "win32":
+            return False
         # Once all have ended, the id may be another's. What it left running holds the pipes.
         if self._child.poll() is None or any(reader.is_alive() for reader in self._readers):
             with suppress(ProcessLookupError, PermissionError):

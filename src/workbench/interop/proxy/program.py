@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -84,7 +85,7 @@ def _signals_going_to(send: Callable[[int], None]) -> Iterator[None]:
 
 
 def _has_the_keyboard() -> bool:
-    if os.name == "nt":
+    if sys.platform == "win32":
         return True
     with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()

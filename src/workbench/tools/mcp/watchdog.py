@@ -19,6 +19,8 @@ _POLL_SECONDS = 0.1
 
 
 def main(owner: int, command: list[str]) -> None:
+    if sys.platform == "win32":
+        sys.exit("Windows has no process groups.")
     if os.getpgrp() != os.getpid():
         sys.exit("The watchdog must lead its own process group.")
     signal.signal(signal.SIGTERM, lambda *_: None)  # unlike ignoring it, this is not inherited
