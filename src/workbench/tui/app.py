@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
 from textual import constants, events, work
 from textual.app import App, SystemCommand
@@ -21,6 +21,9 @@ from workbench.core.text import printable
 from workbench.terminal.signals import end_as_if_by, ending_status
 from workbench.terminal.streams import hear_prints
 from workbench.tui import themes
+
+if TYPE_CHECKING:
+    from workbench.tui.chat.screen import ChatScreen
 
 _KITTY_KEYS_WITHOUT_TEXT = "\x1b[=1;1u"
 _TERMINAL_CHECK_SECONDS = 1
@@ -86,6 +89,15 @@ class WorkbenchApp(App[Exception]):
     def on_click(self, event: events.Click) -> None:
         if event.widget is self.screen:
             self.action_close_dialog()
+
+    @work
+    async def on_chat_screen_browse_asked(self, event: ChatScreen.BrowseAsked) -> None:
+        session = event.chat.session
+        store = (await session.conversation()).project.traces
+        from workbench.tui.browser.screen import BrowserScreen
+
+        if chosen := await self.push_screen_wait(BrowserScreen(store, session, picks=True)):
+            event.chat.action_command("resume", chosen)
 
     def action_close_dialog(self) -> None:
         if self.screen.is_modal:

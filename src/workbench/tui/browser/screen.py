@@ -129,7 +129,7 @@ class BrowserScreen(Screen[str | None]):
     @work(group="typing", exclusive=True)
     async def on_input_changed(self) -> None:
         await asyncio.sleep(_TYPING_SECONDS)
-        self.run_worker(self._list())  # of its own: a query that has begun cannot be cancelled
+        self._start_listing()  # of its own: a query that has begun cannot be cancelled
 
     @work
     async def on_input_submitted(self) -> None:
@@ -183,7 +183,7 @@ class BrowserScreen(Screen[str | None]):
         self.dismiss(None) if self._picks else self.app.exit()
 
     def action_reload(self) -> None:
-        self.run_worker(self._list(again=True))
+        self._start_listing(again=True)
 
     def action_experiments(self) -> None:
         self._experiments = not self._experiments
@@ -303,6 +303,10 @@ class BrowserScreen(Screen[str | None]):
             except WorkbenchError as error:
                 self.notify(str(error), title="Not marked", severity="error")
         self._show_preview()
+
+    @work
+    async def _start_listing(self, *, again: bool = False) -> None:
+        await self._list(again=again)
 
     async def _list(self, *, again: bool = False) -> bool:
         """Bring the list up to date with the search, and say whether that could be read."""

@@ -6,12 +6,14 @@ import copy
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
+from textual.message import Message
 from textual.screen import Screen
 
 from workbench.core.errors import WorkbenchError
@@ -55,6 +57,12 @@ class ChatScreen(Screen[None]):
         Binding("f10", "leave"),
         Binding("ctrl+c", "interrupt"),
     ]
+
+    @dataclass
+    class BrowseAsked(Message):
+        """For the app to answer, since the browser opens chats itself."""
+
+        chat: ChatScreen
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -202,15 +210,8 @@ class ChatScreen(Screen[None]):
         if chosen := await self.app.push_screen_wait(picker):
             self.action_command(command, chosen)
 
-    @work
-    async def action_browse(self) -> None:
-        store = (await self.session.conversation()).project.traces
-        from workbench.tui.browser.screen import BrowserScreen
-
-        if chosen := await self.app.push_screen_wait(
-            BrowserScreen(store, self.session, picks=True)
-        ):
-            self.action_command("resume", chosen)
+    def action_browse(self) -> None:
+        self.post_message(self.BrowseAsked(self))
 
     @work
     async def action_memory(self) -> None:
