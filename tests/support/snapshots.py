@@ -39,6 +39,7 @@ def hold_still(monkeypatch):
         strftime=time.strftime,
     )
     monkeypatch.setattr(gate, "_now", clock.time)
+    monkeypatch.setattr(gate, "progress", lambda *_, **__: None)  # how often depends on the machine
     for module in ("preview", "trace_list"):
         monkeypatch.setattr(f"{trace_list.__package__}.{module}.time", clock)
     for module in (recorder, holding, held_call):

@@ -99,6 +99,8 @@ def reply(request):
     messages = request["messages"]
     asked = next(m["content"] for m in reversed(messages) if m["role"] == "user")
     question = next((known for known in ANSWERS if known in asked), None)
+    if "refund?" in asked or "I opened the tin." in asked:  # either half of it will do
+        question = REFUND
     usage = len(str(messages)) // 4, 24
     if question == WHERE and messages[-1]["role"] == "user":
         return mock.calls("find_order", number="A-100", usage=usage)
