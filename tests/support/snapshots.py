@@ -39,7 +39,8 @@ def hold_still(monkeypatch):
         strftime=time.strftime,
     )
     monkeypatch.setattr(gate, "_now", clock.time)
-    monkeypatch.setattr(gate, "progress", lambda *_, **__: None)  # how often depends on the machine
+    # How often progress is reported depends on the machine.
+    monkeypatch.setattr(gate, "report_progress", lambda *_, **__: None)
     for module in ("preview", "trace_list"):
         monkeypatch.setattr(f"{trace_list.__package__}.{module}.time", clock)
     for module in (recorder, holding, held_call):
