@@ -7,7 +7,7 @@ import pytest
 from tests.support import server as mock
 from tests.support.cli import write_project
 from tests.support.screens import chatting
-from workbench.tui.lab import external_editor
+from workbench.tui import external_editor
 
 PROMPT = "Be brief.\nAlways offer a voucher.\nAdd things up.\n"
 
@@ -52,6 +52,8 @@ async def test_marked_words_lead_to_the_line_and_on_to_the_editor_the_lab_and_a_
         assert opened == [(config.parent / "prompts/desk.md", 2)]
         await user.press("l")
         await user.sees("Always offer a voucher.", "SourceArea")
+        await user.rests()
+        assert user.screen.source.cursor_location[0] == 1
         await user.press("escape")
         await user.sees("desk.md:2", "#verdict")
         await user.press("t")

@@ -160,10 +160,20 @@ class Branching(Container):
     @work(group="branching", exclusive=True)
     async def action_why(self) -> None:
         if selected := await self._selected():
-            from workbench.tui.why.asking import ask_why
+            from workbench.tui.branches.saving import save_case
+            from workbench.tui.lab.opening import open_lab
+            from workbench.tui.why.asking import agreed_inquiry
+            from workbench.tui.why.screen import NextSteps, WhyScreen
 
-            events, marked = self.events_with(selected[0]), self._inspector.transcript.take_marked()
-            await ask_why(self.app, self._session, events, *selected, marked)
+            app, session, turn = self.app, self._session, selected[0]
+            events, marked = self.events_with(turn), self._inspector.transcript.take_marked()
+            if inquiry := await agreed_inquiry(app, session, events, *selected, marked):
+                earlier = self._inspector.turns.before(turn.number)
+                steps = NextSteps(
+                    lambda line: open_lab(app, session, turn, line),
+                    lambda: save_case(app, session, turn, earlier),
+                )
+                app.push_screen(WhyScreen(session, turn, inquiry, steps))
 
     async def _selected(self) -> tuple[Turn, Step] | None:
         """Return the turn and step to work on, with the project open; or say why there is none."""

@@ -36,9 +36,9 @@ from workbench.rerun.policy import Asker
 from workbench.rerun.subjects import RecordedTurn
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.dialogs.viewer import Viewer
+from workbench.tui.external_editor import edit_outside
 from workbench.tui.inspector import details
 from workbench.tui.lab.assistant import assistant_facts
-from workbench.tui.lab.external_editor import edit_outside
 from workbench.tui.lab.fields import Settings, SourceArea, ValueArea, Variables
 from workbench.tui.lab.keys import HINTS, LAB_BINDINGS, lab_help
 from workbench.tui.lab.pickers import prompt_picker, version_picker

@@ -16,7 +16,6 @@ from workbench.traces.file import Trace
 from workbench.tui.dialogs.question import QuestionDialog
 from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn
-from workbench.tui.why.screen import WhyScreen
 
 _QUESTION = (
     "Which words of the answer do you want explained? You can also mark them with the mouse.\n"
@@ -24,29 +23,29 @@ _QUESTION = (
 )
 
 
-async def ask_why(
+async def agreed_inquiry(
     app: App[Any], session: Session, events: list[Event], turn: Turn, step: Step, marked: str
-) -> None:
-    """`events` are those of the conversation up to the end of `turn`."""
+) -> Inquiry | None:
+    """`events` are the conversation's, up to the end of `turn`."""
     trace, model = Trace.of(events), session.own_model(turn)
     try:
         place = step if isinstance(step, ToolStep) else turn.root
         if (symptom := await _symptom(app, trace, place, marked)) is None:
-            return
+            return None
         inquiry = await session.call(
             lambda chat: Inquiry(chat.project, trace, symptom, step=place.id, model=model)
         )
     except WorkbenchError as error:
         app.notify(str(error), title="Why cannot start", severity="error")
-        return
+        return None
     if (forecast := inquiry.forecast) and (forecast.warning or forecast.is_much):
         words = " ".join(filter(None, (forecast.words, forecast.warning)))
         answer = await app.push_screen_wait(
             QuestionDialog("Find the cause?", f"{words}\nType yes to go on.")
         )
         if (answer or "").lower() not in ("y", "yes"):
-            return
-    await app.push_screen_wait(WhyScreen(session, turn, inquiry))
+            return None
+    return inquiry
 
 
 async def _symptom(app: App[Any], trace: Trace, place: Step, marked: str) -> Symptom | None:

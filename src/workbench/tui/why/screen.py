@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import ClassVar
+from collections.abc import Awaitable, Callable, Iterator
+from typing import ClassVar, NamedTuple
 
 from rich.table import Table
 from rich.text import Text
@@ -19,7 +19,6 @@ from workbench.core.text import one_line, printable
 from workbench.experiments.why.findings import Cause, Finding
 from workbench.experiments.why.inquiry import Inquiry
 from workbench.reports import why as words
-from workbench.tui.branches.saving import save_case
 from workbench.tui.dialogs.help import help_dialog
 from workbench.tui.running.runner import Runner
 from workbench.tui.running.session import Session
@@ -56,6 +55,13 @@ _HELP = {
 _LONGEST_ANSWER = 600
 
 
+class NextSteps(NamedTuple):
+    """What can be done with the turn from here. The lab takes a line of the prompt, or None."""
+
+    open_lab: Callable[[int | None], Awaitable[None]]
+    save_case: Callable[[], Awaitable[None]]
+
+
 class _Marked(ItemList):
     """The selected cause shows in both lists, whichever has the focus."""
 
@@ -72,12 +78,13 @@ class WhyScreen(Screen[None]):
         Binding("t", "save_case", tooltip="Keep the turn as a test case"),
     ]
 
-    def __init__(self, session: Session, turn: Turn, inquiry: Inquiry) -> None:
+    def __init__(self, session: Session, turn: Turn, inquiry: Inquiry, next: NextSteps) -> None:
         super().__init__()
         self.header, self.activity = Header(), Activity()
         self.verdict, self.request = _Marked(id="verdict"), _Marked(id="request")
         self.request.border_title = "The request"
         self._session, self._turn, self._inquiry = session, turn, inquiry
+        self._next = next
         self._causes: tuple[Cause, ...] = ()
 
     def compose(self) -> ComposeResult:
@@ -109,7 +116,7 @@ class WhyScreen(Screen[None]):
         self.action_open_file()
 
     def action_open_file(self) -> None:
-        from workbench.tui.lab.external_editor import edit_outside
+        from workbench.tui.external_editor import edit_outside
 
         if (cause := self._cause) is None or cause.file is None:
             self.notify("No file of the project is known to hold it." if cause else "No cause.")
@@ -121,18 +128,16 @@ class WhyScreen(Screen[None]):
 
     @work
     async def action_lab(self) -> None:
-        from workbench.tui.lab.opening import open_lab
-
         chat, file = await self._session.conversation(), self._cause and self._cause.file
         line = file.line if file and file.path.is_relative_to(chat.project.prompts_folder) else None
         try:
-            await open_lab(self.app, self._session, self._turn, line)
+            await self._next.open_lab(line)
         except WorkbenchError as error:
             self.notify(str(error), title="Not opened", severity="error")
 
     @work
     async def action_save_case(self) -> None:
-        await save_case(self.app, self._session, self._turn)
+        await self._next.save_case()
 
     @property
     def _cause(self) -> Cause | None:
