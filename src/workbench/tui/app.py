@@ -24,6 +24,7 @@ from workbench.tui import themes
 
 if TYPE_CHECKING:
     from workbench.tui.chat.screen import ChatScreen
+    from workbench.tui.grid.screen import GridScreen
 
 _KITTY_KEYS_WITHOUT_TEXT = "\x1b[=1;1u"
 _TERMINAL_CHECK_SECONDS = 1
@@ -98,6 +99,11 @@ class WorkbenchApp(App[Exception]):
 
         if chosen := await self.push_screen_wait(BrowserScreen(store, session, picks=True)):
             event.chat.action_command("resume", chosen)
+
+    def on_grid_screen_trace_asked(self, event: GridScreen.TraceAsked) -> None:
+        from workbench.tui.replay.screen import ReplayScreen
+
+        self.push_screen(ReplayScreen(event.trace.events, event.title, event.session))
 
     def action_close_dialog(self) -> None:
         if self.screen.is_modal:

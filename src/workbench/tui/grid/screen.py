@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
@@ -12,6 +13,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
+from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Input, Static
 
@@ -22,6 +24,7 @@ from workbench.experiments.suites.grid import FILTERS, Filter, Grid, GridRun, si
 from workbench.experiments.suites.stored_runs import load_run, past_runs
 from workbench.project.project import Project
 from workbench.reports import grid as words
+from workbench.traces.file import Trace
 from workbench.tui.dialogs.frame import close
 from workbench.tui.dialogs.help import help_dialog
 from workbench.tui.dialogs.picker import Picker, PickerOption
@@ -86,6 +89,14 @@ _HELP = {
 
 class GridScreen(Screen[None]):
     """Shows `grid`. `fill` is run away from the screen's loop, and adds the results to it."""
+
+    @dataclass
+    class TraceAsked(Message):
+        """For the app to answer, since a replay opens the lab, and the lab a grid."""
+
+        trace: Trace
+        title: str
+        session: Session
 
     AUTO_FOCUS = "GridTable"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -292,13 +303,11 @@ class GridScreen(Screen[None]):
 
     @work(group="opening", exclusive=True)
     async def action_trace(self) -> None:
-        from workbench.tui.replay.screen import ReplayScreen
-
         if (run := self.run) is None:
             return
         if trace := await self._with(lambda project: trace_of(project, run.traces)):
             title = self.grid.rows[run.row].name
-            self.app.push_screen(ReplayScreen(trace.events, title, self.session))
+            self.post_message(self.TraceAsked(trace, title, self.session))
 
     @work(group="opening", exclusive=True)
     async def action_diff(self) -> None:
