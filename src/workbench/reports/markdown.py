@@ -67,7 +67,7 @@ def _figures(turn: Invocation) -> str:
     figures = [
         _code(turn.name),
         turn.model and _code(turn.model),
-        turn.prompt_version and _code(turn.prompt_version.label),
+        _code(turn.prompt_version.label) if turn.prompt_version else None,
         utc_time(turn.step),
         f"{turn.seconds:.1f} s" if turn.seconds else None,
         f"at least {tokens}" if tokens and spent.uncounted else tokens,

@@ -145,7 +145,8 @@ class LabScreen(Screen[None]):
                 if name is not None:
                     draft = await in_thread(create, self._project, name, self._chat)
                     await in_thread(draft.add_turns, self._turns)
-                    self._open(draft)
+                    if not self._has_closed:
+                        self._open(draft)
                 elif self.draft is None:
                     self.dismiss()
                 return
@@ -220,20 +221,30 @@ class LabScreen(Screen[None]):
             problem = preview.problem.removeprefix(f"{self._project.root}{os.sep}")
             preview = replace(preview, problem=problem)
         assistant = await asyncio.shield(in_thread(assistant_facts, draft))
+        version = None
+        with contextlib.suppress(WorkbenchError):
+            version = await asyncio.shield(in_thread(lambda: draft.version))
+        self._version = version
+        if self._has_closed:
+            return
         self.set_class(preview.problem is not None, "-broken")
         self.messages.present(preview, assistant)
         old = draft.input.old
         self.variables.show(draft.variables, draft.values, turn_words(old) if old else None)
-        with contextlib.suppress(WorkbenchError):
-            self._version = None
-            self._version = await asyncio.shield(in_thread(lambda: draft.version))
         self._show_turns()
         opened = draft.last_good
         settings, model = (opened.settings.as_json(), opened.model_name) if opened else ({}, "")
         self.settings.show(settings, model, assistant.settings if assistant else {})
         self._show_titles()
 
+    @property
+    def _has_closed(self) -> bool:
+        """Its widgets are removed before its workers are stopped."""
+        return self not in self.app.screen_stack
+
     def _show_titles(self) -> None:
+        if self._has_closed:
+            return
         flip = {} if self.has_class("-answers") else {"flip": KeyHint("F3", "answers")}
         hints = (HINTS | flip).items()
         self.query_one(KeyBar).show([key for action, key in hints if self.check_action(action, ())])
