@@ -23,7 +23,7 @@ HEAVY = {
 
 
 def command(*words):
-    return f"from workbench.cli import main; main({list(words)})"
+    return f"from workbench.cli import main; sys.argv[1:] = {list(words)}; main()"
 
 
 @pytest.mark.parametrize(

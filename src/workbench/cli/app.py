@@ -115,10 +115,10 @@ def _set_encodings() -> None:
 
 
 def _ready_for_user_code() -> AbstractContextManager[object]:
-    from workbench.core.running import keep_user_code_apart
+    from workbench.core import user_code
     from workbench.terminal.streams import take_streams
 
-    keep_user_code_apart()
+    user_code.has_own_loop = True
     return closing(take_streams())
 
 

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, Generic, TypeVar
 
-from workbench.core import forks
+from workbench.core import forks, user_code
 from workbench.core.errors import UsageError
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ _YIELD_SECONDS = 1
 _SIGNAL_SECONDS = 0.2
 _loop: asyncio.AbstractEventLoop | None = None
 _loop_lock = forks.Lock()
-_user_loops: dict[asyncio.AbstractEventLoop, bool] | None = None
+_user_loops: dict[asyncio.AbstractEventLoop, bool] = {}
 """Where a command runs the user's async code, each with whether that code is blocking it."""
 _this_thread = threading.local()
 _caller: contextvars.ContextVar[int] = contextvars.ContextVar("workbench.caller")
@@ -61,18 +61,9 @@ def _start_loop(name: str) -> asyncio.AbstractEventLoop:
     return loop
 
 
-def keep_user_code_apart() -> None:
-    """Run the user's async code on a second loop, where blocking stops no time-out or cancel.
-
-    It is one loop for all of it, since tools and hooks may share a client that is bound to one.
-    """
-    global _user_loops
-    _user_loops = {}
-
-
 def _loop_for_user() -> asyncio.AbstractEventLoop:
     here = asyncio.get_running_loop()
-    if _user_loops is None or here is not _loop:
+    if not user_code.has_own_loop or here is not _loop:
         return here
     if all(_user_loops.values()):
         _user_loops[_start_loop("user code")] = False
@@ -97,7 +88,7 @@ def refuse_to_block_background_loop() -> None:
         running = asyncio.get_running_loop()
     except RuntimeError:
         return
-    if running is _loop or running in (_user_loops or ()):
+    if running is _loop or running in _user_loops:
         raise UsageError(
             "A sync method was called from async code that another sync call is running, and would "
             "wait forever. Declare the method `async def` and await it, or make the calling tool, "
@@ -246,7 +237,7 @@ async def in_task(work: Awaitable[T], on_end: Callable[[], None] = lambda: None)
     except asyncio.CancelledError:
         is_given_up = True
         task.cancel()
-        if _user_loops and loop in _user_loops:  # until it shows that it is not
+        if loop in _user_loops:  # until it shows that it is not
             _user_loops[loop] = True
             loop.call_soon_threadsafe(_user_loops.__setitem__, loop, False)
         with contextlib.suppress(TimeoutError):
@@ -280,7 +271,7 @@ async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
         result = await in_thread(function, *args, **kwargs)
     if not inspect.isawaitable(result):
         return result
-    if _user_loops is None or is_ours(result):
+    if not user_code.has_own_loop or is_ours(result):
         return await _without_exit(result)
     return await in_task(result)
 

@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
-from workbench.core import forks, gate
-from workbench.core.notes import OutputNote
+from workbench.core import forks
 from workbench.core.secrets import StreamRedactor
 from workbench.core.text import printable
 from workbench.terminal.descriptors import Capture
+
+if TYPE_CHECKING:
+    from workbench.core.gate import OpenStep
 
 _FIRST, _LAST = 20_000, 4_000  # characters that are kept
 _BATCH_SECONDS = 0.25
@@ -78,9 +80,9 @@ class UserOutput:
         self._redactor = StreamRedactor()
         self._outside: Callable[[str], None] = self._show
         self._lock = threading.RLock()
-        self._calls: dict[gate.OpenStep, _Excerpt] = {}
-        self._shared: dict[gate.OpenStep, _Excerpt] = {}
-        self._caller: ContextVar[gate.OpenStep | None] = ContextVar("output", default=None)
+        self._calls: dict[OpenStep, _Excerpt] = {}
+        self._shared: dict[OpenStep, _Excerpt] = {}
+        self._caller: ContextVar[OpenStep | None] = ContextVar("output", default=None)
         self._capture = Capture(self._hear) if has_descriptors else None
 
     @property
@@ -100,7 +102,9 @@ class UserOutput:
     @contextmanager
     def collecting(self) -> Iterator[None]:
         """Note on the current step what is written until the block ends."""
-        step = gate.current_step()
+        from workbench.core.gate import current_step
+
+        step = current_step()
         is_forked = self._capture and not self._capture.is_heard
         if step is None or step in self._calls or is_forked:
             yield
@@ -168,9 +172,11 @@ class UserOutput:
             self._elsewhere.flush()
 
 
-def _path(step: gate.OpenStep | None) -> list[gate.OpenStep]:
+def _path(step: OpenStep | None) -> list[OpenStep]:
     return [step, *_path(step.parent)] if step else []
 
 
-def _note(step: gate.OpenStep, is_shared: bool, text: str) -> None:
+def _note(step: OpenStep, is_shared: bool, text: str) -> None:
+    from workbench.core.notes import OutputNote
+
     step.note(OutputNote(text=_COLOURS.sub("", text), shared=is_shared))

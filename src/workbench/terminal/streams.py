@@ -14,11 +14,11 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TextIO, cast
 
+from workbench.core import user_code
 from workbench.core.errors import UsageError
 from workbench.core.human_input import can_ask_at_terminal, keep_input, standard_input
 from workbench.terminal.descriptors import moved
 from workbench.terminal.output import UserOutput
-from workbench.tools import running
 
 _output: UserOutput | None = None
 
@@ -40,7 +40,7 @@ def take_streams() -> UserOutput:
     keep_input()
     sys.stdin = io.TextIOWrapper(io.BufferedReader(io.FileIO(os.devnull)))
     _output = UserOutput(sys.stderr, has_descriptors=has_descriptors)
-    running.collecting_output = _output.collecting
+    user_code.collecting_output = _output.collecting
     sys.stderr = cast(TextIO, _Shared(_output, sys.stderr))
     if "PYTHONBREAKPOINT" not in os.environ:
         sys.breakpointhook = _enter_debugger

@@ -5,10 +5,10 @@ from __future__ import annotations
 import inspect
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
-from workbench.core import forks, gate
+from workbench.core import forks, gate, user_code
 from workbench.core.errors import ToolError
 from workbench.core.jsondata import digest, to_json
 from workbench.core.masks import holds_mask
@@ -17,9 +17,6 @@ from workbench.core.secrets import PLACEHOLDER
 from workbench.tools.results import drained, drained_async
 
 OUTCOME_UNKNOWN = "It may have taken effect, or may still do so. Check before you repeat it."
-
-collecting_output: Callable[[], AbstractContextManager[None]] = nullcontext
-"""A command, which owns its process, sets this. The library leaves its host's streams alone."""
 
 _lock = forks.Lock()
 _left_running: dict[threading.Event, tuple[object, str]] = {}
@@ -76,7 +73,7 @@ async def call_once(
         result = function(*args, **kwargs)
         if is_ours(result):  # it can be trusted to stop, and hands the user's code on to here
             return await result
-    with collecting_output():
+    with user_code.collecting_output():
         if not is_async(function):
             with _until_ended(call) as end:
                 result = await in_thread(work, end)
