@@ -188,7 +188,7 @@ def test_the_users_editor_does_get_the_terminal(tmp_path, monkeypatch):
 from pathlib import Path
 from textual.app import App
 from workbench.terminal.streams import take_streams
-from workbench.tui.lab.external_editor import edit_outside
+from workbench.tui.external_editor import edit_outside
 
 class Editing(App):
     def on_ready(self):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -125,6 +124,8 @@ def _error_as_json(as_json: bool) -> Iterator[None]:
 
 def _run(inquiry: Inquiry, yes: bool) -> bool:
     """Say whether it ran to its end."""
+    import asyncio
+
     from workbench.core.human_input import can_ask_at_terminal
     from workbench.core.running import run_sync
     from workbench.repl.turns import ask_secret
