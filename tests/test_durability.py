@@ -64,7 +64,7 @@ def test_a_full_disk_is_named_and_overwrites_nothing(project):
 @pytest.mark.parametrize("name", ["traces.db", "memory.db", "index/*.db"])
 def test_a_damaged_database_is_named_and_left_as_it_is(project, name):
     path = state(name)
-    for log in path.parent.glob(f"{path.name}-*"):
+    for log in path.parent.glob(f"{path.name}-???"):
         log.unlink()
     path.write_bytes(damaged := b"not a database " * 100)
     _, _, err = in_process(project, "ask", "fact", "--conversation", "c")

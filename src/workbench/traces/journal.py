@@ -11,7 +11,14 @@ from functools import partial
 from workbench.core import forks
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Ended, Event, Noted, Progressed, Started, Streamed
-from workbench.core.payloads import ClockInput, MemoryInput, PromptInput
+from workbench.core.payloads import (
+    ChatOutput,
+    ClockInput,
+    EmbeddingOutput,
+    InvocationOutput,
+    MemoryInput,
+    PromptInput,
+)
 from workbench.storage.database import WAIT_SECONDS, BusyError, SharedDatabase
 from workbench.traces.entries import Entry, storable
 from workbench.traces.tables import LOCK
@@ -23,6 +30,7 @@ _RETRY_SECONDS = 5
 _STEP_WAIT_SECONDS = 0.05  # for a file's lock; a longer wait is left to the writer thread
 _READER_WAIT_SECONDS = 2
 _MOST_WAITING = 100  # invocations, so that a store that stays broken does not fill the memory
+_ANSWERS = (ChatOutput, EmbeddingOutput, InvocationOutput)
 _BRIEF = (PromptInput, MemoryInput, ClockInput)
 
 
@@ -65,12 +73,14 @@ class Journal:
             self._write_soon()
 
     def record_from_loop(self, event: Event) -> None:
-        """As `record`, for the proxy: a call is not kept waiting, and its steps go in one write."""
+        """As `record`, for the proxy: a call's steps go in one write, before its answer's end."""
         import asyncio  # reading a trace needs none
 
         self._inbox.append(partial(self._file, event))
         if type(event) is Streamed or type(event) is Noted:
             self._write_after(_DELAY_SECONDS)
+        elif type(event) is Ended and isinstance(event.output, _ANSWERS):
+            self._write_soon()
         elif self._batching is not (loop := asyncio.get_running_loop()):
             self._batching = loop
             loop.call_later(_BATCH_SECONDS, self._write_batch)
