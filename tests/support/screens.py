@@ -86,6 +86,7 @@ class User:
 
     async def enters(self, text):
         """Put `text` in the focused field as if it was typed, and press Enter."""
+        await self.until(lambda: self.app.focused)  # a dialog takes the focus after it opens
         field = self.app.focused
         if isinstance(field, Editor):
             field.write(Editor.Submitted(text, True, tuple(mentions(text))))

@@ -10,6 +10,7 @@ from itertools import count, pairwise
 import pytest
 
 from tests.models.wire import test_requests, test_responses, test_streams
+from tests.support import anthropic, gemini
 from tests.support.exchanges import TOOLS, results_for
 from tests.support.server import DONE, Whole
 from workbench.core.chat import ChatRequest
@@ -39,6 +40,18 @@ def lines_of(reply):
     return [piece for piece in reply if isinstance(piece, str)]
 
 
+CLAUDE = [
+    anthropic.message(anthropic.text("It is 3.")),
+    anthropic.message(anthropic.THOUGHT, anthropic.REDACTED, anthropic.CALL),
+    anthropic.message(
+        anthropic.SEARCH, anthropic.FOUND, anthropic.text("A.", citations=[anthropic.CITATION])
+    ),
+]
+GEMINI = [
+    ("It is ", "3."),
+    ({"text": "Let me add.", "thought": True}, gemini.call("add", gemini.SIGNATURE, a=1, b=2)),
+    ({"executableCode": {"language": "PYTHON", "code": "1 + 2"}}, "3"),
+]
 SOUND = {
     "chat": [
         *test_streams.TEXTS.values(),
@@ -50,6 +63,8 @@ SOUND = {
         *(pieces for pieces, _ in test_requests.SIGNED.values()),
     ],
     "responses": [*test_responses.SAME_ANSWER.values(), test_responses.FAILED],
+    "anthropic": [spell(message) for message in CLAUDE for spell in (anthropic.stream, Whole)],
+    "gemini": [spell(*parts) for parts in GEMINI for spell in (gemini.streamed, gemini.whole)],
 }
 KEYS = ["logprobs", "error", "index", "id", "type", "function", "content", "usage", "message"]
 
