@@ -43,3 +43,11 @@ def test_only_what_is_needed_is_loaded(code, allowed):
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     loaded = set(ran.stdout.splitlines()[-1].split())
     assert "workbench" in loaded and not (loaded & HEAVY) - allowed
+
+
+def test_help_loads_none_of_the_data_types():
+    script = (
+        f"import atexit, sys; atexit.register(lambda: print(*sys.modules)); {command('--help')}"
+    )
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert "typer" in ran.stdout.split() and "msgspec" not in ran.stdout.split()

@@ -10,8 +10,6 @@ import typer
 from workbench.cli import options
 from workbench.cli.output import print_json
 from workbench.cli.variables import VariablesOption, read_variables
-from workbench.core.overrides import Overrides
-from workbench.core.payloads import PromptInput
 from workbench.core.text import diverted_prints
 
 if TYPE_CHECKING:
@@ -20,6 +18,7 @@ if TYPE_CHECKING:
     from workbench.core.chat import ChatSettings
     from workbench.core.jsondata import JsonObject
     from workbench.core.messages import Message
+    from workbench.core.overrides import Overrides
     from workbench.project.loading.prompts import ProjectPrompt
     from workbench.project.project import Project
 
@@ -46,6 +45,7 @@ def render(
 
     from workbench.cli.running import terminal_approver
     from workbench.core import gate
+    from workbench.core.payloads import PromptInput
     from workbench.core.running import run_sync
     from workbench.project.project import Project
     from workbench.reports.live import LiveDisplay
@@ -70,6 +70,7 @@ def _open(
     project: Project, name: str, overrides: Overrides
 ) -> tuple[ProjectPrompt, JsonObject, ChatSettings]:
     """Return the prompt, and the variables and the settings that its assistant adds."""
+    from workbench.core.overrides import Overrides
     from workbench.project.loading.assistant import assistant_of_prompt
     from workbench.project.loading.prompts import SystemPrompt, open_prompt
     from workbench.project.overrides import refuse_overrides

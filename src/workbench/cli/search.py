@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,9 +15,11 @@ from workbench.cli import options
 from workbench.cli.index import index_of, json_on_error, searching_assistant
 from workbench.cli.output import print_json
 from workbench.core.errors import UsageError
-from workbench.core.steps import RetrievalStep
 from workbench.core.text import printable
 from workbench.rag.limits import MOST_SOURCES
+
+if TYPE_CHECKING:
+    from workbench.core.steps import RetrievalStep
 
 _DRAFTS = 20
 

@@ -14,7 +14,6 @@ from workbench.cli import options
 from workbench.cli.output import print_json
 from workbench.core.errors import UsageError
 from workbench.core.human_input import standard_input
-from workbench.core.invocation import Invocation
 from workbench.core.text import one_line, printable
 from workbench.reports.suffixes import format_named_by, require_suffix
 
@@ -74,6 +73,8 @@ def import_traces(
         ids = [root.id for found in read.values() for root in found.tree.roots]
         print_json({"traces": ids, "new": [id for new in added.values() for id in new]})
         return
+    from workbench.core.invocation import Invocation
+
     for file, found in read.items():
         roots = found.tree.roots
         known = len(roots) - len(added[file])

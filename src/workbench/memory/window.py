@@ -142,9 +142,15 @@ class ChatMemory:
         return resized
 
     def _fitting(self, messages: Messages, share: float = 1) -> Messages:
-        if self.max_messages is None and self.max_tokens is None:
+        if self.max_tokens is not None:
+            return self._window(reversed(messages), share)
+        if self.max_messages is None:
             return messages
-        return self._window(reversed(messages), share)
+        # Counting needs no look at each turn, and this runs several times in every call.
+        first = max(0, len(messages) - int(self.max_messages * share))
+        while 0 < first < len(messages) and not isinstance(messages[first], UserMessage):
+            first += 1
+        return messages[first:] or self._window(reversed(messages), share)
 
     def _window(self, newest_first: Iterable[Message], share: float = 1) -> Messages:
         """Return the latest turns that fit this `share` of the limits."""
