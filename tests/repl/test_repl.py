@@ -21,8 +21,10 @@ def chat(folder, *lines, flags=()):
 
 
 @pytest.fixture
-def keyboard():
+def keyboard(monkeypatch):
     with create_pipe_input() as keys, create_app_session(keys, DummyOutput()):
+        for module in ("prompt_toolkit.input", "workbench.repl.editor"):
+            monkeypatch.setattr(f"{module}.create_input", lambda stream: keys)
         yield keys
 
 
