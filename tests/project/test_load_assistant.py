@@ -71,14 +71,16 @@ def test_it_shares_memory_and_traces_with_ask(server):
 
 def test_stores_may_be_elsewhere_or_nowhere(server, tmp_path):
     for stores in (
-        {"memory_store": tmp_path / "m.db", "trace_store": "t.db"},
         {"memory_store": None, "trace_store": None},
+        {"memory_store": tmp_path / "m.db", "trace_store": "t.db"},
     ):
+        assert list(Path(os.environ["WORKBENCH_HOME"]).glob("*.db")) == []
         with load_assistant(**stores) as assistant:
             assistant.ask_sync("One", conversation="c")
             assert assistant.ask_sync("Two", conversation="c").text.endswith("|One|Two|")
     assert len(TraceStore(tmp_path / "t.db").search()) == 2
-    assert list(Path(os.environ["WORKBENCH_HOME"]).glob("*.db")) == []
+    kept = [path.name for path in Path(os.environ["WORKBENCH_HOME"]).glob("*.db")]
+    assert kept == ["prompts.db"]  # the versions that the traces in t.db name
     with pytest.raises(ConfigError, match="cannot be mysql://"):
         load_assistant(trace_store="mysql://127.0.0.1/db")
 

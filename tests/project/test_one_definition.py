@@ -38,6 +38,8 @@ async def test_the_chat_ask_a_program_the_lab_and_a_case_send_equal_requests(tmp
         async with chatting(config) as user:
             await user.says(QUESTION)
             await user.sees("Soon.")
+            await user.press("ctrl+n")  # with no turn, the lab asks for a message
+            await user.rests()
             await user.press("ctrl+l")
             await user.sees(SYSTEM, "Messages")
             await user.rests()
@@ -67,7 +69,8 @@ async def test_the_lab_runs_unsaved_text_with_the_chats_overrides(tmp_path):
         chat = Overrides(model="mock:big", retrieval=False, system="Replaced in the chat.")
         draft = Draft(Project(project(tmp_path, server)), "desk", chat)
         draft.texts[draft.files.template] += " Be {{tone}}."
-        draft.values |= {"tone": "dry", "shop": "Beans", "message": "Hello"}
+        await draft.preview()  # which makes the form
+        draft.values.update({"tone": "dry", "shop": "Beans", "message": "Hello"})
         await draft.run()
         draft.change_setting("model_id", "mock:small")
         draft.change_setting("max_tokens", "9")

@@ -38,6 +38,8 @@ async def test_one_edit_by_flags_the_dialog_the_lab_and_a_case_sends_equal_reque
             await user.press("escape")
             await user.rests()
 
+            await user.press("ctrl+n")  # with no turn, the lab asks for a message
+            await user.rests()
             await user.press("ctrl+l")
             await user.sees("You work at Tea & Co.", "Messages")
             await user.rests()
