@@ -7,7 +7,7 @@ from tests.support.screens import chatting
 from tests.support.server import says, serve
 from workbench import load_assistant
 from workbench.core.overrides import Overrides
-from workbench.experiments.lab import Draft
+from workbench.experiments.lab import MESSAGE, Draft
 from workbench.project.project import Project
 
 QUESTION = "When are refunds paid?"
@@ -69,8 +69,7 @@ async def test_the_lab_runs_unsaved_text_with_the_chats_overrides(tmp_path):
         chat = Overrides(model="mock:big", retrieval=False, system="Replaced in the chat.")
         draft = Draft(Project(project(tmp_path, server)), "desk", chat)
         draft.texts[draft.files.template] += " Be {{tone}}."
-        await draft.preview()  # which makes the form
-        draft.values.update({"tone": "dry", "shop": "Beans", "message": "Hello"})
+        draft.values.update({"tone": "dry", "shop": "Beans", MESSAGE: "Hello"})
         await draft.run()
         draft.change_setting("model_id", "mock:small")
         draft.change_setting("max_tokens", "9")

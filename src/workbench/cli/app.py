@@ -80,6 +80,8 @@ def build_app(only: str | None = None) -> typer.Typer:
         module = import_module(f"workbench.cli.{name}")
         if group := getattr(module, "app", None):
             app.add_typer(group, name=name)
+        elif only in ("-h", "--help"):  # the list of commands needs none of their options
+            app.command(name, help=getattr(module, name).__doc__)(lambda: None)
         else:
             app.command(name, **getattr(module, "SETTINGS", {}))(getattr(module, name))
     return app
