@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate, groupby, pairwise
 
 from workbench.core.chat import ChatRequest, ChatResponse, request_values
@@ -48,9 +49,7 @@ def pack_stream(events: Sequence[JsonObject], known: Mapping[str, Json]) -> Json
     """Take the pieces of text out of the events, after which most are equal to their neighbours."""
     pieces: dict[str, list[str]] = {}
 
-    def take(place: str, key: str, text: str) -> str:
-        if not _PIECE_KEY.fullmatch(key):
-            return text
+    def take(place: str, text: str) -> str:
         pieces.setdefault(place, []).append(text)
         return ""
 
@@ -81,7 +80,7 @@ def unpack_stream(packed: JsonObject, known: Mapping[str, Json]) -> list[JsonObj
     if sum(count for _, count in runs) > _MOST_EVENTS:
         raise DataError(f"has more than the limit of {_MOST_EVENTS:,} events")
 
-    def give(place: str, key: str, text: str) -> str:
+    def give(place: str, text: str) -> str:
         return next(pieces[place], "") if place in pieces else text
 
     each = (event for event, count in runs for _ in range(count))
@@ -103,16 +102,30 @@ def _recounted(event: JsonObject, by: int) -> JsonObject:
     return {**event, _COUNTER: event[_COUNTER] + by} if type(event.get(_COUNTER)) is int else event
 
 
-def _with_texts(event: JsonObject, change: Callable[[str, str, str], str]) -> JsonObject:
+@lru_cache(maxsize=256)
+def _holds_piece(key: str) -> bool:
+    return bool(_PIECE_KEY.fullmatch(key))
+
+
+def _with_texts(event: JsonObject, change: Callable[[str, str], str]) -> JsonObject:
+    """Change each piece of text. Places are named only where needed, since a stream is long."""
+
     def walk(value: Json, place: str, key: str) -> Json:
-        if type(value) is str:
-            return change(place, key, value)
         if type(value) is list:
             return [walk(item, f"{place}[]", "") for item in value]
         if type(value) is not dict or key in ("tools", "logprobs"):
             return value
-        place += "".join(f"#{value[name]}" for name in _PLACE_KEYS if type(value.get(name)) is int)
-        return {name: walk(item, f"{place}/{name}", name) for name, item in value.items()}
+        for name in _PLACE_KEYS:
+            if name in value and type(value[name]) is int:
+                place += f"#{value[name]}"
+        copy = value.copy()
+        for name, item in value.items():
+            if (kind := type(item)) is str:
+                if _holds_piece(name):
+                    copy[name] = change(f"{place}/{name}", item)
+            elif kind is dict or kind is list:
+                copy[name] = walk(item, f"{place}/{name}", name)
+        return copy
 
     changed: JsonObject = walk(event, as_text(event.get("type")), "")
     return changed

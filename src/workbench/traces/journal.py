@@ -11,6 +11,7 @@ from functools import partial
 from workbench.core import forks
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Ended, Event, Noted, Progressed, Started, Streamed
+from workbench.core.finish_reasons import PAUSED
 from workbench.core.payloads import (
     ChatOutput,
     ClockInput,
@@ -79,7 +80,7 @@ class Journal:
         self._inbox.append(partial(self._file, event))
         if type(event) is Streamed or type(event) is Noted:
             self._write_after(_DELAY_SECONDS)
-        elif type(event) is Ended and isinstance(event.output, _ANSWERS):
+        elif type(event) is Ended and isinstance(event.output, _ANSWERS) and not _ends_turn(event):
             self._write_soon()
         elif self._batching is not (loop := asyncio.get_running_loop()):
             self._batching = loop
@@ -175,8 +176,10 @@ class Journal:
             finally:
                 self._inbox.popleft()  # only now, so that a reader never finds it in neither place
         try:
-            for entry in list(self._waiting):
-                self._write_entry(entry, patience)
+            # A server gets them one by one, so that two writers cannot deadlock.
+            waiting = list(self._waiting)
+            for together in [waiting] if self._is_file and waiting else zip(waiting):
+                self._write_entries(together, patience)
         except WorkbenchError as error:
             if may_be_busy and isinstance(error, BusyError):
                 return False
@@ -191,19 +194,23 @@ class Journal:
         self._has_new_end = False
         return True
 
-    def _write_entry(self, entry: Entry, patience: float) -> None:
-        if not (self._is_file or entry.claim or entry.end or entry.is_paused):
-            entry.claim = self._database.claim(f"trace {storable(entry.start.step)}")
+    def _write_entries(self, entries: Sequence[Entry], patience: float) -> None:
+        for entry in entries:
+            if not (self._is_file or entry.claim or entry.end or entry.is_paused):
+                entry.claim = self._database.claim(f"trace {storable(entry.start.step)}")
+        numbers = []
         try:
             with self._database.writing(patience, lock=LOCK, shared=True) as connection:
-                number = entry.write(connection)
+                for entry in entries:
+                    numbers.append(entry.write(connection))
         except WorkbenchError:
             raise
         except Exception:  # it must not keep the others from the store
             self._done_with(entry)
             raise
-        entry.written(number)
-        self._done_with(entry)
+        for entry, number in zip(entries, numbers, strict=True):
+            entry.written(number)
+            self._done_with(entry)
 
     def _done_with(self, entry: Entry) -> None:
         if entry.claim and (entry.end or entry.is_paused):
@@ -239,3 +246,9 @@ class Journal:
         self._entries[events[0].step].replaces = True
         for event in events[1:]:
             self._file(event)
+
+
+def _ends_turn(end: Ended) -> bool:
+    """Whether it is a last answer. The proxy tells its turn's end next, and one write has both."""
+    answer = end.output.response if isinstance(end.output, ChatOutput) else None
+    return answer is not None and not answer.message.tool_calls and answer.finish_reason != PAUSED

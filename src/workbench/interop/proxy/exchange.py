@@ -31,7 +31,7 @@ class Request:
     polled: str | None = None
     """The id of an answer from an earlier request, if this one fetches or cancels it."""
     call: RecordedCall | None = None
-    """Set for a request that is traced, once it has been routed."""
+    """Set for a request that is traced, unless it goes straight to the real server."""
 
     @property
     def named_headers(self) -> dict[str, str]:

@@ -8,6 +8,7 @@ import secrets
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
+from functools import cache, partial
 
 from aiohttp import web
 
@@ -17,6 +18,7 @@ from workbench.core.text import one_line
 from workbench.interop.listening import listening
 from workbench.interop.proxy.exchange import Answerer, Reply, Request, Router, error_body
 from workbench.interop.proxy.recorder import RecordedCall, Recorder
+from workbench.interop.proxy.upstream import Upstream
 from workbench.protocols.embeddings import is_embedding
 from workbench.protocols.registry import PROTOCOLS, protocol_serving
 from workbench.storage.files import MEGABYTE
@@ -98,16 +100,23 @@ class _Proxy:
             return web.Response(status=404)
         path, _, query = incoming.raw_path[len(self.base) :].partition("?")
         _hide_keys(incoming)
-        call = None
+        begun = None
         try:
             await asyncio.shield(self._prepared)
             request = await self._read(incoming, path, query)
             answerer = self._router.route(request)
-            call = self._begin(request, answerer)
-            async with answerer.answer(replace(request, call=call)) as reply:
-                return await _relay(incoming, reply, call)
+            begun = cache(partial(self._begin, request, answerer))
+            if isinstance(answerer, Upstream):
+                # It needs no steps, so they open while the server works: the body goes out in the
+                # loop's next round, and they follow in the one after.
+                loop = asyncio.get_running_loop()
+                loop.call_soon(loop.call_soon, begun)
+            else:
+                request = replace(request, call=begun())
+            async with answerer.answer(request) as reply:
+                return await _relay(incoming, reply, begun())
         except ModelError as error:
-            if call:
+            if begun and (call := begun()):
                 call.fail(error, was_dropped=error.status is None)
             if error.status is None and incoming.transport:
                 incoming.transport.close()  # the reply broke off, and so must ours
@@ -116,7 +125,7 @@ class _Proxy:
                 status=error.status or 502, body=body, content_type="application/json"
             )
         finally:
-            if call:
+            if begun and (call := begun()):
                 await call.abandon()
 
     async def _read(self, incoming: web.BaseRequest, path: str, query: str) -> Request:
