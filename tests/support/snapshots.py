@@ -38,7 +38,16 @@ def hold_still(monkeypatch):
         localtime=lambda moment=_NOON: time.gmtime(moment),
         strftime=time.strftime,
     )
-    monkeypatch.setattr(gate, "_now", clock.time)
+    latest = _NOON
+
+    def now():
+        """The lab renders its preview outside any invocation, and may do so while one runs."""
+        nonlocal latest
+        if gate.current_context():
+            latest = clock.time()
+        return latest
+
+    monkeypatch.setattr(gate, "_now", now)
     # How often progress is reported depends on the machine.
     monkeypatch.setattr(gate, "report_progress", lambda *_, **__: None)
     for module in ("preview", "trace_list"):
