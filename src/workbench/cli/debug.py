@@ -41,14 +41,7 @@ def debug(
         ),
     ] = None,
     trace: options.TraceOption = None,
-    upstream: Annotated[
-        str | None,
-        typer.Option(
-            "--upstream",
-            metavar="URL",
-            help="The real server. Left out: the one that the program would have called.",
-        ),
-    ] = None,
+    upstream: options.UpstreamOption = None,
     spans: Annotated[
         bool, typer.Option("--spans", help="Receive OpenTelemetry spans, in place of the proxy.")
     ] = False,
@@ -88,8 +81,7 @@ def debug(
         raise UsageError(
             f"{flag} needs the proxy. With --spans, calls go straight to their server."
         )
-    if trace and trace.is_dir():
-        raise UsageError(f"--trace needs the name of a file, and {trace} is a folder.")
+    options.refuse_folder_as_trace(trace)
     if not env and not at_terminal():
         raise UsageError("workbench debug needs a terminal. Without one, use workbench record.")
     address = None if command else StandingAddress.load(state_folder(None), port)

@@ -61,6 +61,19 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 TraceOption = Annotated[
     Path | None, typer.Option("--trace", metavar="FILE", help="Also save the trace to this file.")
 ]
+UpstreamOption = Annotated[
+    str | None,
+    typer.Option(
+        "--upstream",
+        metavar="URL",
+        help="The real server. Left out: the one that the program would have called.",
+    ),
+]
+
+
+def refuse_folder_as_trace(trace: Path | None) -> None:
+    if trace and trace.is_dir():
+        raise UsageError(f"--trace needs the name of a file, and {trace} is a folder.")
 
 
 def overrides_from(

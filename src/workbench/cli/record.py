@@ -30,14 +30,7 @@ def record(
         typer.Argument(metavar="-- COMMAND", help="The program, with its own arguments."),
     ],
     trace: options.TraceOption = None,
-    upstream: Annotated[
-        str | None,
-        typer.Option(
-            "--upstream",
-            metavar="URL",
-            help="The real server. Left out: the one that the program would have called.",
-        ),
-    ] = None,
+    upstream: options.UpstreamOption = None,
     replay: Annotated[
         str | None,
         typer.Option(
@@ -96,8 +89,7 @@ def record(
     is_offline = replay is not None and not live
     if is_offline and upstream is not None:
         raise UsageError("Give either --replay or --upstream: without --live, no server is asked.")
-    if trace and trace.is_dir():
-        raise UsageError(f"--trace needs the name of a file, and {trace} is a folder.")
+    options.refuse_folder_as_trace(trace)
     if trace and replay and trace.exists() and os.path.exists(replay) and trace.samefile(replay):
         raise UsageError(f"--trace would replace {replay}, the recording. Name another file.")
     if spans:
