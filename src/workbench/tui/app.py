@@ -23,6 +23,7 @@ from workbench.terminal.streams import hear_prints
 from workbench.tui import themes
 
 if TYPE_CHECKING:
+    from workbench.tui.branches.branching import Branching
     from workbench.tui.chat.screen import ChatScreen
     from workbench.tui.grid.screen import GridScreen
 
@@ -99,6 +100,12 @@ class WorkbenchApp(App[Exception]):
 
         if chosen := await self.push_screen_wait(BrowserScreen(store, session, picks=True)):
             event.chat.action_command("resume", chosen)
+
+    def on_branching_forked(self, event: Branching.Forked) -> None:
+        from workbench.tui.chat.screen import ChatScreen
+        from workbench.tui.running.session import Session
+
+        self.push_screen(ChatScreen(Session(lambda: event.conversation)))
 
     def on_grid_screen_trace_asked(self, event: GridScreen.TraceAsked) -> None:
         from workbench.tui.replay.screen import ReplayScreen

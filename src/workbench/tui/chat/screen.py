@@ -128,6 +128,7 @@ class ChatScreen(Screen[None]):
 
     @work
     async def on_branching_forked(self, event: Branching.Forked) -> None:
+        event.stop()  # or the app would open a second chat
         await self._go_on_in(event.conversation)
         words = f"A new conversation goes on from {event.address}."
         self._tell(notices.remark(f"{words} Ctrl+O leads back to the old one."))

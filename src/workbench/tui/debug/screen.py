@@ -145,11 +145,6 @@ class DebugScreen(Screen[None]):
     def on_branching_switched(self) -> None:
         self.notify("The transcript stays with what the program did. The branch is kept.")
 
-    def on_branching_forked(self, event: Branching.Forked) -> None:
-        from workbench.tui.chat.screen import ChatScreen
-
-        self.app.push_screen(ChatScreen(Session(lambda: event.conversation)))
-
     def on_hold_bar_shown(self, event: HoldBar.Shown) -> None:
         if self.focused is self.hold_bar:
             self.inspector.go_to_step(event.hold.step)

@@ -108,11 +108,6 @@ class ReplayScreen(Screen[None]):
         self._show_position()
         self.inspector.count_reruns()
 
-    def on_branching_forked(self, event: Branching.Forked) -> None:
-        from workbench.tui.chat.screen import ChatScreen
-
-        self.app.push_screen(ChatScreen(Session(lambda: event.conversation)))
-
     @property
     def _is_first(self) -> bool:
         return self is self.app.screen_stack[0]

@@ -63,11 +63,6 @@ class RunScreen(Screen[None]):
     def on_branching_switched(self, event: Branching.Switched) -> None:
         self.inspector.show_turns(Turns.stored(self.branching.events_with(event.new)))
 
-    def on_branching_forked(self, event: Branching.Forked) -> None:
-        from workbench.tui.chat.screen import ChatScreen
-
-        self.app.push_screen(ChatScreen(Session(lambda: event.conversation)))
-
     def action_stop(self) -> None:
         self.inspector.runner.stop()
 
