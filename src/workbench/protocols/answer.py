@@ -51,11 +51,6 @@ class AnswerBuffer:
         self._tags = ThinkTags()
 
     @property
-    def was_shown(self) -> bool:
-        """Whether the sink has had any of it, so that asking again would double it."""
-        return bool(self._text.delivered or self._reasoning.delivered)
-
-    @property
     def was_cut(self) -> bool:
         """Whether the server went on past a stop sequence."""
         return self._text.stops.was_hit
