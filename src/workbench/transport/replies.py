@@ -10,6 +10,7 @@ from typing import Any
 from workbench.core.running import in_thread
 from workbench.transport.address import Address
 from workbench.transport.errors import ERROR_BYTES, StatusError, is_http_error
+from workbench.transport.reuse import closes_after, retire_connection
 
 HEADERS = {
     "Accept": "application/json, text/event-stream",
@@ -42,6 +43,8 @@ class HttpReply:
         self.sent_headers: Mapping[str, str] = response.request.headers
         self._response = response
         self._is_async = is_async
+        if is_async and closes_after(response.headers):
+            retire_connection(response)
 
     def pieces(self) -> AsyncIterator[bytes]:
         response = self._response
