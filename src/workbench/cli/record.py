@@ -113,8 +113,8 @@ def record(
         return status, redirection.refused
 
     prices = ConfiguredPrices(readable_config(config))
-    recorder = Recorder(keep, program_name(command), prices=prices)
     with closing(open_store_to_write(config)) as store:
+        recorder = Recorder(keep, program_name(command), prices=prices, on_settled=store.write_now)
         status, refused = asyncio.run(run())
     if store.failure:
         _say(f"Not every call could be stored. {store.failure}")

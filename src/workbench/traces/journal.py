@@ -11,12 +11,8 @@ from functools import partial
 from workbench.core import forks
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Ended, Event, Noted, Progressed, Started, Streamed
-from workbench.core.finish_reasons import PAUSED
 from workbench.core.payloads import (
-    ChatOutput,
     ClockInput,
-    EmbeddingOutput,
-    InvocationOutput,
     MemoryInput,
     PromptInput,
 )
@@ -31,7 +27,6 @@ _RETRY_SECONDS = 5
 _STEP_WAIT_SECONDS = 0.05  # for a file's lock; a longer wait is left to the writer thread
 _READER_WAIT_SECONDS = 2
 _MOST_WAITING = 100  # invocations, so that a store that stays broken does not fill the memory
-_ANSWERS = (ChatOutput, EmbeddingOutput, InvocationOutput)
 _BRIEF = (PromptInput, MemoryInput, ClockInput)
 
 
@@ -74,21 +69,24 @@ class Journal:
             self._write_soon()
 
     def record_from_loop(self, event: Event) -> None:
-        """As `record`, for the proxy: a call's steps go in one write, before its answer's end."""
+        """As `record`, for the proxy: a call's steps wait for `write_now`, or for a timer."""
         import asyncio  # reading a trace needs none
 
         self._inbox.append(partial(self._file, event))
         if type(event) is Streamed or type(event) is Noted:
             self._write_after(_DELAY_SECONDS)
-        elif type(event) is Ended and isinstance(event.output, _ANSWERS) and not _ends_turn(event):
-            self._write_soon()
         elif self._batching is not (loop := asyncio.get_running_loop()):
             self._batching = loop
             loop.call_later(_BATCH_SECONDS, self._write_batch)
 
+    def write_now(self) -> None:
+        """Write what `record_from_loop` has left waiting, as `record` writes a step's end."""
+        if self._inbox:
+            self._write_soon()
+
     def _write_batch(self) -> None:
         self._batching = None
-        self._write_soon()
+        self.write_now()
 
     def pause(self, id: str) -> None:
         """Leave a running invocation as it stands, marked as waiting for a person."""
@@ -246,9 +244,3 @@ class Journal:
         self._entries[events[0].step].replaces = True
         for event in events[1:]:
             self._file(event)
-
-
-def _ends_turn(end: Ended) -> bool:
-    """Whether it is a last answer. The proxy tells its turn's end next, and one write has both."""
-    answer = end.output.response if isinstance(end.output, ChatOutput) else None
-    return answer is not None and not answer.message.tool_calls and answer.finish_reason != PAUSED

@@ -74,6 +74,7 @@ class TraceStore:
         self._catalog = Catalog(self._rows, is_file=self._file is not None)
         self.record: Listener = self._journal.record
         self.record_from_loop: Listener = self._journal.record_from_loop
+        self.write_now = self._journal.write_now
 
     @property
     def failure(self) -> WorkbenchError | None:

@@ -19,7 +19,7 @@ async def test_calls_are_on_disk_once_their_answers_have_come(tmp_path, monkeypa
     monkeypatch.setattr(journal, "_DELAY_SECONDS", 60)
     path, asked = tmp_path / "traces.db", HELLO | {"stream": reply in (ANSWER, ROUND)}
     with mock.serve(otherwise=reply) as server, closing(TraceStore(path)) as store:
-        recorder = Recorder(store.record_from_loop, "app")
+        recorder = Recorder(store.record_from_loop, "app", on_settled=store.write_now)
         async with (
             serving(Upstream(server.url), recorder, print) as url,
             HTTP.AsyncClient(base_url=url, trust_env=False, verify=False) as http,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from workbench.core.errors import FileError, ReplayError, UsageError
-from workbench.core.events import Event, Listener
+from workbench.core.events import Event
 from workbench.core.invocation import Invocation
 from workbench.core.messages import ToolCall
 from workbench.core.overrides import Overrides
@@ -46,6 +46,7 @@ from workbench.project.project import Project
 from workbench.rerun.policy import RerunPolicy
 from workbench.rerun.values import holds_words, quoted
 from workbench.traces.file import Trace
+from workbench.traces.store import TraceStore
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ async def run_program_live(
         project,
         case,
         said,
-        listener=project.traces.record_from_loop,
+        store=project.traces,
         wrap=lambda router: ToolGuard(router, policy, denied),
     )
     turns = []
@@ -160,7 +161,7 @@ async def _run(
     said: list[str],
     *,
     playback: RecordedServer | None = None,
-    listener: Listener = lambda event: None,
+    store: TraceStore | None = None,
     wrap: Callable[[Router], Router] = lambda router: router,
 ) -> ProgramRun:
     table, events = case.table, list[Event]()
@@ -168,11 +169,17 @@ async def _run(
 
     def keep(event: Event) -> None:
         events.append(event)
-        listener(event)
+        if store:
+            store.record_from_loop(event)
+
+    def settled() -> None:
+        if store:
+            store.write_now()
 
     files = find_env_files(command, folder)
     prices = ConfiguredPrices(project.config)
-    recorder = Recorder(keep, program_name(command, folder), prices=prices)
+    name = program_name(command, folder)
+    recorder = Recorder(keep, name, prices=prices, on_settled=settled)
     async with redirected(recorder, said.append, files=files, playback=playback, wrap=wrap) as to:
         environment = pointed_at(to.variables, os.environ)
         seconds = table.timeout or DEFAULT_SECONDS

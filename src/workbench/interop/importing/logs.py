@@ -246,9 +246,8 @@ class _Log:
             output = embedding_output(reply, b"{}")
         except ModelError:
             raise DataError("holds something other than vectors", "response", "data") from None
-        invocation, step = self._turns.begin_embedding(next(self._seeds), self._time, input)
-        step.end(output=output)
-        invocation.end()
+        call = self._turns.begin_embedding(next(self._seeds), self._time, input)
+        self._turns.end_embedding(call, self._time, output)
 
     def _count(self, messages: int) -> None:
         self._sent += messages

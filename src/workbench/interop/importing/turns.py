@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile, zip_longest
 
@@ -17,6 +17,7 @@ from workbench.core.messages import Message, ToolCall
 from workbench.core.payloads import (
     ChatOutput,
     EmbeddingInput,
+    EmbeddingOutput,
     InvocationInput,
     InvocationOutput,
 )
@@ -54,14 +55,32 @@ class OpenCall:
     turn: _Turn
 
 
-class TurnJoiner:
-    """Tells `listener` the events of the turns. `details` go into each invocation's input."""
+@dataclass(frozen=True)
+class OpenEmbedding:
+    """An embedding call that has begun, in an invocation of its own."""
 
-    def __init__(self, listener: Listener, service: str, details: InvocationInput) -> None:
+    step: ImportedStep
+    invocation: ImportedStep
+
+
+class TurnJoiner:
+    """Tells `listener` the events of the turns. `details` go into each invocation's input.
+
+    `on_settled` is called after a call's end, and after its turn's too if that ends with it.
+    """
+
+    def __init__(
+        self,
+        listener: Listener,
+        service: str,
+        details: InvocationInput,
+        on_settled: Callable[[], None] = lambda: None,
+    ) -> None:
         self.count = 0
         self._listener = listener
         self._service = service
         self._details = details
+        self._on_settled = on_settled
         self._waiting: dict[_Turn, None] = {}
         self._by_key: dict[Hashable, list[_Turn]] = {}
 
@@ -88,25 +107,39 @@ class TurnJoiner:
         if response.finish_reason == PAUSED:
             keys.append((PAUSED, question, response.message.text))
         self._wait(call.turn, keys)
+        self._on_settled()
 
     def failed(self, call: OpenCall, time: float, error: Failure, *, may_repeat: bool) -> None:
         call.step.end(time, error=error)
         call.turn.output, call.turn.error = None, error
         self._wait(call.turn, [_repeat_key(call.model, call.request.messages)] * may_repeat)
+        self._on_settled()
 
     def abandoned(self, call: OpenCall, time: float) -> None:
         call.step.end(time, cancelled=True)
         call.turn.step.end(time, cancelled=True)
+        self._on_settled()
 
-    def begin_embedding(
-        self, seed: Json, time: float, input: EmbeddingInput
-    ) -> tuple[ImportedStep, ImportedStep]:
-        """Return an invocation of its own and its one step, both for the caller to end."""
+    def begin_embedding(self, seed: Json, time: float, input: EmbeddingInput) -> OpenEmbedding:
         asked = InvocationInput(method="embed", arguments={"text": "".join(input.texts[:1])[:200]})
         invocation = self._open(
             seed, time, invocation_input(self._service, input.model, None) | asked
         )
-        return invocation, invocation.child(time, input)
+        return OpenEmbedding(invocation.child(time, input), invocation)
+
+    def end_embedding(
+        self,
+        call: OpenEmbedding,
+        time: float,
+        outcome: EmbeddingOutput | Failure | None,
+        *,
+        reused: bool = False,
+    ) -> None:
+        """With no `outcome`, the call was abandoned."""
+        output, error = (None, outcome) if isinstance(outcome, Failure) else (outcome, None)
+        call.step.end(time, output, error, cancelled=outcome is None, reused=reused)
+        call.invocation.end(error=error, cancelled=outcome is None)
+        self._on_settled()
 
     def add_results(self, messages: Sequence[Message], time: float) -> None:
         """Take tool results that were never sent to the model, as at the end of a message list."""
@@ -117,6 +150,7 @@ class TurnJoiner:
         for turn in list(self._waiting):
             self._forget(turn)
             self._end(turn)
+        self._on_settled()
 
     def _open(self, seed: Json, time: float, input: InvocationInput) -> ImportedStep:
         self.count += 1

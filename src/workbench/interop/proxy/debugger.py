@@ -15,6 +15,7 @@ from workbench.core.errors import UsageError
 from workbench.core.events import Event, Listener
 from workbench.core.secrets import redact_error
 from workbench.interop.importing.receiver import SpanReceiver
+from workbench.interop.proxy.calls import Prices
 from workbench.interop.proxy.captured_program import CapturedProgram, OnOutput
 from workbench.interop.proxy.env_files import find_env_files
 from workbench.interop.proxy.held_call import HoldingRecorder
@@ -22,7 +23,6 @@ from workbench.interop.proxy.holding import HoldingRouter
 from workbench.interop.proxy.holds import Holds
 from workbench.interop.proxy.playback import RecordedServer
 from workbench.interop.proxy.program import pointed_at, program_name
-from workbench.interop.proxy.recorder import Prices
 from workbench.interop.proxy.redirect import no_call_message, redirected
 from workbench.interop.proxy.server import serving_at
 from workbench.interop.proxy.standing import StandingAddress

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from workbench.core.jsondata import JsonObject
-from workbench.interop.proxy.recorder import Origin, RecordedCall
+from workbench.interop.proxy.calls import Origin, RecordedCall
 from workbench.protocols.interface import WireProtocol
 from workbench.protocols.registry import DEFAULT_PROTOCOL
 

@@ -16,7 +16,9 @@ from workbench.core.jsondata import JsonObject
 from workbench.core.payloads import ChatOutput, HttpInput, HttpOutput
 from workbench.interop.importing.replies import ChatReply
 from workbench.interop.importing.steps import ImportedStep, chat_input
-from workbench.interop.proxy.recorder import ChatCall, Origin, Recorder
+from workbench.interop.proxy.calls import Origin, price_list
+from workbench.interop.proxy.chat_calls import ChatCall
+from workbench.interop.proxy.recorder import Recorder
 from workbench.interop.proxy.request_edits import Outgoing
 from workbench.transport.address import joined
 
@@ -39,7 +41,7 @@ class HeldCall(ChatCall):
 
     def send(self, outgoing: Outgoing, server: Origin, *, withhold: bool) -> None:
         self.discard()
-        self._prices = self._recorder.price_list(outgoing.model, server)
+        self._prices = price_list(self._run.prices, outgoing.model, server)
         edited = outgoing.request if outgoing.is_edited else None
         url = joined(server.url, outgoing.path)
         self._attempt(

@@ -19,10 +19,10 @@ from workbench.core.shell import quoted
 from workbench.core.steps import ChatStep, EmbeddingStep, HttpStep, Step
 from workbench.core.text import one_line
 from workbench.interop.importing.steps import last_question
+from workbench.interop.proxy.chat_calls import ChatCall
 from workbench.interop.proxy.exchange import Reply, Request
 from workbench.interop.proxy.ignoring import Patterns, fewest_patterns, mask_of
 from workbench.interop.proxy.recorded_replies import polled_reply, polls_of, recorded_reply
-from workbench.interop.proxy.recorder import ChatCall
 from workbench.models.wire.rebuild import wire_body
 from workbench.protocols.embeddings import UNCOMPARED_KEYS, packed_vector
 from workbench.protocols.gemini import embeddings as gemini

@@ -16,8 +16,9 @@ from workbench.core.errors import ModelError
 from workbench.core.jsondata import DataError
 from workbench.core.text import one_line
 from workbench.interop.listening import listening
+from workbench.interop.proxy.calls import RecordedCall
 from workbench.interop.proxy.exchange import Answerer, Reply, Request, Router, error_body
-from workbench.interop.proxy.recorder import RecordedCall, Recorder
+from workbench.interop.proxy.recorder import Recorder
 from workbench.interop.proxy.upstream import Upstream
 from workbench.protocols.embeddings import is_embedding
 from workbench.protocols.registry import PROTOCOLS, protocol_serving
