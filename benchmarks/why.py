@@ -30,7 +30,7 @@ from workbench.core.payloads import RetrievalInput, RetrievalOutput
 from workbench.core.running import run_sync
 from workbench.core.sources import Source
 from workbench.experiments.why.inquiry import DEFAULT_BUDGET, Inquiry
-from workbench.experiments.why.search import Search
+from workbench.experiments.why.search import CauseSearch
 from workbench.experiments.why.symptoms import Symptom
 from workbench.models.calls import call_chat
 from workbench.project.project import Project
@@ -42,7 +42,7 @@ Shows = Callable[[np.ndarray], bool]
 
 
 def why(shows: Shows, parts: int, seed: int) -> set[int]:
-    search = Search(range(parts), budget=DEFAULT_BUDGET, at_once=4, seed=seed)
+    search = CauseSearch(range(parts), budget=DEFAULT_BUDGET, at_once=4, seed=seed)
     steps, answers = search.run(), None
     with suppress(StopIteration):
         while True:

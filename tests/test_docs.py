@@ -16,7 +16,7 @@ from types import ModuleType
 import pytest
 
 from workbench.core.overrides import Overrides
-from workbench.experiments.suites.loading import load_suite
+from workbench.experiments.suites.suite_files import load_suite
 from workbench.project.loading.assistant import open_assistant
 from workbench.project.project import Project
 

@@ -9,7 +9,7 @@ import pytest
 from tests.support.cli import run, write_project
 from tests.support.server import says, serve
 from workbench import FileError, load_trace
-from workbench.experiments.suites.loading import load_suite
+from workbench.experiments.suites.suite_files import load_suite
 from workbench.project.project import Project
 from workbench.traces import jsontext
 

@@ -4,7 +4,7 @@ from tests.support.cli import run, write_project
 from tests.support.server import error, says, serve
 from workbench.core.errors import ArgumentError, FileError, TemplateError
 from workbench.core.overrides import Overrides
-from workbench.experiments.lab import Draft
+from workbench.experiments.lab.draft import Draft
 from workbench.project.project import Project
 
 NO_SERVER = "http://127.0.0.1:9/v1"  # never contacted

@@ -7,7 +7,7 @@ from tests.support.screens import chatting
 from tests.support.server import says, serve
 from workbench import load_assistant
 from workbench.core.overrides import Overrides
-from workbench.experiments.lab import MESSAGE, Draft
+from workbench.experiments.lab.draft import MESSAGE, Draft
 from workbench.project.project import Project
 
 QUESTION = "When are refunds paid?"

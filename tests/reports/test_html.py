@@ -18,7 +18,7 @@ from workbench.core.errors import ModelError
 from workbench.core.messages import AiMessage, Attachment, SystemMessage, ToolCall, UserMessage
 from workbench.core.sources import Augmented, Source
 from workbench.experiments.suites.grid import Grid, GridRow, GridRun
-from workbench.experiments.suites.results import Exchange
+from workbench.experiments.suites.results import TurnText
 from workbench.guardrails.verdicts import Verdict
 from workbench.reports.html.results import results_page
 from workbench.reports.html.trace import trace_page
@@ -106,7 +106,7 @@ def hostile_grid(bad):
             outcome = {"p": "passed", "f": "failed"}[outcome]
             said = {"answer": bad("answer"), "problems": (bad("problem"),), "prompt": bad("prompt")}
             grid.add(GridRun(row=row, column=column, outcome=outcome, **said))
-    turns = (Exchange(bad("asked"), bad("replied")),)
+    turns = (TurnText(bad("asked"), bad("replied")),)
     grid.add(GridRun(row=0, column=0, repeat=2, outcome="passed", turns=turns))
     return grid
 

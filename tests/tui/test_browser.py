@@ -51,11 +51,11 @@ def add_turns(config, count, **details):
 
 async def test_searching_previewing_and_opening(config):
     async with browsing(config, (80, 24)) as user:
-        await user.sees("Hello [bold]␛[2J", "Preview")
+        await user.sees("Hello [bold]␛[2J", "TracePreview")
         await user.press("slash")
         await user.says("PROMISE")
         assert ("Money back?" in user.reads("TraceList"), "Hi" in user.reads("TraceList")) == (1, 0)
-        await user.sees(PROMISE, "Preview")
+        await user.sees(PROMISE, "TracePreview")
 
         await user.press("enter")
         await user.sees("replay", "Header")
@@ -113,10 +113,10 @@ async def test_a_long_list_is_read_by_the_page_and_hides_suite_runs(tmp_path):
         user.store.set_outcome([case], "failed")
         assert "450 traces · suite runs hidden" in user.reads("Header")
         await user.press("end", "up")
-        await user.sees("Question 1.", "Preview")
+        await user.sees("Question 1.", "TracePreview")
         await user.press("minus", "s")
         await user.sees("451 traces", "Header")
-        await user.sees("Question 1.", "Preview")
+        await user.sees("Question 1.", "TracePreview")
         assert [one.title for one in user.store.find(TraceFilter(marked="bad"))] == ["Question 1."]
         await user.press("home")
         await user.sees("ok        failed", "TraceList")

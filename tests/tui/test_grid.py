@@ -11,8 +11,8 @@ from tests.support.suites import shop
 from workbench.core.overrides import Overrides
 from workbench.experiments.suites.grid import Grid, GridRow, GridRun
 from workbench.experiments.suites.live import LiveOptions
-from workbench.experiments.suites.loading import load_suite
 from workbench.experiments.suites.stored_runs import load_run, past_runs
+from workbench.experiments.suites.suite_files import load_suite
 from workbench.project.config.paths import state_folder
 from workbench.tui.grid.screen import GridScreen
 from workbench.tui.grid.suites import SuiteRun

@@ -14,7 +14,7 @@ from tests.support.screens import chatting, on_screen, replaying
 from tests.support.snapshots import hold_still, matches
 from workbench.core.overrides import Overrides
 from workbench.experiments.suites.live import LiveOptions
-from workbench.experiments.suites.loading import find_suites, load_suite
+from workbench.experiments.suites.suite_files import find_suites, load_suite
 from workbench.interop.proxy.breakpoints import Breakpoint
 from workbench.interop.proxy.debugger import Debugger
 from workbench.interop.proxy.holds import Holds

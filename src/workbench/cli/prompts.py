@@ -47,7 +47,7 @@ def log(
     """List a prompt's versions, the oldest first, with what each changed."""
     from workbench.project.project import Project
     from workbench.project.prompt_files import split_version
-    from workbench.project.versioning import version_log
+    from workbench.project.prompt_history import version_log
     from workbench.reports.printer import Printer
     from workbench.view.figures import plural
 
@@ -133,7 +133,7 @@ def restore(
     config: options.ConfigOption = None,
 ) -> None:
     """Write a version into the prompt's file. What the file holds now is kept as a version."""
-    from workbench.project import versioning
+    from workbench.project import prompt_history
     from workbench.project.project import Project
     from workbench.project.prompt_files import named_version
     from workbench.reports.printer import Printer
@@ -144,7 +144,7 @@ def restore(
             raise ArgumentError(
                 f"Name a version, as in {shown}@1. `workbench prompts log {shown}` lists them."
             )
-        done = versioning.restore(project, stored)
+        done = prompt_history.restore(project, stored)
     root, printer = project.root, Printer(sys.stdout)
     files = [file.relative_to(root) if file.is_relative_to(root) else file for file in done.written]
     if not files:

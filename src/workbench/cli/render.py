@@ -43,7 +43,7 @@ def render(
     """
     from contextlib import closing
 
-    from workbench.cli.running import terminal_approver
+    from workbench.cli.target_run import terminal_approver
     from workbench.core import gate
     from workbench.core.payloads import PromptInput
     from workbench.core.running import run_sync

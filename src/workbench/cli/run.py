@@ -45,7 +45,7 @@ def run(
     """
     from contextlib import closing
 
-    from workbench.cli.running import TargetRun, run_plainly, run_with_panes
+    from workbench.cli.target_run import TargetRun, run_plainly, run_with_panes
     from workbench.project.loading.targets import names_code
     from workbench.project.project import Project
     from workbench.traces.file import Trace, save_trace

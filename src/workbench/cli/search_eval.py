@@ -15,9 +15,9 @@ from workbench.core.jsondata import to_json
 from workbench.core.running import run_sync
 from workbench.core.shell import quoted
 from workbench.core.text import one_line, printable
-from workbench.experiments.retrieval.drafting import draft_questions
+from workbench.experiments.retrieval.drafts import draft_questions
 from workbench.experiments.retrieval.questions import MODEL_LABELLED, read_questions
-from workbench.experiments.retrieval.scoring import RetrievalTrial, score_retrieval
+from workbench.experiments.retrieval.scores import RetrievalTrial, score_retrieval
 from workbench.project.overrides import read_set
 from workbench.project.project import Project
 from workbench.view.figures import plural

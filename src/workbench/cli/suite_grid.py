@@ -13,7 +13,7 @@ from workbench.cli.output import at_terminal, print_json
 from workbench.core.errors import UsageError
 from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.grid import Grid
-from workbench.experiments.suites.grid_filling import GridFilling
+from workbench.experiments.suites.grid_builder import GridBuilder
 from workbench.experiments.suites.stored_runs import load_run, past_runs
 from workbench.project.project import Project
 from workbench.reports.grid import local_time, stored_run_words
@@ -44,7 +44,7 @@ def view_suites(
     from workbench.tui.grid.suites import SuiteRun
 
     run = SuiteRun(project, cases, live, report.results.append)
-    run.filling.note(report.notes)
+    run.builder.note(report.notes)
     _view(project, run.grid, run.fill)
     report.seconds, report.notes = run.seconds, run.grid.notes
     return run.grid
@@ -52,14 +52,14 @@ def view_suites(
 
 def finished_grid(project: Project, report: Report, cases: Sequence[Case]) -> Grid:
     """Return the grid of a run that has ended. That of a live one is stored."""
-    filling = GridFilling(project, cases, report.variants, live=report.live, repeat=report.repeat)
-    filling.grid.started -= report.seconds
-    filling.note(report.notes)
+    builder = GridBuilder(project, cases, report.variants, live=report.live, repeat=report.repeat)
+    builder.grid.started -= report.seconds
+    builder.note(report.notes)
     for result in report.results:
-        filling.add(result)
+        builder.add(result)
     if report.live:
-        report.notes += filling.keep()
-    return filling.grid
+        report.notes += builder.keep()
+    return builder.grid
 
 
 def write_page(path: Path, grid: Grid) -> None:

@@ -23,9 +23,9 @@ from workbench.core.jsondata import JsonObject
 from workbench.core.running import run_sync
 from workbench.core.text import caseless, diverted_prints, one_line
 from workbench.experiments.suites.case import Case, shown_path
-from workbench.experiments.suites.loading import find_suites, load_suite, unused_recordings
 from workbench.experiments.suites.offline import check_cases
 from workbench.experiments.suites.results import CaseResult
+from workbench.experiments.suites.suite_files import find_suites, load_suite, unused_recordings
 from workbench.project.consent import Consent
 from workbench.project.project import Project
 from workbench.reports import result_files
@@ -44,7 +44,7 @@ _Show = Callable[[CaseResult], None]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Output:
+class ReportOptions:
     """Where the results go."""
 
     as_json: bool
@@ -58,7 +58,7 @@ class Output:
 def run_suites(
     project: Project,
     paths: Sequence[Path],
-    output: Output,
+    output: ReportOptions,
     live: LiveOptions | None,
     *,
     match: str | None,
@@ -90,7 +90,7 @@ def add_cases(
     project: Project,
     reference: str,
     paths: Sequence[Path],
-    output: Output,
+    output: ReportOptions,
     turn: int | None,
     name: str | None,
     contains: Sequence[str] | None,
@@ -98,7 +98,7 @@ def add_cases(
     whole: bool,
 ) -> int:
     """Add the cases, and check them at once. One that fails is still added: that is its use."""
-    from workbench.experiments.suites.adding import add_conversation, add_turn
+    from workbench.experiments.suites.new_cases import add_conversation, add_turn
     from workbench.experiments.suites.recordings import own_turns, read_recording
     from workbench.project.state.references import open_around, open_trace
 
@@ -173,7 +173,11 @@ class NewProgramCase:
 
 
 def add_program_case(
-    project: Project, reference: str, paths: Sequence[Path], output: Output, new: NewProgramCase
+    project: Project,
+    reference: str,
+    paths: Sequence[Path],
+    output: ReportOptions,
+    new: NewProgramCase,
 ) -> int:
     """Add a program's run as one case, and check it at once."""
     from workbench.experiments.suites.program_adding import add_program, command_words
@@ -213,7 +217,7 @@ def _agrees(question: str) -> bool:
     return run_sync(ask_line(question)).strip().lower() in ("y", "yes")
 
 
-def _refuse_overwriting(cases: Sequence[Case], output: Output) -> None:
+def _refuse_overwriting(cases: Sequence[Case], output: ReportOptions) -> None:
     """`--csv questions.csv` is an easy slip for one who means to read that file."""
     reports = {path.resolve() for path in (output.junit, output.csv, output.html) if path}
     read = {file for case in cases for file in (case.suite, case.rows_file)} if reports else set()
@@ -237,7 +241,7 @@ def _run(
     project: Project,
     report: Report,
     cases: Sequence[Case],
-    output: Output,
+    output: ReportOptions,
     live: LiveOptions | None = None,
 ) -> int:
     printer = Printer(sys.stdout)

@@ -144,7 +144,7 @@ def test(
     from workbench.cli import suite_grid
     from workbench.cli.suite_runs import (
         NewProgramCase,
-        Output,
+        ReportOptions,
         add_cases,
         add_program_case,
         run_suites,
@@ -165,7 +165,7 @@ def test(
         for_command = {}
         del for_live["--run-tools"]
     view = view or (past is not None and not html)
-    output = Output(as_json=as_json, quiet=quiet, junit=junit, csv=csv, html=html, view=view)
+    output = ReportOptions(as_json=as_json, quiet=quiet, junit=junit, csv=csv, html=html, view=view)
     with _report_on_error(as_json):
         if runs or past is not None:
             running: dict[str, object] = {"PATH": paths, "--live": live, "--update": update}

@@ -28,7 +28,7 @@ class Marked(StrEnum):
     any = "any"
 
 
-class Outcome(StrEnum):
+class CaseOutcome(StrEnum):
     passed = "passed"
     failed = "failed"
     error = "error"
@@ -66,7 +66,7 @@ TagOption = Annotated[
     typer.Option("--tag", metavar="TAG", help="Only those with this tag. Repeatable."),
 ]
 OutcomeOption = Annotated[
-    Outcome | None,
+    CaseOutcome | None,
     typer.Option("--outcome", case_sensitive=False, help="Only suite runs whose case ended so."),
 ]
 ModelOption = Annotated[
@@ -315,7 +315,7 @@ def prune(
     from workbench.core.jsondata import without_blanks
     from workbench.experiments.suites.stored_runs import erase_answers
     from workbench.project.config.paths import find_config, state_folder
-    from workbench.project.state import pruning
+    from workbench.project.state.prune import prune_traces, untraced_conversations
     from workbench.project.state.references import open_store
     from workbench.traces.queries import read_moment
     from workbench.view.figures import plural
@@ -328,7 +328,7 @@ def prune(
     with closing(open_store(config)) as store:
         until = read_moment("--older-than", older_than)
         whole = until is None and not keep and status is None
-        untraced = pruning.untraced_conversations(store, config) if whole else []
+        untraced = untraced_conversations(store, config) if whole else []
         if conversation is not None:
             untraced = [id for id in untraced if id == conversation]
             conversation = conversation if untraced else store.conversation_id(conversation)
@@ -344,7 +344,7 @@ def prune(
             everything = whole and conversation is None
             state = state_folder(find_config(config))
             erase_answers(state, [summary.id for summary in doomed], everything=everything)
-            pruning.prune(
+            prune_traces(
                 store,
                 doomed,
                 config,

@@ -63,7 +63,7 @@ class SuiteFile(pytest.File):
         from workbench.core.errors import WorkbenchError
         from workbench.core.text import one_line
         from workbench.experiments.suites.credentials import hidden
-        from workbench.experiments.suites.loading import load_suite
+        from workbench.experiments.suites.suite_files import load_suite
         from workbench.reports.result_files import DistinctNames
 
         try:

@@ -16,7 +16,6 @@ from workbench.core.text import verbatim
 from workbench.experiments.suites.case import shown_path
 from workbench.experiments.suites.comparison import Standing, standings
 from workbench.experiments.suites.credentials import hidden, hiding
-from workbench.experiments.suites.loading import SUITES
 from workbench.experiments.suites.results import (
     MOVEMENTS,
     OUTCOMES,
@@ -24,6 +23,7 @@ from workbench.experiments.suites.results import (
     set_keys,
     variant_label,
 )
+from workbench.experiments.suites.suite_files import SUITES
 from workbench.traces.jsontext import map_strings
 
 REPORT_VERSION = 1

@@ -13,7 +13,7 @@ from rich.text import Text
 from workbench.core.text import one_line
 from workbench.experiments.retrieval.misses import Miss
 from workbench.experiments.retrieval.questions import MODEL_LABELLED, QuestionTable
-from workbench.experiments.retrieval.scoring import RetrievalScore
+from workbench.experiments.retrieval.scores import RetrievalScore
 from workbench.view.figures import plural
 
 _MISSES_ALONE = 20

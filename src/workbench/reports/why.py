@@ -15,7 +15,7 @@ _COLOURS = {"found": "green", "never_sent": "green", "model": "cyan"}
 _LONGEST = 400
 
 
-class Side(NamedTuple):
+class TrialGroup(NamedTuple):
     """How often the symptom showed on one side of a finding, and an answer from there."""
 
     title: str
@@ -61,7 +61,7 @@ def _aside(cause: Cause) -> tuple[str, str]:
     return f"  {cause.part.kind}{', only in the good trace' * bool(is_gone)}", "dim"
 
 
-def sides(finding: Finding) -> list[Side]:
+def sides(finding: Finding) -> list[TrialGroup]:
     several = len(finding.causes) > 1
     shown, hidden = finding.with_causes, finding.without_causes
     titles = {
@@ -74,12 +74,14 @@ def sides(finding: Finding) -> list[Side]:
     return [side for side in found if side]
 
 
-def _side(title: str, tally: Tally, seen: bool) -> Side | None:
+def _side(title: str, tally: Tally, seen: bool) -> TrialGroup | None:
     trial = tally.example(seen=seen)
     if not (title and trial and trial.answer):
         return None
     answer = answer_text(trial.answer) or "(an empty answer)"
-    return Side(title, f"seen in {tally.seen} of {plural(tally.of, 'trial')}", answer, trial.id[:8])
+    return TrialGroup(
+        title, f"seen in {tally.seen} of {plural(tally.of, 'trial')}", answer, trial.id[:8]
+    )
 
 
 def remark_lines(finding: Finding) -> Iterator[Line]:

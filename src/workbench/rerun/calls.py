@@ -24,7 +24,7 @@ from workbench.traces.file import Trace
 
 
 @dataclass(frozen=True)
-class RecordedCall:
+class EditedCall:
     """A trial: `request` is sent in place of what `call` sent, to the model of that call."""
 
     call: ChatStep
@@ -44,7 +44,7 @@ def model_for(project: Project, call: ChatStep, name: str | None = None) -> Mode
 
 async def ask_again(
     project: Project,
-    subject: RecordedCall,
+    subject: EditedCall,
     overrides: Overrides,
     policy: RerunPolicy,
     listeners: Sequence[Listener],

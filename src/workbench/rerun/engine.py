@@ -24,7 +24,7 @@ from workbench.project.overrides import recorded_overrides
 from workbench.project.project import Project
 from workbench.project.recorded_models import lost_model, no_same_model, same_model
 from workbench.rerun.answers import LiveAnswers, OfflineAnswers, Reuse
-from workbench.rerun.calls import RecordedCall, ask_again
+from workbench.rerun.calls import EditedCall, ask_again
 from workbench.rerun.policy import RerunPolicy
 from workbench.rerun.setup import Setup, set_up
 from workbench.rerun.subjects import NewTurn, RecordedTurn, Subject, step_at
@@ -75,7 +75,7 @@ class Rerun:
 
 async def rerun(
     project: Project,
-    subject: Subject | RecordedCall,
+    subject: Subject | EditedCall,
     overrides: Overrides = _UNCHANGED,
     policy: RerunPolicy = _NO_TOOL_RUNS,
     *,
@@ -94,7 +94,7 @@ async def rerun(
     task to stop it. No conversation's memory is read or written: reruns that are given one
     `memory` make a conversation of their own.
     """
-    if isinstance(subject, RecordedCall):
+    if isinstance(subject, EditedCall):
         if offline:
             raise UsageError("A single call cannot be checked: only its model can answer it.")
         kept = project.traces.branch_recorder(subject.call.root.id, subject.label)
@@ -185,7 +185,7 @@ def branch_label(
     """Return a few words that tell this branch from the others. It `ran` that prompt version."""
     change = ""
     if ran and (before := Invocation(subject.turn).prompt_version):
-        from workbench.project.versioning import change_label
+        from workbench.project.prompt_history import change_label
 
         if change := change_label(project, before, ran):
             overrides = replace(overrides, drafts={}, prompt=None)

@@ -13,7 +13,7 @@ from workbench.core.jsondata import JsonObject
 from workbench.core.overrides import Overrides
 from workbench.core.steps import ChatStep, Step
 from workbench.models.protocols import ChatModel, ChatSink
-from workbench.project.loading.overriding import Applier
+from workbench.project.loading.applier import Applier
 from workbench.project.project import Project
 from workbench.project.recorded_models import no_same_model, recorded_server, same_model, server_of
 

@@ -20,12 +20,12 @@ from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
 from workbench.interop.importing.final_answers import final_calls, final_value
 from workbench.interop.importing.steps import tool_input
 from workbench.models.resending import Resender
-from workbench.project.loading.overriding import Applier
+from workbench.project.loading.applier import Applier
 from workbench.project.overrides import refuse_overrides
 from workbench.project.project import Project
-from workbench.rerun.following import following_hooks, guessed_tools, offered_tools
 from workbench.rerun.models import AbsentModel, ModelSequence, RecordedModels
 from workbench.rerun.policy import RerunPolicy
+from workbench.rerun.program_requests import following_hooks, guessed_tools, offered_tools
 from workbench.services.plan import OutputFormat, Plan
 from workbench.tools.execution import ToolPolicy
 from workbench.tools.tool import Tool

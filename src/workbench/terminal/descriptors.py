@@ -43,7 +43,7 @@ class _Screen(io.FileIO):
             return len(data)
 
 
-class Capture:
+class DescriptorCapture:
     """From now on descriptor 0 is empty, and `hear` gets what is written to 1 and 2."""
 
     def __init__(self, hear: Callable[[str], None]) -> None:

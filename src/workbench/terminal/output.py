@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TextIO
 from workbench.core import forks
 from workbench.core.secrets import StreamRedactor
 from workbench.core.text import printable
-from workbench.terminal.descriptors import Capture
+from workbench.terminal.descriptors import DescriptorCapture
 
 if TYPE_CHECKING:
     from workbench.core.gate import OpenStep
@@ -83,7 +83,7 @@ class UserOutput:
         self._calls: dict[OpenStep, _Excerpt] = {}
         self._shared: dict[OpenStep, _Excerpt] = {}
         self._caller: ContextVar[OpenStep | None] = ContextVar("output", default=None)
-        self._capture = Capture(self._hear) if has_descriptors else None
+        self._capture = DescriptorCapture(self._hear) if has_descriptors else None
 
     @property
     def is_in_call(self) -> bool:

@@ -8,7 +8,7 @@ from tests.support.cli import run
 from tests.support.server import calls, says, serve
 from tests.support.suites import shop
 from workbench.experiments.suites.live import LiveOptions, run_live
-from workbench.experiments.suites.loading import load_suite
+from workbench.experiments.suites.suite_files import load_suite
 from workbench.project.consent import Consent
 from workbench.project.project import Project
 from workbench.rerun.policy import Asker, RerunPolicy

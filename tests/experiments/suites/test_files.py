@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.server import says, serve
 from tests.support.suites import shop
-from workbench.experiments.suites.loading import load_suite
+from workbench.experiments.suites.suite_files import load_suite
 from workbench.project.project import Project
 
 ROWS = [("Name a, b", "é"), ('Say "hi"\ntwice', "hi")]

@@ -6,11 +6,11 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from workbench.experiments.why.search import Search
+from workbench.experiments.why.search import CauseSearch
 
 
 def searched(shows, owners, seed=0, budget=100):
-    search = Search(owners, budget=budget, at_once=4, seed=seed)
+    search = CauseSearch(owners, budget=budget, at_once=4, seed=seed)
     steps, answers = search.run(), None
     with suppress(StopIteration):
         while True:

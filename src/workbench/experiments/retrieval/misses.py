@@ -10,7 +10,7 @@ from typing import Literal
 from workbench.core.jsondata import JsonObject
 from workbench.core.sources import Source
 from workbench.core.text import one_line
-from workbench.experiments.retrieval.questions import Label, Question, plain
+from workbench.experiments.retrieval.questions import Label, LabelledQuestion, plain
 from workbench.project.config.retrieval import RetrievalConfig
 from workbench.rag.augmentor import searched
 from workbench.rag.explanation import Candidate, Explanation
@@ -34,7 +34,7 @@ _DEPTH = 95  # with its near misses, as many as a search for a few sources ranks
 class Miss:
     """`nearest` is the right passage that came closest, and `instead` what the model would get."""
 
-    question: Question
+    question: LabelledQuestion
     lost: Loss
     reason: str
     source: str
@@ -53,7 +53,7 @@ class Miss:
 
 
 async def explain_miss(
-    question: Question, found: Explanation, index: DocumentIndex, config: RetrievalConfig
+    question: LabelledQuestion, found: Explanation, index: DocumentIndex, config: RetrievalConfig
 ) -> Miss:
     """Follow the right passages through the stages, and report the one that got furthest."""
     seen = _right(question, found)
@@ -73,13 +73,13 @@ async def explain_miss(
     return Miss(question, *_ranking_loss(best, config), best.source.source, best, found.sources)
 
 
-def _right(question: Question, found: Explanation) -> list[Candidate]:
+def _right(question: LabelledQuestion, found: Explanation) -> list[Candidate]:
     candidates = (candidate for search in found.searches for candidate in search.candidates)
     return [candidate for candidate in candidates if question.is_answered_by(candidate.source)]
 
 
 async def _further_down(
-    question: Question, found: Explanation, index: DocumentIndex, config: RetrievalConfig
+    question: LabelledQuestion, found: Explanation, index: DocumentIndex, config: RetrievalConfig
 ) -> list[Candidate]:
     """Make each search again for more sources. Its query already has a vector."""
     seen = []

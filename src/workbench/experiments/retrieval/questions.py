@@ -43,7 +43,7 @@ class Label:
 
 
 @dataclass(frozen=True)
-class Question:
+class LabelledQuestion:
     """A passage that fits any one of the labels is right."""
 
     text: str
@@ -57,7 +57,7 @@ class Question:
 class QuestionTable:
     """`unread` has the titles of the columns that were passed over."""
 
-    questions: tuple[Question, ...]
+    questions: tuple[LabelledQuestion, ...]
     model_labelled: int
     unread: tuple[str, ...]
 
@@ -84,7 +84,7 @@ def read_questions(path: Path) -> QuestionTable:
             by_model.add(question)
     if not labels:
         raise FileError(f"{path} has no questions. Write a row for each, under question,source.")
-    questions = tuple(Question(text, tuple(own)) for text, own in labels.items())
+    questions = tuple(LabelledQuestion(text, tuple(own)) for text, own in labels.items())
     return QuestionTable(questions, len(by_model), tuple(titles.unread))
 
 

@@ -16,7 +16,7 @@ Rule: TypeAlias = Callable[[Turns], str | None]
 
 
 @dataclass(frozen=True)
-class Miss:
+class Unmet:
     """What is wrong, and in which turn, counted from 1, if one is to blame."""
 
     message: str
@@ -28,7 +28,7 @@ class Expectation:
     """One that `may_ask` a model is recorded too."""
 
     key: str
-    check: Callable[[Turns], Awaitable[Miss | None]]
+    check: Callable[[Turns], Awaitable[Unmet | None]]
     may_ask: bool = False
     needs_end: bool = True
     """A later turn could still meet it, so it says nothing of a conversation that broke off."""
@@ -60,37 +60,37 @@ def awaitable(rule: Callable[[Invocation], str | None]) -> TurnCheck:
 def in_every_turn(key: str, check: TurnCheck, *, may_ask: bool = False) -> Expectation:
     """Among several, a turn that failed has no answer to check."""
 
-    async def every(turns: Turns) -> Miss | None:
+    async def every(turns: Turns) -> Unmet | None:
         for number, turn in enumerate(turns, 1):
             if (turn.status == "ok" or len(turns) == 1) and (fault := await check(turn)):
-                return Miss(fault, number)
+                return Unmet(fault, number)
         return None
 
     return Expectation(key, every, may_ask, needs_end=False)
 
 
 def in_some_turn(key: str, check: TurnCheck) -> Expectation:
-    async def some(turns: Turns) -> Miss | None:
+    async def some(turns: Turns) -> Unmet | None:
         for turn in turns:
             if (fault := await check(turn)) is None:
                 return None
-        return Miss(f"{fault}" + f" It is so in all {len(turns)} turns." * (len(turns) > 1))
+        return Unmet(f"{fault}" + f" It is so in all {len(turns)} turns." * (len(turns) > 1))
 
     return Expectation(key, some)
 
 
 def in_last_turn(key: str, check: TurnCheck) -> Expectation:
-    async def last(turns: Turns) -> Miss | None:
+    async def last(turns: Turns) -> Unmet | None:
         fault = await check(turns[-1])
-        return Miss(fault, len(turns)) if fault else None
+        return Unmet(fault, len(turns)) if fault else None
 
     return Expectation(key, last)
 
 
 def in_all_together(key: str, rule: Rule) -> Expectation:
-    async def together(turns: Turns) -> Miss | None:
+    async def together(turns: Turns) -> Unmet | None:
         fault = rule(turns)
-        return Miss(fault) if fault else None
+        return Unmet(fault) if fault else None
 
     return Expectation(key, together)
 
@@ -98,9 +98,9 @@ def in_all_together(key: str, rule: Rule) -> Expectation:
 def at_all_times(key: str, rule: Rule) -> Expectation:
     """For a rule that stays broken once it is, so that there is a turn which broke it."""
 
-    async def always(turns: Turns) -> Miss | None:
+    async def always(turns: Turns) -> Unmet | None:
         if (fault := rule(turns)) is None:
             return None
-        return Miss(fault, next(n for n in range(1, len(turns) + 1) if rule(turns[:n])))
+        return Unmet(fault, next(n for n in range(1, len(turns) + 1) if rule(turns[:n])))
 
     return Expectation(key, always, needs_end=False)

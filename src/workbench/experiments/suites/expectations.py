@@ -20,9 +20,9 @@ from workbench.core.text import one_line
 from workbench.experiments.suites.captured import as_captured, context_of
 from workbench.experiments.suites.checks import (
     Expectation,
-    Miss,
     TurnCheck,
     Turns,
+    Unmet,
     answer_of,
     at_all_times,
     awaitable,
@@ -219,7 +219,7 @@ def _judge(project: Project, table: CaseTable, entry: Judge) -> Expectation:
     model = project.chat_model(own or project.assistant(table.assistant)[1].model)
     guardrail = guardrails.judge(model, entry.rubric)
 
-    async def check(turns: Turns) -> Miss | None:
+    async def check(turns: Turns) -> Unmet | None:
         text = _transcript(turns) if turns[1:] else answer_of(turns[0]) or ""
         asked = None if turns[1:] else turns[0].user_message
         if entry.threshold is not None:
@@ -235,7 +235,7 @@ def _judge(project: Project, table: CaseTable, entry: Judge) -> Expectation:
                 sources=tuple(source for turn in turns for source in turn.sources),
             )
             fault = await _fault_by(guardrail, request)
-        return Miss(fault) if fault else None
+        return Unmet(fault) if fault else None
 
     async def decide(shown: str, threshold: float) -> str | None:
         from workbench.services.decisions.uses import ask_yes_no

@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 
 from workbench.core.spending import Spent
 from workbench.experiments.suites.comparison import Pairing, Score, score_of
-from workbench.experiments.suites.results import Exchange, Movement, Outcome
+from workbench.experiments.suites.results import Movement, Outcome, TurnText
 
 Filter: TypeAlias = Literal["all", "failed", "regressed", "differing"]
 FILTERS: tuple[Filter, ...] = ("all", "failed", "regressed", "differing")
@@ -39,7 +39,7 @@ class GridRun:
     movement: Movement | None = None
     answer: str | None = None
     problems: tuple[str, ...] = ()
-    turns: tuple[Exchange, ...] = ()
+    turns: tuple[TurnText, ...] = ()
     """Those of a conversation. `answer` is that of the last."""
     trace: str | None = None
     prompt: str | None = None

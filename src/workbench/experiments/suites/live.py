@@ -17,14 +17,14 @@ from workbench.core.steps import ChatStep
 from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.checks import Turns, answer_of
 from workbench.experiments.suites.credentials import credentials_in
-from workbench.experiments.suites.judging import Findings, judge, judge_offline
+from workbench.experiments.suites.findings import Findings, judge, judge_offline
 from workbench.experiments.suites.offline import broken, stopped_turn, with_turns
-from workbench.experiments.suites.playing import play
 from workbench.experiments.suites.quota import Quota
 from workbench.experiments.suites.recordings import Recorded, read_recording
 from workbench.experiments.suites.results import CaseResult, Movement, Outcome, Spent
 from workbench.experiments.suites.simulated_user import was_goal_met
-from workbench.experiments.suites.updating import update_recording
+from workbench.experiments.suites.turns import play
+from workbench.experiments.suites.update import update_recording
 from workbench.models import factory
 from workbench.project.project import LOCAL_MODEL, Project
 from workbench.project.recorded_models import server_called, server_of

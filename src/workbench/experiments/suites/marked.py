@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from workbench.core.errors import FileError, UsageError
-from workbench.experiments.suites.adding import SAVED, add_turn
-from workbench.experiments.suites.loading import SUITES, read_suite, suites_in
+from workbench.experiments.suites.new_cases import SAVED, add_turn
+from workbench.experiments.suites.suite_files import SUITES, read_suite, suites_in
 from workbench.project.project import Project
 from workbench.traces.listing import InvocationSummary
 from workbench.traces.store import TraceStore

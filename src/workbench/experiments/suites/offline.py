@@ -12,10 +12,10 @@ from workbench.core.steps import ApprovalStep, MemoryStep, Step
 from workbench.core.text import one_line
 from workbench.experiments.suites.case import Case, shown_path
 from workbench.experiments.suites.checks import answer_of
-from workbench.experiments.suites.judging import judge_offline
-from workbench.experiments.suites.playing import Played, play
+from workbench.experiments.suites.findings import judge_offline
 from workbench.experiments.suites.recordings import Recorded, read_recording
 from workbench.experiments.suites.results import CaseResult, Problem, Spent
+from workbench.experiments.suites.turns import Played, play
 from workbench.project.project import Project
 from workbench.rerun.policy import RerunPolicy
 from workbench.traces.file import Trace
@@ -53,7 +53,7 @@ async def check_case(project: Project, case: Case, recorded: Recorded | None = N
         return CaseResult(case=case, outcome="stale", problems=(problem,))
     result = CaseResult(case=case, outcome="error", trace=shown_path(path) if recorded else None)
     if recorded and (ran := Invocation(recorded.turn).prompt_version):
-        from workbench.project.versioning import local_label
+        from workbench.project.prompt_history import local_label
 
         result = replace(result, prompt_version=local_label(project, ran))
     played = await play(project, case, recorded, case.overrides, _NO_FLAGS, offline=True)

@@ -11,9 +11,9 @@ from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject, without_blanks
 from workbench.core.shell import command_line, split_command_line
 from workbench.core.text import one_line
-from workbench.experiments.suites.adding import append_case, expected_of
 from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.credentials import hidden, placeholders_for, without_credentials
+from workbench.experiments.suites.new_cases import append_case, expected_of
 from workbench.experiments.suites.program_recordings import judged_turns
 from workbench.experiments.suites.program_tools import tools_called
 from workbench.experiments.suites.recordings import own_turns

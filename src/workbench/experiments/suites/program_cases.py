@@ -15,7 +15,7 @@ from workbench.core.secrets import redact_error
 from workbench.experiments.suites.case import Case, shown_path
 from workbench.experiments.suites.checks import answer_of
 from workbench.experiments.suites.credentials import credentials_in
-from workbench.experiments.suites.judging import Findings, judge_offline
+from workbench.experiments.suites.findings import Findings, judge_offline
 from workbench.experiments.suites.program_keys import working_folder
 from workbench.experiments.suites.program_process import DEFAULT_SECONDS, ProgramExit, run_to_end
 from workbench.experiments.suites.program_recordings import (

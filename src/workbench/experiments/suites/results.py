@@ -52,7 +52,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Exchange:
+class TurnText:
     """One turn of a conversation, and its own stored trace if the run was live."""
 
     input: str
@@ -71,7 +71,7 @@ class CaseResult:
     repeat: int = 1
     answer: str | None = None
     """In a conversation, the last one."""
-    turns: tuple[Exchange, ...] = ()
+    turns: tuple[TurnText, ...] = ()
     """Those of a conversation. A case with one input has none."""
     goal_met: bool | None = None
     trace: str | None = None

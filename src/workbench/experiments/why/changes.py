@@ -18,7 +18,7 @@ _ALIKE = 0.5
 
 
 @dataclass(frozen=True)
-class Side:
+class SplitRequest:
     request: ChatRequest
     parts: Sequence[Part]
 
@@ -31,7 +31,7 @@ class Side:
         ]
 
 
-def changes(good: Side, bad: Side) -> list[Part]:
+def changes(good: SplitRequest, bad: SplitRequest) -> list[Part]:
     """Each has its place in the bad request, and `was` what the good one had there."""
     old, new = good.request, bad.request
     return [
@@ -52,7 +52,7 @@ def setting_change(name: str, old: Json, new: Json) -> Part:
     return Part("setting", name, name, now, was=was)
 
 
-def _system(good: Side, bad: Side) -> Iterator[Part]:
+def _system(good: SplitRequest, bad: SplitRequest) -> Iterator[Part]:
     old, new = (
         [i for i, m in enumerate(side.request.messages) if isinstance(m, SystemMessage)]
         for side in (good, bad)
@@ -67,7 +67,7 @@ def _system(good: Side, bad: Side) -> Iterator[Part]:
         yield Part("system", "system", "system", "", cuts, was=message.text)
 
 
-def _text(good: Side, before: int, bad: Side, after: int) -> Iterator[Part]:
+def _text(good: SplitRequest, before: int, bad: SplitRequest, after: int) -> Iterator[Part]:
     """Compare two messages part by part. A line that was reworded is one change."""
     old, new = good.within(before), bad.within(after)
     old_text, new_text = good.request.messages[before].text, bad.request.messages[after].text
@@ -112,7 +112,7 @@ def _removed(part: Part, cut: TextCut | MessagesCut | ToolCut) -> Part:
     return replace(part, text="", cuts=(cut,), pieces=(), was=part.text)
 
 
-def _history(good: Side, bad: Side) -> Iterator[Part]:
+def _history(good: SplitRequest, bad: SplitRequest) -> Iterator[Part]:
     old, new = (
         [
             (part, [cut.start for cut in part.cuts if isinstance(cut, MessagesCut)])
@@ -130,7 +130,7 @@ def _history(good: Side, bad: Side) -> Iterator[Part]:
             yield from (replace(part, was="") for part, _ in new[j:j_end])
 
 
-def _present(good: Side, bad: Side) -> Iterator[Part]:
+def _present(good: SplitRequest, bad: SplitRequest) -> Iterator[Part]:
     """From where the turns took other courses, the rest is one change: a call keeps its result."""
     old, new = (
         [

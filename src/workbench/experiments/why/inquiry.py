@@ -16,12 +16,12 @@ from workbench.core.running import in_thread
 from workbench.core.spending import Spent
 from workbench.core.steps import ChatStep
 from workbench.core.text import one_line
-from workbench.experiments.why.changes import Side, changes, setting_change
+from workbench.experiments.why.changes import SplitRequest, changes, setting_change
 from workbench.experiments.why.explanations import Masks
 from workbench.experiments.why.findings import Cause, Finding, Tally, Trial, found_words
 from workbench.experiments.why.forecast import Forecast
 from workbench.experiments.why.never_sent import losses, was_sent
-from workbench.experiments.why.search import Search
+from workbench.experiments.why.search import CauseSearch
 from workbench.experiments.why.suspects import suspects_among
 from workbench.experiments.why.symptoms import Symptom, answered_calls, call_showing, holds
 from workbench.experiments.why.trials import Trials, TrialsFailedError
@@ -65,7 +65,7 @@ class Inquiry:
         self.forecast: Forecast | None = None
         self._trials = Trials(project, call, symptom)
         self._good = self._good_call(since) if since else None
-        self._search: Search | None = None
+        self._search: CauseSearch | None = None
         self._atoms: list[Part] = []
         self._asked: list[Trial] = []
         self._held: list[Part] = []
@@ -156,8 +156,8 @@ class Inquiry:
 
     def _changes(self, trace: Trace, good: ChatStep) -> list[Part]:
         project = self._project
-        old = Side(good.request, parts_of(good, earlier_turns(project, trace, good.root)))
-        found = changes(old, Side(self.call.request, self.parts))
+        old = SplitRequest(good.request, parts_of(good, earlier_turns(project, trace, good.root)))
+        found = changes(old, SplitRequest(self.call.request, self.parts))
         if self._model is None:
             turn = good.parent or good
             if (name := same_model(project, turn, good)) is None:
@@ -212,7 +212,7 @@ class Inquiry:
     async def _run_search(self, suspects: Sequence[Part]) -> None:
         pieces = [(owner, piece) for owner, part in enumerate(suspects) for piece in part.pieces]
         self._atoms = atoms = [*suspects, *(piece for _, piece in pieces)]
-        self._search = search = Search(
+        self._search = search = CauseSearch(
             [*range(len(suspects)), *(owner for owner, _ in pieces)],
             budget=(self.budget - self._trials.calls) // (2 if self._trials.judge else 1),
             at_once=self._at_once,

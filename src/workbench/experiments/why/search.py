@@ -31,7 +31,7 @@ _SURROUNDINGS = (1.0, 0.15, 0.85, 0.5, 0.3, 0.7)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SearchResult:
     """`shown` and `hidden` number the trials with and without the causes that back the verdict."""
 
     verdict: Literal["found", "model", "not_reproduced", "inconclusive"]
@@ -53,7 +53,7 @@ class _OutOfTrialsError(Exception):
     pass
 
 
-class Search:
+class CauseSearch:
     """`owners` give, for each part, the part that it is a piece of, or its own index.
 
     A piece becomes a suspect once its owner leads. `weights` are the prior odds of the parts.
@@ -80,7 +80,7 @@ class Search:
         self.masks: list[Masks] = []
         self.seen: list[bool | None] = []
         self.stage: Stage = "reproducing"
-        self.outcome = Outcome("inconclusive")
+        self.outcome = SearchResult("inconclusive")
         """What is proven so far."""
         self.leading: tuple[Rule, float] | None = None
         self.seems_causeless = False
@@ -121,7 +121,7 @@ class Search:
             trials += yield from self._ask([whole])
             if self.tally(trials)[0]:
                 return True
-        self.outcome = Outcome("not_reproduced", shown=tuple(trials))
+        self.outcome = SearchResult("not_reproduced", shown=tuple(trials))
         return False
 
     def _needs_no_part(self) -> Asking[bool]:
@@ -131,7 +131,7 @@ class Search:
         self.alone = yield from self._ask([nothing])
         if not len(self._owners):
             self.alone += yield from self._ask([nothing] * 4)
-            self.outcome = Outcome("model", None, (), tuple(self.alone))
+            self.outcome = SearchResult("model", None, (), tuple(self.alone))
             return True
         if not self.tally(self.alone)[0]:
             return False
@@ -143,7 +143,7 @@ class Search:
         self.alone += yield from self._ask([nothing] * 4)
         if self.tally(self.alone)[0] < 4:
             return False
-        self.outcome = Outcome("model", None, tuple(varied), tuple(self.alone))
+        self.outcome = SearchResult("model", None, tuple(varied), tuple(self.alone))
         return True
 
     def _find(self) -> Asking[None]:
@@ -185,7 +185,7 @@ class Search:
         self.alone += yield from self._ask([np.zeros(len(self._owners), bool)] * 6)
         seen, answered = self.tally(self.alone)
         if answered / 2 <= seen < answered:  # every time would be the luck of one fixed request
-            self.outcome = Outcome("model", None, varied, tuple(self.alone))
+            self.outcome = SearchResult("model", None, varied, tuple(self.alone))
 
     def _beliefs(self) -> Beliefs:
         answered = [trial for trial, seen in enumerate(self.seen) if seen is not None]
@@ -280,11 +280,11 @@ class Search:
                 yield from self._ask([mask])
         return True
 
-    def _found(self, started: _Confirmation) -> Outcome:
+    def _found(self, started: _Confirmation) -> SearchResult:
         trials = [trial for trials in started.rounds for trial in trials.values()]
         held = started.rule.holds(np.array([self.masks[trial] for trial in trials]))
         shown, hidden = (tuple(np.array(trials)[side].tolist()) for side in (held, ~held))
-        return Outcome("found", started.rule, shown, hidden)
+        return SearchResult("found", started.rule, shown, hidden)
 
     def _misfits(self, rule: Rule) -> int:
         held = rule.holds(np.array(self.masks)).tolist()

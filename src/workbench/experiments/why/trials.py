@@ -20,7 +20,7 @@ from workbench.experiments.why.symptoms import Symptom, answer_text
 from workbench.models.protocols import ChatModel
 from workbench.models.review import review
 from workbench.project.project import Project
-from workbench.rerun.calls import RecordedCall
+from workbench.rerun.calls import EditedCall
 from workbench.rerun.engine import rerun
 from workbench.rerun.policy import RerunPolicy
 from workbench.view.parts import own_words
@@ -77,7 +77,7 @@ class Trials:
 
     async def _one(self, request: ChatRequest, model: str | None) -> Trial:
         self.calls += 1
-        subject = RecordedCall(self.call, request, f"why: {self.symptom.words}")
+        subject = EditedCall(self.call, request, f"why: {self.symptom.words}")
         # A single call runs no tool of the user's, so `run` allows only what the forecast named.
         policy = RerunPolicy(run=True, ask_secret=self._secret if self.ask_secret else None)
         done = await rerun(

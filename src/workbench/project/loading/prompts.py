@@ -16,7 +16,7 @@ from workbench.project.loading.hooks import project_hooks
 from workbench.project.overrides import assistant_table
 from workbench.project.project import LOCAL_MODEL, Project
 from workbench.project.prompt_files import read_prompt
-from workbench.project.versioning import count_run
+from workbench.project.prompt_history import count_run
 from workbench.prompts.files import find_prompts, load_prompt
 from workbench.prompts.prompt import (
     ExecutionSettings,

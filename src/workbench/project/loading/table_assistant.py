@@ -25,7 +25,7 @@ from workbench.memory.window import ChatMemory
 from workbench.models.factory import learn_key
 from workbench.models.protocols import ChatModel
 from workbench.project.config.file import AssistantConfig
-from workbench.project.loading.overriding import Applier
+from workbench.project.loading.applier import Applier
 from workbench.project.loading.retrieval import build_retrieval
 from workbench.project.overrides import refuse_overrides, refuse_unread_drafts
 from workbench.project.project import LOCAL_MODEL, Project

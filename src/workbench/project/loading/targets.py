@@ -13,9 +13,9 @@ from workbench.core.payloads import InvocationInput
 from workbench.core.running import in_thread
 from workbench.core.text import one_line
 from workbench.models.protocols import ChatModel
+from workbench.project.loading.applier import Applier
 from workbench.project.loading.arguments import bind_arguments, parameter_hints
 from workbench.project.loading.entry_points import call_as_invocation, entry_point
-from workbench.project.loading.overriding import Applier
 from workbench.project.loading.prompts import ProjectPrompt, open_prompt
 from workbench.project.overrides import refuse_overrides, refuse_unread_drafts
 from workbench.project.project import Project

@@ -119,7 +119,7 @@ class Branching(Container):
     @work(group="branching", exclusive=True)
     async def action_chat_on(self) -> None:
         if selected := await self._selected():
-            from workbench.tui.branches.saving import FILE_COUNTS, settle_prompt_edit
+            from workbench.tui.branches.save_case import FILE_COUNTS, settle_prompt_edit
 
             turn, step = selected
             # Only the timeline has a place for every step; elsewhere the turn is what is meant.
@@ -130,7 +130,7 @@ class Branching(Container):
     @work(group="branching", exclusive=True)
     async def action_save_case(self) -> None:
         if selected := await self._selected():
-            from workbench.tui.branches.saving import save_case
+            from workbench.tui.branches.save_case import save_case
 
             earlier = self._inspector.turns.before(selected[0].number)
             await save_case(self.app, self._session, selected[0], earlier)
@@ -138,7 +138,7 @@ class Branching(Container):
     @work(group="branching", exclusive=True)
     async def action_lab(self) -> None:
         """Without a turn that a prompt file made, it opens on the chat's prompt, or on the list."""
-        from workbench.tui.lab.opening import open_lab
+        from workbench.tui.lab.launch import open_lab
 
         inspector = self._inspector
         turn = inspector.turn if inspector.turn and not inspector.turn.running else None
@@ -160,9 +160,9 @@ class Branching(Container):
     @work(group="branching", exclusive=True)
     async def action_why(self) -> None:
         if selected := await self._selected():
-            from workbench.tui.branches.saving import save_case
-            from workbench.tui.lab.opening import open_lab
-            from workbench.tui.why.asking import agreed_inquiry
+            from workbench.tui.branches.save_case import save_case
+            from workbench.tui.lab.launch import open_lab
+            from workbench.tui.why.question import agreed_inquiry
             from workbench.tui.why.screen import NextSteps, WhyScreen
 
             app, session, turn = self.app, self._session, selected[0]

@@ -23,7 +23,7 @@ from workbench.reports.diff import render_diff
 from workbench.traces.diff import TraceDiff, diff_turn
 from workbench.tui.branches.edit_dialog import ask_for_edit
 from workbench.tui.branches.edit_form import Edit
-from workbench.tui.branches.saving import FILE_COUNTS, save_case, settle_prompt_edit
+from workbench.tui.branches.save_case import FILE_COUNTS, save_case, settle_prompt_edit
 from workbench.tui.branches.versions import Version, rerun_label, rerun_version, stored_turn
 from workbench.tui.dialogs.frame import close
 from workbench.tui.dialogs.help import help_dialog

@@ -17,7 +17,7 @@ from workbench.tui.widgets.item_list import Item
 from workbench.view.listing import outcome_word, state_style
 
 
-class Preview(Transcript):
+class TracePreview(Transcript):
     FOLLOWS = False
 
     def show_trace(self, summary: InvocationSummary, turn: Turn, words: Sequence[str]) -> None:

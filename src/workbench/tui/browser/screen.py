@@ -24,7 +24,7 @@ from workbench.traces.marks import Mark, Marked
 from workbench.traces.queries import read_query
 from workbench.traces.store import TraceStore
 from workbench.tui.browser import dialogs
-from workbench.tui.browser.preview import Preview
+from workbench.tui.browser.preview import TracePreview
 from workbench.tui.browser.trace_list import ColumnNames, Found, TraceList
 from workbench.tui.dialogs.question import QuestionDialog
 from workbench.tui.running.session import Session
@@ -91,7 +91,7 @@ class BrowserScreen(Screen[str | None]):
         super().__init__()
         self._store, self._session, self._picks = store, session, picks
         self.header, self.key_bar = Header(), KeyBar()
-        self.traces, self.preview = TraceList(), Preview()
+        self.traces, self.preview = TraceList(), TracePreview()
         self.field = Input(placeholder=_PLACEHOLDER, compact=True, select_on_focus=False)
         self._first_query = query
         self._fault = Static(id="fault")

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from workbench.core.text import one_line
 from workbench.experiments.suites.grid import GridRun
-from workbench.experiments.suites.results import Exchange
+from workbench.experiments.suites.results import TurnText
 from workbench.reports import grid as words
 from workbench.tui.grid.table import GridTable
 from workbench.tui.widgets.drawing import MUTED, Excerpt
@@ -33,7 +33,7 @@ def cell_items(table: GridTable, row: int, run: GridRun | None) -> Iterator[Item
         for problem in run.problems:
             yield from text_items(problem, colour if run.is_miss else MUTED)
     asked = "" if case.input == case.name else case.input
-    for turn in run.turns if run and run.turns else [Exchange(asked, run.answer if run else None)]:
+    for turn in run.turns if run and run.turns else [TurnText(asked, run.answer if run else None)]:
         if turn.input:
             yield Item(Excerpt(f"› {turn.input}", 3, indent=""))
         yield from text_items(turn.answer or "")

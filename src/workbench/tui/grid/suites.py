@@ -12,7 +12,7 @@ from workbench.core.events import Event, Progressed
 from workbench.core.jsondata import JsonObject
 from workbench.core.overrides import Overrides
 from workbench.experiments.suites.case import Case
-from workbench.experiments.suites.grid_filling import GridFilling
+from workbench.experiments.suites.grid_builder import GridBuilder
 from workbench.experiments.suites.live import LiveOptions, run_live
 from workbench.experiments.suites.offline import check_cases
 from workbench.experiments.suites.results import CaseResult
@@ -37,8 +37,8 @@ class SuiteRun:
     ) -> None:
         self._project, self._cases, self._live, self._report = project, cases, live, report
         variants, repeat = (live.variants, live.repeat) if live else ([Overrides()], 1)
-        self.filling = GridFilling(project, cases, variants, live=bool(live), repeat=repeat)
-        self.grid = self.filling.grid
+        self.builder = GridBuilder(project, cases, variants, live=bool(live), repeat=repeat)
+        self.grid = self.builder.grid
         self.seconds = 0.0
 
     async def fill(self, runner: Runner) -> None:
@@ -59,12 +59,12 @@ class SuiteRun:
             policy = replace(self._live.policy, ask=Asker(ask, asking_for.append))
             options = replace(self._live, policy=policy)
             with gate.listening(progress):
-                self.filling.note(await run_live(project, cases, options, self._add))
+                self.builder.note(await run_live(project, cases, options, self._add))
         finally:
             self.seconds = time.perf_counter() - started
             if self._live:
-                self.filling.note(self.filling.keep())
+                self.builder.note(self.builder.keep())
 
     def _add(self, result: CaseResult) -> None:
         self._report(result)
-        self.filling.add(result)
+        self.builder.add(result)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.jsondata import JsonObject
-from workbench.experiments.lab import Draft
+from workbench.experiments.lab.draft import Draft
 from workbench.project.loading.prompts import SystemPrompt
 
 

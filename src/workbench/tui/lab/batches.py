@@ -6,11 +6,11 @@ from pathlib import Path
 
 from workbench.core.errors import UsageError
 from workbench.core.overrides import Overrides
-from workbench.experiments.lab import Draft
-from workbench.experiments.lab_inputs import MOST_MARKED, cases_of_prompt
+from workbench.experiments.lab.draft import Draft
+from workbench.experiments.lab.inputs import MOST_MARKED, cases_of_prompt
 from workbench.experiments.suites.case import shown_path
 from workbench.experiments.suites.live import LiveOptions
-from workbench.experiments.suites.loading import SUITES, load_suite, suites_in
+from workbench.experiments.suites.suite_files import SUITES, load_suite, suites_in
 from workbench.project.project import Project
 from workbench.traces.listing import TraceFilter
 from workbench.tui.dialogs.picker import PickerOption

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from workbench.core.payloads import PromptVersion
-from workbench.experiments.lab import Draft
-from workbench.project.versioning import LogEntry
+from workbench.experiments.lab.draft import Draft
+from workbench.project.prompt_history import LogEntry
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.view.figures import plural
 

@@ -13,8 +13,8 @@ from workbench.core.invocation import Invocation
 from workbench.core.messages import UserMessage
 from workbench.core.steps import ToolStep
 from workbench.core.text import one_line
-from workbench.experiments.lab import Preview
-from workbench.experiments.lab_inputs import LabInput
+from workbench.experiments.lab.draft import Preview
+from workbench.experiments.lab.inputs import LabInput
 from workbench.reports.diff import render_side
 from workbench.traces.changes import Change, Mark
 from workbench.tui.lab.assistant import AssistantFacts

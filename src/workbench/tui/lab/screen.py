@@ -1,4 +1,4 @@
-"""The lab's screen. What it does with a prompt is in experiments/lab.py."""
+"""The lab's screen. What it does with a prompt is in experiments/lab/."""
 
 from __future__ import annotations
 
@@ -25,12 +25,12 @@ from workbench.core.payloads import PromptVersion
 from workbench.core.running import BackgroundTask, in_thread
 from workbench.core.spending import Spent
 from workbench.core.text import one_line
-from workbench.experiments.lab import Draft
-from workbench.experiments.lab_inputs import LabInput, prompt_of, turns_marked_bad
+from workbench.experiments.lab.draft import Draft
+from workbench.experiments.lab.inputs import LabInput, prompt_of, turns_marked_bad
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
 from workbench.project.prompt_files import split_version
-from workbench.project.versioning import version_log
+from workbench.project.prompt_history import version_log
 from workbench.prompts.files import find_prompts
 from workbench.rerun.policy import Asker
 from workbench.rerun.subjects import RecordedTurn
@@ -43,7 +43,7 @@ from workbench.tui.lab.fields import Settings, SourceArea, ValueArea, Variables
 from workbench.tui.lab.keys import HINTS, LAB_BINDINGS, lab_help
 from workbench.tui.lab.pickers import prompt_picker, version_picker
 from workbench.tui.lab.results import Messages, Runs, TurnList, turn_words
-from workbench.tui.lab.saving import save_draft, settle_drafts
+from workbench.tui.lab.save_prompt import save_draft, settle_drafts
 from workbench.tui.running.runner import Runner
 from workbench.tui.running.session import Session
 from workbench.tui.widgets.activity import Activity

@@ -20,7 +20,7 @@ from textual.widget import Widget
 
 from workbench.core.text import caseless
 from workbench.tui.widgets.clipboard import copy
-from workbench.tui.widgets.dragging import Drag
+from workbench.tui.widgets.drag import Drag
 from workbench.tui.widgets.drawing import BLANK, Line, Target
 from workbench.tui.widgets.lazy_lines import LazyLines, Place
 from workbench.tui.widgets.search import Match, highlight, matches, pattern_for, row_matches

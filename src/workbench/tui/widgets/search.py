@@ -21,7 +21,7 @@ _SPACE = r"[\s│▎]+"  # a quotation's lines begin with a bar
 _FOLD = r"(?: *\n[ │▎]*)?"  # a long word, or Chinese, wraps between any two letters
 
 
-class Span(NamedTuple):
+class CellRange(NamedTuple):
     """Cells of one line."""
 
     line: int
@@ -31,7 +31,7 @@ class Span(NamedTuple):
 
 class Match(NamedTuple):
     entry: int
-    spans: tuple[Span, ...]
+    spans: tuple[CellRange, ...]
 
     @property
     def position(self) -> tuple[int, int, int]:
@@ -49,7 +49,7 @@ def matches(entry: int, lines: Sequence[Line], pattern: re.Pattern[str]) -> Iter
     for match in pattern.finditer("\n".join(texts)):
         first, last = (bisect_right(starts, at) - 1 for at in (match.start(), match.end() - 1))
         spans = (
-            Span(n, *(cell_len(texts[n][: max(at - starts[n], 0)]) for at in match.span()))
+            CellRange(n, *(cell_len(texts[n][: max(at - starts[n], 0)]) for at in match.span()))
             for n in range(first, last + 1)
         )
         yield Match(entry, tuple(spans))
@@ -62,7 +62,7 @@ def row_matches(
     hidden = rows - {lines[match.spans[0].line].target for match in seen}
     firsts = {line.target: n for n, line in reversed(list(enumerate(lines)))}
     numbers = (firsts[row] for row in hidden if row in firsts and not row.part)
-    return seen + [Match(entry, (Span(n, 0, lines[n].strip.cell_length),)) for n in numbers]
+    return seen + [Match(entry, (CellRange(n, 0, lines[n].strip.cell_length),)) for n in numbers]
 
 
 def highlight(strip: Strip, place: Place, match: Match | None) -> Strip:

@@ -12,7 +12,7 @@ from textual.app import App
 from workbench.core.errors import FileError, WorkbenchError
 from workbench.project.project import Project
 from workbench.project.prompt_files import find_prompt
-from workbench.project.versioning import is_saved
+from workbench.project.prompt_history import is_saved
 from workbench.prompts.files import PromptFiles
 from workbench.traces.file import Trace
 from workbench.tui.dialogs.picker import Picker, PickerOption
@@ -31,8 +31,8 @@ async def save_case(
     app: App[Any], session: Session, turn: Turn, earlier: Sequence[Turn] = ()
 ) -> None:
     """With `earlier` turns, the user chooses between this one alone and the conversation."""
-    from workbench.experiments.suites.adding import add_case, add_conversation
     from workbench.experiments.suites.case import shown_path
+    from workbench.experiments.suites.new_cases import add_case, add_conversation
 
     words = await app.push_screen_wait(
         QuestionDialog("Save as a test case", _QUESTION, verb="save")
@@ -106,7 +106,7 @@ def _saved_text(project: Project, edit: PromptEdit) -> str:
 
 
 def _save(project: Project, edit: PromptEdit) -> None:
-    from workbench.experiments.lab import Draft
+    from workbench.experiments.lab.draft import Draft
 
     draft = Draft(project, edit.name)
     if draft.texts[draft.files.template] != edit.saved:

@@ -9,7 +9,7 @@ from textual.app import App
 
 from workbench.core.errors import FileError, WorkbenchError
 from workbench.core.running import in_thread
-from workbench.experiments.lab import Draft
+from workbench.experiments.lab.draft import Draft
 from workbench.tui.dialogs.picker import Picker, PickerOption
 
 

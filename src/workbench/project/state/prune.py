@@ -32,7 +32,7 @@ def untraced_conversations(traces: TraceStore, config: Path | None) -> list[str]
     return [id for id in ids if not traces.search(conversation=id, branches=False, limit=1)]
 
 
-def prune(
+def prune_traces(
     traces: TraceStore,
     doomed: Sequence[InvocationSummary],
     config: Path | None,

@@ -34,15 +34,15 @@ from workbench.experiments.suites.format import (
     SuiteTable,
     merged,
 )
-from workbench.experiments.suites.loading import SUITES, build_case, named_tables, read_suite
 from workbench.experiments.suites.recordings import own_turns, write_recording
 from workbench.experiments.suites.results import Outcome
-from workbench.experiments.suites.updating import require_outcome
+from workbench.experiments.suites.suite_files import SUITES, build_case, named_tables, read_suite
+from workbench.experiments.suites.update import require_outcome
 from workbench.project.config.tables import parse_table
 from workbench.project.loading.targets import refuse_paths
 from workbench.project.overrides import recorded_overrides
 from workbench.project.project import Project
-from workbench.project.versioning import lasting_name
+from workbench.project.prompt_history import lasting_name
 from workbench.rerun.subjects import allowed_target, has_assistant, user_input
 from workbench.rerun.values import holds_words
 from workbench.storage.files import decode_text, explained, read_bytes, write_atomically

@@ -6,7 +6,7 @@ from typing import Any
 
 from textual.app import App
 
-from workbench.experiments.lab_inputs import prompt_of
+from workbench.experiments.lab.inputs import prompt_of
 from workbench.rerun.subjects import RecordedTurn
 from workbench.traces.file import Trace
 from workbench.tui.lab.screen import LabScreen

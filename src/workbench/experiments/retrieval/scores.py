@@ -14,7 +14,7 @@ from workbench.core.running import in_thread
 from workbench.experiments.intervals import wilson_interval
 from workbench.experiments.retrieval.indexes import embed_missing, trial_index
 from workbench.experiments.retrieval.misses import Miss, explain_miss
-from workbench.experiments.retrieval.questions import Question, document_name
+from workbench.experiments.retrieval.questions import LabelledQuestion, document_name
 from workbench.project.config.retrieval import RetrievalConfig
 from workbench.project.loading.retrieval import build_retrieval
 from workbench.project.project import Project
@@ -85,7 +85,7 @@ async def score_retrieval(
     project: Project,
     own: RetrievalConfig,
     trials: Sequence[RetrievalTrial],
-    questions: Sequence[Question],
+    questions: Sequence[LabelledQuestion],
 ) -> list[RetrievalScore]:
     """Search for each question as a turn would. `own` is the config of the project's index."""
     # A wrong label or model in the last trial must not wait for the embedding of the first.
@@ -103,15 +103,15 @@ async def score_retrieval(
 
 
 def _checked(
-    project: Project, trial: RetrievalTrial, questions: Sequence[Question]
-) -> list[Question]:
+    project: Project, trial: RetrievalTrial, questions: Sequence[LabelledQuestion]
+) -> list[LabelledQuestion]:
     """Return the questions with each file under the name that it has in this trial's sources."""
     with closing(trial_index(project, trial.config)) as index:
         build_retrieval(project, trial.config, trial.model, index)
         listing = index.corpus.scan()
     names = {*listing.files, *listing.skipped}
     return [
-        Question(
+        LabelledQuestion(
             question.text,
             tuple(
                 replace(label, source=document_name(label, names, project.root))
@@ -126,7 +126,7 @@ async def _score(
     project: Project,
     own: RetrievalConfig,
     trial: RetrievalTrial,
-    questions: Sequence[Question],
+    questions: Sequence[LabelledQuestion],
     calls: _SharedCalls,
     progress: tuple[int, int],
 ) -> RetrievalScore:

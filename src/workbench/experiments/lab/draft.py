@@ -24,7 +24,7 @@ from workbench.core.payloads import PromptInput, PromptVersion
 from workbench.core.running import in_thread
 from workbench.core.steps import FunctionStep, Step
 from workbench.core.tokens import estimate_message_tokens
-from workbench.experiments.lab_inputs import LabInput, is_prompt_at, prompt_of
+from workbench.experiments.lab.inputs import LabInput, is_prompt_at, prompt_of
 from workbench.project.consent import AskConsent
 from workbench.project.loading.assistant import (
     Assistant,
@@ -40,8 +40,8 @@ from workbench.project.prompt_files import (
     split_version,
     version_texts,
 )
+from workbench.project.prompt_history import version_of
 from workbench.project.state.prompt_versions import StoredVersion
-from workbench.project.versioning import version_of
 from workbench.prompts.editing import with_setting
 from workbench.prompts.files import PromptFiles, texts_with_partials
 from workbench.prompts.prompt import InputVariable

@@ -12,7 +12,7 @@ from tests.support.server import calls, says, serve
 from tests.support.suites import Shop, shop
 from workbench.core.messages import Attachment, UserMessage
 from workbench.core.overrides import Overrides
-from workbench.experiments.suites.adding import add_case
+from workbench.experiments.suites.new_cases import add_case
 from workbench.project.loading.assistant import TurnRequest, open_assistant
 from workbench.project.project import Project
 from workbench.testing import ScriptedModel

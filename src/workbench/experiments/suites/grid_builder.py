@@ -13,12 +13,12 @@ from workbench.core.shell import command_line
 from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.credentials import hidden, hiding
 from workbench.experiments.suites.grid import Grid, GridRow, GridRun
-from workbench.experiments.suites.results import CaseResult, Exchange, Problem, variant_label
+from workbench.experiments.suites.results import CaseResult, Problem, TurnText, variant_label
 from workbench.experiments.suites.stored_runs import keep_run
 from workbench.project.project import Project
 
 
-class GridFilling:
+class GridBuilder:
     """The grid of one run of suites. It is empty until `add` is given the results."""
 
     def __init__(
@@ -57,7 +57,7 @@ class GridFilling:
                 answer=result.answer and hide(result.answer),
                 problems=tuple(hide(_sentence(problem)) for problem in result.problems),
                 turns=tuple(
-                    Exchange(hide(turn.input), turn.answer and hide(turn.answer), turn.trace)
+                    TurnText(hide(turn.input), turn.answer and hide(turn.answer), turn.trace)
                     for turn in result.turns
                 ),
                 trace=result.trace,

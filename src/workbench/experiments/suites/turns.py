@@ -16,7 +16,7 @@ from workbench.experiments.suites.case import Case, CaseTurn
 from workbench.experiments.suites.checks import answer_of
 from workbench.experiments.suites.format import UserTable
 from workbench.experiments.suites.recordings import Recorded
-from workbench.experiments.suites.results import Exchange
+from workbench.experiments.suites.results import TurnText
 from workbench.experiments.suites.simulated_user import next_message, was_goal_met
 from workbench.project.loading.assistant import open_assistant
 from workbench.project.project import Project
@@ -57,10 +57,10 @@ class Played:
         """The assistant's turns come first, so that a recording numbers them as its case does."""
         return (*(event for turn in self.begun for event in turn.trace.events), *self.user.events)
 
-    def exchanges(self, *, are_stored: bool) -> tuple[Exchange, ...]:
+    def exchanges(self, *, are_stored: bool) -> tuple[TurnText, ...]:
         turns = (turn.invocation for turn in self.begun)
         return tuple(
-            Exchange(message, answer_of(turn), turn.id[:12] if are_stored else None)
+            TurnText(message, answer_of(turn), turn.id[:12] if are_stored else None)
             for message, turn in zip(self.messages, turns, strict=False)
         )
 

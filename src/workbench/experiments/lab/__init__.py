@@ -1,0 +1,1 @@
+"""The prompt lab without its screen: a prompt being edited, its inputs, and its preview."""
