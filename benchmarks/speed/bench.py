@@ -12,13 +12,9 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 PEERS = {
-    "libraries": [
-        "llm",
-        "openai-agents",
-        "langchain",
-        "langchain-openai",
-        "pydantic-ai-slim[openai]",
-    ],
+    "libraries": ["openai-agents", "langchain", "langchain-openai", "pydantic-ai-slim[openai]"],
+    "llm": ["llm"],  # alone, since it loads every plugin and reads every package's entry points
+    "llm-anthropic": ["llm-anthropic"],
     "elia": ["elia-chat"],  # it pins an old Textual
     "mitmproxy": ["mitmproxy"],
 }
@@ -29,9 +25,9 @@ NO_OUTSIDE_CALLS = {
     "PYDANTIC_AI_NO_BANNER": "1",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
 }
+MODEL_KEYS = 'base_url = "{url}"\nmodel = "bench"'
 CONFIG = """[models.bench]
-base_url = "{url}"
-model = "bench"
+{}
 api_key_env = "BENCH_KEY"
 
 [assistants.default]
@@ -47,6 +43,7 @@ class Bench:
     folder: Path
     url: str
     repeats: int
+    pairs: int
     installed: set[str] = field(default_factory=set)
 
     def peer_program(self, environment, name):
@@ -72,11 +69,26 @@ class Bench:
             found += [f"{p['name']} {p['version']}" for p in packages if p["name"] in names]
         return found
 
-    def project(self, name):
-        """Return a folder with a workbench.toml for the server. It is also the home folder."""
+    def in_pairs(self, *measures):
+        """Return each measure's results. They take turns, and each goes first equally often."""
+        for measure in measures:
+            measure()  # writes the bytecode and the databases
+        results = [[] for _ in measures]
+        for number in range(self.pairs):
+            for offset in range(len(measures)):
+                at = (number + offset) % len(measures)
+                results[at].append(measures[at]())
+        return results
+
+    def project(self, name, model_keys=None):
+        """Return a folder with a workbench.toml for the server. It is also the home folder.
+
+        `model_keys` are the lines of the model's table, and count when the folder is made.
+        """
         place = self.folder / name
-        place.mkdir(exist_ok=True)
-        (place / "workbench.toml").write_text(CONFIG.format(url=self.url))
+        if not (config := place / "workbench.toml").exists():
+            place.mkdir(exist_ok=True)
+            config.write_text(CONFIG.format(model_keys or MODEL_KEYS).format(url=self.url))
         return place
 
     def setting(self, project):
@@ -91,6 +103,9 @@ class Bench:
             "PYTHONPYCACHEPREFIX": str(self.scratch / "bytecode"),
             "LLM_USER_PATH": str(place),
             "BENCH_URL": self.url,
+            "OPENAI_BASE_URL": self.url,
+            "ANTHROPIC_BASE_URL": self.url.removesuffix("/v1"),
+            "GOOGLE_GEMINI_BASE_URL": self.url.removesuffix("/v1"),
             "BENCH_KEY": "sk-benchmark-key-for-loopback",
         }
         return {"cwd": place, "env": variables | NO_OUTSIDE_CALLS}
@@ -102,7 +117,7 @@ class Bench:
 
 
 @contextmanager
-def open_bench(scratch, repeats):
+def open_bench(scratch, repeats, pairs):
     if not shutil.which("uv"):
         sys.exit("The peers are installed with uv, which is not on the PATH.")
     with (
@@ -114,6 +129,6 @@ def open_bench(scratch, repeats):
             scratch = (scratch or folder / "scratch").resolve()
             scratch.mkdir(parents=True, exist_ok=True)
             url = f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
-            yield Bench(scratch, folder, url, repeats)
+            yield Bench(scratch, folder, url, repeats, pairs)
         finally:
             server.kill()

@@ -9,13 +9,19 @@ import struct
 import subprocess
 import sys
 import termios
+import time
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import answers
+from bench import MODEL_KEYS
 from table import Line
 
 WORKBENCH = Path(sys.executable).with_name("workbench")
-ANSWER_CHUNKS = 100
+QUESTION = "stream prose 100"
+ANSWER = answers.text("prose", 100).strip()
+ANSWER_AIM = 0.35
 KEY = "§".encode()
 SECONDS_TO_PAINT = 120
 BARE_APP = """
@@ -30,57 +36,106 @@ Bare().run()
 """
 
 
+class Spent(NamedTuple):
+    """Milliseconds. `cpu` counts every thread, and the children that the process waited for."""
+
+    cpu: float
+    wall: float
+
+
 def help_row(bench):
-    llm = bench.peer_program("libraries", "llm")
-    ours, theirs = _best_in_turn(
-        bench,
-        lambda: _to_the_end(bench, [WORKBENCH, "--help"], "Usage:"),
-        lambda: _to_the_end(bench, [llm, "--help"], "Usage:"),
+    llm = bench.peer_program("llm", "llm")
+    ours, theirs = bench.in_pairs(
+        partial(_to_the_end, bench, "process", [WORKBENCH, "--help"], "Usage:"),
+        partial(_to_the_end, bench, "process", [llm, "--help"], "Usage:"),
     )
-    yield Line("workbench --help", ours, theirs, "ms", "llm --help", 0.25)
+    yield from _lines("workbench --help", ours, theirs, "llm --help", 0.25)
 
 
 def ask_row(bench):
     """Both stream the answer to a pipe and log the turn to SQLite."""
-    llm = bench.peer_program("libraries", "llm")
-    model = {"model_id": "bench", "model_name": "bench", "api_base": bench.url}
-    (bench.project("process") / "extra-openai-models.yaml").write_text(json.dumps([model]))
-    question = f"stream prose {ANSWER_CHUNKS}"
-    answer = answers.text("prose", ANSWER_CHUNKS).strip()
-    ours, theirs = _best_in_turn(
-        bench,
-        lambda: _to_the_end(bench, [WORKBENCH, "ask", question], answer),
-        lambda: _to_the_end(bench, [llm, "-m", "bench", question], answer),
+    ours, theirs = bench.in_pairs(_our_answer(bench, "chat"), _llm_answer(bench))
+    yield from _lines("One streamed answer, whole process", ours, theirs, "llm", ANSWER_AIM)
+
+
+def sdk_row(bench):
+    """The `openai:` preset goes through the openai SDK, as llm always does."""
+    floor = [sys.executable, "-c", "import gc; gc.disable(); import openai; gc.freeze(); print(1)"]
+    ours, theirs, importing = bench.in_pairs(
+        _our_answer(bench, "sdk", 'model = "openai:bench"\napi = "chat"'),
+        _llm_answer(bench),
+        partial(_to_the_end, bench, "sdk", floor, "1"),
     )
-    yield Line("One streamed answer, whole process", ours, theirs, "ms", "llm", 0.85)
+    yield from _lines("One answer through the openai SDK", ours, theirs, "llm")
+    yield next(_lines("  the floor: import openai", importing, theirs, "llm"))
+
+
+def responses_row(bench):
+    ours, theirs = bench.in_pairs(
+        _our_answer(bench, "responses", f'{MODEL_KEYS}\napi = "responses"'),
+        _llm_answer(bench, responses=True),
+    )
+    yield from _lines("One answer over Responses", ours, theirs, "llm", ANSWER_AIM)
+
+
+def anthropic_row(bench):
+    llm = bench.peer_program("llm-anthropic", "llm")
+    command = [llm, "-m", "claude-haiku-4.5", "--key", "sk-loopback", QUESTION]
+    ours, theirs = bench.in_pairs(
+        _our_answer(bench, "anthropic", 'model = "anthropic:bench"'),
+        partial(_to_the_end, bench, "anthropic", command, ANSWER),
+    )
+    work = "One answer over Anthropic's protocol"
+    yield from _lines(work, ours, theirs, "llm-anthropic", ANSWER_AIM)
+
+
+def gemini_row(bench):
+    """llm-gemini takes no address but Google's, so it cannot run here."""
+    gemini, chat = bench.in_pairs(
+        _our_answer(bench, "gemini", 'model = "gemini:bench"'), _our_answer(bench, "chat")
+    )
+    yield from _lines(
+        "One answer over Gemini's protocol", gemini, chat, "our Chat Completions", 1.1
+    )
 
 
 def chat_row(bench):
     elia = bench.peer_program("elia", "elia")
     bare = [sys.executable, "-c", BARE_APP]
-    ours, theirs, floor = _best_in_turn(
-        bench,
-        lambda: _until_shown(bench, [WORKBENCH, "chat"], b"commands", then_type=KEY),
-        lambda: _until_shown(bench, [elia], b"Enter your"),
-        lambda: _until_shown(bench, bare, b"commands", then_type=KEY),
+    ours, theirs, floor = bench.in_pairs(
+        partial(_until_shown, bench, [WORKBENCH, "chat"], b"commands", then_type=KEY),
+        partial(_until_shown, bench, [elia], b"Enter your"),
+        partial(_until_shown, bench, bare, b"commands", then_type=KEY),
     )
     peer = "elia's first screen"
-    yield Line("chat until a key is echoed", ours, theirs, "ms", peer, 0.35)
-    yield Line("  the floor: Textual with one TextArea", floor, theirs, "ms", peer)
+    yield from _lines("chat until a key is echoed", ours, theirs, peer, 0.42)
+    yield next(_lines("  the floor: Textual with one TextArea", floor, theirs, peer))
 
 
-def _best_in_turn(bench, *measures):
-    for measure in measures:
-        measure()  # writes the bytecode and the databases
-    rounds = [[measure() for measure in measures] for _ in range(bench.repeats)]
-    return [min(column) for column in zip(*rounds, strict=True)]
+def _lines(work, ours, theirs, peer, target=None):
+    (our_cpu, our_wall), (cpu, wall) = zip(*ours, strict=True), zip(*theirs, strict=True)
+    yield Line.of_pairs(work, our_cpu, cpu, "ms", peer, target)
+    yield Line.of_pairs("  by the clock", our_wall, wall, "ms", peer)
 
 
-def _to_the_end(bench, command, expected):
+def _our_answer(bench, project, model_keys=None):
+    bench.project(project, model_keys)
+    return partial(_to_the_end, bench, project, [WORKBENCH, "ask", QUESTION], ANSWER)
+
+
+def _llm_answer(bench, **keys):
+    model = {"model_id": "bench", "model_name": "bench", "api_base": bench.url, **keys}
+    (bench.project("llm") / "extra-openai-models.yaml").write_text(json.dumps([model]))
+    command = [bench.peer_program("llm", "llm"), "-m", "bench", QUESTION]
+    return partial(_to_the_end, bench, "llm", command, ANSWER)
+
+
+def _to_the_end(bench, project, command, expected):
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, **streams, **bench.setting("process")) as process:
+    setting, start = bench.setting(project), time.perf_counter()
+    with subprocess.Popen(command, **streams, **setting) as process:
         printed = process.stdout.read().decode()
-        spent = _milliseconds_of(process)
+        spent = Spent(_cpu_of(process), 1000 * (time.perf_counter() - start))
     if process.returncode or expected not in printed:
         raise RuntimeError(f"{command} printed:\n{printed}")
     return spent
@@ -91,7 +146,7 @@ def _until_shown(bench, command, first_screen, then_type=None):
     terminal, inside = pty.openpty()
     fcntl.ioctl(inside, termios.TIOCSWINSZ, struct.pack("4H", 50, 160, 0, 0))
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), inside)
-    setting = bench.setting("process")
+    setting, start = bench.setting("process"), time.perf_counter()
     with subprocess.Popen(command, **streams, **setting, start_new_session=True) as process:
         os.close(inside)
         try:
@@ -101,10 +156,11 @@ def _until_shown(bench, command, first_screen, then_type=None):
                     raise RuntimeError("The terminal itself would echo the key.")
                 os.write(terminal, then_type)
                 _wait_for(terminal, then_type)
+            wall = 1000 * (time.perf_counter() - start)
         finally:
             process.kill()
             os.close(terminal)
-        return _milliseconds_of(process)
+        return Spent(_cpu_of(process), wall)
 
 
 def _wait_for(terminal, expected):
@@ -120,7 +176,18 @@ def _wait_for(terminal, expected):
         shown += more
 
 
-def _milliseconds_of(process):
+def _cpu_of(process):
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     return 1000 * (usage.ru_utime + usage.ru_stime)
+
+
+PROCESSES = {
+    "help": help_row,
+    "ask": ask_row,
+    "sdk": sdk_row,
+    "responses": responses_row,
+    "anthropic": anthropic_row,
+    "gemini": gemini_row,
+    "chat": chat_row,
+}

@@ -10,9 +10,10 @@ anything else                             say how many messages came
 import asyncio
 import json
 import time
-from functools import cache
+from functools import cache, partial
 
 import answers
+import other_protocols
 from aiohttp import web
 
 HEAD = {"id": "chatcmpl-0123456789", "created": 1_700_000_000, "model": "bench"}
@@ -111,9 +112,15 @@ async def stream(request, events, a_second):
     return response
 
 
+async def answer_in(events_for, request):
+    return await stream(request, events_for(await request.json()), None)
+
+
 async def main():
     app = web.Application(client_max_size=2**30)
     app.router.add_post("/v1/chat/completions", complete)
+    for path, events_for in other_protocols.ROUTES.items():
+        app.router.add_post(path, partial(answer_in, events_for))
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
