@@ -2,16 +2,17 @@
 
 import os
 import resource
+import signal
 import subprocess
 import sys
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 import pytest
 
 from tests.support.cli import run, write_project
-from tests.support.durability import write_at_once
-from tests.support.kills import SUBJECTS, kill_at_random
+from tests.support.durability import project_in, write_at_once
+from tests.support.kills import SUBJECTS, Workflow, kill_at_random
 from tests.support.server import says, serve
 
 ASSISTANT = 'documents = ["notes.md"]\nsearch = "keyword"'
@@ -20,6 +21,42 @@ ASSISTANT = 'documents = ["notes.md"]\nsearch = "keyword"'
 @pytest.mark.parametrize("subject", SUBJECTS)
 def test_kills_at_random_moments_lose_no_finished_step(tmp_path, subject):
     assert len(list(islice(kill_at_random(tmp_path, subject), 2))) == 2
+
+
+DIES_AFTER_A_COMMIT = """
+import os, signal
+from contextlib import contextmanager
+from workbench.storage.sqlite import Database
+from workbench.traces import journal
+
+journal._DELAY_SECONDS = 3600  # so that every run has the same commits
+writing, left = Database.writing, [{commits}]
+
+@contextmanager
+def counted(*arguments, **options):
+    with writing(*arguments, **options) as connection:
+        yield connection
+    left[0] -= "write" in open("started.log").read()
+    if not left[0]:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+Database.writing = counted
+"""
+
+
+def test_a_kill_after_any_commit_of_a_paused_workflow_leaves_a_true_status(tmp_path):
+    states = set()
+    with project_in(tmp_path) as server:
+        subject = Workflow(tmp_path, server)
+        for commits in count(1):
+            (tmp_path / "started.log").write_text("")
+            prelude = DIES_AFTER_A_COMMIT.format(commits=commits)
+            with subject.start(f"q{commits}x", prelude) as command:
+                assert command.wait() in (0, -signal.SIGKILL), command.shown
+            states.add(subject.check(f"q{commits}x"))
+            if not command.status:
+                break
+    assert states == {"interrupted", "interrupted but resumable", "paused", "ok"}
 
 
 def test_processes_that_write_at_once_lose_nothing(tmp_path):

@@ -178,11 +178,12 @@ class Suite(Subject):
 class Workflow(Subject):
     """A worker stores a workflow at its question, and then goes on with the answer."""
 
-    def start(self, question):
+    def start(self, question, prelude=""):
+        self.module = f"flow_{abs(hash(self.folder))}"  # earlier projects are still on sys.path
         if "flow" not in (config := (self.folder / "workbench.toml").read_text()):
-            config = f'[assistants.flow]\nservice = "killed_flow:flow"\n{config}'
-            files = {"killed_flow.py": FLOW, "worker.py": WORKER, "workbench.toml": config}
-            write_files(self.folder, files)
+            config = f'[assistants.flow]\nservice = "{self.module}:flow"\n{config}'
+            write_files(self.folder, {f"{self.module}.py": FLOW, "workbench.toml": config})
+        write_files(self.folder, {"worker.py": prelude + WORKER})
         return Command(self.folder, "worker.py", question)
 
     def stored(self, question):
@@ -190,21 +191,24 @@ class Workflow(Subject):
             return [one.status for one in traces.search(limit=5) if question in one.title]
 
     def check(self, question):
+        left = self.stored(question)
+        if left in (["paused"], ["interrupted"]):
+            assert [run("replay", "last", "--json", cwd=self.folder).json["error"]["code"]] == left
         with chdir(self.folder), load_assistant("flow", pause=True) as survivor:
-            found = "paused" if survivor.pauses() else None
-            for pause in survivor.pauses():
+            pauses = survivor.pauses()
+            assert (self.stored(question) == ["paused"]) == bool(pauses), (left, pauses)
+            for pause in pauses:
                 assert survivor.resume_sync(pause.id, "yes").text == f"On {question}: yes"
-        sys.modules.pop("killed_flow", None)
+        sys.modules.pop(self.module, None)
         ran = [line for line in self.log if line != "paused"]
         assert ran == ["write", "send"][: len(ran)], ran  # nothing ran twice
         stored = self.stored(question)
-        if stored == ["paused"]:  # it died between its writes to the two stores
-            assert ran == ["write"] and not found
-            return "marked as paused"
-        allowed = [["ok"]] if found else [["ok"], ["interrupted"]] + [[]] * (not ran)
+        allowed = [["ok"]] if pauses else [["ok"], ["interrupted"]] + [[]] * (not ran)
         assert stored in allowed, f"After {self.log}, with no pause left, the trace is {stored}"
         assert stored != ["ok"] or len(ran) == 2
-        return found or (stored[0] if stored else "not begun")
+        if pauses:
+            return "paused" if left == ["paused"] else f"{left[0]} but resumable"
+        return stored[0] if stored else "not begun"
 
 
 SUBJECTS = {kind.__name__.lower(): kind for kind in (Ask, Chat, Record, Debug, Suite, Workflow)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass
 
 from workbench.core.errors import FileError, UsageError, WorkbenchError
@@ -57,7 +57,11 @@ class PausedTurn:
 
 
 class Pauses:
-    """The pauses in a memory store's database."""
+    """The pauses in a memory store's database.
+
+    A pause's trace may be in another database. It is only written while the pause exists and is
+    locked, so whenever a process is killed, a trace that says `paused` has a pause that waits.
+    """
 
     def __init__(self, database: SharedDatabase) -> None:
         self._database = database
@@ -92,8 +96,15 @@ class Pauses:
                 return PausedTurn(pause, message_in(message), trace_text, had_context)
         raise no_such_pause(id)
 
-    def take(self, pause: Pause, *, goes_on: bool) -> bool:
-        """Remove it. Of all who try, in whatever process, one gets True.
+    def while_waiting(self, pause: Pause, write_trace: Callable[[], None]) -> None:
+        """Call `write_trace` unless the pause has been taken. Nobody takes it meanwhile."""
+        with self._database.writing() as connection:
+            query = "UPDATE pauses SET since = since WHERE id = ?"
+            if connection.execute(query, (pause.id,)).rowcount:
+                write_trace()
+
+    def take(self, pause: Pause, write_trace: Callable[[], None], *, goes_on: bool) -> bool:
+        """Remove it. Of all who try, in whatever process, one calls `write_trace` and gets True.
 
         Unless the turn `goes_on`, what its tools did joins the conversation, as after a kill.
         """
@@ -101,6 +112,8 @@ class Pauses:
             taken = connection.execute("DELETE FROM pauses WHERE id = ?", (pause.id,)).rowcount
             if taken and goes_on:
                 connection.execute("DELETE FROM drafts WHERE invocation = ?", (pause.trace,))
+            if taken:
+                write_trace()
         return bool(taken)
 
     def erase(self, traces: Collection[str], conversations: Collection[str]) -> None:

@@ -176,8 +176,7 @@ class LoadedAssistant:
 
     def pauses(self, conversation: str | None = None) -> list[Pause]:
         """List what its turns wait for, the oldest first. This waits for the store."""
-        waiting = self._pausing_turns().pauses.waiting(conversation)
-        return [pause for pause in waiting if pause.assistant == self.name]
+        return self._pausing_turns().waiting(conversation)
 
     def abandon(self, pause_id: str) -> None:
         """End a paused turn as cancelled, so its conversation goes on. This waits for the store."""

@@ -5,13 +5,15 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 from workbench.core import gate
 from workbench.core.errors import ArgumentError, ReplayError, UsageError, WorkbenchError
-from workbench.core.events import Listener
+from workbench.core.events import Event, Listener
 from workbench.core.human_input import answered_by
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
@@ -60,9 +62,8 @@ class PausingTurns:
                 "context= again."
             )
 
-        async def take() -> StepOutput:
-            if not await in_thread(self.pauses.take, turn.pause, goes_on=True):
-                raise no_such_pause(turn.pause.id)
+        async def take(events: Sequence[Event]) -> StepOutput:
+            await in_thread(self._take, turn.pause, events, goes_on=True)
             return output
 
         earlier = await in_thread(trace_of, turn)
@@ -90,10 +91,30 @@ class PausingTurns:
 
     def abandon(self, id: str) -> None:
         turn = self.pauses.load(id, self._assistant)
-        if not self.pauses.take(turn.pause, goes_on=False):
-            raise no_such_pause(id)
+        self._take(turn.pause, as_cancelled(trace_of(turn)), goes_on=False)
+
+    def waiting(self, conversation: str | None) -> list[Pause]:
+        """List the pauses, and mark as paused the traces that a killed worker left unmarked."""
+        pauses = [p for p in self.pauses.waiting(conversation) if p.assistant == self._assistant]
+        if pauses and self._traces:
+            with suppress(WorkbenchError):  # one may be taken meanwhile, or the trace store be down
+                found = self._traces.search(status="paused", conversation=conversation, limit=None)
+                marked = {summary.id for summary in found}
+                for pause in pauses:
+                    if pause.trace not in marked and self._traces.has(pause.trace):
+                        self._mark(pause, trace_of(self.pauses.load(pause.id, self._assistant)))
+        return pauses
+
+    def _mark(self, pause: Pause, trace: Trace) -> None:
+        self.pauses.while_waiting(pause, partial(self._write, trace.events, is_paused=True))
+
+    def _take(self, pause: Pause, events: Sequence[Event], *, goes_on: bool) -> None:
+        if not self.pauses.take(pause, partial(self._write, events), goes_on=goes_on):
+            raise no_such_pause(pause.id)
+
+    def _write(self, events: Sequence[Event], *, is_paused: bool = False) -> None:
         if self._traces:
-            self._traces.resume(as_cancelled(trace_of(turn)))
+            self._traces.replace(events, is_paused=is_paused)
 
     async def _run(
         self,
@@ -153,16 +174,16 @@ class PausingTurns:
         self, source: Continuation, pause: Pause, message: UserMessage, had_context: bool
     ) -> None:
         trace = Trace.of(source.events)
-        if self._traces:
-            self._traces.pause(pause.trace)  # first, or this might undo another worker's resuming
-        try:
-            text = trace_text(trace, ascii_only=True)
-            self.pauses.add(PausedTurn(pause, message, text, had_context))
-        except Exception:
-            if self._traces:
-                self._traces.resume(as_cancelled(Trace(trace.events[:-1])))
-            raise
-        source.is_paused = True
+        with self._traces.setting_aside(pause.trace) if self._traces else nullcontext():
+            try:
+                text = trace_text(trace, ascii_only=True)
+                self.pauses.add(PausedTurn(pause, message, text, had_context))
+            except Exception:
+                self._write(as_cancelled(Trace(trace.events[:-1])))
+                raise
+            source.is_paused = True
+            with suppress(WorkbenchError):  # it does wait, and the next listing marks it
+                self._mark(pause, trace)
 
 
 def _watchers(conversation: Conversation) -> list[Listener]:

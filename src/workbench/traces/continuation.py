@@ -33,7 +33,9 @@ _PATIENCE_SECONDS = 60  # for the other branches of a workflow to get back to wh
 class Continuation(Recording, gate.Resumption):
     """`events` is the turn's one trace: those up to the pause, and then only what is new.
 
-    `take` returns the output of the step that waited, or raises if somebody else was first.
+    `take` gets the events to store, and returns the output of the step that waited, or raises if
+    somebody else was first. An open step with a PausedNote means that a pause waits, so the store
+    does not get that note from here until its step has ended.
     `watchers`, such as telemetry, hear each stretch between pauses as a turn, and no call twice.
     """
 
@@ -44,7 +46,7 @@ class Continuation(Recording, gate.Resumption):
         store: TraceStore | None,
         watchers: Sequence[Listener],
         earlier: Trace | None = None,
-        take: Callable[[], Awaitable[StepOutput]] | None = None,
+        take: Callable[[Sequence[Event]], Awaitable[StepOutput]] | None = None,
     ) -> None:
         super().__init__(earlier or Trace(()))
         self.turn_id = earlier.tree.roots[0].id if earlier else os.urandom(8).hex()
@@ -83,7 +85,8 @@ class Continuation(Recording, gate.Resumption):
             if not self._is_frozen and (new := self._spliced(event, live)):
                 self.events.append(new)
                 if self.is_live:
-                    self._tell(new)
+                    self._keep(new)
+                    self._watch(new)
 
     async def wait_for_person(self) -> NoReturn:
         """Have the current step wait. The turn is stored and then cancelled."""
@@ -124,7 +127,7 @@ class Continuation(Recording, gate.Resumption):
                     )
             waiting, self._is_frozen = self._waiting[0], True
             self.events.append(Noted(self._id_of(waiting), time.time(), PausedNote(pause)))
-            self._tell(self.events[-1])
+            self._watch(self.events[-1])
             for end in as_cancelled(Trace(tuple(self.events)))[len(self.events) :]:
                 self._watch(end)
             return waiting
@@ -164,15 +167,18 @@ class Continuation(Recording, gate.Resumption):
     async def _answer_question(self) -> StepOutput:
         async def go_on() -> StepOutput:
             assert self._take_answer is not None
+            with self._lock:
+                known = len(self.events)
+                events = [e for e in self.events if not (_is_pause(e) and e.step == self._question)]
             try:
-                output = await self._take_answer()
+                output = await self._take_answer(events)
             except Exception as error:  # as a ReplayError, no handler swallows it
                 stop = self._stop(self._tree.roots[0], ReplayError(str(error)))
                 raise stop from error
             with self._lock:
                 self.is_live = True
-                if self._store:
-                    self._store.resume(tuple(self.events))
+                for event in self.events[known:]:
+                    self._keep(event)
                 for step in Trace(tuple(self.events)).tree.steps.values():
                     if step.end is None:
                         self._watch(replace(step.start, time=time.time()))
@@ -198,10 +204,11 @@ class Continuation(Recording, gate.Resumption):
     async def _cut_off(self, recorded: Step) -> None:
         await self._pacer.wait_to_be_cancelled(recorded)  # the turn itself was not cancelled
 
-    def _tell(self, event: Event) -> None:
-        if self._store:
+    def _keep(self, event: Event) -> None:
+        if self._store and isinstance(event, Ended) and event.step == self._question:
+            self._store.replace(tuple(self.events), wait=False)
+        elif self._store:
             self._store.record(event)
-        self._watch(event)
 
     def _watch(self, event: Event) -> None:
         for watcher in self._watchers:

@@ -48,7 +48,7 @@ class Entry:
     end: Ended | None = None
     is_paused: bool = False
     replaces: bool = False
-    """Whether it goes on from a pause, and so takes the place of what was stored until then."""
+    """Whether it takes the place of what was stored until then, as at a pause and after it."""
     claim: Claim | None = None
     """On a server, where a process id means nothing, this says that it still runs."""
     open_steps: dict[str, Started] = field(default_factory=dict)

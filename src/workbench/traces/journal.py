@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from workbench.core import forks
@@ -88,14 +89,26 @@ class Journal:
         self._batching = None
         self.write_now()
 
-    def pause(self, id: str) -> None:
-        """Leave a running invocation as it stands, marked as waiting for a person."""
-        self._inbox.append(partial(self._set_aside, id))
-        self._write_soon()
+    @contextmanager
+    def setting_aside(self, id: str) -> Iterator[None]:
+        """Write no more of a running invocation. It counts as running until the block ends."""
+        left: list[Entry | None] = []
 
-    def resume(self, events: Sequence[Event]) -> None:
-        """Take up a paused invocation, of this process or another, from all its events so far."""
-        self._inbox.append(partial(self._take_up, events))
+        def release() -> None:
+            if left and left[0] and left[0].claim:
+                left[0].claim.release()
+
+        self._inbox.append(lambda: left.append(self._set_aside(id)))
+        self.catch_up()
+        try:
+            yield
+        finally:
+            self._inbox.append(release)
+            self._write_soon()
+
+    def replace(self, events: Sequence[Event], *, is_paused: bool) -> None:
+        """Put these events in the place of all that is stored of their invocation, in one write."""
+        self._inbox.append(partial(self._replace, events, is_paused))
         self._write_soon()
 
     def catch_up(self) -> None:
@@ -232,15 +245,21 @@ class Journal:
             while entry.ended_steps:
                 del self._entries[entry.ended_steps.pop()]
 
-    def _set_aside(self, id: str) -> None:
+    def _set_aside(self, id: str) -> Entry | None:
         if entry := self._entries.get(id):
-            entry.is_paused = True
-            self._waiting[entry] = None
             for step in (*entry.ended_steps, *entry.open_steps):
                 del self._entries[step]
+        return entry
 
-    def _take_up(self, events: Sequence[Event]) -> None:
+    def _replace(self, events: Sequence[Event], is_paused: bool) -> None:
+        id = events[0].step
+        old = self._set_aside(id)
         self._file(events[0])
-        self._entries[events[0].step].replaces = True
+        entry = self._entries[id]
+        entry.replaces, entry.is_paused, entry.claim = True, is_paused, old and old.claim
+        if old:
+            self._waiting.pop(old, None)
         for event in events[1:]:
             self._file(event)
+        if is_paused:
+            self._set_aside(id)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -88,14 +89,17 @@ class TraceStore:
         """
         return partial(self._journal.record, origin=self._original(origin), label=label)
 
-    def pause(self, id: str) -> None:
-        """Mark a running invocation as waiting for a person. It takes no more events."""
-        self._journal.pause(id)
-        self._journal.catch_up()
+    def setting_aside(self, id: str) -> AbstractContextManager[None]:
+        """Stop recording a running invocation, so that another process may go on with it."""
+        return self._journal.setting_aside(id)
 
-    def resume(self, events: Sequence[Event]) -> None:
-        """Go on recording a paused invocation, given all its events so far."""
-        self._journal.resume(events)
+    def replace(
+        self, events: Sequence[Event], *, is_paused: bool = False, wait: bool = True
+    ) -> None:
+        """Store a turn anew from all its events so far. Unless it `is_paused`, more may follow."""
+        self._journal.replace(events, is_paused=is_paused)
+        if wait:
+            self._journal.catch_up()
 
     def _original(self, turn_id: str) -> str:
         query = "SELECT origin FROM invocations WHERE id = ? AND origin IS NOT NULL"
