@@ -14,8 +14,8 @@ from workbench.core import gate
 from workbench.core.running import run_sync
 from workbench.models.calls import call_chat
 from workbench.project.project import Project
-from workbench.protocols.reading import RequestReader
 from workbench.protocols.registry import PROTOCOLS
+from workbench.protocols.request_reader import RequestReader
 from workbench.traces.file import Trace, save_trace
 
 PROMPT = """---

@@ -5,9 +5,9 @@ import pytest
 
 from workbench.core.chat import ChatSettings, ResponseFormat
 from workbench.core.errors import ArgumentError, FileError, TemplateError
-from workbench.prompts.editing import with_setting
 from workbench.prompts.files import PromptFiles, find_prompts, load_prompt, prompt_from_json
 from workbench.prompts.prompt import InputVariable, default_of
+from workbench.prompts.setting_edits import with_setting
 
 
 @pytest.fixture(autouse=True)

@@ -13,8 +13,8 @@ from workbench.core import gate
 from workbench.core.errors import TemplateError
 from workbench.core.notes import WarningNote
 from workbench.core.steps import FunctionStep
+from workbench.prompts.formats import TemplateFunction
 from workbench.prompts.handlebars import renderer
-from workbench.prompts.rendering import TemplateFunction
 from workbench.prompts.source import TemplateSource
 from workbench.prompts.templates import Template
 from workbench.prompts.values import typed

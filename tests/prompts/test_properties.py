@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from workbench.core.errors import TemplateError, UsageError
 from workbench.prompts.files import PromptFiles
-from workbench.prompts.rendering import TemplateFunction
+from workbench.prompts.formats import TemplateFunction
 from workbench.prompts.roles import stand_in
 from workbench.prompts.templates import Template
 

@@ -8,7 +8,7 @@ from workbench.core.errors import TemplateError, ToolError
 from workbench.core.notes import WarningNote
 from workbench.core.payloads import ClockInput, ClockOutput, FunctionInput, FunctionOutput
 from workbench.core.steps import StepTree
-from workbench.prompts.rendering import TemplateFunction
+from workbench.prompts.formats import TemplateFunction
 from workbench.prompts.templates import Template
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from workbench.protocols.reading import RequestReader
 from workbench.protocols.registry import PROTOCOLS
+from workbench.protocols.request_reader import RequestReader
 
 
 def _round(api, n):

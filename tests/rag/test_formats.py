@@ -11,8 +11,8 @@ from tests.support.documents import pdf_of
 from workbench.core.errors import FileError
 from workbench.rag import corpus
 from workbench.rag.documents.chunking import chunk_document
-from workbench.rag.documents.listing import Folders
-from workbench.rag.documents.reading import read_document
+from workbench.rag.documents.folders import Folders
+from workbench.rag.documents.readers import read_document
 from workbench.rag.passage_context import passage_context
 
 OFFICE = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"

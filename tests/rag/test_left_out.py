@@ -8,7 +8,7 @@ import pytest
 from tests.support.documents import WordEmbedder, retrieval_step
 from workbench.core.errors import ConfigError
 from workbench.rag import RetrievalAugmentor, corpus
-from workbench.rag.documents import reading
+from workbench.rag.documents import readers
 from workbench.rag.documents.front_matter import FrontMatter
 from workbench.rag.explanation import Explanation
 
@@ -161,9 +161,9 @@ async def test_an_index_of_the_first_release_is_read_again(stored_index, monkeyp
     files = KEY_FILES | pages({"colon": DOUBTFUL["colon"], "none": ""})
     with monkeypatch.context() as old:
         old.setattr(corpus.Corpus, "_version", corpus.Corpus._content)
-        old.setattr(reading, "refuse_key_file", lambda name: None)
-        old.setattr(reading, "without_keys", lambda text, name, is_prose: text)
-        old.setattr(reading, "read_front_matter", lambda text, bare_json: FrontMatter())
+        old.setattr(readers, "refuse_key_file", lambda name: None)
+        old.setattr(readers, "without_keys", lambda text, name, is_prose: text)
+        old.setattr(readers, "read_front_matter", lambda text, bare_json: FrontMatter())
         assert (await stored_index(files, embedder=WordEmbedder()).update()).documents == 7
     embedder = WordEmbedder()
     found, _ = await searched(stored_index({}, embedder=embedder), "key", filter=NOT_INTERNAL)

@@ -8,7 +8,7 @@ from tests.support.documents import docx_of, pdf_of
 from workbench.core.errors import FileError
 from workbench.core.secrets import register_secret
 from workbench.rag.documents.chunking import chunk_document
-from workbench.rag.documents.reading import read_document
+from workbench.rag.documents.readers import read_document
 
 
 async def best(index, query):

@@ -8,7 +8,7 @@ from workbench.agents.human_input import human
 from workbench.agents.monitor import AgentRun, Monitor
 from workbench.agents.recovery import AgentFailure, Recovery
 from workbench.agents.scope import Key, Scope
-from workbench.agents.supervising import supervisor
+from workbench.agents.supervisor_agent import supervisor
 from workbench.agents.workflows import conditional, loop, map_over, parallel, sequence
 from workbench.models.decisions import (
     Answer,

@@ -10,7 +10,7 @@ from workbench.agents.conditions import ScopeFunction, ask_scope, check_reads_sc
 from workbench.agents.definition import Agent, AgentOptions, configured
 from workbench.agents.functions import sole_method
 from workbench.agents.inputs import AgentParameters
-from workbench.agents.running import Call
+from workbench.agents.runner import Call
 from workbench.core.chat import ChatSettings
 from workbench.core.errors import DeclarationError
 from workbench.models.decisions import DecisionModel, as_decision_model

@@ -12,7 +12,7 @@ from workbench.agents.conditions import Condition, ScopeFunction, as_condition
 from workbench.agents.inputs import signature_of
 from workbench.agents.monitor import AgentRun
 from workbench.agents.recovery import ErrorHandler
-from workbench.agents.running import AgentSpec, run_outermost
+from workbench.agents.runner import AgentSpec, run_outermost
 from workbench.agents.scope import Key, Scope, type_name
 from workbench.core import gate
 from workbench.core.context import DEFAULT_MEMORY_ID

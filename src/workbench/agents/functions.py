@@ -10,7 +10,7 @@ from typing import Any, Unpack, get_args, get_origin
 from workbench.agents.conditions import summary
 from workbench.agents.definition import Agent, AgentOptions, configured
 from workbench.agents.inputs import AgentParameters
-from workbench.agents.running import Call
+from workbench.agents.runner import Call
 from workbench.core import gate
 from workbench.core.annotations import local_types, type_adapter
 from workbench.core.errors import DeclarationError, ReplayError
@@ -23,10 +23,10 @@ from workbench.services.pipeline import invoke
 from workbench.services.result import Result, whole_output
 from workbench.services.service import refuse_idle_guards, service_method, service_methods
 from workbench.services.stream import Stream, TokenStream
-from workbench.tools.code import code_fingerprint
 from workbench.tools.execution import time_limit
+from workbench.tools.fingerprint import code_fingerprint
 from workbench.tools.functions import function_tool, is_tool
-from workbench.tools.running import call_once, refuse_masks
+from workbench.tools.safeguards import call_once, refuse_masks
 
 _IF_PURE = "changes nothing outside, give its agent side_effects=False, and it runs in a rerun."
 

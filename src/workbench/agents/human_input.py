@@ -8,7 +8,7 @@ from typing import Unpack
 
 from workbench.agents.definition import Agent, AgentOptions, configured
 from workbench.agents.inputs import Input
-from workbench.agents.running import Call
+from workbench.agents.runner import Call
 from workbench.core import forks, gate
 from workbench.core.errors import DeclarationError, UsageError
 from workbench.core.human_input import can_ask_at_terminal, current_person, standard_input

@@ -17,14 +17,14 @@ from workbench.agents.conditions import (
 from workbench.agents.definition import Agent, AgentOptions, configured
 from workbench.agents.functions import as_agent
 from workbench.agents.inputs import Input, merged
-from workbench.agents.running import AgentSpec, Call, Outcome, is_active
+from workbench.agents.runner import AgentSpec, Call, MemberAnswer, is_active
 from workbench.agents.scope import ABSENT, Key, key_name, type_name
 from workbench.core import gate
 from workbench.core.errors import ArgumentError, DeclarationError, WorkbenchError
 from workbench.core.notes import ExitNote
 from workbench.core.running import all_of
 
-Body: TypeAlias = Callable[[Call], Coroutine[Any, Any, list[Outcome]]]
+Body: TypeAlias = Callable[[Call], Coroutine[Any, Any, list[MemberAnswer]]]
 
 
 class WorkflowOptions(AgentOptions, total=False):
@@ -37,7 +37,7 @@ def sequence(*agents: object, **options: Unpack[WorkflowOptions]) -> Agent:
     """Run the agents one after another. The answer is the last one given."""
     members = members_of("sequence", agents)
 
-    async def body(call: Call) -> list[Outcome]:
+    async def body(call: Call) -> list[MemberAnswer]:
         return [await call.run(member) for member in members]
 
     return workflow("sequence", members, _inputs_in_order(members), body, options)
@@ -59,14 +59,14 @@ def parallel(
             "Give each its own output key."
         )
 
-    async def body(call: Call) -> list[Outcome]:
+    async def body(call: Call) -> list[MemberAnswer]:
         forks = [call.scope._fork() for _ in members]
         answers = await _each(lambda n: call.run_on(forks[n], members[n]), len(members), limit)
         for fork in forks:
             call.scope._merge(fork)
         return answers
 
-    def by_label(answers: list[Outcome]) -> dict[str, Any]:
+    def by_label(answers: list[MemberAnswer]) -> dict[str, Any]:
         return {_label(one.agent): one.value for one in answers if one.value is not ABSENT}
 
     inputs = merged(item for member in members for item in inputs_of(member))
@@ -96,16 +96,16 @@ def map_over(
         raise DeclarationError(f"{member.name} has no input to take an item. Name one with `item`.")
     target = item or member.inputs[0].key
 
-    async def body(call: Call) -> list[Outcome]:
+    async def body(call: Call) -> list[MemberAnswer]:
         found = await call.scope._find(items)
         values = _as_list(found, source, call.agent.name)
 
-        def run(n: int) -> Coroutine[Any, Any, Outcome]:
+        def run(n: int) -> Coroutine[Any, Any, MemberAnswer]:
             return call.run_on(call.scope._fork({target: values[n]}), member, item=n + 1)
 
         return await _each(run, len(values), limit)
 
-    def in_order(answers: list[Outcome]) -> list[Any]:
+    def in_order(answers: list[MemberAnswer]) -> list[Any]:
         return [None if one.value is ABSENT else one.value for one in answers]
 
     wanted = Input.named(items)
@@ -134,7 +134,7 @@ def loop(
     if check_after_each and done is None:
         raise DeclarationError("check_after_each has no condition to ask. Give the loop `until`.")
 
-    async def body(call: Call) -> list[Outcome]:
+    async def body(call: Call) -> list[MemberAnswer]:
         answers = []
         name = call.agent.name
         for number in range(1, max_rounds + 1):
@@ -170,7 +170,7 @@ def conditional(
             )
     fallback = () if otherwise is None else (as_agent(otherwise),)
 
-    async def body(call: Call) -> list[Outcome]:
+    async def body(call: Call) -> list[MemberAnswer]:
         matches = [await is_active(branch, call.scope) for branch in branches]
         answers = [await call.run(b, active=on) for b, on in zip(branches, matches, strict=True)]
         for member in fallback:
@@ -186,7 +186,7 @@ def conditional(
     return workflow("conditional", members, inputs, body, options)
 
 
-def _last(answers: list[Outcome]) -> Any:
+def _last(answers: list[MemberAnswer]) -> Any:
     return next((one.value for one in reversed(answers) if one.value is not ABSENT), ABSENT)
 
 
@@ -196,7 +196,7 @@ def workflow(
     inputs: tuple[Input, ...],
     body: Body,
     options: WorkflowOptions,
-    combine: Callable[[list[Outcome]], Any] = _last,
+    combine: Callable[[list[MemberAnswer]], Any] = _last,
 ) -> Agent:
     """Its answer is that of `result`; else its output key's, if a member writes that key."""
     result = options.pop("result", None)
@@ -257,11 +257,11 @@ def _as_list(found: object, key: str, name: str) -> list[Any]:
 
 
 async def _each(
-    run: Callable[[int], Coroutine[Any, Any, Outcome]], count: int, limit: int | None
-) -> list[Outcome]:
+    run: Callable[[int], Coroutine[Any, Any, MemberAnswer]], count: int, limit: int | None
+) -> list[MemberAnswer]:
     room = asyncio.Semaphore(limit or count)
 
-    async def when_there_is_room(index: int) -> Outcome:
+    async def when_there_is_room(index: int) -> MemberAnswer:
         await room.acquire()
         answer = await run(index)
         room.release()  # not after a failure, or the next would start before it is cancelled

@@ -116,7 +116,7 @@ _VARIABLE = (
 )
 
 
-def find_credentials(text: str) -> Iterator[tuple[int, int]]:
+def credential_spans(text: str) -> Iterator[tuple[int, int]]:
     """Yield where each one starts and ends, in no order. They may overlap."""
     issued = _compiled(rf"(?<![A-Za-z0-9])(?<!\w[_-](?=eyJ))(?:{'|'.join(_ISSUED)})")
     yield from (hit.span() for hit in issued.finditer(text))

@@ -23,11 +23,11 @@ from workbench.core.running import call_user
 from workbench.core.text import one_line
 
 
-class _Absent(Enum):
+class _NoResult(Enum):
     NO_RESULT = "(no result)"
 
 
-NO_RESULT: Any = _Absent.NO_RESULT
+NO_RESULT: Any = _NoResult.NO_RESULT
 """No hook has answered. None would not do, since a function may give that."""
 _VERDICTS = (ReplayError, GuardrailError, ModerationError)
 

@@ -1,4 +1,4 @@
-"""Finding secrets and personal data in text, by their form."""
+"""SensitiveSpan secrets and personal data in text, by their form."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from workbench.core.credential_patterns import UNSPACED, find_credentials
+from workbench.core.credential_patterns import UNSPACED, credential_spans
 
 _LETTER = rf"(?u:[^\W{UNSPACED}])"
 _DOMAIN = rf"@(?:(?:{_LETTER}|-){{1,63}}+\.){{1,8}}(?u:[^\W\d_{UNSPACED}]){{2,24}}"
@@ -50,29 +50,29 @@ _PLAIN_FORMS = {
 }
 
 
-class Finding(NamedTuple):
+class SensitiveSpan(NamedTuple):
     start: int
     end: int
     kind: str
 
 
-def find_sensitive(text: str) -> list[Finding]:
+def find_sensitive(text: str) -> list[SensitiveSpan]:
     """Return what the patterns find, in order and without overlaps."""
     text = _plain(text)
-    found = [Finding(start, end, "secret") for start, end in find_credentials(text)]
+    found = [SensitiveSpan(start, end, "secret") for start, end in credential_spans(text)]
     found += [
-        Finding(*hit.span(hit.lastgroup or 0), kind)
+        SensitiveSpan(*hit.span(hit.lastgroup or 0), kind)
         for kind, pattern in _compiled()
         if kind != "email" or "@" in text
         for hit in pattern.finditer(text)
         if kind not in _CHECKS or _CHECKS[kind](hit[0])
     ]
-    kept: list[Finding] = []
+    kept: list[SensitiveSpan] = []
     for finding in sorted(found, key=lambda finding: finding.start):
         if not kept or finding.start >= kept[-1].end:
             kept.append(finding)
         elif finding.kind == "secret":  # no part of one may be left, or pass as another kind
-            kept[-1] = Finding(kept[-1].start, max(kept[-1].end, finding.end), "secret")
+            kept[-1] = SensitiveSpan(kept[-1].start, max(kept[-1].end, finding.end), "secret")
     return kept
 
 

@@ -1,9 +1,9 @@
 """Guardrails: their verdicts, the chain that runs them, and the built-in ones."""
 
 from workbench.guardrails.chain import screens
-from workbench.guardrails.judging import judge, moderation
+from workbench.guardrails.judges import judge, moderation
 from workbench.guardrails.rules import cites_source, json_schema, length, regex
-from workbench.guardrails.screening import prompt_injection, redact
+from workbench.guardrails.security import prompt_injection, redact
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
 
 __all__ = [

@@ -31,7 +31,7 @@ Finder: TypeAlias = Callable[[GuardrailRequest], Fault | Awaitable[Fault | None]
 
 
 @dataclass(frozen=True)
-class _Rejecting:
+class _Rejector:
     name: str
     find: Finder
     options: Options
@@ -69,4 +69,4 @@ def rejecting(
         raise DeclarationError(
             f"on_fail cannot be {on_fail!r}. {suggest(on_fail, get_args(OnFail))}"
         )
-    return _Rejecting(options.get("name", kind), find, options, on_output, screens, needs_sources)
+    return _Rejector(options.get("name", kind), find, options, on_output, screens, needs_sources)

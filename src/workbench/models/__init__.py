@@ -1,1 +1,1 @@
-"""One protocol for each kind of model, the OpenAI wire formats, and the embedded runtime."""
+"""A Protocol for each kind of model, the models on servers, and those that run in this process."""

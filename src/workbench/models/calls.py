@@ -31,7 +31,7 @@ from workbench.models.protocols import (
     ModerationModel,
     ScoringModel,
 )
-from workbench.protocols.resending import has_hosted_tools
+from workbench.protocols.recorded_requests import has_hosted_tools
 
 
 async def call_chat(

@@ -10,7 +10,7 @@ from workbench.core.errors import ArgumentError, ModelError, OutputError, sugges
 from workbench.core.finish_reasons import incomplete
 from workbench.core.payloads import ChatInput, ChatOutput
 from workbench.protocols.openai_chat import ollama
-from workbench.protocols.resending import has_hosted_tools
+from workbench.protocols.recorded_requests import has_hosted_tools
 
 _TOOL_CHOICES = ("auto", "none", "required")
 _FITS_ANY_CONTEXT = 1024

@@ -26,7 +26,7 @@ class Preset:
     compatible_path: str | None = None
     """Where `api` is the provider's own: what follows its root in its OpenAI-compatible address."""
     quirks: frozenset[str] = frozenset()
-    """Words of `wire.quirks`, which spare a first refusal."""
+    """Words of `protocols.quirks`, which spare a first refusal."""
     quirks_by_api: Mapping[str, frozenset[str]] = field(default_factory=dict)
     """Those that hold for one protocol only."""
     headers: Mapping[str, str] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from workbench.core.chat import ChatRequest, ChatSettings, ResponseFormat
 from workbench.core.errors import OutputError
 from workbench.core.jsondata import JsonObject
 from workbench.core.messages import SystemMessage, UserMessage
-from workbench.core.parsing.finding import decode
+from workbench.core.parsing.json_search import decode
 from workbench.core.text import one_line
 from workbench.models.calls import call_chat
 from workbench.models.protocols import ChatModel

@@ -12,7 +12,7 @@ from workbench.core.chat import ChatSettings, ResponseFormat
 from workbench.core.errors import ArgumentError, TemplateError
 from workbench.core.jsondata import JsonObject, without_blanks
 from workbench.core.messages import Message
-from workbench.prompts.rendering import Functions, respelled
+from workbench.prompts.formats import Functions, respelled
 from workbench.prompts.templates import Template
 from workbench.prompts.values import authored
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from workbench.core.text import one_line
-from workbench.prompts.rendering import Rendering
+from workbench.prompts.formats import Rendering
 from workbench.prompts.source import TemplateSource
 from workbench.prompts.values import Inserted, Piece
 
@@ -35,7 +35,7 @@ class _Variable:
 
 
 @dataclass(frozen=True)
-class _Call:
+class _FunctionCall:
     name: str
     offset: int
     positional: list[_Variable | Inserted]
@@ -48,14 +48,14 @@ class SemanticKernelTemplate:
     def __init__(self, source: TemplateSource) -> None:
         self._source = source
         self._spellings: dict[str, str] = {}
-        self._parts: list[str | Inserted | _Variable | _Call] = []
+        self._parts: list[str | Inserted | _Variable | _FunctionCall] = []
         done = 0
         for start, end in _blocks(source.text):
             self._parts += source.text[done:start], self._read_block(start + 2, end - 2)
             done = end
         self._parts.append(source.text[done:])
         self.variables = frozenset(self._spellings.values())
-        self.called_names = {part.name for part in self._parts if isinstance(part, _Call)}
+        self.called_names = {part.name for part in self._parts if isinstance(part, _FunctionCall)}
         self.calls_functions = bool(self.called_names)
 
     async def render(self, rendering: Rendering) -> list[Piece]:
@@ -72,7 +72,7 @@ class SemanticKernelTemplate:
 
         pieces: list[Piece] = []
         for part in self._parts:
-            if isinstance(part, _Call):
+            if isinstance(part, _FunctionCall):
                 positional = [value_of(term) for term in part.positional]
                 named = {key: value_of(term) for key, term in part.named.items()}
                 made = rendering.call(part.name, positional, named, self._source, part.offset)
@@ -81,14 +81,14 @@ class SemanticKernelTemplate:
                 pieces.append(part if isinstance(part, str) else Inserted(value_of(part)))
         return pieces
 
-    def _read_block(self, start: int, end: int) -> Inserted | _Variable | _Call:
+    def _read_block(self, start: int, end: int) -> Inserted | _Variable | _FunctionCall:
         first, *rest = self._words(start, end)
         if first["key"] or (rest and not first["function"]):
             at = first if first["key"] else rest[0]
             raise self._source.error(at.start(), f"Only a function takes arguments. {_FORMS}")
         if not first["function"]:
             return self._term(first)
-        call = _Call(first["function"], first.start(), [], {})
+        call = _FunctionCall(first["function"], first.start(), [], {})
         for word in rest:
             if bare := word["function"]:
                 problem = f"Write ${bare} for a variable, or '{bare}' for text."

@@ -10,8 +10,7 @@ from typing import Any
 from workbench.core import gate
 from workbench.core.errors import TemplateError
 from workbench.core.messages import Message
-from workbench.prompts.handlebars.template import HandlebarsTemplate
-from workbench.prompts.rendering import (
+from workbench.prompts.formats import (
     MAX_EXPANSION,
     PREDEFINED,
     TOO_LONG,
@@ -19,6 +18,7 @@ from workbench.prompts.rendering import (
     Rendering,
     TemplateFormat,
 )
+from workbench.prompts.handlebars.template import HandlebarsTemplate
 from workbench.prompts.roles import MARK, check_roles, split_messages, text_of_pieces
 from workbench.prompts.semantic_kernel import SemanticKernelTemplate
 from workbench.prompts.source import TemplateSource

@@ -15,7 +15,7 @@ from workbench.core.json_fields import (
 )
 from workbench.core.jsondata import Json
 from workbench.protocols.stop_sequences import StopSequences
-from workbench.protocols.thinking import ThinkTags, split_unopened
+from workbench.protocols.think_tags import ThinkTags, split_unopened
 
 _IMPOSSIBLE = -9999.0  # what OpenAI writes for a probability of zero, since JSON has no infinity
 

@@ -13,12 +13,12 @@ from workbench.core.jsondata import DataError, Json, JsonObject
 from workbench.core.messages import AiMessage, Message, SystemMessage, ToolMessage
 from workbench.core.verbatim import VerbatimBody
 from workbench.protocols import quirks
-from workbench.protocols.arranging import arranged
 from workbench.protocols.dialect import Dialect
 from workbench.protocols.interface import WireProtocol
-from workbench.protocols.patching import patched_items
-from workbench.protocols.reading import history_digest
+from workbench.protocols.patches import patched_items
 from workbench.protocols.registry import PROTOCOLS
+from workbench.protocols.request_reader import history_digest
+from workbench.protocols.roles import arranged
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 

@@ -1,4 +1,4 @@
-"""What both chat APIs share when a neutral request is put into one server's words."""
+"""What all protocols share when a neutral request is put into one server's words."""
 
 from __future__ import annotations
 

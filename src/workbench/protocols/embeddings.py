@@ -11,7 +11,7 @@ from workbench.core.jsondata import Json, JsonObject
 from workbench.core.payloads import EmbeddingInput, EmbeddingOutput
 from workbench.protocols.failures import reported, unexpected
 from workbench.protocols.gemini import embeddings as gemini
-from workbench.protocols.reading import UNKNOWN_MODEL
+from workbench.protocols.request_reader import UNKNOWN_MODEL
 from workbench.protocols.usage import UsageTally
 
 UNCOMPARED_KEYS = frozenset({"model", "input", "dimensions", "encoding_format", "user"})

@@ -12,7 +12,7 @@ from typing import ClassVar, Protocol, TypeVar
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import Message
-from workbench.protocols import patching, quirks
+from workbench.protocols import patches, quirks
 from workbench.protocols.answer import AnswerBuffer
 from workbench.protocols.dialect import Dialect
 from workbench.protocols.failures import AttemptError
@@ -55,7 +55,7 @@ class WireProtocol(ABC):
 
     A body has a history, under `history_key`, and the rest, called its frame. A protocol reads only
     what has a neutral form, and writes only that. What it passes over is carried along for it:
-    `reading` keeps the frame, and `body` sends it again with the edits as a patch.
+    `request_reader` keeps the frame, and `body` sends it again with the edits as a patch.
     """
 
     name: ClassVar[str]
@@ -138,7 +138,7 @@ class WireProtocol(ABC):
 
     def patched(self, sent: JsonObject, before: JsonObject, after: JsonObject) -> JsonObject:
         """Return `sent` with the change from `before` to `after`, which are in our spelling."""
-        result: JsonObject = patching.patched(sent, before, after)
+        result: JsonObject = patches.patched(sent, before, after)
         return result
 
     def key_in(self, holder: JsonObject, name: str) -> str:
@@ -161,7 +161,7 @@ class WireProtocol(ABC):
     ) -> tuple[Message, ...]:
         """Return `after`, followed by the messages in `items`.
 
-        Each item must be in the `verbatim` of one message, in order; `reading.keeping` helps.
+        Each item must be in the `verbatim` of one message, in order, as `keeping` leaves it.
         """
 
     def hosted_tools(self, frame: JsonObject) -> list[HostedTool]:

@@ -25,7 +25,7 @@ from workbench.core.messages import (
     UserMessage,
 )
 from workbench.core.text import one_line
-from workbench.protocols.reading import keeping
+from workbench.protocols.request_reader import keeping
 
 _DEEPEST = 100
 _ROLES = {

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from workbench.testing.capturing import Capture
+    from workbench.testing.captures import Capture
 
 pytest_plugins = [f"workbench.pytest_plugin.{name}" for name in ("failures", "marker", "suites")]
 
@@ -18,7 +18,7 @@ _CAPTURE: pytest.StashKey[Capture] = pytest.StashKey()
 @pytest.fixture
 def captured(request: pytest.FixtureRequest) -> Iterator[Capture]:
     """The invocations of this test, on any thread. If it fails, they are saved as a trace."""
-    from workbench.testing.capturing import capture
+    from workbench.testing.captures import capture
 
     with capture(all_threads=True) as running:
         request.node.stash[_CAPTURE] = running

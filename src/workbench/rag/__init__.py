@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from workbench.rag.corpus import IndexReport
     from workbench.rag.index import DocumentIndex
     from workbench.rag.injection import NumberedSources
-    from workbench.rag.rewriting import CompressQuery, ExpandQuery
-    from workbench.rag.routing import ModelRouter
+    from workbench.rag.query_transformers import CompressQuery, ExpandQuery
+    from workbench.rag.router import ModelRouter
     from workbench.rag.stages import Query, Retriever
 
 __all__ = [
@@ -39,8 +39,8 @@ _MODULES = {
     "rag.corpus": ("IndexReport",),
     "rag.index": ("DocumentIndex",),
     "rag.injection": ("NumberedSources",),
-    "rag.rewriting": ("CompressQuery", "ExpandQuery"),
-    "rag.routing": ("ModelRouter",),
+    "rag.query_transformers": ("CompressQuery", "ExpandQuery"),
+    "rag.router": ("ModelRouter",),
     "rag.stages": ("Query", "Retriever"),
 }
 

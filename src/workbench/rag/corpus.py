@@ -16,8 +16,8 @@ from workbench.core.running import in_thread
 from workbench.core.secrets import redact
 from workbench.models.protocols import EmbeddingModel
 from workbench.rag.documents.chunking import chunk_document
-from workbench.rag.documents.listing import Folders, ListedFile, Listing, content_hash
-from workbench.rag.documents.reading import CONTAINER_LIMIT, NO_WORDS, read_document
+from workbench.rag.documents.folders import FileListing, Folders, ListedFile, content_hash
+from workbench.rag.documents.readers import CONTAINER_LIMIT, NO_WORDS, read_document
 from workbench.rag.embedding import Embedding
 from workbench.rag.stores.protocol import Store, StoredDocument
 from workbench.storage.files import read_bytes
@@ -69,7 +69,7 @@ class Corpus:
         self.folders = folders
         self.store = store
         self.embedding = Embedding(store, embedder) if embedder else None
-        self.last_listing: Listing | None = None
+        self.last_listing: FileListing | None = None
         self._chunking = chunk_size, chunk_overlap
         self._settings = f"{_CHUNKING_VERSION}:{chunk_size}:{chunk_overlap}"
         self.lock = forks.Lock()
@@ -77,11 +77,11 @@ class Corpus:
         self._versions: dict[str, str] = {}
         self._contents: Contents | None = None
 
-    def scan(self) -> Listing:
+    def scan(self) -> FileListing:
         self.last_listing = listing = self.folders.scan()
         return listing
 
-    def fingerprint(self, listing: Listing) -> str:
+    def fingerprint(self, listing: FileListing) -> str:
         """Hash names, content and chunk settings: nothing that differs between two clones."""
         return digest([listing.fingerprint, self._settings])
 
@@ -98,7 +98,7 @@ class Corpus:
         """Whether these are the files that were last taken in, and not another writer's."""
         return self._versions == {name: d.version for name, d in contents.documents.items()}
 
-    async def refresh(self, listing: Listing | None = None) -> IndexReport:
+    async def refresh(self, listing: FileListing | None = None) -> IndexReport:
         """Take in new, changed and deleted files. A cancel takes effect after the current file."""
         cancelled = threading.Event()
         try:
@@ -106,7 +106,7 @@ class Corpus:
         finally:
             cancelled.set()
 
-    def take_in(self, listing: Listing | None, cancelled: threading.Event) -> IndexReport:
+    def take_in(self, listing: FileListing | None, cancelled: threading.Event) -> IndexReport:
         with self.lock:
             listing = listing or self.scan()
             stored = self.contents().documents

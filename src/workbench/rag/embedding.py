@@ -18,7 +18,7 @@ from workbench.core.running import all_of, in_thread
 from workbench.models.encoders.embedder import OnnxEmbedder
 from workbench.models.protocols import EmbeddingModel
 from workbench.rag.documents.chunking import Chunk, model_text
-from workbench.rag.spending import INDEX_FIRST, agree_to, large_bill
+from workbench.rag.embedding_cost import INDEX_FIRST, agree_to, large_bill
 from workbench.rag.stores.protocol import Store
 
 LABEL = "Embedding passages"

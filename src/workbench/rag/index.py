@@ -17,11 +17,11 @@ from workbench.core.running import in_thread
 from workbench.models.encoders import local_embedder
 from workbench.models.protocols import EmbeddingModel
 from workbench.rag.corpus import Corpus, IndexReport
-from workbench.rag.documents.listing import Folders
+from workbench.rag.documents.folders import Folders
 from workbench.rag.filters import Filter, FilterProvider
 from workbench.rag.limits import DEFAULT_CHUNK_SIZE, check_chunking
 from workbench.rag.retriever import IndexRetriever, SearchMode
-from workbench.rag.stores.opening import open_store
+from workbench.rag.stores.factory import open_store
 
 
 class DocumentIndex:

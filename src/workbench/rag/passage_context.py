@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from workbench.core.errors import FileError
 from workbench.core.secrets import redact
 from workbench.core.sources import Source
-from workbench.rag.documents.listing import Folders
-from workbench.rag.documents.outline import Part
-from workbench.rag.documents.reading import kind_of, read_document, size_limit
+from workbench.rag.documents.folders import Folders
+from workbench.rag.documents.outline import DocumentPart
+from workbench.rag.documents.readers import kind_of, read_document, size_limit
 from workbench.rag.documents.tables import rows_holding
 from workbench.storage.files import read_bytes
 
@@ -55,7 +55,7 @@ def passage_context(source: Source, folders: Folders) -> PassageContext:
     raise FileError("Its file has changed, and no longer holds this passage.")
 
 
-def _among_rows(text: str, part: Part, source: Source) -> tuple[int, int] | None:
+def _among_rows(text: str, part: DocumentPart, source: Source) -> tuple[int, int] | None:
     """Find a passage of a table, which names the columns and so is not in the text as it is."""
     lines = text.split("\n")
     whole = (table for table in part.tables if table.end <= len(lines))

@@ -21,7 +21,7 @@ from workbench.core.sources import Source
 from workbench.core.text import one_line
 from workbench.models.calls import call_embedding
 from workbench.rag.corpus import Contents, Corpus, IndexReport
-from workbench.rag.documents.listing import Listing, is_missed
+from workbench.rag.documents.folders import FileListing, is_missed
 from workbench.rag.embedding import Embedding
 from workbench.rag.explanation import left_out_warning
 from workbench.rag.filters import Filter, FilterProvider, admission, checked_filter
@@ -105,13 +105,13 @@ class IndexRetriever:
             return checked_filter(await call_user(self._filter, query))
         return self._filter
 
-    def _fingerprint(self, listing: Listing, filter: JsonObject) -> str:
+    def _fingerprint(self, listing: FileListing, filter: JsonObject) -> str:
         embedding = self._embedding
         embedder = embedding.query_prefix + embedding.key if embedding else None
         settings = [self._top_k, float(self._min_score), self._search, embedder, filter]
         return digest([self._corpus.fingerprint(listing), *settings])
 
-    def _listing_of_this_step(self, filter: JsonObject) -> Listing | None:
+    def _listing_of_this_step(self, filter: JsonObject) -> FileListing | None:
         """Return the files as the current step's fingerprint saw them, to save a second scan."""
         step, listing = gate.current_step(), self._corpus.last_listing
         seen = step.input.fingerprint if step and isinstance(step.input, RetrieverInput) else None

@@ -17,7 +17,7 @@ from workbench.core.payloads import IndexSearch
 from workbench.core.sources import Source
 from workbench.core.steps import RetrievalStep
 from workbench.core.text import one_line, printable
-from workbench.rag.documents.listing import Folders
+from workbench.rag.documents.folders import Folders
 from workbench.rag.explanation import Candidate, Explanation, Search
 from workbench.rag.passage_context import PassageContext, passage_context
 from workbench.view.figures import UNKNOWN, bar, plural

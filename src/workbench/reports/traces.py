@@ -9,7 +9,7 @@ from workbench.core.text import one_line
 from workbench.traces.listing import InvocationSummary
 from workbench.view.figures import duration
 from workbench.view.lines import Line
-from workbench.view.listing import headline, outcome_word, state_style
+from workbench.view.trace_rows import headline, outcome_word, state_style
 
 _HEADINGS = ("ID", "STARTED", "STATUS", "OUTCOME", "MARK", "TIME", "NAME", "CONVERSATION")
 _STATES = ("STATUS", "OUTCOME", "MARK")

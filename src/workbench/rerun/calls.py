@@ -16,7 +16,7 @@ from workbench.core.text import one_line
 from workbench.models.calls import call_chat
 from workbench.models.fallback import FallsBack
 from workbench.models.protocols import ChatModel
-from workbench.models.resending import Resender
+from workbench.models.resender import Resender
 from workbench.project.project import Project
 from workbench.project.recorded_models import HOW_TO_NAME, no_same_model, same_model
 from workbench.rerun.policy import RerunPolicy

@@ -13,7 +13,7 @@ from workbench.core.errors import ReplayError
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.running import call_user
 from workbench.project.consent import AskConsent, approver_asking
-from workbench.protocols.resending import resending_refused
+from workbench.protocols.recorded_requests import resending_refused
 from workbench.rerun.values import has_values
 from workbench.tools.execution import Approval
 

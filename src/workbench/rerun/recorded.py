@@ -19,7 +19,7 @@ from workbench.core.text import one_line
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
 from workbench.interop.importing.final_answers import final_calls, final_value
 from workbench.interop.importing.steps import tool_input
-from workbench.models.resending import Resender
+from workbench.models.resender import Resender
 from workbench.project.loading.applier import Applier
 from workbench.project.overrides import refuse_overrides
 from workbench.project.project import Project

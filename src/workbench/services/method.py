@@ -18,12 +18,12 @@ from workbench.guardrails.verdicts import Guardrail
 from workbench.memory.provided import ProvidedMemories
 from workbench.prompts.prompt import Prompt
 from workbench.services.decorators import decorations_of
-from workbench.services.guarding import STAGES, added_up, declared_guardrails, overridden_marks
+from workbench.services.guardrails import STAGES, added_up, declared_guardrails, overridden_marks
 from workbench.services.options import check_count
 from workbench.services.parameters import Parameters
 from workbench.services.plan import Plan, text_format
-from workbench.services.prompting import MethodPrompt
 from workbench.services.returns import PLAIN_TEXT, returns_of
+from workbench.services.templates import MethodPrompt
 from workbench.tools.execution import ToolPolicy
 
 _POLICY = {

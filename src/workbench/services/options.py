@@ -18,7 +18,7 @@ from workbench.memory.window import ChatMemory
 from workbench.models.protocols import ChatModel, ModerationModel
 from workbench.prompts.prompt import Prompt
 from workbench.services.given_model import as_chat_model
-from workbench.services.prompting import SystemProvider
+from workbench.services.templates import SystemProvider
 from workbench.tools.execution import Approver, ToolErrorHandler
 from workbench.tools.functions import collect_tools
 from workbench.tools.tool import ToolProvider

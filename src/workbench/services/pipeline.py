@@ -73,11 +73,11 @@ async def invoke(plan: Plan) -> Result[Any]:
     ):
         memory = TurnMemory(plan.memory) if plan.memory else None
         async with memory.held() if memory else nullcontext():
-            step.value = await _Turn(plan, step, memory).run()
+            step.value = await _Pipeline(plan, step, memory).run()
     return Result(step.value, view)
 
 
-class _Turn:
+class _Pipeline:
     def __init__(self, plan: Plan, step: gate.OpenStep, memory: TurnMemory | None) -> None:
         assert step.context is not None
         self._plan = plan

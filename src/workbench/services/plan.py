@@ -12,7 +12,7 @@ from workbench.core.errors import OutputError
 from workbench.core.events import Listener
 from workbench.core.hooks import Hooks
 from workbench.core.messages import AiMessage, Message
-from workbench.core.parsing.finding import fenced_blocks
+from workbench.core.parsing.json_search import fenced_blocks
 from workbench.core.payloads import InvocationInput, PromptVersion
 from workbench.core.sources import Augmentor
 from workbench.guardrails.schemas import json_checker

@@ -22,7 +22,7 @@ from workbench.memory.window import ChatMemory
 from workbench.models.protocols import ChatModel
 from workbench.services.decisions.method import is_decision
 from workbench.services.decorators import Decorations, decorations_of
-from workbench.services.guarding import STAGES, guard_in, overridden_marks, refuse_guards
+from workbench.services.guardrails import STAGES, guard_in, overridden_marks, refuse_guards
 from workbench.services.method import DeclaredMethod, ServiceMethod
 from workbench.services.options import ServiceOptions, prepared
 from workbench.services.pipeline import invoke

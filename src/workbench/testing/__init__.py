@@ -1,4 +1,4 @@
-"""Capture, assertions, a scripted model and the pytest plugin.
+"""Capture, assertions and a scripted model.
 
 Each name loads on first use, because pytest imports this package in every run.
 """
@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 __all__ = ["Capture", "CapturedInvocation", "ScriptedModel", "capture", "tool_call"]
 
 if TYPE_CHECKING:
-    from workbench.testing.captured import CapturedInvocation
-    from workbench.testing.capturing import Capture, capture
+    from workbench.testing.assertions import CapturedInvocation
+    from workbench.testing.captures import Capture, capture
     from workbench.testing.scripted import ScriptedModel, tool_call
 else:
     _MODULES = {
-        "Capture": "capturing",
-        "CapturedInvocation": "captured",
+        "Capture": "captures",
+        "CapturedInvocation": "assertions",
         "ScriptedModel": "scripted",
-        "capture": "capturing",
+        "capture": "captures",
         "tool_call": "scripted",
     }
 

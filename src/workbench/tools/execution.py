@@ -16,13 +16,13 @@ from workbench.core.invocation import CANCELLED_RESULT
 from workbench.core.jsondata import Json, JsonObject, to_json
 from workbench.core.messages import ToolCall, ToolMessage, UserMessage
 from workbench.core.notes import ResultNote, StubbedNote
-from workbench.core.parsing.finding import decode
+from workbench.core.parsing.json_search import decode
 from workbench.core.payloads import ApprovalInput, ApprovalOutput, ToolInput, ToolOutput
 from workbench.core.running import all_of, call_user
 from workbench.core.secrets import redact, redact_error
 from workbench.tools.context import BAD_CONTEXT
 from workbench.tools.results import drained_async, readable
-from workbench.tools.running import OUTCOME_UNKNOWN, call_once, refuse_masks
+from workbench.tools.safeguards import OUTCOME_UNKNOWN, call_once, refuse_masks
 from workbench.tools.tool import Tool
 
 UNKNOWN_RESULT = (

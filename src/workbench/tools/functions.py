@@ -16,8 +16,8 @@ from workbench.core.annotations import (
 from workbench.core.chat import ToolSpec
 from workbench.core.context import InvocationContext
 from workbench.core.errors import DeclarationError
-from workbench.tools.code import code_fingerprint
-from workbench.tools.running import call_once
+from workbench.tools.fingerprint import code_fingerprint
+from workbench.tools.safeguards import call_once
 from workbench.tools.tool import Tool, by_name
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,7 +25,7 @@ _MARK = "__workbench_tool__"
 
 
 @dataclass(frozen=True)
-class _Declared:
+class _ToolMark:
     name: str | None = None
     description: str | None = None
     immediate: bool = False
@@ -68,7 +68,7 @@ def tool(
             raise DeclarationError(
                 f"@tool was given {function!r}. Write @tool(description=...) or @tool(name=...)."
             )
-        declared = _Declared(name, description, immediate, approval, timeout, local_types())
+        declared = _ToolMark(name, description, immediate, approval, timeout, local_types())
         setattr(target, _MARK, declared)
         return function
 
@@ -114,7 +114,7 @@ def tools_held_by(holder: object) -> list[Tool]:
     return tools
 
 
-def _declaration(function: object) -> _Declared | None:
+def _declaration(function: object) -> _ToolMark | None:
     """An override inherits the mark, or a subclass would drop its base's need for approval."""
     candidates = [function]
     if inspect.ismethod(function):
@@ -122,10 +122,10 @@ def _declaration(function: object) -> _Declared | None:
         bases = (owner if isinstance(owner, type) else type(owner)).__mro__
         candidates += [vars(base).get(function.__name__) for base in bases]
     marks = (getattr(getattr(item, "__func__", item), _MARK, None) for item in candidates)
-    return next((mark for mark in marks if isinstance(mark, _Declared)), None)
+    return next((mark for mark in marks if isinstance(mark, _ToolMark)), None)
 
 
-def function_tool(function: Callable[..., Any], declared: _Declared | None = None) -> Tool:
+def function_tool(function: Callable[..., Any], declared: _ToolMark | None = None) -> Tool:
     """Make a tool of a function, marked or not."""
     import docstring_parser
 
@@ -133,7 +133,7 @@ def function_tool(function: Callable[..., Any], declared: _Declared | None = Non
 
     original = function.func if isinstance(function, functools.partial) else function
     declared = declared or _declaration(function) or _declaration(original)
-    declared = declared or _Declared(local=local_types())
+    declared = declared or _ToolMark(local=local_types())
     name = declared.name or original.__name__
     docstring = docstring_parser.parse(inspect.getdoc(original) or "")
     described = {parameter.arg_name: parameter.description for parameter in docstring.params}

@@ -44,7 +44,7 @@ def readable(value: object) -> ReadableResult:
     """Return a string as it is, None as `Success`, and anything else as JSON."""
     if isinstance(value, ReadableResult):
         return value
-    reader = _Reader()
+    reader = _ResultReader()
     data = reader.data(value)
     if data is None:
         return ReadableResult("Success")
@@ -56,14 +56,14 @@ def readable(value: object) -> ReadableResult:
 
 def readable_parts(parts: Sequence[str | Attachment]) -> ReadableResult:
     """Return texts and files as one result, each on a line of its own."""
-    reader = _Reader()
+    reader = _ResultReader()
     text = "\n".join(map(reader.data, parts)) if parts else None
     return ReadableResult(readable(text).text, tuple(reader.attachments))
 
 
 def readable_data(value: object, function: str) -> Json:
     """Return the result of a function as data for a template, which can hold only text."""
-    reader = _Reader()
+    reader = _ResultReader()
     data = reader.data(value)
     if reader.attachments:
         raise ToolError(f"{function} returned an image or a file, which a template cannot hold.")
@@ -154,7 +154,7 @@ class _PydanticModel(Protocol):
     __pydantic_fields__: Any
 
 
-class _Reader:
+class _ResultReader:
     """Makes JSON data of one result. An image or a file is set aside, and named in its place."""
 
     def __init__(self) -> None:

@@ -25,7 +25,7 @@ from workbench.core.annotations import (
 from workbench.core.context import InvocationContext, MemoryId, ToolContext
 from workbench.core.errors import DeclarationError
 from workbench.core.jsondata import Json, to_json
-from workbench.core.parsing.finding import Number
+from workbench.core.parsing.json_search import Number
 from workbench.core.parsing.kinds import alternatives, marks_of, unwrapped
 from workbench.core.parsing.normalization import MisfitError, Normalizers
 from workbench.core.parsing.schemas import answer_schema

@@ -12,8 +12,8 @@ from workbench.core.context import InvocationContext
 from workbench.core.errors import DeclarationError, ToolError, UsageError
 from workbench.core.messages import Message, UserMessage
 from workbench.core.patterns import pattern_keyword
-from workbench.tools.code import code_fingerprint
-from workbench.tools.quoting import unquoted
+from workbench.tools.fingerprint import code_fingerprint
+from workbench.tools.quoted_arguments import unquoted
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 

@@ -22,8 +22,8 @@ from workbench.interop.proxy.request_edits import edit_request, request_parts
 from workbench.interop.proxy.server import serving
 from workbench.interop.proxy.upstream import Upstream
 from workbench.models.wire.rebuild import wire_body
-from workbench.protocols.reading import RequestReader
 from workbench.protocols.registry import PROTOCOLS
+from workbench.protocols.request_reader import RequestReader
 from workbench.protocols.stream import EventReader
 
 

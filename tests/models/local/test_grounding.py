@@ -2,7 +2,7 @@ import pytest
 
 from workbench.core.chat import ToolSpec
 from workbench.core.messages import AiMessage, ToolCall, ToolMessage, UserMessage
-from workbench.models.local.grounding import Reading, could_serve, grounded, read
+from workbench.models.local.questions import Reading, could_serve, grounded, read
 
 PROPERTIES = {"city": {"type": "string"}, "days": {"type": "integer"}}
 FORECAST = ToolSpec("forecast", "", {"properties": PROPERTIES, "required": ["days"]})

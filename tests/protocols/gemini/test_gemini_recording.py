@@ -28,9 +28,9 @@ from workbench.interop.importing.files import trace_from_text
 from workbench.models.wire.rebuild import wire_body
 from workbench.protocols.body import encode_body, parameters_of
 from workbench.protocols.dialect import Dialect
-from workbench.protocols.reading import RequestReader
+from workbench.protocols.recorded_requests import side_effects, translated
 from workbench.protocols.registry import PROTOCOLS
-from workbench.protocols.resending import side_effects, translated
+from workbench.protocols.request_reader import RequestReader
 from workbench.traces.file import load_trace
 
 KEY = "AIzaSyOnlyInAHeaderOrAQuery4711-0123456"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from workbench.core.parsing.finding import AmbiguityError
+from workbench.core.parsing.json_search import AmbiguityError
 
 _MARK = re.compile(r"(?:[-*+•–]|\(?(?P<number>\d{1,4})[.)])\s+")
 _SENTENCE = re.compile(r"[.!?:。！？：][*_\"”]*$|^#+ |^\[\d+\] |^\(\S* .*\)$")

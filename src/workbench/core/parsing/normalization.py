@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias, get_args, get_origin
 
 from workbench.core.annotations import LocalTypes, type_adapter
 from workbench.core.jsondata import Json, to_json
-from workbench.core.parsing.finding import Number
+from workbench.core.parsing.json_search import Number
 from workbench.core.parsing.kinds import (
     alternatives,
     item_type,

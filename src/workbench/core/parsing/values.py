@@ -15,8 +15,8 @@ from workbench.core.annotations import LocalTypes, describe_invalid, type_adapte
 from workbench.core.chat import ResponseFormat
 from workbench.core.errors import OutputError
 from workbench.core.jsondata import Json
-from workbench.core.parsing import finding, lists, schemas
-from workbench.core.parsing.finding import AmbiguityError
+from workbench.core.parsing import json_search, lists, schemas
+from workbench.core.parsing.json_search import AmbiguityError
 from workbench.core.parsing.kinds import alternatives, item_type, unwrapped
 from workbench.core.parsing.normalization import Normalizers, bare_word
 from workbench.core.parsing.partial import completions
@@ -71,9 +71,13 @@ class ValueReader:
         for way in completions(text):
             with suppress(ValueError, RecursionError):
                 # Only free text may be half written: "high" may yet become the option "higher".
-                if way.in_string and not self._fit(finding.decode(f"{way.head}…{way.tail}"), []):
+                if way.in_string and not self._fit(
+                    json_search.decode(f"{way.head}…{way.tail}"), []
+                ):
                     continue
-                if (data := finding.decode(way.head + way.tail)) and (found := self._fit(data, [])):
+                if (data := json_search.decode(way.head + way.tail)) and (
+                    found := self._fit(data, [])
+                ):
                     return found
         return []
 
@@ -81,24 +85,24 @@ class ValueReader:
         """Return the one value in a list, which is empty if none fits. `faults` gets why."""
         if not text:
             return []
-        blocks = [] if finding.decoded(text) else finding.fenced_blocks(text)
+        blocks = [] if json_search.decoded(text) else json_search.fenced_blocks(text)
         if self._takes_text and not (text.startswith("```") and text.endswith("```")):
             blocks = []  # they are part of the text
         if not blocks:
             return self._in_block(text, faults)
         blocks = [block for block in blocks if _may_be_data(block)] or blocks
         found = _only(self._in_block(block, faults) for block in blocks)
-        if found and any(map(finding.decoded, blocks)):
+        if found and any(map(json_search.decoded, blocks)):
             return found
         # The block may be code that goes with the answer.
-        outside = finding.outside_blocks(text)
-        has_more = any(not part.may_be_prose for part in finding.bracketed(outside))
+        outside = json_search.outside_blocks(text)
+        has_more = any(not part.may_be_prose for part in json_search.bracketed(outside))
         if has_more or (self._takes_list and lists.has_bullets(outside)):
             return _only([found, self._in_prose(outside, faults)])
         return found
 
     def _in_block(self, block: str, faults: list[str]) -> list[Any]:
-        if whole := finding.decoded(block):
+        if whole := json_search.decoded(block):
             found = self._fit(whole[0], faults)
             if found or isinstance(whole[0], dict | list):
                 return found
@@ -107,15 +111,15 @@ class ValueReader:
     def _in_prose(self, text: str, faults: list[str]) -> list[Any]:
         is_list = self._takes_list and lists.has_bullets(text)
         readings, is_doubtful, has_json = [], False, False
-        for part in finding.bracketed(text):
+        for part in json_search.bracketed(text):
             if part.text[0] == "[" and not self._takes_array and part.is_flat:
                 continue
             is_text = self._takes_text and not (part.stands_alone or _WRAPPED.match(part.text))
             if is_text or (is_list and part.in_item):
                 continue
-            if part.is_flat and not finding.decoded(part.text):  # such as [sic]
+            if part.is_flat and not json_search.decoded(part.text):  # such as [sic]
                 continue
-            found = self._fit(finding.decode(part.text), faults)
+            found = self._fit(json_search.decode(part.text), faults)
             has_json |= not part.is_flat
             is_doubtful |= bool(found) and part.may_be_prose
             readings.append(found)
@@ -163,7 +167,7 @@ class ValueReader:
 
 
 def _may_be_data(block: str) -> bool:
-    return block[0] in "[{" or bool(finding.decoded(block)) or lists.has_bullets(block)
+    return block[0] in "[{" or bool(json_search.decoded(block)) or lists.has_bullets(block)
 
 
 def _only(readings: Iterable[list[Any]]) -> list[Any]:

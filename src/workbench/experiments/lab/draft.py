@@ -42,10 +42,10 @@ from workbench.project.prompt_files import (
 )
 from workbench.project.prompt_history import version_of
 from workbench.project.state.prompt_versions import StoredVersion
-from workbench.prompts.editing import with_setting
 from workbench.prompts.files import PromptFiles, texts_with_partials
+from workbench.prompts.formats import respelled
 from workbench.prompts.prompt import InputVariable
-from workbench.prompts.rendering import respelled
+from workbench.prompts.setting_edits import with_setting
 from workbench.prompts.values import blank, text_of, typed
 from workbench.rerun.engine import rerun
 from workbench.rerun.policy import Asker, RerunPolicy

@@ -21,7 +21,7 @@ from workbench.project.config.retrieval import RetrievalConfig
 from workbench.project.project import Project
 from workbench.rag.corpus import Corpus
 from workbench.rag.filters import admission
-from workbench.rag.rewriting import ask
+from workbench.rag.query_transformers import ask
 from workbench.storage.files import write_atomically
 
 _LABEL = "Drafting questions"

@@ -17,7 +17,7 @@ from workbench.project.loading.retrieval import (
 )
 from workbench.project.project import Project
 from workbench.rag.index import DocumentIndex
-from workbench.rag.stores.opening import open_store
+from workbench.rag.stores.factory import open_store
 from workbench.rag.stores.protocol import Store
 
 _COLLECTION = "eval"

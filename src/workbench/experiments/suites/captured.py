@@ -11,7 +11,7 @@ from workbench.core.steps import InvocationStep, Step
 from workbench.traces.failures import recorded_error
 
 if TYPE_CHECKING:
-    from workbench.testing.captured import CapturedInvocation
+    from workbench.testing.assertions import CapturedInvocation
 
 
 def context_of(invocation: Step) -> InvocationContext:
@@ -31,7 +31,7 @@ def context_of(invocation: Step) -> InvocationContext:
 
 def as_captured(turn: Step) -> CapturedInvocation:
     """It is made from events alone, so that a live run and a recording look the same."""
-    from workbench.testing.captured import CapturedInvocation
+    from workbench.testing.assertions import CapturedInvocation
 
     stand_ins = {}
     for step in (turn, *turn.walk()):

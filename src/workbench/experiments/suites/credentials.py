@@ -48,7 +48,7 @@ def without_credentials(trace: Trace, placeholders: Placeholders) -> Trace:
 
 
 def _texts(attachment: Attachment) -> Iterable[str]:
-    from workbench.rag.documents.reading import read_document
+    from workbench.rag.documents.readers import read_document
 
     data = attachment.data or b""
     if data.startswith((b"%PDF", b"PK")):

@@ -127,7 +127,7 @@ class Assertion:
 
 def json_in(answer: str) -> list[str]:
     """Return each outermost JSON object or list that stands somewhere in a text."""
-    from workbench.core.parsing.finding import bracketed
+    from workbench.core.parsing.json_search import bracketed
 
     found = []
     for part in bracketed(answer):

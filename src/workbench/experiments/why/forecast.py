@@ -8,8 +8,8 @@ from workbench.core.steps import ChatStep
 from workbench.core.text import one_line
 from workbench.memory.trimming import tokens_of
 from workbench.project.recorded_models import server_of
+from workbench.protocols.recorded_requests import side_effects
 from workbench.protocols.registry import PROTOCOLS
-from workbench.protocols.resending import side_effects
 from workbench.rerun.calls import ModelAlone
 from workbench.view.figures import dollars
 

@@ -22,8 +22,8 @@ from workbench.project.config.retrieval import RetrievalConfig
 from workbench.project.project import Project
 from workbench.protocols.dialect import attached_text
 from workbench.rag.documents.chunking import chunk_document
-from workbench.rag.documents.listing import Folders
-from workbench.rag.documents.reading import read_document
+from workbench.rag.documents.folders import Folders
+from workbench.rag.documents.readers import read_document
 from workbench.rag.explanation import Candidate, Explanation
 from workbench.storage.files import read_bytes
 from workbench.view.parts import Part, spoken

@@ -27,7 +27,7 @@ from workbench.interop.importing.span_messages import (
 from workbench.protocols.embeddings import packed_vector
 from workbench.protocols.messages import parse_embedded, text_of
 from workbench.protocols.openai_frames import request_of
-from workbench.protocols.reading import UNKNOWN_MODEL
+from workbench.protocols.request_reader import UNKNOWN_MODEL
 
 _KINDS = {
     "llm": "chat",

@@ -21,8 +21,8 @@ from workbench.protocols.embeddings import embedding_input, embedding_output
 from workbench.protocols.failures import AttemptError
 from workbench.protocols.interface import WireProtocol
 from workbench.protocols.messages import is_message, parse_embedded
-from workbench.protocols.reading import UNKNOWN_MODEL, RequestReader
 from workbench.protocols.registry import DEFAULT_PROTOCOL, PROTOCOLS, protocol_serving
+from workbench.protocols.request_reader import UNKNOWN_MODEL, RequestReader
 from workbench.protocols.stream import DONE, EventReader
 from workbench.traces.jsontext import write_json
 

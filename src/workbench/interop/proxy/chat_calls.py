@@ -23,7 +23,7 @@ from workbench.interop.importing.turns import TurnJoiner
 from workbench.interop.proxy.calls import Origin, Prices, RecordedCall, price_list
 from workbench.protocols.failures import AttemptError
 from workbench.protocols.interface import WireProtocol
-from workbench.protocols.reading import RequestReader
+from workbench.protocols.request_reader import RequestReader
 from workbench.transport.address import joined
 
 

@@ -26,8 +26,8 @@ from workbench.interop.proxy.recorded_replies import polled_reply, polls_of, rec
 from workbench.models.wire.rebuild import wire_body
 from workbench.protocols.embeddings import UNCOMPARED_KEYS, packed_vector
 from workbench.protocols.gemini import embeddings as gemini
-from workbench.protocols.reading import RequestReader
 from workbench.protocols.registry import PROTOCOLS
+from workbench.protocols.request_reader import RequestReader
 from workbench.traces.changes import Change, input_changes, request_changes
 from workbench.traces.file import Trace
 from workbench.traces.fingerprints import Mask, canonical, fingerprint

@@ -20,7 +20,7 @@ from workbench.interop.proxy.parts import EditablePart, call_text, changes_in, r
 from workbench.protocols.body import encode_body, parameters_of
 from workbench.protocols.dialect import Dialect
 from workbench.protocols.interface import WireProtocol
-from workbench.protocols.reading import origin_of
+from workbench.protocols.request_reader import origin_of
 
 _NEW_SYSTEM = "system"
 _SETTINGS: dict[str, tuple[type, str]] = {

@@ -14,7 +14,7 @@ from workbench.core.errors import ModelError
 from workbench.core.fork_delay import forks_delayed
 from workbench.core.running import in_thread
 from workbench.models.encoders.onnx_files import OnnxFiles, minilm_files
-from workbench.models.encoders.tokenizing import Encode, encodable, load_tokenizer, loading
+from workbench.models.encoders.tokenizer import Encode, encodable, load_tokenizer, loading
 from workbench.models.protocols import Embeddings
 from workbench.storage.packages import install_command
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from workbench.core.errors import ModelError, suggest
 from workbench.models import downloads
 from workbench.models.cache import cached_path
-from workbench.models.encoders.tokenizing import loading
+from workbench.models.encoders.tokenizer import loading
 from workbench.storage.files import write_atomically
 
 POOLINGS = {"mean": "pooling_mode_mean_tokens", "cls": "pooling_mode_cls_token"}

@@ -9,7 +9,7 @@ from workbench.core import forks
 from workbench.core.fork_delay import forks_delayed
 from workbench.core.running import in_thread
 from workbench.models import downloads
-from workbench.models.encoders.tokenizing import Encode, encodable, load_tokenizer, loading
+from workbench.models.encoders.tokenizer import Encode, encodable, load_tokenizer, loading
 from workbench.models.protocols import Scores
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ _LISTED_TOKENS = 200
 
 
 @dataclass(frozen=True)
-class Continuation:
+class ContinuedText:
     """What the model wrote. `top` has the log-probabilities of its likeliest first tokens."""
 
     text: str
@@ -28,7 +28,7 @@ class Continuation:
 
 async def continuation(
     runtime: Runtime, purpose: str, messages: Sequence[Message], begun: str = "", **options: Json
-) -> Continuation:
+) -> ContinuedText:
     """Have the model go on with an answer to `messages` that starts with `begun`."""
     prompt, options = await _prompt(runtime, messages, begun), {"temperature": 0, **options}
     with gate.span(InferenceInput(prompt=prompt, options=options), purpose) as step:
@@ -39,12 +39,12 @@ async def continuation(
         step.output = InferenceOutput(reply["content"], usage)
     first = (reply.get("completion_probabilities") or [{}])[0]
     top = {item["token"]: item["logprob"] for item in reversed(first.get("top_logprobs", ()))}
-    return Continuation(reply["content"], usage, top)
+    return ContinuedText(reply["content"], usage, top)
 
 
 async def next_token(
     runtime: Runtime, purpose: str, messages: Sequence[Message], begun: str
-) -> Continuation:
+) -> ContinuedText:
     return await continuation(
         runtime, purpose, messages, begun, n_predict=1, n_probs=_LISTED_TOKENS
     )

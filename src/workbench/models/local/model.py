@@ -14,7 +14,7 @@ from workbench.core.running import in_thread
 from workbench.models.decisions import DecisionModel, DecisionRequest, DecisionResponse
 from workbench.models.decisions.logprobs import LogprobDecisions
 from workbench.models.local import weights
-from workbench.models.local.deciding import CalibratedDecisions
+from workbench.models.local.decisions import CalibratedDecisions
 from workbench.models.local.runtime import Runtime, runtime_for
 from workbench.models.local.tool_emulation import ToolEmulator
 from workbench.models.prices import PriceList

@@ -9,8 +9,8 @@ from workbench.core.chat import ToolSpec
 from workbench.core.jsondata import JsonObject
 from workbench.core.text import one_line
 from workbench.core.tokens import estimate_tokens
-from workbench.models.local.grounding import Reading, grounded
-from workbench.models.local.inference import Continuation, continuation, few_shot, prepare
+from workbench.models.local.inference import ContinuedText, continuation, few_shot, prepare
+from workbench.models.local.questions import Reading, grounded
 from workbench.models.local.runtime import Runtime
 
 _SPARE_TOKENS = 96
@@ -61,7 +61,7 @@ _EXAMPLES = (
 )
 
 
-async def fill_arguments(runtime: Runtime, tool: ToolSpec, reading: Reading) -> Continuation:
+async def fill_arguments(runtime: Runtime, tool: ToolSpec, reading: Reading) -> ContinuedText:
     """Return JSON that fits the tool's schema, unless it was cut off."""
     required = tool.parameters.get("required", ())
     parameters = "; ".join(

@@ -10,8 +10,8 @@ from statistics import mean
 from workbench.core.chat import ToolSpec
 from workbench.core.messages import UserMessage
 from workbench.core.text import one_line
-from workbench.models.local.grounding import asks_for_instructions, could_serve
 from workbench.models.local.inference import continuation, next_token, one_of, prepare
+from workbench.models.local.questions import asks_for_instructions, could_serve
 from workbench.models.local.runtime import Runtime
 
 _THRESHOLD = 4.0  # the rise in log-odds, over neutral questions, at which a tool is called

@@ -22,8 +22,8 @@ from workbench.core.messages import (
     UserMessage,
 )
 from workbench.core.payloads import InferenceInput, InferenceOutput
-from workbench.models.local.grounding import own_words, read, turn_start
 from workbench.models.local.inference import few_shot, inert, prepare
+from workbench.models.local.questions import own_words, read, turn_start
 from workbench.models.local.runtime import Runtime
 from workbench.models.local.tool_arguments import fill_arguments
 from workbench.models.local.tool_choice import ToolChooser

@@ -1,1 +1,1 @@
-"""The OpenAI wire formats as real servers speak them: requests, replies, retries and quirks."""
+"""Models on a server: its address and key, the attempts at a request, and retries."""

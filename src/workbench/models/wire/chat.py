@@ -21,8 +21,8 @@ from workbench.models.wire.endpoint import Endpoint
 from workbench.models.wire.exchange import Exchange, ServedModel
 from workbench.models.wire.quirk_memory import QuirkMemory
 from workbench.protocols import quirks
-from workbench.protocols.reading import origin_of
 from workbench.protocols.registry import protocol_named
+from workbench.protocols.request_reader import origin_of
 
 _NOT_EXTRA = ("messages", "input", "model", "stream", "n")
 

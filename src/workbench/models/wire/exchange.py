@@ -20,8 +20,8 @@ from workbench.protocols.dialect import Dialect
 from workbench.protocols.failures import AttemptError, needs_responses
 from workbench.protocols.interface import WireProtocol
 from workbench.protocols.openai_chat import ollama
+from workbench.protocols.recorded_requests import with_credentials
 from workbench.protocols.registry import PROTOCOLS
-from workbench.protocols.resending import with_credentials
 from workbench.protocols.text_calls import CallHolder, written_calls
 
 _MOST_CONTEXT_GROWTH = 4  # no text has more tokens than bytes, which is four times the estimate

@@ -16,7 +16,7 @@ from workbench.core.running import call_user
 from workbench.models.protocols import ChatModel
 from workbench.project.overrides import refuse_overrides, refuse_unread_drafts
 from workbench.project.project import Project
-from workbench.protocols.resending import without_hosted_tools
+from workbench.protocols.recorded_requests import without_hosted_tools
 from workbench.services.plan import Plan
 from workbench.tools.execution import Approver
 from workbench.tools.functions import collect_tools

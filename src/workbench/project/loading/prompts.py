@@ -18,6 +18,7 @@ from workbench.project.project import LOCAL_MODEL, Project
 from workbench.project.prompt_files import read_prompt
 from workbench.project.prompt_history import count_run
 from workbench.prompts.files import find_prompts, load_prompt
+from workbench.prompts.formats import Functions
 from workbench.prompts.prompt import (
     ExecutionSettings,
     InputVariable,
@@ -25,7 +26,6 @@ from workbench.prompts.prompt import (
     default_of,
     required_models,
 )
-from workbench.prompts.rendering import Functions
 from workbench.prompts.values import typed
 from workbench.services.kernel.calls import KernelCall
 from workbench.services.kernel.plugins import KernelFunction, Plugins, identifier

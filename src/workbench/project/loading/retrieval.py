@@ -132,7 +132,7 @@ def _collection(project: Project, config: RetrievalConfig) -> tuple[str, str | N
 def _retrievers(
     project: Project, config: RetrievalConfig, index: rag.DocumentIndex
 ) -> list[rag.Retriever]:
-    from workbench.rag.documents.listing import Folders
+    from workbench.rag.documents.folders import Folders
 
     def retriever(name: str, description: str, filter: dict[str, Any]) -> rag.Retriever:
         return index.retriever(

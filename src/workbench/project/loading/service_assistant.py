@@ -25,9 +25,9 @@ from workbench.services.parameters import Parameters
 from workbench.services.pipeline import invoke
 from workbench.services.plan import Plan
 from workbench.services.plan_overrides import overriding_plans
-from workbench.services.prompting import with_attachments
 from workbench.services.result import Result
 from workbench.services.service import service_method, service_methods
+from workbench.services.templates import with_attachments
 from workbench.tools.tool import Tool
 
 

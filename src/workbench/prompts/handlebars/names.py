@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from workbench.core.errors import suggest
+from workbench.prompts.formats import PREDEFINED
 from workbench.prompts.handlebars.builtins import BRACES, STATEFUL, find_builtin
 from workbench.prompts.handlebars.expressions import Expression, Literal, Path, Term
 from workbench.prompts.handlebars.parser import (
@@ -16,7 +17,6 @@ from workbench.prompts.handlebars.parser import (
     Output,
     Partial,
 )
-from workbench.prompts.rendering import PREDEFINED
 from workbench.prompts.source import TemplateSource
 
 

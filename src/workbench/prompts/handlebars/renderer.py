@@ -9,18 +9,18 @@ from itertools import islice
 from typing import NamedTuple
 
 from workbench.core import gate
-from workbench.prompts.handlebars.access import ABSENT, data_of, entries, is_list, is_true, member
-from workbench.prompts.handlebars.builtins import BRACES, GROWING, STATEFUL, find_builtin
-from workbench.prompts.handlebars.expressions import Expression, Literal, Path, Term
-from workbench.prompts.handlebars.names import no_such_partial
-from workbench.prompts.handlebars.parser import PARTIAL_BLOCK, Block, Body, Output, Partial
-from workbench.prompts.rendering import (
+from workbench.prompts.formats import (
     MAX_EXPANSION,
     PREDEFINED,
     TOO_LONG,
     Rendering,
     matching_names,
 )
+from workbench.prompts.handlebars.access import ABSENT, data_of, entries, is_list, is_true, member
+from workbench.prompts.handlebars.builtins import BRACES, GROWING, STATEFUL, find_builtin
+from workbench.prompts.handlebars.expressions import Expression, Literal, Path, Term
+from workbench.prompts.handlebars.names import no_such_partial
+from workbench.prompts.handlebars.parser import PARTIAL_BLOCK, Block, Body, Output, Partial
 from workbench.prompts.source import TemplateSource
 from workbench.prompts.values import Inserted, Piece, messages_in, text_of
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from workbench.core.errors import TemplateError
+from workbench.prompts.formats import Rendering
 from workbench.prompts.handlebars.names import Names
 from workbench.prompts.handlebars.parser import parse
 from workbench.prompts.handlebars.renderer import Renderer
-from workbench.prompts.rendering import Rendering
 from workbench.prompts.roles import check_roles
 from workbench.prompts.source import TemplateSource
 from workbench.prompts.values import Piece

@@ -21,7 +21,7 @@ from workbench.core.messages import (
 from workbench.core.verbatim import VerbatimItems
 from workbench.protocols import quirks
 from workbench.protocols.anthropic import blocks, refusals
-from workbench.protocols.anthropic.reading import API, read_history
+from workbench.protocols.anthropic.request_reader import API, read_history
 from workbench.protocols.dialect import (
     NO_ANSWER,
     Dialect,
@@ -32,7 +32,7 @@ from workbench.protocols.dialect import (
     valid_arguments,
     valid_name,
 )
-from workbench.protocols.patching import patched_items
+from workbench.protocols.patches import patched_items
 
 _VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")

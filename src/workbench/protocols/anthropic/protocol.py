@@ -10,7 +10,7 @@ from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import Message
 from workbench.protocols import quirks
 from workbench.protocols.answer import AnswerBuffer
-from workbench.protocols.anthropic import history, reading, refusals
+from workbench.protocols.anthropic import history, refusals, request_reader
 from workbench.protocols.anthropic import request as writing
 from workbench.protocols.anthropic.events import MessageBuilder, events_of
 from workbench.protocols.anthropic.reply import MessagesReply, message_of
@@ -32,7 +32,7 @@ _ERROR_TYPES = {
 
 
 class AnthropicMessages(WireProtocol):
-    name = reading.API
+    name = request_reader.API
     title = "Anthropic Messages"
     history_key = "messages"
     content_keys = ("system", "tools")
@@ -59,7 +59,7 @@ class AnthropicMessages(WireProtocol):
         return Addressed(as_text(body.get("model")), bool(body.get("stream")))
 
     def is_request(self, body: JsonObject) -> bool:
-        return reading.is_request(body)
+        return request_reader.is_request(body)
 
     def is_reply(self, event: JsonObject) -> bool:
         match event.get("type"):
@@ -97,20 +97,20 @@ class AnthropicMessages(WireProtocol):
         return usual
 
     def read_frame(self, frame: JsonObject) -> ChatRequest:
-        return reading.read_frame(frame)
+        return request_reader.read_frame(frame)
 
     def read_history(
         self, items: Json, after: tuple[Message, ...], origin: str | None
     ) -> tuple[Message, ...]:
-        return reading.read_history(items, after, origin)
+        return request_reader.read_history(items, after, origin)
 
     def hosted_tools(self, frame: JsonObject) -> list[HostedTool]:
-        return reading.hosted_tools(frame)
+        return request_reader.hosted_tools(frame)
 
     def without_hosted_tools(self, frame: JsonObject) -> JsonObject:
         kept = {key: value for key, value in frame.items() if key != "mcp_servers"}
         if kept.get("tools"):
-            kept["tools"] = list(filter(reading.is_custom, as_objects(kept["tools"])))
+            kept["tools"] = list(filter(request_reader.is_custom, as_objects(kept["tools"])))
             if not kept["tools"]:
                 kept = {k: v for k, v in kept.items() if k not in ("tools", *self.tool_settings)}
         return kept

@@ -14,8 +14,8 @@ from workbench.protocols import quirks
 from workbench.protocols.anthropic import blocks, refusals
 from workbench.protocols.anthropic.history import is_as_sent, prepared
 from workbench.protocols.anthropic.schemas import output_schema
-from workbench.protocols.arranging import schema_instruction
 from workbench.protocols.dialect import Dialect
+from workbench.protocols.roles import schema_instruction
 
 DEFAULT_MAX_TOKENS = 32_000
 """The protocol needs a limit. Every model from Claude 4 on takes this one."""

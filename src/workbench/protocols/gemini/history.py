@@ -22,7 +22,7 @@ from workbench.core.messages import (
 from workbench.core.text import one_line
 from workbench.protocols.gemini.answer_parts import read_call
 from workbench.protocols.gemini.fields import fields
-from workbench.protocols.reading import keeping
+from workbench.protocols.request_reader import keeping
 
 _USER_ROLES = ("", "user", "function", "tool", "system")
 _MODEL_ROLES = ("model", "assistant")

@@ -13,11 +13,11 @@ from workbench.protocols import quirks
 from workbench.protocols.answer import AnswerBuffer
 from workbench.protocols.dialect import Dialect
 from workbench.protocols.failures import AttemptError
-from workbench.protocols.gemini import addresses, frames, refusals, serving, settings
+from workbench.protocols.gemini import addresses, frames, refusals, reply_writer, settings
 from workbench.protocols.gemini import request as writing
+from workbench.protocols.gemini.chunks import chunks_in
 from workbench.protocols.gemini.fields import fields, key_in
 from workbench.protocols.gemini.history import read_contents
-from workbench.protocols.gemini.joining import chunks_in
 from workbench.protocols.gemini.reply import GeminiReply
 from workbench.protocols.google_errors import STATUS_NAMES, classify_google_error
 from workbench.protocols.interface import Addressed, HostedTool, WireProtocol
@@ -122,23 +122,23 @@ class GenerateContent(WireProtocol):
         return refusals.adaptations(error, known)
 
     def write_reply(self, response: ChatResponse) -> JsonObject:
-        return serving.reply_of(response)
+        return reply_writer.reply_of(response)
 
     def join_stream(self, events: Sequence[JsonObject]) -> JsonObject:
-        return serving.joined(events)
+        return reply_writer.joined(events)
 
     def split_reply(
         self, whole: JsonObject, pieces: Sequence[str], frame: JsonObject
     ) -> Iterator[JsonObject]:
-        return serving.chunks(whole, pieces)
+        return reply_writer.chunks(whole, pieces)
 
     def encode_stream(
         self, events: Iterable[JsonObject], query: str
     ) -> tuple[str, Iterable[bytes]]:
         asked = parse_qs(query)
         if "sse" in asked.get("alt", asked.get("$alt", ())):
-            return "text/event-stream", serving.as_events(events)
-        return "application/json", serving.as_array(events)
+            return "text/event-stream", reply_writer.as_events(events)
+        return "application/json", reply_writer.as_array(events)
 
     def error_body(self, message: str, code: str, status: int) -> JsonObject:
         name = STATUS_NAMES.get(status, "UNKNOWN")

@@ -11,8 +11,8 @@ from workbench.protocols.failures import AttemptError, cut_short, reported, unex
 from workbench.protocols.gemini import hosted
 from workbench.protocols.gemini.addresses import generation
 from workbench.protocols.gemini.answer_parts import layout, read_call
+from workbench.protocols.gemini.chunks import JoinedReply, chunks_in
 from workbench.protocols.gemini.fields import fields
-from workbench.protocols.gemini.joining import JoinedReply, chunks_in
 from workbench.protocols.tool_calls import MAX_CALLS
 
 _SECONDS_FOR_USAGE = 10.0

@@ -9,8 +9,8 @@ from workbench.core.jsondata import JsonObject, without_blanks
 from workbench.core.messages import Message
 from workbench.protocols.answer import AnswerBuffer
 from workbench.protocols.dialect import Dialect
+from workbench.protocols.openai_chat import reply_writer
 from workbench.protocols.openai_chat import request as writing
-from workbench.protocols.openai_chat import serving
 from workbench.protocols.openai_chat.reply import CompletionsReply
 from workbench.protocols.openai_frames import OpenAiProtocol, system_in_frame
 from workbench.protocols.stream import DONE
@@ -57,15 +57,15 @@ class ChatCompletions(OpenAiProtocol):
         return event is DONE
 
     def write_reply(self, response: ChatResponse) -> JsonObject:
-        return serving.completion_of(response)
+        return reply_writer.completion_of(response)
 
     def join_stream(self, events: Sequence[JsonObject]) -> JsonObject:
-        return serving.joined(events)
+        return reply_writer.joined(events)
 
     def split_reply(
         self, whole: JsonObject, pieces: Sequence[str], frame: JsonObject
     ) -> Iterator[JsonObject]:
-        return serving.chunks(whole, pieces, frame)
+        return reply_writer.chunks(whole, pieces, frame)
 
     def encode_event(self, event: JsonObject) -> bytes:
         return b"data: [DONE]\n\n" if event is DONE else super().encode_event(event)

@@ -12,8 +12,8 @@ from workbench.core.messages import Message
 from workbench.protocols.answer import AnswerBuffer
 from workbench.protocols.dialect import Dialect
 from workbench.protocols.openai_frames import OpenAiProtocol, system_in_frame
+from workbench.protocols.openai_responses import reply_writer
 from workbench.protocols.openai_responses import request as writing
-from workbench.protocols.openai_responses import serving
 from workbench.protocols.openai_responses.reply import ENDINGS, ResponsesReply, is_in_background
 from workbench.protocols.stream import DONE
 
@@ -76,16 +76,16 @@ class Responses(OpenAiProtocol):
         return found[1] or found[2] if found else None
 
     def write_reply(self, response: ChatResponse) -> JsonObject:
-        return serving.response_of(response)
+        return reply_writer.response_of(response)
 
     def join_stream(self, events: Sequence[JsonObject]) -> JsonObject:
-        return serving.joined(events)
+        return reply_writer.joined(events)
 
     def split_reply(
         self, whole: JsonObject, pieces: Sequence[str], frame: JsonObject
     ) -> Iterator[JsonObject]:
         # The SDK's stream helper reads the tools of the response.
-        return serving.response_events({"tools": frame.get("tools") or [], **whole}, pieces)
+        return reply_writer.response_events({"tools": frame.get("tools") or [], **whole}, pieces)
 
     def encode_event(self, event: JsonObject) -> bytes:
         if event is DONE:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from workbench.rag.documents.outline import Heading, Part, Table, short_title
+from workbench.rag.documents.outline import DocumentPart, Heading, TextTable, short_title
 
 _LONGEST_CELL = 1000
 _LONGEST_REPEATED = 200
@@ -18,22 +18,22 @@ class Title(NamedTuple):
     text: str
 
 
-class Item(NamedTuple):
+class ListEntry(NamedTuple):
     """An item of a list, with its bullet or number."""
 
     text: str
 
 
-class Grid(NamedTuple):
+class TableBlock(NamedTuple):
     """A table whose first row names its columns."""
 
     rows: list[list[str]]
 
 
-Block: TypeAlias = str | Title | Item | Grid
+Block: TypeAlias = str | Title | ListEntry | TableBlock
 
 
-class Cell(NamedTuple):
+class TableCell(NamedTuple):
     """With no `blocks`, it is the lower part of the cell above it."""
 
     blocks: Sequence[Block] | None
@@ -41,7 +41,7 @@ class Cell(NamedTuple):
     rows: int = 1
 
 
-def table_blocks(rows: Sequence[Sequence[Cell]], header_rows: int = 1) -> list[Block]:
+def table_blocks(rows: Sequence[Sequence[TableCell]], header_rows: int = 1) -> list[Block]:
     """Return a table, or just what its cells hold if it only lays out a page."""
     held = [cell.blocks or () for row in rows for cell in row]
     if all(len(row) < 2 for row in rows) or any(map(_is_a_page, held)):
@@ -58,15 +58,15 @@ def table_blocks(rows: Sequence[Sequence[Cell]], header_rows: int = 1) -> list[B
         above = ([row[n] for row in grid[:header_rows] if n < len(row)] for n in range(width))
         grid[:header_rows] = [[" ".join(dict.fromkeys(names)).strip() for names in above]]
     grid = [row for row in grid if any(row)]
-    return [*captions, Grid(grid)] if grid else captions
+    return [*captions, TableBlock(grid)] if grid else captions
 
 
 def _is_a_page(blocks: Sequence[Block]) -> bool:
-    is_long = len(blocks) > 1 or any(isinstance(block, Grid) for block in blocks)
-    return is_long and len(one_line(blocks)) > _LONGEST_CELL
+    is_long = len(blocks) > 1 or any(isinstance(block, TableBlock) for block in blocks)
+    return is_long and len(flat_text(blocks)) > _LONGEST_CELL
 
 
-def _filled(rows: Sequence[Sequence[Cell]]) -> Iterator[list[str]]:
+def _filled(rows: Sequence[Sequence[TableCell]]) -> Iterator[list[str]]:
     """Repeat a merged cell wherever it reaches, so that each row can be read by itself."""
     above: list[str] = []
     last_rows: dict[int, int] = {}
@@ -77,7 +77,7 @@ def _filled(rows: Sequence[Sequence[Cell]]) -> Iterator[list[str]]:
                 texts.append(_repeated(above, len(texts)))
             if cell is None:
                 break
-            text = _repeated(above, len(texts)) if cell.blocks is None else one_line(cell.blocks)
+            text = _repeated(above, len(texts)) if cell.blocks is None else flat_text(cell.blocks)
             more = "" if len(row) == 1 and not texts else _repeated([text], 0)
             for part in (text, *[more] * (min(cell.columns, _MOST_COLUMNS - len(texts)) - 1)):
                 last_rows[len(texts)] = number + cell.rows - 1
@@ -89,17 +89,19 @@ def _repeated(row: list[str], column: int) -> str:
     return row[column] if column < len(row) and len(row[column]) <= _LONGEST_REPEATED else ""
 
 
-def one_line(blocks: Iterable[Block]) -> str:
+def flat_text(blocks: Iterable[Block]) -> str:
     texts = []
     for block in blocks:
-        if isinstance(block, Grid):
+        if isinstance(block, TableBlock):
             texts.append("; ".join(", ".join(filter(None, row)) for row in block.rows))
         else:
             texts.append(block if isinstance(block, str) else block.text)
     return " ".join(" ".join(texts).split())
 
 
-def part_of(blocks: Iterable[Block], hide: Callable[[str], str], page: int | None = None) -> Part:
+def part_of(
+    blocks: Iterable[Block], hide: Callable[[str], str], page: int | None = None
+) -> DocumentPart:
     """Write blocks as Markdown. `hide` takes credentials out, and keeps the lines' numbers."""
     lines: list[str] = []
     titles, tables, in_list = [], [], False
@@ -107,30 +109,30 @@ def part_of(blocks: Iterable[Block], hide: Callable[[str], str], page: int | Non
         text = _written(block).translate(_INVISIBLE)
         if not text.strip():
             continue
-        if lines and not (in_list and isinstance(block, Item)):
+        if lines and not (in_list and isinstance(block, ListEntry)):
             lines.append("")
-        start, in_list = len(lines), isinstance(block, Item)
+        start, in_list = len(lines), isinstance(block, ListEntry)
         lines += text.split("\n")
         if isinstance(block, Title):
             titles.append((start, block.level))
-        elif isinstance(block, Grid) and len(block.rows) > 1:
-            tables.append(Table(start, range(start + 2, len(lines) + 1), "|"))
+        elif isinstance(block, TableBlock) and len(block.rows) > 1:
+            tables.append(TextTable(start, range(start + 2, len(lines) + 1), "|"))
     text = hide("\n".join(lines))
     lines = text.split("\n")
     headings = [
         Heading(start, start + 1, level, short_title(lines[start].lstrip("#")))
         for start, level in titles
     ]
-    return Part(text, headings, tables, page)
+    return DocumentPart(text, headings, tables, page)
 
 
 def _written(block: Block) -> str:
     match block:
         case Title(level, text):
             return text.strip() and f"{'#' * min(level, 6)} {' '.join(text.split())}"
-        case Item(text):
+        case ListEntry(text):
             return text
-        case Grid([header, *body]):
+        case TableBlock([header, *body]):
             rows = [header, ["---"] * len(header), *body] if body else [header]
             escaped = ((cell.replace("|", "\\|") for cell in row) for row in rows)
             return "\n".join(f"| {' | '.join(row)} |" for row in escaped)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from workbench.core.secrets import redact
-from workbench.rag.documents.outline import Heading, Part, Table
-from workbench.rag.documents.reading import Document
+from workbench.rag.documents.outline import DocumentPart, Heading, TextTable
+from workbench.rag.documents.readers import Document
 from workbench.rag.documents.tables import table_passages
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def chunk_document(document: Document, size: int, overlap: int = 0) -> list[Chun
     from semantic_text_splitter import MarkdownSplitter, TextSplitter
 
     is_plain = document.kind in ("text", "code", "csv", "pdf")
-    cutter = _Cutter((TextSplitter if is_plain else MarkdownSplitter)(size, overlap), size)
+    cutter = _PassageCutter((TextSplitter if is_plain else MarkdownSplitter)(size, overlap), size)
     trail: list[Heading] = []
     chunks = []
     for part in document.parts:
@@ -65,14 +65,14 @@ def chunk_document(document: Document, size: int, overlap: int = 0) -> list[Chun
 
 
 @dataclass(frozen=True)
-class _Cutter:
+class _PassageCutter:
     """Yields passages with their first lines."""
 
     splitter: MarkdownSplitter | TextSplitter
     size: int
 
     def section(
-        self, lines: list[str], start: int, end: int, tables: Sequence[Table]
+        self, lines: list[str], start: int, end: int, tables: Sequence[TextTable]
     ) -> Iterator[tuple[int, str]]:
         for table in tables:
             length = sum(len(line) + 1 for line in lines[table.start : table.end]) - 1
@@ -105,7 +105,7 @@ class _Cutter:
 
 
 def _sections(
-    part: Part, lines: list[str], trail: list[Heading]
+    part: DocumentPart, lines: list[str], trail: list[Heading]
 ) -> Iterator[tuple[int, int, str | None]]:
     """Yield each section's first line, end and heading. `trail` carries over to the next page."""
     start = body = 0

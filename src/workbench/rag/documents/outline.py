@@ -37,7 +37,7 @@ class Heading(NamedTuple):
     title: str
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """Its header starts at line `start`. `rows` has the first line of each row, then its end."""
 
     start: int
@@ -51,33 +51,33 @@ class Table(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class DocumentPart:
     """A page of a PDF, a slide, or the whole of any other document."""
 
     text: str
     headings: list[Heading]
-    tables: Sequence[Table] = ()
+    tables: Sequence[TextTable] = ()
     page: int | None = None
 
 
-def markdown_part(text: str) -> Part:
+def markdown_part(text: str) -> DocumentPart:
     tokens, lines = _markdown_parser().parse(text), text.split("\n")
     headings: list[Heading] = []
-    tables: list[Table] = []
+    tables: list[TextTable] = []
     for place, token in enumerate(tokens):
         if token.type == "heading_open" and token.level == 0 and token.map:
             title = short_title(tokens[place + 1].content)
             headings.append(Heading(token.map[0], token.map[1], int(token.tag[1]), title))
         elif token.type == "paragraph_open" and token.map:
             tables += _table_in(lines, *token.map)
-    return Part(text, headings, tables)
+    return DocumentPart(text, headings, tables)
 
 
-def _table_in(lines: list[str], start: int, end: int) -> Iterator[Table]:
+def _table_in(lines: list[str], start: int, end: int) -> Iterator[TextTable]:
     """The parser takes a table for a paragraph, which spares three tokens for each cell."""
     for number in range(start + 1, end):
         if _UNDER_HEADER.fullmatch(lines[number].lstrip("> ")):
-            yield Table(number - 1, range(number + 1, end + 1), "|")
+            yield TextTable(number - 1, range(number + 1, end + 1), "|")
             return
 
 

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.core import forks
-from workbench.rag.documents.outline import Heading, Part
+from workbench.rag.documents.outline import DocumentPart, Heading
 
 _pdfium_lock = forks.Lock()  # PDFium is not thread-safe
 
 
-def pdf_pages(data: bytes, hide: Callable[[str], str]) -> list[Part]:
+def pdf_pages(data: bytes, hide: Callable[[str], str]) -> list[DocumentPart]:
     import pypdfium2
 
     with _pdfium_lock, pypdfium2.PdfDocument(data) as pdf:
@@ -25,7 +25,9 @@ def pdf_pages(data: bytes, hide: Callable[[str], str]) -> list[Part]:
         for index in range(len(pdf)):
             # PDFium marks a hyphen that only ends a line with U+0002 or U+FFFE.
             text = hide(re.sub("[\0\x02\ufffe\r]", "", _page_text(pdf, index)))
-            parts.append(Part(text, _bookmarked(text, bookmarks.get(index, [])), page=index + 1))
+            parts.append(
+                DocumentPart(text, _bookmarked(text, bookmarks.get(index, [])), page=index + 1)
+            )
         return parts
 
 

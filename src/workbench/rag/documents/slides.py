@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from xml.etree.ElementTree import Element
 
 from workbench.rag.documents.archives import Archive, Relation
-from workbench.rag.documents.blocks import Block, Cell, Item, Title, raised, table_blocks
+from workbench.rag.documents.blocks import Block, ListEntry, TableCell, Title, raised, table_blocks
 
 _ON = ("1", "true")
 _FURNITURE = ("sldNum", "dt", "ftr", "hdr", "sldImg")
@@ -30,7 +30,7 @@ def slide_blocks(archive: Archive) -> Iterator[tuple[int, list[Block]]]:
 
 def diagram_blocks(archive: Archive, data: Relation) -> list[Block]:
     """Return the labels of a SmartArt diagram."""
-    return [Item(f"- {text}") for text in _paragraphs(archive.xml(data.part))]
+    return [ListEntry(f"- {text}") for text in _paragraphs(archive.xml(data.part))]
 
 
 def _shapes(
@@ -55,12 +55,12 @@ def _shapes(
             yield from _shapes(element, archive, relations)
 
 
-def _cells(row: Element) -> Iterator[Cell]:
+def _cells(row: Element) -> Iterator[TableCell]:
     for cell in row.iterfind("tc"):
         if cell.get("vMerge") in _ON:
-            yield Cell(None)
+            yield TableCell(None)
         elif cell.get("hMerge") not in _ON:
-            yield Cell(list(_paragraphs(cell)), int(cell.get("gridSpan", 1)))
+            yield TableCell(list(_paragraphs(cell)), int(cell.get("gridSpan", 1)))
 
 
 def _paragraphs(holder: Element) -> Iterator[str]:

@@ -11,14 +11,14 @@ from contextlib import suppress
 from itertools import islice, pairwise, zip_longest
 
 from workbench.core.secrets import redact
-from workbench.rag.documents.outline import Table
+from workbench.rag.documents.outline import TextTable
 
 _SEPARATORS = "\t;,|"
 _HEADER_WITHIN = 20
 _BAR = re.compile(r"(?<!\\)\|")
 
 
-def csv_tables(text: str) -> list[Table]:
+def csv_tables(text: str) -> list[TextTable]:
     """The header is the first row that is as full as most, since a title may stand above it."""
     lines = [f"{line}\n" for line in text.split("\n")]
 
@@ -37,7 +37,7 @@ def csv_tables(text: str) -> list[Table]:
             if filled > 1 and 2 * filled > fullest:
                 top = islice(csv.reader(lines[starts[number] :], delimiter=separator), 2)
                 body = number + (2 if _is_grouped(*top) else 1)
-                return [Table(starts[number], starts[body:], separator, is_csv=True)]
+                return [TextTable(starts[number], starts[body:], separator, is_csv=True)]
     return []
 
 
@@ -50,7 +50,7 @@ def _is_grouped(first: list[str], second: Sequence[str] = ()) -> bool:
 
 
 def table_passages(
-    table: Table, lines: Sequence[str], size: int, split: Callable[[str], Iterator[str]]
+    table: TextTable, lines: Sequence[str], size: int, split: Callable[[str], Iterator[str]]
 ) -> Iterator[tuple[int, str]]:
     """Yield each passage's first line and its text: the header, and as many rows as fit."""
     header = redact("\n".join(lines[table.start : table.rows[0]]))
@@ -77,7 +77,7 @@ def table_passages(
         yield from ((table.start, text) for text in split(header))
 
 
-def _labelled(table: Table, header: str, row: str) -> str:
+def _labelled(table: TextTable, header: str, row: str) -> str:
     """Write a row that is too long for one passage with its column's name before each value."""
     names, values = _cells(table, header), _cells(table, row)
     if len(names) < 3 and not table.is_csv:  # often names and values, with no header
@@ -86,7 +86,7 @@ def _labelled(table: Table, header: str, row: str) -> str:
     return "\n".join(f"{name}: {value}" if name else value for name, value in pairs if value)
 
 
-def _cells(table: Table, row: str) -> list[str]:
+def _cells(table: TextTable, row: str) -> list[str]:
     if table.is_csv:
         rows = csv.reader(io.StringIO(row), delimiter=table.separator)
         cells = [" ".join(column) for column in zip_longest(*rows, fillvalue="")]
@@ -96,7 +96,7 @@ def _cells(table: Table, row: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def rows_holding(table: Table, lines: Sequence[str], passage: str) -> Iterator[tuple[int, int]]:
+def rows_holding(table: TextTable, lines: Sequence[str], passage: str) -> Iterator[tuple[int, int]]:
     """Yield the first line and the end of each run of rows that `passage` may have been made of."""
     header = "\n".join(lines[table.start : table.rows[0]])
     spans = [(s, e) for s, e in pairwise(table.rows) if lines[s].strip(f'{table.separator}" ')]

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from workbench.rag.documents.blocks import (
     Block,
-    Cell,
-    Item,
+    ListEntry,
+    TableCell,
     Title,
+    flat_text,
     numeral,
-    one_line,
     raised,
     table_blocks,
 )
@@ -51,14 +51,14 @@ def html_blocks(html: str) -> list[Block]:
     if "http://www.w3.org/1999/xhtml" in html[:2000]:  # as HTML, <script/> would never end
         html = _SELF_CLOSED.sub(r"<\1\2></\1>", html)
     page = LexborHTMLParser(html)
-    blocks = _Reader().read(page.root) if page.root else []
+    blocks = _HtmlReader().read(page.root) if page.root else []
     title = page.css_first("head > title")
     if title and not any(isinstance(block, Title) and block.level == 1 for block in blocks):
         return [Title(1, title.text()), *blocks]
     return blocks
 
 
-class _Reader:
+class _HtmlReader:
     """Each method yields the nodes to read inside its own, so that depth takes no stack."""
 
     def __init__(self) -> None:
@@ -88,7 +88,7 @@ class _Reader:
             self._text = [text, "\n"] if text else []
         elif text.strip():
             text = "\n".join(" ".join(line.split()) for line in text.strip().split("\n"))
-            self._blocks.append(Item(self._marker + text) if self._marker else text)
+            self._blocks.append(ListEntry(self._marker + text) if self._marker else text)
             self._marker = ""
 
     def _element(self, node: LexborNode) -> _Children:
@@ -107,7 +107,7 @@ class _Reader:
         elif re.fullmatch("h[1-6]", tag):
             inner: list[Block] = []
             yield from self._apart(node, inner)
-            self._blocks.append(Title(int(tag[1]), one_line(inner)))
+            self._blocks.append(Title(int(tag[1]), flat_text(inner)))
         elif tag in ("ul", "ol", "menu", "li") or _BLOCK.fullmatch(tag):
             self._end_paragraph()
             yield from self._listed(node, tag)
@@ -154,7 +154,7 @@ class _Reader:
 
     def _table(self, table: LexborNode) -> _Children:
         self._end_paragraph()
-        rows: list[list[Cell]] = []
+        rows: list[list[TableCell]] = []
         header_rows = 0
         for group in filter(_is_shown, table.iter()):
             if group.tag == "caption":
@@ -170,7 +170,7 @@ class _Reader:
                     yield from self._apart(cell, blocks)
                     below = len(lines) - number  # a cell ends with its group of rows
                     tall = min(_number(cell, "rowspan", 1) or below, below)
-                    rows[-1].append(Cell(blocks, _number(cell, "colspan", 1), tall))
+                    rows[-1].append(TableCell(blocks, _number(cell, "colspan", 1), tall))
         self._blocks += table_blocks(rows, header_rows)
 
 

@@ -8,7 +8,15 @@ from xml.etree.ElementTree import Element
 
 from workbench.core.errors import FileError
 from workbench.rag.documents.archives import Archive
-from workbench.rag.documents.blocks import Block, Cell, Item, Title, one_line, raised, table_blocks
+from workbench.rag.documents.blocks import (
+    Block,
+    ListEntry,
+    TableCell,
+    Title,
+    flat_text,
+    raised,
+    table_blocks,
+)
 from workbench.rag.documents.slides import diagram_blocks
 from workbench.rag.documents.word_styles import Numbering, Style, Styles, is_on, value_of
 
@@ -30,10 +38,10 @@ _SYMBOLS = {
 
 
 def word_blocks(archive: Archive) -> list[Block]:
-    return _Reader(archive).read()
+    return _WordReader(archive).read()
 
 
-class _Reader:
+class _WordReader:
     def __init__(self, archive: Archive) -> None:
         self._archive, self._main = archive, archive.main_part()
         self._relations = archive.relations(self._main)
@@ -61,7 +69,7 @@ class _Reader:
             for id in dict.fromkeys(reference.get("r:id", "") for reference in body.iter(tag)):
                 if id in self._relations:
                     texts.append(
-                        one_line(self._blocks(self._archive.xml(self._relations[id].part)))
+                        flat_text(self._blocks(self._archive.xml(self._relations[id].part)))
                     )
         above, below = (
             [t for t in dict.fromkeys(m) if not t.isdecimal()] for m in margins.values()
@@ -104,7 +112,7 @@ class _Reader:
         if outline and re.fullmatch("[0-8]", outline):
             return Title(int(outline) + 2, f"{number} {text}")
         if number or re.match("list (bullet|number)", style.name):
-            return Item(f"{number or '-'} {text}")
+            return ListEntry(f"{number or '-'} {text}")
         return text
 
     def _add_text(
@@ -132,7 +140,7 @@ class _Reader:
                 label, body = f"[^{self._note_count}]", Element("note")
                 body.extend(note)
                 pieces.append(label)
-                beside.append(f"{label}: {one_line(self._blocks(body))}")
+                beside.append(f"{label}: {flat_text(self._blocks(body))}")
             elif len(element):
                 before, after = _MATH.get(tag, ("", ""))
                 pieces.append(before)
@@ -164,19 +172,19 @@ class _Reader:
             self._fields[-1:] = [True] if kind == "separate" and self._fields else []
 
     def _table(self, table: Element) -> list[Block]:
-        rows: list[list[Cell]] = []
+        rows: list[list[TableCell]] = []
         header_rows = 0
         for row in _within(table, "tr"):
             if row.find("trPr/del") is not None:
                 continue
             header_rows += header_rows == len(rows) and bool(is_on(row.find("trPr"), "tblHeader"))
             skipped = int(value_of(row, "trPr/gridBefore") or 0)
-            cells = [Cell([], skipped)] if skipped else []
+            cells = [TableCell([], skipped)] if skipped else []
             for cell in _within(row, "tc"):
                 merge = cell.find("tcPr/vMerge")
                 continues = merge is not None and merge.get("val") != "restart"
                 columns = int(value_of(cell, "tcPr/gridSpan") or 1)
-                cells.append(Cell(None if continues else self._blocks(cell), columns))
+                cells.append(TableCell(None if continues else self._blocks(cell), columns))
             rows.append(cells)
         return table_blocks(rows, header_rows)
 

@@ -22,14 +22,14 @@ from workbench.models.protocols import ChatModel
 from workbench.services.decisions.answers import DEFAULT_THRESHOLD
 from workbench.services.decisions.returns import ReturnType
 from workbench.services.decorators import decorations_of, own_marks
-from workbench.services.guarding import refuse_guards
+from workbench.services.guardrails import refuse_guards
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MARK = "__workbench_decision__"
 
 
 @dataclass(frozen=True)
-class _Declared:
+class _DecisionMark:
     question: str
     local: LocalTypes
 
@@ -44,14 +44,14 @@ def decide(question: str = "") -> Callable[[F], F]:
         raise DeclarationError('@decide takes a question. Write @decide("Is it urgent?").')
 
     def mark(function: F) -> F:
-        setattr(function, _MARK, _Declared(question.strip(), local_types()))
+        setattr(function, _MARK, _DecisionMark(question.strip(), local_types()))
         return function
 
     return mark
 
 
 def is_decision(function: object) -> bool:
-    return isinstance(getattr(function, _MARK, None), _Declared)
+    return isinstance(getattr(function, _MARK, None), _DecisionMark)
 
 
 def check_threshold(value: object, where: str) -> float:
@@ -87,7 +87,7 @@ class DecisionMethod:
         marks = [own_marks(function), decorations_of(interface or object)]
         if any(one.system is not None or one.user is not None for one in marks):
             raise DeclarationError(f"{where} is a decision, which sends no template. Use @decide.")
-        declared: _Declared = getattr(function, _MARK)
+        declared: _DecisionMark = getattr(function, _MARK)
         local = {**local_types(), **declared.local}
         hints = type_hints(function, local)
         if "return" not in hints:

@@ -38,8 +38,8 @@ from workbench.core.payloads import (
 )
 from workbench.core.running import call_user
 from workbench.models.protocols import ChatModel
+from workbench.prompts.formats import Functions, TemplateFunction, respelled
 from workbench.prompts.prompt import ExecutionSettings, Prompt, default_of
-from workbench.prompts.rendering import Functions, TemplateFunction, respelled
 from workbench.prompts.values import is_structure, messages_in, text_of
 from workbench.services.kernel.plugins import KernelFunction, Plugins
 from workbench.services.kernel.selection import ModelSelector, model_named

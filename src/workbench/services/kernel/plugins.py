@@ -13,8 +13,8 @@ from typing import TypeAlias
 from workbench.core.errors import ArgumentError, DeclarationError, FileError, suggest
 from workbench.core.jsondata import digest
 from workbench.prompts.files import find_prompts, load_prompt
+from workbench.prompts.formats import matching_names, no_such_function
 from workbench.prompts.prompt import Prompt
-from workbench.prompts.rendering import matching_names, no_such_function
 from workbench.tools.functions import collect_tools
 from workbench.tools.tool import Tool
 

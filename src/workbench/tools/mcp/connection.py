@@ -14,7 +14,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from workbench.core.errors import ToolError
 from workbench.core.secrets import redact_error
 from workbench.tools.mcp.endpoints import Program, Remote
-from workbench.tools.mcp.listing import Lister, Listing
+from workbench.tools.mcp.tool_list import Lister, ToolListing
 from workbench.tools.mcp.transports import Http, Stdio
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class UnansweredError(Exception):
     """Something in front of the server, such as a gateway, failed a call. Worded likewise."""
 
 
-class Connection:
+class McpConnection:
     """The SDK's client must be entered and left by one task, so a task holds it for the others."""
 
     def __init__(self, place: Program | Remote) -> None:
@@ -53,7 +53,7 @@ class Connection:
     def last_words(self) -> str:
         return self._transport.last_words()
 
-    async def list_tools(self) -> Listing:
+    async def list_tools(self) -> ToolListing:
         """Return the tools. A server that cannot list them is of no use, and is let go."""
         try:
             return await self._ask(self._lister.listing)

@@ -22,13 +22,13 @@ from workbench.core.text import one_line
 from workbench.storage.packages import needs_extra
 from workbench.tools.mcp.conversion import read_result, tool_specs
 from workbench.tools.mcp.endpoints import Program, Remote
-from workbench.tools.mcp.listing import Listing
+from workbench.tools.mcp.tool_list import ToolListing
 from workbench.tools.results import ReadableResult
-from workbench.tools.running import OUTCOME_UNKNOWN, call_key
+from workbench.tools.safeguards import OUTCOME_UNKNOWN, call_key
 from workbench.tools.tool import Tool, ToolRequest
 
 if TYPE_CHECKING:
-    from workbench.tools.mcp.connection import Connection
+    from workbench.tools.mcp.connection import McpConnection
 
 T = TypeVar("T")
 DEFAULT_TIMEOUT = 60.0
@@ -78,14 +78,14 @@ class McpServer:
         self.left_out: tuple[str, ...] = ()
         """A message for each tool that it lists wrongly, and that is not offered."""
         self._sends_instructions = instructions
-        self._listing = Listing()
+        self._listing = ToolListing()
         self._trust = trust
         self._wanted = tools
         self._prefix = prefix
         self._timeout = timeout
         self._startup_timeout = startup_timeout
         # Only the background loop touches these.
-        self._connection: Connection | None = None
+        self._connection: McpConnection | None = None
         self._endings: set[asyncio.Task[str]] = set()
         self._checking: asyncio.Task[None] | None = None
         self._is_up = False
@@ -183,17 +183,17 @@ class McpServer:
             break
         self._has_started = True
 
-    def _connect(self) -> Connection:
-        from workbench.tools.mcp.connection import Connection
+    def _connect(self) -> McpConnection:
+        from workbench.tools.mcp.connection import McpConnection
 
         self._forget_calls_of_program()
-        connection = self._connection = Connection(self._place)
+        connection = self._connection = McpConnection(self._place)
         self._endings.add(connection.ended)
         connection.ended.add_done_callback(self._endings.discard)
         connection.ended.add_done_callback(lambda ended: self._lose(connection, ended.result()))
         return connection
 
-    def _offer(self, listing: Listing) -> None:
+    def _offer(self, listing: ToolListing) -> None:
         specs = tool_specs(listing.tools, self._prefix)
         wanted = specs if self._wanted is None else self._wanted
         self._listing = self._listing if listing == self._listing else listing
@@ -260,7 +260,7 @@ class McpServer:
             await self._list_again(connection)
         return read_result(result)
 
-    async def _list_again(self, connection: Connection) -> None:
+    async def _list_again(self, connection: McpConnection) -> None:
         """The call has its result whatever happens here. The next check reports any failure."""
         from workbench.tools.mcp.connection import EndedError
 
@@ -292,7 +292,7 @@ class McpServer:
         self._connection, self._endings, self._checking = None, set(), None
         self._has_started = self._is_slow = False
 
-    def _lose(self, connection: Connection, reason: str) -> None:
+    def _lose(self, connection: McpConnection, reason: str) -> None:
         connection.stop()
         if connection is self._connection:
             self._connection = None

@@ -14,7 +14,7 @@ from workbench.tui.transcript.widget import Transcript
 from workbench.tui.turns import Turn
 from workbench.tui.widgets.drawing import MUTED, clipped, foreign
 from workbench.tui.widgets.item_list import Item
-from workbench.view.listing import outcome_word, state_style
+from workbench.view.trace_rows import outcome_word, state_style
 
 
 class TracePreview(Transcript):

@@ -16,7 +16,7 @@ from workbench.core.text import one_line
 from workbench.traces.listing import InvocationSummary, Listing
 from workbench.tui.widgets.drawing import MUTED, Line, Target, clipped, draw
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
-from workbench.view.listing import headline, outcome_word, state_style
+from workbench.view.trace_rows import headline, outcome_word, state_style
 
 PAGE_ROWS = 100
 _ROW = Target(part="trace")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from workbench.core.jsondata import Json, JsonObject
-from workbench.core.parsing.finding import decode
+from workbench.core.parsing.json_search import decode
 
 _MOST_REFERENCES = 20
 

@@ -11,7 +11,7 @@ from workbench.core import gate
 from workbench.core.errors import ConfigError, OutputError
 from workbench.core.text import one_line
 from workbench.models.protocols import ChatModel
-from workbench.rag.rewriting import ask
+from workbench.rag.query_transformers import ask
 from workbench.rag.stages import Query, Retriever, retriever_name
 
 _FALLBACKS = ("raise", "all", "none")

@@ -20,7 +20,7 @@ from workbench.core.messages import (
 from workbench.core.text import one_line
 from workbench.protocols.anthropic import blocks
 from workbench.protocols.interface import HostedTool
-from workbench.protocols.reading import keeping
+from workbench.protocols.request_reader import keeping
 
 API = "anthropic"
 _RUN_BY_THE_PROGRAM = re.compile(r"(bash|text_editor|computer|memory)_\d+")

@@ -9,7 +9,7 @@ from workbench.core.chat import ChatResponse, TokenLogprobs, Usage
 from workbench.core.json_fields import as_object, as_objects, as_text
 from workbench.core.jsondata import JsonObject, without_blanks
 from workbench.protocols.gemini.answer_parts import answer_parts
-from workbench.protocols.gemini.joining import JoinedReply, chunks_in
+from workbench.protocols.gemini.chunks import JoinedReply, chunks_in
 
 _FINISH_REASONS = {
     "length": "MAX_TOKENS",

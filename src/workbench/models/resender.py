@@ -9,7 +9,7 @@ from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSink
 from workbench.core.notes import AdaptedNote
 from workbench.models.protocols import ChatModel
-from workbench.protocols import resending
+from workbench.protocols import recorded_requests
 
 
 class Resender:
@@ -40,17 +40,17 @@ class Resender:
         if (sent := request.verbatim) is None:
             return await self._model.chat(request, sink)
         if sent.api != self.api:
-            request, left_out = resending.translated(request, self.name)
+            request, left_out = recorded_requests.translated(request, self.name)
             for name in left_out:
                 gate.note(AdaptedNote(parameter=name, change="left out: the protocol is another"))
             return await self._model.chat(request, sink)
-        effects = resending.side_effects(request)
+        effects = recorded_requests.side_effects(request)
         for effect in effects:
             if effect not in self._permitted:
                 await self._permit(effect)
                 self._permitted.add(effect)
         cleared = {}
-        for place, hidden in resending.missing_credentials(request).items():
+        for place, hidden in recorded_requests.missing_credentials(request).items():
             key = (place, hidden, *effects)  # what was given for one server goes to no other
             if key not in self._given:
                 self._given[key] = await self._credential(place) or ""

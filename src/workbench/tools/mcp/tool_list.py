@@ -15,7 +15,7 @@ MAX_TOOLS = 1_000
 
 
 @dataclass(frozen=True)
-class Listing:
+class ToolListing:
     tools: list[types.Tool] = field(default_factory=list)
     unusable: dict[str, str] = field(default_factory=dict)
     """Why each of the other tools cannot be offered to a model, by its name."""
@@ -35,13 +35,13 @@ class Lister:
             return result
         return {**result, "tools": list(filter(None, map(self._usable, result["tools"])))}
 
-    async def listing(self, client: Client) -> Listing:
+    async def listing(self, client: Client) -> ToolListing:
         if (capability := client.server_capabilities.tools) is None:
-            return Listing()
+            return ToolListing()
         self._unusable = {}
         tools = await _all_pages(client)
         instructions = (client.instructions or "").strip()
-        return Listing(tools, dict(self._unusable), instructions, bool(capability.list_changed))
+        return ToolListing(tools, dict(self._unusable), instructions, bool(capability.list_changed))
 
     def _usable(self, entry: Json) -> dict[str, Json] | None:
         """Keep just what we read, so that a fault in any other field does no harm."""

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar, Unpack
 
 from workbench.agents.definition import Agent
 from workbench.agents.inputs import Input, merged
-from workbench.agents.running import Call, Outcome, is_active
+from workbench.agents.runner import Call, MemberAnswer, is_active
 from workbench.agents.scope import ABSENT, Key, key_name
 from workbench.agents.workflows import WorkflowOptions, check_limit, members_of, workflow
 from workbench.core import gate
@@ -56,7 +56,7 @@ def supervisor(
     _check_members(members)
     decider = as_decision_model(model)
 
-    async def body(call: Call) -> list[Outcome]:
+    async def body(call: Call) -> list[MemberAnswer]:
         task = await call.scope._find(request)
         if task is ABSENT:
             problem = f"The agent {call.agent.name} needs {key_name(request)!r}, the task to do."
@@ -64,7 +64,7 @@ def supervisor(
         story = (
             [instructions, f"Task: {as_text(task)}"] if instructions else [f"Task: {as_text(task)}"]
         )
-        answers: list[Outcome] = []
+        answers: list[MemberAnswer] = []
         invented: set[str] = set()
         for number in range(1, max_calls + 2):  # one more pick, to hear whether it is done
             available = {m.name: m for m in members if await is_active(m, call.scope)}
@@ -152,7 +152,7 @@ async def _write_arguments(
     return {item.key: getattr(written, name) for name, item in zip(fields, wanted, strict=True)}
 
 
-def _report(answer: Outcome, arguments: Mapping[str, Any]) -> str:
+def _report(answer: MemberAnswer, arguments: Mapping[str, Any]) -> str:
     given = ", ".join(f"{key}={as_text(value)}" for key, value in arguments.items())
     outcome = "was skipped" if answer.value is ABSENT else f"answered: {_in_words(answer.value)}"
     return f"Already done: {answer.agent.name}({given}) {outcome}"

@@ -16,8 +16,8 @@ from workbench.rag.documents.data_files import notebook_as_markdown, readable_js
 from workbench.rag.documents.front_matter import FrontMatter, read_front_matter
 from workbench.rag.documents.keys import refuse_key_file, without_keys
 from workbench.rag.documents.outline import (
+    DocumentPart,
     Heading,
-    Part,
     code_headings,
     markdown_part,
     underlined_headings,
@@ -75,7 +75,7 @@ class Document:
     """A file as text."""
 
     kind: Kind
-    parts: list[Part]
+    parts: list[DocumentPart]
     metadata: JsonObject = field(default_factory=dict)
     problem: str | None = None
     """Why its metadata is not known, though its text is."""
@@ -138,7 +138,7 @@ def read_document(name: str, data: bytes) -> Document:
     return replace(document, held_a_key=held_a_key)
 
 
-def _read_binary(kind: Kind, data: bytes, hide_keys: Callable[[str], str]) -> list[Part]:
+def _read_binary(kind: Kind, data: bytes, hide_keys: Callable[[str], str]) -> list[DocumentPart]:
     if kind == "pdf":
         return pdf_pages(data, hide_keys)
     if kind == "eml":
@@ -171,11 +171,13 @@ def _read_text(suffix: str, kind: Kind, data: bytes, hide_keys: Callable[[str], 
     if kind == "html":
         part = part_of(html_blocks(text[front.end :]), hide_keys)
     elif suffix in _ESCAPED:
-        part = Part(hide_keys(_ESCAPED[suffix](text)), [])
+        part = DocumentPart(hide_keys(_ESCAPED[suffix](text)), [])
     elif kind == "markdown":  # blank lines stand in its place, so the others keep their numbers
         part = markdown_part("\n" * text.count("\n", 0, front.end) + text[front.end :])
     elif kind == "csv":
-        part = Part(text, [], csv_tables(text))
+        part = DocumentPart(text, [], csv_tables(text))
     else:
-        part = Part(text, code_headings(text) if kind == "code" else underlined_headings(text))
+        part = DocumentPart(
+            text, code_headings(text) if kind == "code" else underlined_headings(text)
+        )
     return Document(kind, [part], front.fields, front.problem)

@@ -3,7 +3,7 @@ from itertools import count
 import pytest
 
 from workbench.project.resources import code as project_code
-from workbench.tools.code import code_fingerprint
+from workbench.tools.fingerprint import code_fingerprint
 
 SHOP = '''
 import math

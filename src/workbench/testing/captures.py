@@ -12,7 +12,7 @@ from workbench.core import forks, gate
 from workbench.core.events import Event, Started
 from workbench.core.payloads import InvocationInput
 from workbench.core.steps import StepTree
-from workbench.testing.captured import CapturedInvocation
+from workbench.testing.assertions import CapturedInvocation
 from workbench.testing.tree import tree_text
 
 if TYPE_CHECKING:

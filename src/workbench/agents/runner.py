@@ -60,7 +60,7 @@ class AgentSpec:
 
 
 @dataclass
-class Outcome:
+class MemberAnswer:
     """What came of an agent. It stays ABSENT if that was skipped, or until it has finished."""
 
     agent: AgentSpec
@@ -86,14 +86,16 @@ class Call:
     _handlers: tuple[ErrorHandler, ...]
     _start: Callable[[Coroutine[Any, Any, None], Promise], None] | None = None
 
-    async def run(self, member: AgentSpec, *, active: bool | None = None, **place: int) -> Outcome:
+    async def run(
+        self, member: AgentSpec, *, active: bool | None = None, **place: int
+    ) -> MemberAnswer:
         """Run a member, or only start it if it works in the background.
 
         `active` stands in for its condition, and `place` tells which round or item this is.
         """
         if not (member.background and self._start):
             return await self.run_on(self.scope, member, active=active, **place)
-        answer = Outcome(member)
+        answer = MemberAnswer(member)
         promise = self.scope._promise(member.name, member.keys)
 
         async def work() -> None:
@@ -105,8 +107,8 @@ class Call:
 
     async def run_on(
         self, scope: Scope, member: AgentSpec, *, active: bool | None = None, **place: int
-    ) -> Outcome:
-        return Outcome(member, await self._run(member, scope, active, place).value())
+    ) -> MemberAnswer:
+        return MemberAnswer(member, await self._run(member, scope, active, place).value())
 
     def _run(self, member: AgentSpec, scope: Scope, active: bool | None, place: JsonObject) -> _Run:
         return _Run(member, scope, self._system, self._handlers, place, active)

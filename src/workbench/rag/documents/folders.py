@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.core.errors import ConfigError, FileError
 from workbench.core.jsondata import digest
-from workbench.rag.documents.reading import BINARY_KINDS, has_no_text, kind_of, size_limit
+from workbench.rag.documents.readers import BINARY_KINDS, has_no_text, kind_of, size_limit
 from workbench.storage.files import MEGABYTE, read_bytes
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class ListedFile(NamedTuple):
     content_hash: str
 
 
-class _Rules(NamedTuple):
+class _IgnoreRules(NamedTuple):
     """Patterns that apply below `folder`, which ends in a separator."""
 
     folder: str
@@ -41,7 +41,7 @@ class _Rules(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Listing:
+class FileListing:
     """The files at one moment, by the names that sources carry. `skipped` gives reasons."""
 
     files: dict[str, ListedFile]
@@ -83,8 +83,8 @@ class Folders:
                     return path / below
         return None
 
-    def scan(self) -> Listing:
-        listing = Listing({}, {})
+    def scan(self) -> FileListing:
+        listing = FileListing({}, {})
         for top, path in self.tops.items():
             if path.is_dir():
                 prefix = "" if top == "." else f"{top}/"
@@ -181,7 +181,7 @@ def _portable(name: str) -> str:
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
-def _ignored(path: str, rules: list[_Rules]) -> bool:
+def _ignored(path: str, rules: list[_IgnoreRules]) -> bool:
     for folder, patterns in reversed(rules):  # the nearest file decides
         verdict = patterns.check_file(path[len(folder) :]).include
         if verdict is not None:
@@ -189,15 +189,15 @@ def _ignored(path: str, rules: list[_Rules]) -> bool:
     return False
 
 
-def _own_rules(folder: str) -> list[_Rules]:
+def _own_rules(folder: str) -> list[_IgnoreRules]:
     path = os.path.join(folder, ".gitignore")
     data = read_bytes(Path(path)) if os.path.isfile(path) else b""
     encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     lines = tuple(data.decode(encoding, errors="replace").splitlines())
-    return [_Rules(os.path.join(folder, ""), _patterns(lines))] if lines else []
+    return [_IgnoreRules(os.path.join(folder, ""), _patterns(lines))] if lines else []
 
 
-def _inherited_rules(top: Path, root: Path) -> list[_Rules]:
+def _inherited_rules(top: Path, root: Path) -> list[_IgnoreRules]:
     """Return the rules from the top of the repository down to the folder above `top`."""
     above = [top, *top.parents]
     repository = next((folder for folder in above if (folder / ".git").exists()), root)
