@@ -5,7 +5,9 @@ import re
 import shlex
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import pytest
 
 from tests.support import server as mock
@@ -198,3 +200,105 @@ def test_ci_records_nothing_and_nor_does_a_failure(project, server):
     assert "takes only ignore" in said and "Wrong key" in said
     line = re.search(r"^workbench (replay .*test_changed.*)", said, re.MULTILINE)[1]
     assert "re first" in project.run(*shlex.split(line)).out
+
+
+UNRECORDABLE = """
+import contextlib, http.client, json, os, urllib.parse
+import botocore.session, grpc, pytest, requests
+from websockets.sync.client import connect
+
+pytestmark = pytest.mark.workbench
+HOST = urllib.parse.urlsplit(os.environ["SERVER"]).netloc
+BODY = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
+PREDICT = "/google.cloud.aiplatform.v1.PredictionService/Predict"
+bedrock = botocore.session.get_session().create_client(
+    "bedrock-runtime", "us-east-1", endpoint_url=f"http://{HOST}",
+    aws_access_key_id="fake", aws_secret_access_key="fake",
+)
+channel = grpc.insecure_channel(os.environ["GRPC"], [("grpc.enable_http_proxy", 0)])
+predict = channel.unary_unary(PREDICT)
+
+def test_bedrock():
+    with contextlib.suppress(Exception):
+        bedrock.converse(modelId="m", messages=[{"role": "user", "content": [{"text": "Hi"}]}])
+
+def test_grpc():
+    assert predict(b"Hi") == b"Hi"
+
+@pytest.mark.asyncio
+async def test_async_grpc():
+    async with grpc.aio.insecure_channel(os.environ["GRPC"]) as channel:
+        assert await channel.unary_unary(PREDICT)(b"Hi") == b"Hi"
+
+def test_ollama():
+    requests.post(f"http://{HOST}/api/chat?key=hush", json=BODY)
+
+def test_bare_http():
+    http.client.HTTPConnection(HOST).request("POST", "/v1/chat/completions", json.dumps(BODY))
+
+def test_realtime():
+    connect(f"ws://{HOST}/v1/realtime", proxy=None)
+
+def test_other_services():
+    assert channel.unary_unary("/qdrant.Points/Search")(b"Hi") == b"Hi"
+"""
+CALLS_AT_IMPORT = """
+import contextlib, json, os, urllib.request
+body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "Warm up"}]}).encode()
+with contextlib.suppress(Exception):
+    urllib.request.urlopen(os.environ["SERVER"] + "/chat/completions", body).read()
+"""
+
+
+class _GrpcEcho(grpc.GenericRpcHandler):
+    def __init__(self):
+        self.methods = []
+
+    def service(self, call):
+        self.methods.append(call.method.rpartition("/")[2])
+        return grpc.unary_unary_rpc_method_handler(lambda request, context: request)
+
+
+def test_a_call_that_cannot_be_recorded_is_not_sent_and_fails_its_test(project, server):
+    project.write("test_app.py", UNRECORDABLE)
+    other = grpc.server(ThreadPoolExecutor(1), [echo := _GrpcEcho()])
+    address = f"127.0.0.1:{other.add_insecure_port('127.0.0.1:0')}"
+    variables = {"GRPC": address, "AWS_EC2_METADATA_DISABLED": "true", "no_proxy": "127.0.0.1"}
+    other.start()
+    try:
+        said = _pytest(project, server, **variables)
+        assert "6 failed, 1 passed" in said and "hush" not in said, said
+        assert not server.requests and echo.methods == ["Search"]
+        for words in (
+            "/model/m/converse was stopped, because the marker cannot record this API",
+            "/api/chat was stopped, because the marker cannot record this API",
+            "PredictionService/Predict was stopped, because the marker cannot record gRPC",
+            "/v1/realtime was stopped, because the marker cannot record a WebSocket",
+            "/chat/completions was stopped, because the marker records only from httpx",
+        ):
+            assert words in said
+        allowed = "-o", "workbench_passthrough=PredictionService", "-k", "grpc"
+        assert "2 passed" in _pytest(project, server, *allowed, **variables)
+        assert echo.methods == ["Search", "Predict", "Predict"]
+    finally:
+        other.stop(0).wait()
+
+
+def test_a_call_during_an_import_is_not_sent_and_fails_the_collection(project, server):
+    stopped = "warm.py, line 5, makes it during an import"
+    project.write("warm.py", CALLS_AT_IMPORT)
+    project.write("test_app.py", f"import warm{SMALL}")
+    said = _pytest(project, server)
+    assert "1 error" in said and stopped in said and not server.requests, said
+
+    project.write("test_app.py", SMALL)
+    assert "3 passed" in _pytest(project, server)
+    server.requests.clear()
+    project.write("test_a_first.py", "import warm")
+    project.write("test_live.py", CALLS_AT_IMPORT)  # it has no marker, and makes the call itself
+    said = _pytest(project, server)
+    assert "1 error" in said and stopped in said and len(server.requests) == 1, said
+
+    project.write("conftest.py", "import warm")
+    said = _pytest(project, server)
+    assert stopped in said and "passed" not in said and len(server.requests) == 1, said

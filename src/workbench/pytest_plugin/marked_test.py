@@ -14,9 +14,10 @@ from workbench.core.errors import UsageError
 from workbench.core.jsondata import digest
 from workbench.experiments.suites.credentials import hidden
 from workbench.interop.proxy.ignoring import mask_of
-from workbench.interop.proxy.interception import intercepting
+from workbench.interop.proxy.interception import intercepting, is_model_call
 from workbench.pytest_plugin.proxy_thread import ProxyThread
 from workbench.pytest_plugin.recording import CallRecording, MarkerOptions
+from workbench.pytest_plugin.unrecordable import Refusals, watching, why_unrecordable
 
 _USAGE = "@pytest.mark.workbench takes only ignore=[REGEX, ...] and subprocess=True."
 
@@ -24,9 +25,11 @@ _USAGE = "@pytest.mark.workbench takes only ignore=[REGEX, ...] and subprocess=T
 class MarkedTest:
     """The set-up and the body share a recording. A fixture that outlives the test has its own."""
 
-    def __init__(self, item: pytest.Item, mode: str, folder_of: Callable[[Path], Path]) -> None:
+    def __init__(
+        self, item: pytest.Item, mode: str, folder_of: Callable[[Path], Path], refusals: Refusals
+    ) -> None:
         self.written: list[Path] = []
-        self._item = item
+        self._item, self._refusals = item, refusals
         self._folder_of = folder_of
         self._options = _options(item, mode)
         self._open: list[CallRecording] = []
@@ -39,6 +42,7 @@ class MarkedTest:
     def begin(self, suffix: str = "") -> None:
         with ExitStack() as stack:
             stack.enter_context(intercepting(self._divert))
+            stack.enter_context(watching(self._check))
             stack.enter_context(self._recording(self._item.path, self._name + suffix))
             self._phase = stack.pop_all()
 
@@ -77,6 +81,8 @@ class MarkedTest:
             self._open.remove(recording)
 
     def _concluded(self, recording: CallRecording, has_passed: bool) -> str:
+        if refused := self._refusals.take():
+            return refused
         try:
             fault = recording.conclude(has_passed=has_passed)
         except UsageError as error:
@@ -85,9 +91,21 @@ class MarkedTest:
         return fault
 
     def _divert(self, method: str, url: str, read_body: Callable[[], object]) -> str | None:
-        is_forwarded = isinstance(threading.current_thread(), ProxyThread)
-        latest = self._open[-1:]
-        return None if is_forwarded or not latest else latest[0].divert(method, url, read_body)
+        if not is_model_call(method, url, read_body):
+            self._check(method, url, read_body)
+        recording = self._taking(url)
+        return recording.divert(method, url, read_body) if recording else None
+
+    def _check(self, method: str, url: str, read_body: Callable[[], object]) -> None:
+        """Also while it records, since the test would ask that server in every later run."""
+        if self._taking(url) and (why := why_unrecordable(method, url, read_body)):
+            self._refusals.refuse(url, why)
+
+    def _taking(self, url: str) -> CallRecording | None:
+        opened = self._open[:]
+        if isinstance(threading.current_thread(), ProxyThread) or self._refusals.lets_pass(url):
+            return None
+        return opened[-1] if opened and not any(each.is_own(url) for each in opened) else None
 
 
 def _options(item: pytest.Item, mode: str) -> MarkerOptions:

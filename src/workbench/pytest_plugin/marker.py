@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 from collections.abc import Generator
+from contextlib import suppress
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +17,9 @@ from workbench.pytest_plugin.failures import add_replay_line, add_trace
 
 if TYPE_CHECKING:
     from workbench.pytest_plugin.marked_test import MarkedTest
+    from workbench.pytest_plugin.unrecordable import Refusals
 
+_HAS_RECORDINGS: pytest.StashKey[bool] = pytest.StashKey()
 _RUNNING: pytest.StashKey[MarkedTest | None] = pytest.StashKey()
 _WRITTEN = "workbench recorded"
 _SET_IN_CI = ("CI", "BUILD_NUMBER", "TF_BUILD", "CODEBUILD_BUILD_ID", "GITHUB_ACTIONS")
@@ -26,6 +31,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=("missing", "changed", "all", "none"),
         help="Which tests marked `workbench` may ask the model. Default: missing, and none in CI.",
     )
+    parser.addini(
+        "workbench_passthrough",
+        "Patterns for the addresses that tests marked `workbench` really ask, in every run.",
+        type="linelist",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -36,18 +46,43 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    """conftest.py may be the first to import a module that the marked tests use."""
+    early_config.stash[_HAS_RECORDINGS] = _has_recordings(early_config)
+    if not early_config.stash[_HAS_RECORDINGS]:
+        return (yield)
+    from workbench.pytest_plugin.import_calls import refusing_calls
+
+    refusals = _refusals(early_config)
+    try:
+        with refusing_calls(refusals):
+            return (yield)
+    finally:
+        if refused := refusals.take():
+            raise pytest.UsageError(refused)
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(
     collector: pytest.Collector,
 ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
     """A module may make its client as it is imported, and SDKs refuse to without a key."""
-    is_module = isinstance(collector, pytest.Module)
+    config, is_module = collector.config, isinstance(collector, pytest.Module)
     files = sorted(_folder_of(collector.path).glob("*.trace.json")) if is_module else []
-    if not files or _mode(collector.config) in ("changed", "all"):
+    is_marked = bool(files) or (is_module and _names_marker(collector.path))
+    may_import = is_module or isinstance(collector, pytest.Directory)
+    if not (is_marked or (may_import and config.stash.get(_HAS_RECORDINGS, False))):
         return (yield)
+    from workbench.pytest_plugin.import_calls import refusing_calls
     from workbench.pytest_plugin.recording import environment_with, keys_for_import
 
-    with environment_with(keys_for_import(files)):
-        return (yield)
+    keys = {} if _mode(config) in ("changed", "all") else keys_for_import(files)
+    refusals, unmarked = _refusals(config), collector.path if is_module and not is_marked else None
+    with environment_with(keys), refusing_calls(refusals, unmarked):
+        report = yield
+    if refused := refusals.take():
+        return pytest.CollectReport(report.nodeid, "failed", refused, [])
+    return report
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -128,13 +163,53 @@ def _begin(item: pytest.Item, suffix: str = "") -> str:
     from workbench.pytest_plugin.marked_test import MarkedTest
 
     try:
-        test = item.config.stash[_RUNNING] or MarkedTest(item, _mode(item.config), _folder_of)
+        test = item.config.stash[_RUNNING] or MarkedTest(
+            item, _mode(item.config), _folder_of, _refusals(item.config)
+        )
         test.begin(suffix)
     except UsageError as error:
         is_file = error.code == "bad_trace"
         return f"{error}{' To record it again: pytest --workbench-record=all' * is_file}"
     item.config.stash[_RUNNING] = test
     return ""
+
+
+def _refusals(config: pytest.Config) -> Refusals:
+    from workbench.pytest_plugin.unrecordable import Refusals
+
+    try:
+        return Refusals(list(map(re.compile, config.getini("workbench_passthrough"))))
+    except re.error as error:
+        problem = f"workbench_passthrough has a broken pattern, {error.pattern!r}: {error}."
+        raise pytest.UsageError(problem) from None
+
+
+def _names_marker(file: Path) -> bool:
+    with suppress(OSError):
+        return b"mark.workbench" in file.read_bytes()
+    return False
+
+
+def _has_recordings(config: pytest.Config) -> bool:
+    """Look where pytest is about to collect."""
+    start = config.invocation_params.dir
+    named = [start / word.partition("::")[0] for word in config.known_args_namespace.file_or_dir]
+    configured = [config.rootpath / name for name in config.getini("testpaths")]
+    skipped = config.getini("norecursedirs")
+    for path in filter(os.path.exists, named or configured or [start]):
+        if os.path.isfile(path) and any(_folder_of(path).glob("*.trace.json")):
+            return True
+        for folder, inner, files in os.walk(path):
+            is_ours = os.path.basename(os.path.dirname(folder)) == "recordings"
+            if is_ours and any(name.endswith(".trace.json") for name in files):
+                return True
+            is_environment = "pyvenv.cfg" in files or "conda-meta" in inner
+            inner[:] = [] if is_environment else [n for n in inner if not _fits(n, skipped)]
+    return False
+
+
+def _fits(name: str, patterns: list[str]) -> bool:
+    return any(fnmatch(name, pattern) for pattern in patterns)
 
 
 def _mode(config: pytest.Config) -> str:

@@ -78,11 +78,13 @@ class CallRecording:
             if self._proxy:
                 self._proxy.stop()
 
+    def is_own(self, url: str) -> bool:
+        """Say whether a request is already on its way to the proxy."""
+        own = (self._proxy.url, *self._proxy.variables.values()) if self._proxy else ()
+        return any(url.startswith(address) for address in own if address.startswith("http"))
+
     def divert(self, method: str, url: str, read_body: Callable[[], object]) -> str | None:
         """A replay also takes the other requests to its servers, so that none of them is sent."""
-        own = self._proxy.variables.values() if self._proxy else ()
-        if any(url.startswith(address) for address in own if address.startswith("http")):
-            return None
         if is_model_call(method, url, read_body):
             self._servers.add(split_url(url)[0])
         elif split_url(url)[0] not in self._servers or (self.may_ask and not is_poll(method, url)):

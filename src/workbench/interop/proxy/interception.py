@@ -8,12 +8,11 @@ from __future__ import annotations
 import json
 import re
 import urllib.request
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeAlias
-from unittest.mock import patch
 from urllib.parse import urlsplit, urlunsplit
 
 import aiohttp
@@ -29,6 +28,8 @@ _NAMES_MODEL = re.compile(r"/(deployments|models)/")
 
 Divert: TypeAlias = Callable[[str, str, Callable[[], object]], str | None]
 """Gets a request's method, its URL and what reads its body. Returns the proxy's address or None."""
+Hook: TypeAlias = Callable[[Any, Divert], Any]
+"""Gets a library's method, and returns the one to put in its place."""
 
 
 def split_url(url: str) -> tuple[str, str]:
@@ -65,15 +66,32 @@ def server_named(request: Request) -> str | None:
     return next(named, b"").decode() or None
 
 
+def intercepting(divert: Divert) -> AbstractContextManager[None]:
+    return hooked_by(_hooks(), divert)
+
+
 @contextmanager
-def intercepting(divert: Divert) -> Iterator[None]:
-    with ExitStack() as stack:
-        for owner, name, hook in _hooks():
-            stack.enter_context(patch.object(owner, name, hook(getattr(owner, name), divert)))
+def hooked_by(hooks: Iterable[tuple[type, str, Hook]], divert: Divert) -> Iterator[None]:
+    """A hook that an instrumentation has wrapped meanwhile stays in place, and does nothing."""
+    placed = []
+
+    def while_placed(method: str, url: str, read_body: Callable[[], object]) -> str | None:
+        return divert(method, url, read_body) if placed else None
+
+    try:
+        for owner, name, hook in hooks:
+            before = vars(owner)[name]
+            setattr(owner, name, ours := hook(getattr(owner, name), while_placed))
+            placed.append((owner, name, before, ours))
         yield
+    finally:
+        while placed:
+            owner, name, before, ours = placed.pop()
+            if vars(owner).get(name) is ours:
+                setattr(owner, name, before)
 
 
-def _hooks() -> Iterator[tuple[type, str, Callable[[Any, Divert], Any]]]:
+def _hooks() -> Iterator[tuple[type, str, Hook]]:
     yield urllib.request.OpenerDirector, "open", _urllib_hook
     yield aiohttp.ClientSession, "_request", _aiohttp_hook
     for name in filter(find_spec, ("httpx", "httpx2")):
