@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar, Unpack
+from typing import TypeVar, Unpack, cast
 
 from workbench.core.chat import ChatSettings
 from workbench.core.errors import ConfigError, suggest
@@ -18,12 +18,13 @@ from workbench.models.wire.chat import ServerChatModel
 from workbench.models.wire.keys import CommandKey
 from workbench.models.wire.location import ServerOptions, locate, names_a_server, split_name
 from workbench.models.wire.text_models import (
+    OllamaEmbeddingModel,
     ServerEmbeddingModel,
     ServerModerationModel,
     ServerScoringModel,
     ServerTextModel,
 )
-from workbench.protocols.quirks import LONG_PROMPT_CACHE, NO_PROMPT_CACHE
+from workbench.protocols.quirks import CUTS_PROMPTS, LONG_PROMPT_CACHE, NO_PROMPT_CACHE
 
 _Model = TypeVar("_Model", bound=ServerTextModel)
 _CACHE_LIFETIMES = {"5m": set(), "1h": {LONG_PROMPT_CACHE}, "off": {NO_PROMPT_CACHE}}
@@ -208,6 +209,8 @@ def _on_server(kind: type[_Model], name: str, options: ServerOptions) -> _Model:
     if options.get("fallback"):  # its vectors or scores would not compare with this model's
         raise ConfigError(f"{name!r} serves {kind.path}, and only chat has a fallback. Remove it.")
     location = locate(name, options, "chat")  # these models are reached in OpenAI's way
+    if kind is ServerEmbeddingModel and CUTS_PROMPTS in location.quirks:
+        kind = cast("type[_Model]", OllamaEmbeddingModel)
     return kind(location.model, location.endpoint, location.prices, options.get("extra_body") or {})
 
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support.exchanges import answered, calls_of, changes, exchange
 from tests.support.responses import message, responds
 from tests.support.server import DROP, Whole, chunk, completion, data, delta, error, says, serve
-from workbench import chat_model, embedding_model
+from workbench import ModelError, chat_model, embedding_model
 from workbench.core.chat import ChatSettings, ResponseFormat
 from workbench.core.messages import AiMessage, Attachment, ToolCall, ToolMessage, UserMessage
 from workbench.models.presets import provider_at
@@ -283,3 +283,30 @@ async def test_the_batch_of_embeddings_grows_again_after_a_refusal():
 def test_azure_is_known_by_its_address(monkeypatch, url, provider):
     monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "https://own.test/")
     assert provider_at(url) == provider
+
+
+EMBEDDED = Whole({"embeddings": [[1, 0]], "prompt_eval_count": 3})
+
+
+@pytest.mark.parametrize("given", [{}, {"truncate": True}])
+async def test_ollama_is_told_not_to_cut_what_it_embeds(given):
+    with serve(EMBEDDED) as server:
+        model = embedding_model("ollama:m", base_url=server.url, extra_body=given)
+        made = await model.embed(["a"])
+    assert (made.vectors, made.usage.input_tokens) == ([[1, 0]], 3)
+    assert server.paths == ["/api/embed"]
+    assert server.requests == [{"model": "m", "input": ["a"], "truncate": bool(given)}]
+
+
+async def test_a_text_that_ollama_would_cut_fails_with_the_fix():
+    refusal = Whole({"error": "the input length exceeds the context length"}, 400)
+    with serve(otherwise=refusal) as server, pytest.raises(ModelError, match="chunk_size"):
+        await embedding_model("ollama:m", base_url=server.url).embed(["a", "b"])
+
+
+async def test_ollama_embeds_behind_a_gateway_that_has_only_v1():
+    compatible = Whole({"data": [{"embedding": [0, 1]}]})
+    with serve(error(404, "not found"), otherwise=compatible) as server:
+        model = embedding_model("ollama:m", base_url=server.url)
+        assert [(await model.embed(["a"])).vectors for _ in "12"] == [[[0, 1]]] * 2
+    assert server.paths == ["/api/embed", "/v1/embeddings", "/v1/embeddings"]

@@ -8,6 +8,8 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from workbench.core import gate
 from workbench.core.chat import Usage, total_usage
 from workbench.core.errors import ArgumentError, ModelError
@@ -77,7 +79,7 @@ class ServerTextModel:
                 if is_recorded
                 else HttpInput(parameters=body)
             )
-            return await attempt(self.endpoint, self.path, encode_json(body), JsonReply(), recorded)
+            return await self._send(body, recorded)
 
         def halve(error: AttemptError) -> bool:
             nonlocal count
@@ -98,6 +100,9 @@ class ServerTextModel:
             if self._batches_left <= 0:
                 self._batch_texts = min(2 * self._batch_texts, _BATCH_TEXTS)
         return reply, count
+
+    async def _send(self, body: JsonObject, recorded: HttpInput) -> JsonObject:
+        return await attempt(self.endpoint, self.path, encode_json(body), JsonReply(), recorded)
 
     def _in_order(self, reply: JsonObject, count: int) -> list[JsonObject]:
         results = as_objects(reply.get("data") or reply.get("results"))
@@ -126,6 +131,49 @@ class ServerEmbeddingModel(ServerTextModel):
         if not all(vectors) or len(set(map(len, vectors))) > 1:
             raise self._bad_reply("something other than vectors of one length")
         return Embeddings(vectors, usage, (await self.prices.quote(usage)).cost)
+
+
+class OllamaEmbeddingModel(ServerEmbeddingModel):
+    """Asks Ollama's own API, because its `/v1` cuts a long text and says nothing."""
+
+    _has_own_api = True
+
+    async def embed(self, texts: Sequence[str]) -> Embeddings:
+        try:
+            return await super().embed(texts)
+        except ModelError as error:
+            if error.code != "context_length":
+                raise
+            raise ModelError(
+                f"A text is longer than the context of {self.name}, so Ollama would embed only "
+                "its start. Lower chunk_size, or choose a model that reads more. To have texts "
+                "cut, give the embedder extra_body = { truncate = true }.",
+                code=error.code,
+                status=error.status,
+            ) from None
+
+    async def _send(self, body: JsonObject, recorded: HttpInput) -> JsonObject:
+        if self._has_own_api:
+            try:
+                return await self._send_to_own_api(body, recorded)
+            except AttemptError as error:
+                if error.status not in (404, 405):
+                    raise
+        # A gateway may pass on /v1 alone. A missing model is a 404 too, and fails here again.
+        reply = await super()._send(body, recorded)
+        self._has_own_api = False
+        return reply
+
+    async def _send_to_own_api(self, body: JsonObject, recorded: HttpInput) -> JsonObject:
+        whole = {"truncate": False}
+        recorded = replace(recorded, parameters=whole | (recorded.parameters or {}))
+        endpoint, data = self.endpoint.above("/v1"), encode_json(whole | body)
+        reply = await attempt(endpoint, "api/embed", data, JsonReply(), recorded)
+        vectors = reply.get("embeddings")
+        return {
+            "data": [{"embedding": v} for v in vectors] if type(vectors) is list else [],
+            "usage": {"prompt_tokens": reply.get("prompt_eval_count")},
+        }
 
 
 class ServerScoringModel(ServerTextModel):
