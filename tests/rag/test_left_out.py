@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.documents import WordEmbedder, retrieval_step
+from tests.support.documents import WordEmbedder, pdf_of, retrieval_step
 from workbench.core.errors import ConfigError
 from workbench.rag import RetrievalAugmentor, corpus
 from workbench.rag.documents import readers
@@ -188,3 +188,16 @@ async def test_a_retrieval_names_once_what_it_could_not_read_and_not_what_was_ex
         "docs/b.pdf was not searched",
         "docs/f.xlsx was not searched",
     ]
+
+
+async def test_the_scanned_pages_of_a_pdf_with_text_are_named(stored_index):
+    whole, logo, figure = (612, 792), (100, 50), (500, 400)
+    prose = ["A discount is given to every customer who orders ten bikes or more."]
+    pages = prose, [], ["Scanned on Monday"], [], ["Figure 1"], [], []
+    pictures = {0: whole, 1: whole, 2: whole, 3: logo, 4: figure, 6: figure}
+    index = stored_index({"docs/a.pdf": pdf_of(*pages, pictures=pictures), "docs/b.md": "Discount"})
+    assert (await index.update()).scanned_pages == {"docs/a.pdf": "2-3, 7"}
+    assert (await index.update()).scanned_pages == {"docs/a.pdf": "2-3, 7"}  # from the store
+    _, explanation = await searched(index)
+    assert "OCR" in explanation.left_out["docs/a.pdf p.2-3, 7"]
+    assert not (await searched(index, filter={"type": "md"}))[1].left_out

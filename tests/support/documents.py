@@ -98,8 +98,11 @@ async def retrieval_step(retrieval, question, history=()):
     return tree.roots[0]
 
 
-def pdf_of(*pages, bookmarks=()):
-    """Return a PDF with a list of lines for each page. A bookmark is a title and a page index."""
+def pdf_of(*pages, bookmarks=(), pictures=None):
+    """Return a PDF with a list of lines for each page. A bookmark is a title and a page index.
+
+    `pictures` has the width and height of a picture, by its page's index.
+    """
     first_bookmark = 5 + 2 * len(pages)
     kids = " ".join(f"{5 + 2 * n} 0 R" for n in range(len(pages)))
     outline = f"/First {first_bookmark} 0 R" if bookmarks else ""
@@ -113,6 +116,9 @@ def pdf_of(*pages, bookmarks=()):
         drawn = (
             "BT /F 12 Tf 16 TL 72 720 Td " + "".join(f"({line}) Tj T* " for line in lines) + "ET"
         )
+        if size := (pictures or {}).get(n):
+            image = "BI /W 1 /H 1 /BPC 8 /CS /G /F /AHx ID 80> EI"
+            drawn += f" q {size[0]} 0 0 {size[1]} 0 0 cm {image} Q"
         objects += [
             f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Contents {6 + 2 * n} 0 R "
             "/Resources << /Font << /F 3 0 R >> >> >>",

@@ -117,9 +117,10 @@ def json_on_error(as_json: bool, **empty: object) -> Iterator[None]:
 
 def _report_lines(report: IndexReport) -> Iterator[str]:
     from workbench.core.text import one_line
+    from workbench.rag.corpus import unread_pages
     from workbench.view.figures import plural
 
-    for name, reason in report.skipped.items():
+    for name, reason in (report.skipped | unread_pages(report)).items():
         yield f"Skipped {one_line(name, 300)}: {one_line(reason, 300)}"
     changes = {"added": report.added, "changed": report.changed, "removed": report.removed}
     done = [f"{plural(len(names), 'file')} {verb}" for verb, names in changes.items() if names]

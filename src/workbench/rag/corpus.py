@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import threading
+from collections.abc import Container
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path, PurePosixPath
 
 from workbench.core import forks, gate
@@ -17,14 +19,16 @@ from workbench.core.secrets import redact
 from workbench.models.protocols import EmbeddingModel
 from workbench.rag.documents.chunking import chunk_document
 from workbench.rag.documents.folders import FileListing, Folders, ListedFile, content_hash
-from workbench.rag.documents.readers import CONTAINER_LIMIT, NO_WORDS, read_document
+from workbench.rag.documents.readers import CONTAINER_LIMIT, NO_WORDS, kind_of, read_document
 from workbench.rag.embedding import Embedding
 from workbench.rag.stores.protocol import Store, StoredDocument
 from workbench.storage.files import read_bytes
 
 _CHUNKING_VERSION = 2  # raise it when cutting or `words_of` change: recorded searches run again
-_READING_VERSION = 3  # raise it when what is taken from a file changes: files are only read again
+_READING_VERSION = 4  # raise it when what is taken from a file changes: files are only read again
 _LABEL = "Reading documents"
+_SCANNED_PAGES = "scanned_pages"
+_SCANNED = "It is a picture with little or no text. A scan needs OCR first."
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,14 @@ class IndexReport:
     """The passages that still have no vector; 0 with no embedder."""
     bad_front_matter: dict[str, str] = field(default_factory=dict)
     """The documents whose front matter cannot be read. A filter on it leaves them out."""
+    scanned_pages: dict[str, str] = field(default_factory=dict)
+    """The pages, such as "2-4, 9", that are only pictures, of each PDF that is otherwise read."""
+
+
+def unread_pages(report: IndexReport, names: Container[str] | None = None) -> dict[str, str]:
+    """Return the scanned pages, of `names` or of all, as if they were skipped files."""
+    scans = report.scanned_pages.items()
+    return {f"{name} p.{at}": _SCANNED for name, at in scans if names is None or name in names}
 
 
 @dataclass(frozen=True)
@@ -143,6 +155,11 @@ class Corpus:
             passages=contents.passages,
             unembedded=contents.unembedded,
             bad_front_matter={n: why for n, why in sorted(problems.items()) if n not in unread},
+            scanned_pages={
+                name: document.metadata[_SCANNED_PAGES]
+                for name, document in contents.documents.items()
+                if _SCANNED_PAGES in document.metadata and kind_of(name) == "pdf"
+            },
         )
 
     def _index_files(self, files: dict[str, ListedFile], cancelled: threading.Event) -> None:
@@ -171,6 +188,8 @@ class Corpus:
             metadata = json.loads(redact(json.dumps(metadata)))
             if document.held_a_key or any(redact(p.text) != p.text for p in document.parts):
                 metadata[HELD_A_KEY] = True  # so that a mask in it never reaches a tool
+            if scans := [part.page for part in document.parts if part.page and part.is_picture]:
+                metadata[_SCANNED_PAGES] = _as_ranges(scans)
             problem = document.problem and redact(document.problem)
             stored = StoredDocument(version, len(chunks), metadata, problem)
         except FileError as error:
@@ -183,3 +202,9 @@ class Corpus:
 
     def _content(self, content_hash: str) -> str:
         return f"{self._settings}:{content_hash}"
+
+
+def _as_ranges(pages: list[int]) -> str:
+    runs = groupby(enumerate(pages), key=lambda pair: pair[1] - pair[0])
+    spans = ([page for _, page in run] for _, run in runs)
+    return ", ".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)

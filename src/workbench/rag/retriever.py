@@ -20,7 +20,7 @@ from workbench.core.running import call_user, in_thread
 from workbench.core.sources import Source
 from workbench.core.text import one_line
 from workbench.models.calls import call_embedding
-from workbench.rag.corpus import Contents, Corpus, IndexReport
+from workbench.rag.corpus import Contents, Corpus, IndexReport, unread_pages
 from workbench.rag.documents.folders import FileListing, is_missed
 from workbench.rag.embedding import Embedding
 from workbench.rag.explanation import left_out_warning
@@ -280,7 +280,7 @@ def _admitted(
         if (admitted or doubt or name.endswith("/")) and is_missed(name, reason):
             left_out[name] = reason
     if not filter:
-        return None, left_out
+        return None, left_out | unread_pages(report)
     within = []
     for name, document in contents.documents.items():
         if document.passages:
@@ -289,4 +289,4 @@ def _admitted(
                 within.append(name)
             elif doubt:
                 left_out[name] = doubt
-    return within, dict(sorted(left_out.items()))
+    return within, dict(sorted(left_out.items())) | unread_pages(report, set(within))

@@ -58,6 +58,8 @@ class DocumentPart:
     headings: list[Heading]
     tables: Sequence[TextTable] = ()
     page: int | None = None
+    is_picture: bool = False
+    """It is a scan or another picture, so it may show words that `text` lacks."""
 
 
 def markdown_part(text: str) -> DocumentPart:
