@@ -256,8 +256,9 @@ class Journal:
         old = self._set_aside(id)
         self._file(events[0])
         entry = self._entries[id]
-        entry.replaces, entry.is_paused, entry.claim = True, is_paused, old and old.claim
+        entry.replaces, entry.is_paused = True, is_paused
         if old:
+            entry.claim = old.claim
             self._waiting.pop(old, None)
         for event in events[1:]:
             self._file(event)
