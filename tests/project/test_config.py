@@ -26,6 +26,12 @@ from workbench.project.project import Project
         ("[assistants.a]\nservice = 'a:b'\ntools = []", "tools has no effect beside service"),
         ("[assistants.a]\nmodel = 'locl'", "Did you mean 'local'?"),
         ("[assistants.a]\nmodel = local", "is not valid TOML: Invalid value (at line 2, column 9)"),
+        ("[assistants.a]\nmax_messages = 5.0", "max_messages must be a whole number"),
+        ("[assistants.a]\ntemperature = nan", "temperature must be a number"),
+        ("[assistants.a]\ntop_p = 1.5", "top_p must be less than or equal to 1"),
+        ("[assistants.a]\nsearch = 'x'", "search must be 'fused', 'keyword' or 'vector'"),
+        ("[assistants.a]\ndocuments = ''", "assistants.a.documents: give the path"),
+        ("[models.a]\nmodel = 'm'\napi_key_cmd = ['a', 1]", "api_key_cmd[2] must be text"),
         ("version = 7", "format version 7"),
     ],
 )
@@ -45,6 +51,13 @@ def test_a_key_written_into_the_config_is_refused_unseen(tmp_path, key, value):
     assert ran.status == 2
     assert "environment variable" in ran.err
     assert value not in ran.err
+
+
+def test_a_number_or_a_switch_may_be_written_loosely(tmp_path):
+    keys = "temperature = 1\ntop_p = '0.5'\nseed = 7.0\nconcurrent_tools = 'yes'\nexclude = 'a'"
+    (tmp_path / "workbench.toml").write_text(f"[assistants.a]\n{keys}")
+    read = Project.open(tmp_path).assistant()[1].as_dict(given_only=True)
+    assert repr(sorted(read.values(), key=repr)) == "[0.5, 1.0, 7, True, ['a']]"
 
 
 def test_a_config_saved_on_windows_reads_the_same(tmp_path):

@@ -70,7 +70,7 @@ def searching_assistant(
     keys = {key: value for key, value in flags.items() if value is not None}
     for key in keys.keys() & given.keys.keys():
         raise UsageError(f"{key} is given twice: by a flag, and by --set.")
-    own = RetrievalConfig.model_fields
+    own = RetrievalConfig.DEFAULTS
     others = {k: v for k, v in given.keys.items() if k.partition(".")[0] not in own}
     idle = given.only("system", "prompt", "settings", "variables") | Overrides(keys=others)
     refuse_overrides(idle, "the documents", *idle.as_json())

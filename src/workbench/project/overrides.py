@@ -19,8 +19,10 @@ from workbench.project.config.tables import parse_table
 from workbench.project.project import Project
 from workbench.project.recorded_models import recorded_assistant
 
-_OWN_FIELDS = {"model", "system", "prompt", "variables", *SettingsTable.model_fields}
+_OWN_FIELDS = {"model", "system", "prompt", "variables", *SettingsTable.DEFAULTS}
 """The keys that have a field of their own in Overrides, so that they reach more than assistants."""
+_TEXT_KEYS = ("model", "summary_model", "collection", "store")
+"""Those whose type is more than `str`."""
 _INDEXED_KEYS = ("documents", "exclude", "chunk_size", "chunk_overlap")
 _MODEL_KEYS = {"embedder", "reranker", "query_model", "summary_model"}
 _HARMLESS_KEYS = {
@@ -49,8 +51,8 @@ def read_set(pairs: Sequence[str]) -> Overrides:
 def read_keys(given: Mapping[str, Any], where: str = "--set") -> Overrides:
     """Read keys of an assistant's table. `where` says in an error who gave them."""
     for key in given:
-        if (name := key.partition(".")[0]) not in AssistantConfig.model_fields:
-            hint = suggest(name, AssistantConfig.model_fields)
+        if (name := key.partition(".")[0]) not in AssistantConfig.DEFAULTS:
+            hint = suggest(name, AssistantConfig.DEFAULTS)
             raise ArgumentError(f"{where}: an assistant has no key {one_line(name, 40)!r}. {hint}")
     own = {k: v for k, v in given.items() if v is not None and k.partition(".")[0] in _OWN_FIELDS}
     table = parse_table(AssistantConfig, _with_keys({}, own), where)
@@ -73,8 +75,7 @@ def _value(key: str, written: str) -> object:
             return json.loads(written)
     if not written:
         return None
-    field = AssistantConfig.model_fields.get(key)
-    if key in ("model", "collection") or (field and field.annotation in (str, str | None)):
+    if key in _TEXT_KEYS or AssistantConfig.key_types().get(key) in (str, str | None):
         return written
     try:
         parsed = tomllib.loads(f"value = {written}")
@@ -128,7 +129,7 @@ def assistant_table(project: Project, overrides: Overrides) -> tuple[str, Assist
     """Return the assistant's name, and its table with the `--set` keys, checked as the file is."""
     name, config = project.assistant(overrides.assistant)
     if overrides.keys:
-        table = _with_keys(config.model_dump(exclude_unset=True), overrides.keys)
+        table = _with_keys(config.as_dict(given_only=True), overrides.keys)
         own, config = config, parse_table(AssistantConfig, table, "--set")
         is_shared = own.collection is not None and config.collection == own.collection
         for key in _INDEXED_KEYS if is_shared else ():

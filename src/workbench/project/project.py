@@ -129,8 +129,8 @@ class Project:
             other = factory.on_same_server(
                 base.model, other, {"base_url": base.base_url, "api_key_env": base.api_key_env}
             )
-            entry = base.model_copy(update={"model": other})
-        options = entry.model_dump(exclude_none=True) if entry else {"model": name}
+            entry = base.replace(model=other)
+        options = entry.as_dict() if entry else {"model": name}
         model = options.pop("model")
         if model.lower().endswith(".gguf") and ":" not in model[2:] and "base_url" not in options:
             path = Path(model).expanduser()

@@ -108,7 +108,7 @@ def test_a_fault_in_rows_is_named_with_its_line(project, file, content, said):
         ('[[cases]]\ninput = "a"\nmodel = "mok"', "Did you mean 'mock'?"),
         ('[[cases]]\ninput = "a"\nexpect.python = "no:such"', "failed to import"),
         ('[[cases]]\ninput = "a"\nexpect.json_schema.type = "text"', "not a JSON Schema"),
-        ('[[cases]]\ninput = "a"\nhistory = [{role = "me"}]', "message 1: role"),
+        ('[[cases]]\ninput = "a"\nhistory = [{role = "me"}]', "history[1].role"),
         ('[[cases]]\ninput = "a"\nname = "n"\n' * 2, "case 2 has the same name"),
     ],
 )

@@ -46,7 +46,7 @@ async def draft_questions(
         raise FileError(f"{path} exists, and is not overwritten. Name a new file for the drafts.")
     rows: dict[str, list[str]] = {}
     asked, answer = 0, ""
-    with closing(trial_index(project, config.model_copy(update={"search": "keyword"}))) as index:
+    with closing(trial_index(project, config.replace(search="keyword"))) as index:
         await index.update()
         try:
             for passage, sentence in _spread(index.corpus, config):

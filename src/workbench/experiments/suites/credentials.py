@@ -71,7 +71,7 @@ def hiding(result: CaseResult) -> Callable[[str], str]:
     """Return the function that takes the credentials out of what a report says of `result`."""
     placeholders = Placeholders(_ALWAYS)
     placeholders.found.update(result.credentials)
-    table = result.case.table.model_dump(exclude_defaults=True)
+    table = result.case.table.as_dict(given_only=True)
     problems = [asdict(problem) for problem in result.problems]
     said = [result.answer, *map(asdict, result.turns)]
     placeholders.learn_data(to_json([table, said, variant_label(result.variant), problems]))

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import combinations
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
-
-from workbench.core.errors import ConfigError
 from workbench.core.patterns import user_pattern
 from workbench.experiments.suites.promptfoo import Assertion
 from workbench.project.config.file import Positive, SettingsTable
-from workbench.project.config.tables import Table, parse_table
+from workbench.project.config.tables import After, Before, Filled, Limits, Table
 
 FORMAT_VERSION = 1
 MAX_CASES = 100_000
@@ -44,88 +41,105 @@ def _short_for(key: str) -> Callable[[object], object]:
     return read
 
 
-Texts = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_as_texts)]
+def _has_words(given: list[str] | str) -> list[str] | str:
+    if any(not text.strip() for text in ([given] if isinstance(given, str) else given)):
+        raise ValueError("this is blank, and every text contains that. Give it some words.")
+    return given
+
+
+def _is_supported(cells: list[str]) -> list[str]:
+    for cell in cells:
+        Assertion.read(cell)
+    return cells
+
+
+def _compiles(patterns: list[str]) -> list[str]:
+    for pattern in patterns:
+        try:
+            user_pattern(pattern)
+        except ValueError as error:
+            raise ValueError(f"this is not a regular expression ({error}).") from None
+    return patterns
+
+
+def _is_a_message(text: str) -> str:
+    if not text.strip():
+        raise ValueError("this is blank. It is the message that the assistant gets.")
+    return text
+
+
+def _is_a_goal(text: str) -> str:
+    if not text.strip():
+        raise ValueError("this is blank. Say who the user is, and what they want.")
+    return text
+
+
+def _is_in_words(value: object) -> object:
+    if isinstance(value, str):
+        raise ValueError('no shell reads this, so give a list, as in ["python", "app.py"].')
+    return value
+
+
+Texts = Annotated[list[Filled], Before(_as_texts)]
+_Words = Annotated[Texts, After(_has_words)]
+_Patterns = Annotated[Texts, After(_compiles)]
 
 
 class ExpectedCall(Table):
     """A call of the model's. Arguments that are left out may be anything."""
 
-    name: Annotated[str, Field(min_length=1)]
+    name: Filled
     arguments: dict[str, Any] = {}
 
 
-Calls = Annotated[list[ExpectedCall], BeforeValidator(_short_for("name"))]
+Calls = Annotated[list[ExpectedCall], Before(_short_for("name"))]
 
 
 class ExpectedVerdict(Table):
     """What one of the assistant's own guardrails must have said."""
 
-    guardrail: Annotated[str, Field(min_length=1)]
+    guardrail: Filled
     outcome: Literal["pass", "rewrite", "fail", "fatal", "retry", "reprompt"] = "pass"
 
 
 class Judge(Table):
     """A model's opinion. With a `threshold`, it is asked as a decision model."""
 
-    rubric: Annotated[str, Field(min_length=1)]
+    rubric: Filled
     model: str | None = None
-    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    threshold: Annotated[float, Limits(ge=0, le=1)] | None = None
 
 
 class Expect(Table):
     """What must hold of a case, or of one turn. Unless `error` is set, it must also succeed."""
 
-    contains: Texts = []
-    not_contains: Texts = []
-    regex: Texts = []
-    not_regex: Texts = []
+    contains: _Words = []
+    not_contains: _Words = []
+    regex: _Patterns = []
+    not_regex: _Patterns = []
     equals: Any = None
     json_schema: str | dict[str, Any] | None = None
     tool_called: Calls = []
     tool_not_called: Calls = []
-    tool_order: Annotated[list[Calls], BeforeValidator(_as_orders)] = []
+    tool_order: Annotated[list[Calls], Before(_as_orders)] = []
     no_other_tools: bool = False
-    verdict: Annotated[list[ExpectedVerdict], BeforeValidator(_short_for("guardrail"))] = []
+    verdict: Annotated[list[ExpectedVerdict], Before(_short_for("guardrail"))] = []
     retrieved: Texts = []
     goal_met: bool | None = None
-    promptfoo: Texts = []
+    promptfoo: Annotated[Texts, After(_is_supported)] = []
     cites: bool | str = False
     max_tokens: Positive | None = None
-    max_cost: Annotated[float, Field(ge=0)] | None = None
-    error: Annotated[str, Field(min_length=1)] | None = None
-    judge: Annotated[list[Judge], BeforeValidator(_short_for("rubric"))] = []
-    guardrails: Annotated[list[str | dict[str, Any]], BeforeValidator(_listed)] = []
+    max_cost: Annotated[float, Limits(ge=0)] | None = None
+    error: Annotated[Filled, After(_has_words)] | None = None
+    judge: Annotated[list[Judge], Before(_short_for("rubric"))] = []
+    guardrails: Annotated[list[str | dict[str, Any]], Before(_listed)] = []
     python: Texts = []
-    stdout: Texts = []
-
-    @field_validator("contains", "not_contains", "error", "stdout")
-    @classmethod
-    def _has_words(cls, given: list[str] | str | None) -> list[str] | str | None:
-        if any(not text.strip() for text in ([given] if isinstance(given, str) else given or ())):
-            raise ValueError("this is blank, and every text contains that. Give it some words.")
-        return given
-
-    @field_validator("promptfoo")
-    @classmethod
-    def _is_supported(cls, cells: list[str]) -> list[str]:
-        for cell in cells:
-            Assertion.read(cell)
-        return cells
+    stdout: _Words = []
 
     @property
     def judges(self) -> list[Judge]:
         asserted = map(Assertion.read, self.promptfoo)
         return [*self.judge, *(Judge(rubric=a.value) for a in asserted if a.kind == "llm-rubric")]
-
-    @field_validator("regex", "not_regex")
-    @classmethod
-    def _compiles(cls, patterns: list[str]) -> list[str]:
-        for pattern in patterns:
-            try:
-                user_pattern(pattern)
-            except ValueError as error:
-                raise ValueError(f"this is not a regular expression ({error}).") from None
-        return patterns
 
 
 class Stub(Table):
@@ -135,47 +149,31 @@ class Stub(Table):
     result: Any = None
     error: str | None = None
 
-    @model_validator(mode="after")
-    def _answers_once(self) -> Self:
+    def check(self) -> None:
         if (self.result is None) == (self.error is None):
             raise ValueError("give either result or error.")
-        return self
 
 
-Stubs = dict[str, Annotated[list[Stub], BeforeValidator(_short_for("result"))]]
-Attachments = Annotated[list[str | dict[str, str]], BeforeValidator(_listed)]
+Stubs = dict[str, Annotated[list[Stub], Before(_short_for("result"))]]
+Attachments = Annotated[list[str | dict[str, str]], Before(_listed)]
 
 
 class TurnTable(Table):
     """`[[cases.turns]]`. Its `stubs` and `approve` go before those of its case."""
 
-    input: str
+    input: Annotated[str, After(_is_a_message)]
     attachments: Attachments = []
     stubs: Stubs = {}
     approve: bool | None = None
     expect: Expect | None = None
 
-    @field_validator("input")
-    @classmethod
-    def _has_words(cls, text: str) -> str:
-        if not text.strip():
-            raise ValueError("this is blank. It is the message that the assistant gets.")
-        return text
-
 
 class UserTable(Table):
     """A model that plays the user, until the goal is met or the turns are used up."""
 
-    goal: str
-    max_turns: Annotated[int, Field(strict=True, ge=1, le=MAX_SIMULATED_TURNS)] = 6
+    goal: Annotated[str, After(_is_a_goal)]
+    max_turns: Annotated[int, Limits(strict=True, ge=1, le=MAX_SIMULATED_TURNS)] = 6
     model: str | None = None
-
-    @field_validator("goal")
-    @classmethod
-    def _has_words(cls, text: str) -> str:
-        if not text.strip():
-            raise ValueError("this is blank. Say who the user is, and what they want.")
-        return text
 
 
 class HistoryCall(Table):
@@ -212,45 +210,24 @@ class Shared(SettingsTable):
     tools_off: Texts = []
     variables: dict[str, Any] = {}
     set: dict[str, Any] = {}
-    conversation: Annotated[str, Field(min_length=1)] | None = None
+    conversation: Filled | None = None
     history: str | list[HistoryMessage] = []
     context: dict[str, Any] = {}
     approve: bool | None = None
     stubs: Stubs = {}
     run_tools: bool | list[str] = False
-    command: Annotated[list[str], Field(min_length=1)] | None = None
+    command: Annotated[list[str], Limits(filled=True), Before(_is_in_words)] | None = None
     ignore: Texts = []
     cwd: str | None = None
     stdin: str | None = None
-    timeout: Annotated[float, Field(gt=0)] | None = None
+    timeout: Annotated[float, Limits(gt=0)] | None = None
     judge_model: str | None = None
     expect: Expect | None = None
 
-    @field_validator("command", mode="before")
-    @classmethod
-    def _is_in_words(cls, value: object) -> object:
-        if isinstance(value, str):
-            raise ValueError('no shell reads this, so give a list, as in ["python", "app.py"].')
-        return value
-
-    @field_validator("history", mode="wrap")
-    @classmethod
-    def _says_which_message(cls, value: Any, read: Callable[[Any], Any]) -> Any:
-        """A union would report only that the list is not a text."""
-        if isinstance(value, list):
-            try:
-                for number, message in enumerate(value, 1):
-                    parse_table(HistoryMessage, message, f"message {number}")
-            except ConfigError as error:
-                raise ValueError(str(error)) from None
-        return read(value)
-
-    @model_validator(mode="after")
-    def _keys_agree(self) -> Self:
+    def check(self) -> None:
         for one, other in EXCLUSIVE:
             if getattr(self, one) is not None and getattr(self, other) is not None:
                 raise ValueError(f"give either {one} or {other}, not both.")
-        return self
 
 
 EXCLUSIVE = (("system", "prompt"), *combinations(("assistant", "target", "command"), 2))
@@ -259,7 +236,7 @@ EXCLUSIVE = (("system", "prompt"), *combinations(("assistant", "target", "comman
 class CaseTable(Shared):
     """`[[cases]]`. With `inputs`, it stands for one case for each row of that file."""
 
-    name: Annotated[str, Field(min_length=1)] | None = None
+    name: Filled | None = None
     input: str | None = None
     attachments: Attachments = []
     turns: list[TurnTable] = []
@@ -287,8 +264,8 @@ class SuiteTable(Shared):
 
 def merged(outer: Shared, inner: CaseTable) -> CaseTable:
     """Return `inner` with what it leaves out taken from `outer`. Expectations add up."""
-    given = inner.model_fields_set
-    inherited = (outer.model_fields_set & CaseTable.model_fields.keys()) - given
+    given = inner.given
+    inherited = (CaseTable.DEFAULTS.keys() & outer.given) - given
     for pair in EXCLUSIVE:
         if given & set(pair):
             inherited -= set(pair)
@@ -297,9 +274,9 @@ def merged(outer: Shared, inner: CaseTable) -> CaseTable:
         if key in given and getattr(outer, key):
             update[key] = getattr(outer, key) | getattr(inner, key)
     if outer.expect and inner.expect:
-        own = {key: getattr(inner.expect, key) for key in inner.expect.model_fields_set}
+        own = {key: getattr(inner.expect, key) for key in inner.expect.given}
         for key, value in own.items():
             if isinstance(value, list) and key != "equals":
                 own[key] = getattr(outer.expect, key) + value
-        update["expect"] = outer.expect.model_copy(update=own)
-    return inner.model_copy(update=update) if update else inner
+        update["expect"] = outer.expect.replace(**own)
+    return inner.replace(**update) if update else inner

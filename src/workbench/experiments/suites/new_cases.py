@@ -260,7 +260,7 @@ def _subject(
         "rag": overrides.retrieval_on,
         "tools_off": sorted(overrides.tools_off or ()),
         "set": {key: "" if value is None else value for key, value in overrides.keys.items()},
-        **{k: v for k, v in overrides.settings.as_json().items() if k in Shared.model_fields},
+        **{k: v for k, v in overrides.settings.as_json().items() if k in Shared.DEFAULTS},
         "history": [_message(message, suite, files) for message in history],
         "stubs": _edited_results(turn),
     }
@@ -275,7 +275,7 @@ def _named_conversation(turn: Step) -> str | None:
 def _against(project: Project, suite: SuiteTable, keys: JsonObject) -> JsonObject:
     """Leave out what the suite gives the case anyway."""
     if not (suite.assistant or suite.target):
-        suite = suite.model_copy(update={"assistant": project.assistant()[0]})
+        suite = suite.replace(assistant=project.assistant()[0])
     return without_blanks(
         **{key: value for key, value in keys.items() if value != getattr(suite, key, None)}
     )

@@ -19,9 +19,7 @@ _INSTEAD = {
 
 
 def check_program_keys(project: Project, table: CaseTable) -> None:
-    given = [
-        key for key, field in CaseTable.model_fields.items() if getattr(table, key) != field.default
-    ]
+    given = [key for key, default in CaseTable.DEFAULTS.items() if getattr(table, key) != default]
     if not table.command:
         needless = [key for key in given if key in _OF_A_PROGRAM]
         for key in needless + ["expect.stdout"] * bool(table.expect and table.expect.stdout):

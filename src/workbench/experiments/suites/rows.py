@@ -19,7 +19,7 @@ from workbench.traces.jsontext import read_json
 _OF_A_CHAT = ("turns", "user", "conversation", "context", "approve")
 _TABLES = ("history", "stubs", "variables", "expect")
 _CASE_KEYS = ("name", "input", "description", *_TABLES, *_OF_A_CHAT)
-_KEYS = (*_CASE_KEYS, *Expect.model_fields)
+_KEYS = (*_CASE_KEYS, *Expect.DEFAULTS)
 # A target's code may well have a parameter of such a name, which no row may lose.
 _ONLY_FOR_ASSISTANTS = (*_OF_A_CHAT, "verdict", "retrieved", "goal_met")
 _JSON_CELLS = (

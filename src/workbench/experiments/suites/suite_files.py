@@ -33,7 +33,8 @@ from workbench.experiments.suites.format import (
 from workbench.experiments.suites.program_keys import check_program_keys
 from workbench.experiments.suites.rows import Columns, read_rows
 from workbench.project.config.paths import CONFIG_NAME
-from workbench.project.config.tables import parse_table, read_toml
+from workbench.project.config.tables import parse_table
+from workbench.project.config.toml import read_toml
 from workbench.project.loading.targets import names_code
 from workbench.project.overrides import read_keys
 from workbench.project.project import Project
@@ -167,7 +168,7 @@ def _tables(project: Project, path: Path, suite: SuiteTable) -> Iterator[tuple[s
         columns = Columns(table.columns, _variables(project, table), needs_input=needs_input)
         for line, keys in read_rows(file, shown_path(file), columns):
             row = parse_table(CaseTable, keys, line)
-            yield line, merged(table, row).model_copy(update={"name": row.name})
+            yield line, merged(table, row).replace(name=row.name)
 
 
 def _variables(project: Project, table: CaseTable) -> Collection[str] | None:
@@ -275,7 +276,7 @@ def _tool_names(table: CaseTable) -> Iterator[tuple[str, str]]:
 
 def _check_conversation(project: Project, table: CaseTable) -> None:
     key = "turns" if table.turns else "user"
-    if "turns" in table.model_fields_set and not table.turns:
+    if "turns" in table.given and not table.turns:
         raise ConfigError("turns is empty. Add a [[cases.turns]] table with an input.")
     if table.turns and table.user:
         raise ConfigError("give either turns or user, not both. An input opens a user's talk.")
@@ -308,7 +309,7 @@ def _history(project: Project, folder: Path, table: CaseTable) -> tuple[Message,
             attachments = tuple(_attachment(folder, item) for item in entry.attachments)
             messages.append(UserMessage(entry.text, attachments, entry.question))
         else:
-            messages.append(message_from_stored(entry.model_dump(exclude_none=True)))
+            messages.append(message_from_stored(entry.as_dict()))
     return tuple(messages)
 
 

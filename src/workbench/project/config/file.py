@@ -4,26 +4,41 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import Field, field_validator, model_validator
+from typing import Annotated, Any, Literal
 
 from workbench.core.chat import ChatSettings
 from workbench.core.errors import ConfigError, suggest
 from workbench.project.config.retrieval import RetrievalConfig
-from workbench.project.config.tables import Table, parse_table, read_toml
+from workbench.project.config.tables import After, Filled, Limits, Table, parse_table
+from workbench.project.config.toml import read_toml
 
 FORMAT_VERSION = 1
-Positive = Annotated[int, Field(gt=0, strict=True)]
-Finite = Annotated[float, Field(allow_inf_nan=False)]
+Positive = Annotated[int, Limits(gt=0, strict=True)]
+Finite = Annotated[float, Limits(finite=True)]
+
+
+def _known_api(api: str) -> str:
+    from workbench.protocols.registry import PROTOCOLS
+
+    if api not in PROTOCOLS:
+        raise ValueError(f"There is no api {api!r}. {suggest(api, PROTOCOLS)}")
+    return api
+
+
+def _names_a_variable(name: str) -> str:
+    looks_like_a_key = len(name) > 24 and name != name.upper() and re.search(r"\d", name)
+    if looks_like_a_key or not re.fullmatch(r"[A-Za-z_]\w*", name):
+        raise ValueError("give the name of an environment variable, such as WORK_KEY, not a key.")
+    return name
 
 
 class SettingsTable(Table):
     """Sampling settings, which a model or an assistant may set."""
 
-    temperature: Annotated[Finite, Field(ge=0)] | None = None
-    top_p: Annotated[float, Field(ge=0, le=1)] | None = None
+    temperature: Annotated[Finite, Limits(ge=0)] | None = None
+    top_p: Annotated[float, Limits(ge=0, le=1)] | None = None
     max_tokens: Positive | None = None
     presence_penalty: Finite | None = None
     frequency_penalty: Finite | None = None
@@ -33,7 +48,7 @@ class SettingsTable(Table):
 
     @property
     def settings(self) -> ChatSettings:
-        return ChatSettings.from_json({key: vars(self)[key] for key in SettingsTable.model_fields})
+        return ChatSettings.from_json({key: vars(self)[key] for key in SettingsTable.DEFAULTS})
 
 
 class ModelConfig(SettingsTable):
@@ -41,12 +56,12 @@ class ModelConfig(SettingsTable):
 
     model: str
     base_url: str | None = None
-    api_key_env: str | None = None
+    api_key_env: Annotated[str, After(_names_a_variable)] | None = None
     api_key_cmd: str | list[str] | None = None
-    api: str | None = None
+    api: Annotated[str, After(_known_api)] | None = None
     stream: bool | None = None
     prompt_cache: Literal["5m", "1h", "off"] | None = None
-    timeout: Annotated[float, Field(gt=0)] | None = None
+    timeout: Annotated[float, Limits(gt=0)] | None = None
     context_window: Positive | None = None
     headers: dict[str, str] | None = None
     extra_body: dict[str, Any] | None = None
@@ -56,34 +71,13 @@ class ModelConfig(SettingsTable):
     passage_prefix: str | None = None
     pooling: Literal["mean", "cls"] | None = None
 
-    @model_validator(mode="before")
     @classmethod
-    def _holds_no_key(cls, data: Any) -> Any:
-        if isinstance(data, dict) and "api_key" in data:
+    def check_written(cls, data: Mapping[str, Any]) -> None:
+        if "api_key" in data:
             raise ValueError(
                 "api_key does not belong in a file. Put the key in an environment variable, "
                 'and name that: api_key_env = "WORK_KEY".'
             )
-        return data
-
-    @field_validator("api")
-    @classmethod
-    def _known_api(cls, api: str | None) -> str | None:
-        from workbench.protocols.registry import PROTOCOLS
-
-        if api is not None and api not in PROTOCOLS:
-            raise ValueError(f"There is no api {api!r}. {suggest(api, PROTOCOLS)}")
-        return api
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _names_a_variable(cls, name: str) -> str:
-        looks_like_a_key = len(name) > 24 and name != name.upper() and re.search(r"\d", name)
-        if looks_like_a_key or not re.fullmatch(r"[A-Za-z_]\w*", name):
-            raise ValueError(
-                "give the name of an environment variable, such as WORK_KEY, not a key."
-            )
-        return name
 
 
 class AssistantConfig(SettingsTable, RetrievalConfig):
@@ -92,7 +86,7 @@ class AssistantConfig(SettingsTable, RetrievalConfig):
     description: str = ""
     suggestions: list[str] = []
     service: str | None = None
-    model: Annotated[str, Field(min_length=1)] | None = None
+    model: Filled | None = None
     system: str | None = None
     prompt: str | None = None
     variables: dict[str, Any] = {}
@@ -102,23 +96,22 @@ class AssistantConfig(SettingsTable, RetrievalConfig):
     max_messages: Positive | None = None
     max_memory_tokens: Positive | None = None
     summarize_memory: bool = False
-    summary_model: Annotated[str, Field(min_length=1)] | None = None
+    summary_model: Filled | None = None
     input_guardrails: list[str | dict[str, Any]] = []
     output_guardrails: list[str | dict[str, Any]] = []
-    max_output_retries: Annotated[int, Field(ge=0, strict=True)] = 2
+    max_output_retries: Annotated[int, Limits(ge=0, strict=True)] = 2
 
-    @model_validator(mode="after")
-    def _keys_agree(self) -> Self:
+    def check(self) -> None:
+        super().check()
         if self.system is not None and self.prompt is not None:
             raise ValueError("give either system or prompt, not both.")
-        if self.summary_model and "summarize_memory" not in self.model_fields_set:
+        if self.summary_model and "summarize_memory" not in self.given:
             raise ValueError("summary_model has no effect without summarize_memory = true.")
         beside_service = {"description", "suggestions", "service", "model", "system", "variables"}
-        if self.service and (others := sorted(self.model_fields_set - beside_service)):
+        if self.service and (others := sorted(self.given - beside_service)):
             raise ValueError(
                 f"{others[0]} has no effect beside service. Set it in the service's code."
             )
-        return self
 
 
 class Config(Table):
@@ -161,4 +154,4 @@ def _with_mcp_files(config: Config, path: Path) -> Config:
         servers |= read_servers(file, path.parent.absolute())
     for name, table in config.mcp.items():
         servers[name] = servers.get(name, {}) | table
-    return config.model_copy(update={"mcp": servers})
+    return config.replace(mcp=servers)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from typing import Annotated, Any, Literal
 
 from workbench.core.errors import ConfigError
-from workbench.project.config.tables import Table
+from workbench.project.config.tables import After, Before, Limits, Table
 from workbench.rag.limits import DEFAULT_CHUNK_SIZE, MOST_SOURCES, check_chunking
 
 
@@ -19,40 +17,43 @@ def _as_table(value: object) -> object:
     return {"path": value} if isinstance(value, str) else value
 
 
-_Names = Annotated[list[str], BeforeValidator(_listed)]
-_Count = Annotated[int, Field(ge=1, le=MOST_SOURCES, strict=True)]
+_Names = Annotated[list[str], Before(_listed)]
+_Count = Annotated[int, Limits(ge=1, le=MOST_SOURCES, strict=True)]
+
+
+def _is_a_path(path: str) -> str:
+    if not path.strip() or "\0" in path or "://" in path:
+        raise ValueError("give the path of a file or folder on this machine.")
+    return path.replace("\\", "/")
+
+
+def _is_a_server(address: str) -> str:
+    if not address.startswith(("postgresql://", "postgres://")):
+        raise ValueError("give a postgresql:// address, or leave it out for SQLite.")
+    return address
 
 
 class DocumentsEntry(Table):
     """A file or folder. A router reads its description."""
 
-    path: str
+    path: Annotated[str, After(_is_a_path)]
     description: str = ""
-
-    @field_validator("path")
-    @classmethod
-    def _is_a_path(cls, path: str) -> str:
-        if not path.strip() or "\0" in path or "://" in path:
-            raise ValueError("give the path of a file or folder on this machine.")
-        return path.replace("\\", "/")
 
 
 class RetrievalConfig(Table):
     """The keys of an assistant that concern its documents. docs/retrieval.md explains each."""
 
-    documents: Annotated[
-        list[Annotated[DocumentsEntry, BeforeValidator(_as_table)]], BeforeValidator(_listed)
-    ] = Field(default_factory=list)
-    exclude: _Names = Field(default_factory=list)
+    documents: Annotated[list[Annotated[DocumentsEntry, Before(_as_table)]], Before(_listed)] = []
+    exclude: _Names = []
     chunk_size: int = DEFAULT_CHUNK_SIZE
     chunk_overlap: int = 0
     embedder: str = "local"
-    store: str | None = None
-    collection: Annotated[str, Field(pattern=r"^\w[\w.-]{0,99}$")] | None = None
+    store: Annotated[str, After(_is_a_server)] | None = None
+    collection: Annotated[str, Limits(pattern=r"\w[\w.-]{0,99}")] | None = None
     search: Literal["fused", "keyword", "vector"] = "fused"
     top_k: _Count = 3
-    min_score: Annotated[float, Field(ge=0, le=1)] = 0.0
-    filter: dict[str, Any] = Field(default_factory=dict)
+    min_score: Annotated[float, Limits(ge=0, le=1)] = 0.0
+    filter: dict[str, Any] = {}
     reranker: str | None = None
     rerank_candidates: _Count = 20
     compress_query: bool = False
@@ -62,15 +63,7 @@ class RetrievalConfig(Table):
     source_fields: _Names | None = None
     source_instruction: str | None = None
 
-    @field_validator("store")
-    @classmethod
-    def _is_a_server(cls, address: str) -> str:
-        if not address.startswith(("postgresql://", "postgres://")):
-            raise ValueError("give a postgresql:// address, or leave it out for SQLite.")
-        return address
-
-    @model_validator(mode="after")
-    def _retrieval_keys_agree(self) -> Self:
+    def check(self) -> None:
         if self.route_query and "source" in self.filter:
             raise ValueError("with route_query, leave files out by exclude, not by filter.source.")
         try:
@@ -81,7 +74,6 @@ class RetrievalConfig(Table):
                 checked_filter(self.filter)
         except ConfigError as error:
             raise ValueError(str(error)) from None
-        return self
 
     @property
     def document_paths(self) -> list[str]:

@@ -12,7 +12,8 @@ from workbench.models.factory import is_embedded
 from workbench.models.wire.location import split_name
 from workbench.project.config.file import Config
 from workbench.project.config.paths import CONFIG_NAME
-from workbench.project.config.tables import parse_table, read_toml
+from workbench.project.config.tables import parse_table
+from workbench.project.config.toml import read_toml
 from workbench.storage.files import read_bytes, write_atomically
 from workbench.transport.address import Address
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
-
 from workbench import guardrails
 from workbench.core.errors import ConfigError, DeclarationError, suggest
 from workbench.guardrails.chain import collect_guardrails
@@ -38,7 +36,7 @@ class _Length(_Rejecting):
 
 
 class _JsonSchema(_Rejecting):
-    schema_: dict[str, Any] = Field(alias="schema")  # pydantic's models have a `schema` already
+    schema: dict[str, Any]
 
 
 class _Redact(Table):
@@ -87,7 +85,7 @@ def _built_in(project: Project, entry: dict[str, Any], stage: Stage, key: str) -
         wrong = f"There is no guardrail of kind {kind!r}." if kind else "It needs a kind."
         raise DeclarationError(f'{wrong} {suggest(kind, _KINDS)} Your own is "module:function".')
     table = parse_table(_KINDS[kind], keys, project.config_name, key)
-    options = table.model_dump(exclude_none=True, by_alias=True)
+    options = table.as_dict()
     if stage == "input" and (kind == "cites_source" or options.get("on_fail") in _ASKING_AGAIN):
         raise DeclarationError(f"{options.get('on_fail', kind)} is for output_guardrails only.")
     if name := options.get("model"):

@@ -7,13 +7,11 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Protocol
 
-from pydantic import Field, StrictBool
-
 from workbench.core import forks
 from workbench.core.errors import ConfigError
 from workbench.core.running import all_of
 from workbench.project.config.file import Config
-from workbench.project.config.tables import Table, parse_table
+from workbench.project.config.tables import Limits, Table, parse_table
 from workbench.project.resources.tool_files import ToolFiles
 from workbench.tools.mcp.endpoints import VARIABLE, value_of, words_of
 from workbench.tools.mcp.server import DEFAULT_STARTUP_TIMEOUT, DEFAULT_TIMEOUT, McpServer
@@ -21,6 +19,7 @@ from workbench.tools.tool import Tool
 
 PATIENCE_SECONDS = 5.0
 """How long a turn waits for a server that has been started before."""
+_StrictBool = Annotated[bool, Limits(strict=True)]
 _PLACEHOLDER = re.compile(r"\$\{[A-Za-z_][^}]*\}")
 
 
@@ -33,12 +32,12 @@ class McpConfig(Table):
     cwd: str | None = None
     url: str | None = None
     headers: dict[str, str] = {}
-    trust: StrictBool | list[str] = False
+    trust: _StrictBool | list[str] = False
     tools: list[str] | None = None
     prefix: str = ""
-    instructions: StrictBool = True
-    timeout: Annotated[float, Field(gt=0)] = DEFAULT_TIMEOUT
-    startup_timeout: Annotated[float, Field(gt=0)] = DEFAULT_STARTUP_TIMEOUT
+    instructions: _StrictBool = True
+    timeout: Annotated[float, Limits(gt=0)] = DEFAULT_TIMEOUT
+    startup_timeout: Annotated[float, Limits(gt=0)] = DEFAULT_STARTUP_TIMEOUT
     enabled: bool = True
 
 

@@ -49,7 +49,7 @@ def _named(config: Path | None, key: str) -> Place | None:
             return None
     except OSError:
         return None
-    from workbench.project.config.tables import read_toml
+    from workbench.project.config.toml import read_toml
 
     if (place := read_toml(config).get(key)) is None:
         return None
