@@ -45,6 +45,16 @@ class ToolCall:
     arguments: str
     opaque: JsonObject = field(default_factory=dict, hash=False)
 
+    @property
+    def is_custom(self) -> bool:
+        """Whether it calls one of OpenAI's custom tools, which take free text and not JSON."""
+        return self.opaque.get("custom") is True
+
+    @property
+    def custom_arguments(self) -> JsonObject:
+        """That text, as the one argument by which steps, stubs and expectations know it."""
+        return {"input": self.arguments}
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Stored:

@@ -169,6 +169,8 @@ def _patched_body(
             messages = messages[held.count :]
         else:  # the server's copy is not what is to be sent
             pointers = held.root
+    calls = (call for m in request.messages if type(m) is AiMessage for call in m.tool_calls)
+    dialect = replace(dialect, custom_tools=frozenset(c.name for c in calls if c.is_custom))
     items = list(_items(protocol, messages, dialect, sent))
     key = protocol.history_key
     match items:

@@ -31,6 +31,8 @@ class Dialect:
     origin: str
     """Names the model and its server, as `AiMessage.origin` does."""
     quirks: quirks.Quirks
+    custom_tools: frozenset[str] = frozenset()
+    """Those that another program's request calls with free text. Our own tools are functions."""
 
     @property
     def model(self) -> str:

@@ -170,6 +170,10 @@ class WireProtocol(ABC):
     def without_hosted_tools(self, frame: JsonObject) -> JsonObject:
         return frame
 
+    def custom_tools(self, frame: JsonObject) -> list[str]:
+        """Name the tools that take free text in place of JSON arguments."""
+        return []
+
     def forced_tools(self, frame: JsonObject) -> list[str]:
         """Return the tools that the request narrows the model's choice to, if it does."""
         return []

@@ -244,7 +244,9 @@ def _call(item: JsonObject) -> ToolCall:
     arguments = next(given, None)
     if type(arguments) is not str:
         arguments = json.dumps({} if arguments is None else arguments, ensure_ascii=False)
-    return ToolCall(_first_text(item, "call_id", "id"), as_text(function.get("name")), arguments)
+    is_custom = item.get("type") in ("custom", "custom_tool_call")
+    id, name = _first_text(item, "call_id", "id"), as_text(function.get("name"))
+    return ToolCall(id, name, arguments, {"custom": True} if is_custom else {})
 
 
 def _user_message(parts: list[JsonObject]) -> UserMessage:

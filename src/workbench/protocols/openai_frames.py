@@ -59,6 +59,10 @@ class OpenAiProtocol(WireProtocol):
                 kept = {k: v for k, v in kept.items() if k not in ("tools", *self.tool_settings)}
         return kept
 
+    def custom_tools(self, frame: JsonObject) -> list[str]:
+        custom = (tool for tool in as_objects(frame.get("tools")) if tool.get("type") == "custom")
+        return [spec.name for spec in map(_tool, custom) if spec]
+
     def forced_tools(self, frame: JsonObject) -> list[str]:
         choice = as_object(frame.get("tool_choice") or frame.get("function_call"))
         allowed = as_objects((as_object(choice.get("allowed_tools")) or choice).get("tools"))

@@ -13,7 +13,7 @@ from workbench.core.messages import AiMessage, ToolCall
 from workbench.protocols.failures import AttemptError
 
 MAX_CALLS = 1000
-_OWN_FIELDS = frozenset({"index", "id", "type", "function", "name", "arguments"})
+_OWN_FIELDS = frozenset({"index", "id", "type", "function", "name", "arguments", "custom"})
 
 
 @dataclass
@@ -58,6 +58,8 @@ class ToolCalls:
     def add(self, fragment: JsonObject, *, whole: bool = False) -> None:
         """Take a fragment in the form of Chat Completions. A `whole` one is a call by itself."""
         function = as_object(fragment.get("function")) or fragment
+        if custom := as_object(fragment.get("custom")):
+            function = {"name": custom.get("name"), "arguments": custom.get("input")}
         index, raw_id = as_count(fragment.get("index")), fragment.get("id")
         id = str(raw_id) if type(raw_id) is int else as_text(raw_id).strip()
         name, piece = as_text(function.get("name")), _as_piece(function.get("arguments"))
@@ -74,7 +76,7 @@ class ToolCalls:
         if piece:
             call.pieces.append(piece)
             call.was_named_again = False
-        call.opaque.update(_other_fields(fragment))
+        call.opaque.update(_other_fields(fragment), **({"custom": True} if custom else {}))
         if function is not fragment and (others := _other_fields(function)):
             call.opaque.setdefault("function", {}).update(others)
 
@@ -90,6 +92,8 @@ class ToolCalls:
                 id = os.urandom(5).hex()[:9] if call.id in taken else call.id
                 taken.add(id)
                 name, arguments = self._plain_name(call.name), _plain_arguments(call.arguments)
+                if call.opaque.get("custom"):  # any text is right, so none is mended
+                    arguments = whole_characters("".join(call.pieces))
                 calls.append(ToolCall(whole_characters(id), name, arguments, storable(call.opaque)))
         return tuple(calls)
 

@@ -158,7 +158,7 @@ class ToolRound:
 
     async def _answer(self, index: int) -> None:
         call = self._calls[index]
-        arguments = _parse_arguments(call.arguments)
+        arguments = call.custom_arguments if call.is_custom else _parse_arguments(call.arguments)
         step = gate.span(ToolInput(arguments, call.id), call.name)
         try:
             tool, arguments, checked, supplied = await self._admit(call, arguments)

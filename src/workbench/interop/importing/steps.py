@@ -144,6 +144,8 @@ def emit_tool(
 
 
 def tool_input(call: ToolCall) -> ToolInput:
+    if call.is_custom:
+        return ToolInput(call.custom_arguments, call.id)
     parsed = parse_embedded(call.arguments) if call.arguments.strip() else {}
     return ToolInput(parsed if type(parsed) is dict else call.arguments, call.id)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from workbench.core.errors import UsageError
@@ -34,24 +34,31 @@ def changes_in(parts: Sequence[EditablePart], texts: Mapping[str, str]) -> tuple
 
 
 def call_text(call: ToolCall) -> str:
-    return f"{call.name} {call.arguments}".rstrip()
+    text = f"{call.name} {call.arguments}"
+    return text if call.is_custom else text.rstrip()
 
 
-def read_call(text: str, old: ToolCall | None = None) -> ToolCall:
-    """An edited call keeps the id and the signature of the `old` one."""
-    if not (found := re.fullmatch(r"\s*([^\s{(]+)\s*(.*?)\s*", text, re.S)):
+def read_call(text: str, old: ToolCall | None = None, custom: Collection[str] = ()) -> ToolCall:
+    """An edited call keeps the id and the signature of the `old` one.
+
+    The `custom` tools take any text, which is all that follows the name and one space.
+    """
+    if not (found := re.fullmatch(r"\s*([^\s{(]+)\s?(.*)", text, re.S)):
         raise UsageError(f"Write a tool call as {CALL_FORM}.")
-    name, arguments = found[1], found[2] or "{}"
-    if old is None or _is_object(old.arguments):  # a custom tool takes any text
+    name, arguments = found.groups()
+    is_custom = name in custom or bool(old and old.is_custom and old.name == name)
+    arguments = arguments if is_custom else arguments.strip() or "{}"
+    if not is_custom and (old is None or old.is_custom or _is_object(old.arguments)):
         try:
             if type(json.loads(arguments)) is not dict:
                 raise UsageError(f"Write a tool call as {CALL_FORM}.")
         except (ValueError, RecursionError) as error:
             problem = f"The arguments of {one_line(name, 30)} are not JSON: {error}."
             raise UsageError(problem) from None
-    if old:
+    if old and old.is_custom == is_custom:
         return replace(old, name=name, arguments=arguments)
-    return ToolCall(os.urandom(5).hex()[:9], name, arguments)  # a form that every server takes
+    id = old.id if old else os.urandom(5).hex()[:9]  # a form that every server takes
+    return ToolCall(id, name, arguments, {"custom": True} if is_custom else {})
 
 
 def _is_object(arguments: str) -> bool:

@@ -54,12 +54,13 @@ def edit_reply(
         return None
     changed = {change.path: change.after for change in changes}
     old = response or ChatResponse(AiMessage(), usage=Usage(0, 0), model=outgoing.model, cost=0.0)
-    calls = []
+    sent, calls = outgoing.request.verbatim, []
+    custom = outgoing.protocol.custom_tools(sent.body) if sent else []
     for at, call in enumerate((*old.message.tool_calls, None)):
         if (text := changed.get(_call_name(at))) is None:
             calls += [call] if call else []
         elif text.strip():
-            calls.append(read_call(text, call))
+            calls.append(read_call(text, call, custom))
     said = replace(old.message, text=changed.get(_TEXT, old.message.text), tool_calls=tuple(calls))
     new = replace(old, message=said, finish_reason="tool_calls" if calls else "stop", logprobs=())
     can_patch = whole and not old.logprobs and old.finish_reason in ("stop", "tool_calls")
@@ -103,4 +104,5 @@ def _read(outgoing: Outgoing, whole: JsonObject) -> ChatResponse:
 
 def _gist(response: ChatResponse) -> Hashable:
     said = response.message
-    return said.text, tuple(call.name for call in said.tool_calls), json.dumps(_arguments(said))
+    names = tuple((call.name, call.is_custom) for call in said.tool_calls)
+    return said.text, names, json.dumps(_arguments(said))

@@ -9,26 +9,19 @@ from collections.abc import Iterator, Sequence
 from workbench.core.chat import ChatResponse
 from workbench.core.json_fields import as_count, as_object, as_objects, as_text
 from workbench.core.jsondata import Json, JsonObject, without_blanks
+from workbench.core.messages import ToolCall
 from workbench.protocols.openai_frames import split_text, written_usage
 from workbench.protocols.stream import DONE
 
 _PIECES = frozenset(
     {"content", "refusal", "arguments", "text", "summary", "thinking", "transcript", "data"}
-    | {"reasoning", "reasoning_content", "reasoning_text"}
+    | {"reasoning", "reasoning_content", "reasoning_text", "input"}
 )
 
 
 def completion_of(response: ChatResponse) -> JsonObject:
     said = response.message
-    calls = [
-        {
-            **call.opaque,
-            "id": call.id,
-            "type": "function",
-            "function": {"name": call.name, "arguments": call.arguments},
-        }
-        for call in said.tool_calls
-    ]
+    calls = [{**call.opaque, "id": call.id, **_asked(call)} for call in said.tool_calls]
     first = {**as_object(said.opaque.get("fields")), **without_blanks(tool_calls=calls)}
     if said.reasoning:
         first[as_text(said.opaque.get("reasoning_field")) or "reasoning_content"] = said.reasoning
@@ -50,6 +43,12 @@ def completion_of(response: ChatResponse) -> JsonObject:
         "choices": [choice],
         **without_blanks(usage=written_usage(response.usage, "prompt", "completion")),
     }
+
+
+def _asked(call: ToolCall) -> JsonObject:
+    if call.is_custom:
+        return {"type": "custom", "custom": {"name": call.name, "input": call.arguments}}
+    return {"type": "function", "function": {"name": call.name, "arguments": call.arguments}}
 
 
 def chunks(whole: JsonObject, pieces: Sequence[str], frame: JsonObject) -> Iterator[JsonObject]:

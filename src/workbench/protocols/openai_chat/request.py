@@ -122,7 +122,9 @@ def _answer(message: AiMessage, dialect: Dialect, keep_ids: bool) -> JsonObject:
     if message.tool_calls:
         if not message.text.strip() and quirks.NO_NULL_CONTENT not in dialect.quirks:
             answer["content"] = None
-        answer["tool_calls"] = [_call(call, echoes, keep_ids) for call in message.tool_calls]
+        answer["tool_calls"] = [
+            _call(call, dialect, echoes, keep_ids) for call in message.tool_calls
+        ]
         if quirks.PLACEHOLDER_SIGNATURE in dialect.quirks:
             answer["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
     elif not message.text.strip():
@@ -144,8 +146,11 @@ def _answer(message: AiMessage, dialect: Dialect, keep_ids: bool) -> JsonObject:
     return answer
 
 
-def _call(call: ToolCall, echoes: bool, keep_ids: bool) -> JsonObject:
-    opaque = call.opaque if echoes else {}
+def _call(call: ToolCall, dialect: Dialect, echoes: bool, keep_ids: bool) -> JsonObject:
+    if call.name in dialect.custom_tools:
+        custom = {"name": call.name, "input": call.arguments}
+        return {"id": call_id(call.id, keep=keep_ids), "type": "custom", "custom": custom}
+    opaque = call.opaque if echoes and not call.is_custom else {}
     function = {"name": valid_name(call.name), "arguments": valid_arguments(call)}
     return {
         "id": call_id(call.id, keep=keep_ids),

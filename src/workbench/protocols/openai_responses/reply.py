@@ -25,6 +25,10 @@ from workbench.protocols.usage import UsageTally
 BETWEEN_PARTS = "\n\n"
 """Joins the messages of one answer, and the parts of its reasoning."""
 
+CALL_TEXTS = {"function_call": "arguments", "custom_tool_call": "input"}
+"""The types of the calls that the program runs, and the key of what each gives its tool."""
+
+_CALL_DELTAS = ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta")
 _REASONING_DELTAS = (
     "response.reasoning_summary_text.delta",
     "response.reasoning_text.delta",
@@ -96,7 +100,7 @@ class ResponsesReply:
             self._read_text(event, is_refusal=kind == "response.refusal.delta")
         elif kind in _REASONING_DELTAS:
             self._read_reasoning(kind, as_text(event.get("delta")))
-        elif kind == "response.function_call_arguments.delta":
+        elif kind in _CALL_DELTAS:
             self._begun_calls.extend(event)
         elif kind == "response.reasoning_summary_part.added":
             self._begin({"type": "reasoning"}, event)
@@ -137,7 +141,7 @@ class ResponsesReply:
                 self._text_gap = BETWEEN_PARTS
             case "reasoning" if self._answer.has_reasoning:
                 self._reasoning_gap = BETWEEN_PARTS
-            case "function_call":
+            case "function_call" | "custom_tool_call":
                 self._begun_calls.begin(item, as_count(event.get("output_index")))
 
     def _end(self, response: JsonObject, *, may_wait: bool = False) -> None:
@@ -167,9 +171,11 @@ class ResponsesReply:
             self._logprobs = [
                 token for part in parts for token in read_logprobs(part.get("logprobs"))
             ]
-        for item in _of_kind("function_call", items):
-            call = {"id": _id_of(item), "name": item.get("name"), "arguments": item["arguments"]}
-            self._calls.add(call | {"namespace": item.get("namespace")}, whole=True)
+        for item in filter(is_call, items):
+            key, name = CALL_TEXTS[item["type"]], item.get("name")
+            asked = {"function" if key == "arguments" else "custom": {"name": name, key: item[key]}}
+            call = {"id": _id_of(item), "namespace": item.get("namespace"), **asked}
+            self._calls.add(call, whole=True)
 
     def _finish_reason(self, *, has_calls: bool) -> str:
         if self._response.get("status") in WAITING:
@@ -209,19 +215,19 @@ class _BegunCalls:
 
     def completing(self, items: list[JsonObject]) -> list[JsonObject]:
         """Return `items` with every call that began, each with its arguments."""
-        finished = _of_kind("function_call", items)
+        finished = list(filter(is_call, items))
         ids = set(map(_id_of, finished))
         missing = [item for item, _ in self._calls if _id_of(item) not in ids]
         items = items + missing[: max(0, len(self._calls) - len(finished))]
-        return [
-            {**item, "arguments": self._arguments(item)}
-            if item.get("type") == "function_call"
-            else item
-            for item in items
-        ]
+        return [self._filled(item) if is_call(item) else item for item in items]
 
-    def _arguments(self, item: JsonObject) -> Json:
-        return item.get("arguments") or "".join(self._pieces_at.get(_id_of(item), ()))
+    def _filled(self, item: JsonObject) -> JsonObject:
+        key = CALL_TEXTS[item["type"]]
+        return {**item, key: item.get(key) or "".join(self._pieces_at.get(_id_of(item), ()))}
+
+
+def is_call(item: JsonObject) -> bool:
+    return as_text(item.get("type")) in CALL_TEXTS
 
 
 def is_in_background(response: JsonObject) -> bool:
@@ -235,7 +241,7 @@ def _outline(items: list[JsonObject]) -> list[JsonObject]:
     outline: list[JsonObject] = []
     for item in items:
         label = without_blanks(type=item.get("type"), id=item.get("id"), phase=item.get("phase"))
-        if item.get("type") == "function_call":
+        if is_call(item):
             outline.append(label)
         elif item.get("type") == "message" and (text := _text_of(item)):
             outline.append({**label, "length": len(text)})

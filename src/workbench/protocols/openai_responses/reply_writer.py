@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from workbench.core.chat import ChatResponse
 from workbench.core.json_fields import as_object, as_objects, as_text
-from workbench.core.jsondata import JsonObject
+from workbench.core.jsondata import JsonObject, without_blanks
 from workbench.protocols.openai_frames import split_text, written_usage
+from workbench.protocols.openai_responses.reply import CALL_TEXTS
 
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
@@ -29,8 +30,10 @@ def response_of(response: ChatResponse) -> JsonObject:
             {"type": "message", "id": f"msg_{id}", "role": "assistant", "content": content}
         )
     for number, call in enumerate(said.tool_calls):
-        asked = {"call_id": call.id, "name": call.name, "arguments": call.arguments}
-        output.append({"type": "function_call", "id": f"fc_{id}{number}", **asked})
+        kind, prefix = ("custom_tool_call", "ctc") if call.is_custom else ("function_call", "fc")
+        asked = {"call_id": call.id, "name": call.name, CALL_TEXTS[kind]: call.arguments}
+        asked |= without_blanks(namespace=call.opaque.get("namespace"))
+        output.append({"type": kind, "id": f"{prefix}_{id}{number}", **asked})
     cut = _INCOMPLETE.get(response.finish_reason or "")
     return {
         "id": response.id or f"resp_{id}",
@@ -66,7 +69,7 @@ def joined(events: Sequence[JsonObject]) -> JsonObject:
 
 
 def _item_events(item: JsonObject, pieces: Sequence[str]) -> Iterator[tuple[str, JsonObject]]:
-    emptied = {"content": [], "summary": [], "arguments": ""}
+    emptied = {"content": [], "summary": [], "arguments": "", "input": ""}
     yield (
         "output_item.added",
         {"item": {key: emptied.get(key, value) for key, value in item.items()}},
@@ -74,6 +77,9 @@ def _item_events(item: JsonObject, pieces: Sequence[str]) -> Iterator[tuple[str,
     if item.get("type") == "function_call":
         yield "function_call_arguments.delta", {"delta": item.get("arguments")}
         yield "function_call_arguments.done", {key: item.get(key) for key in ("name", "arguments")}
+    if item.get("type") == "custom_tool_call":
+        yield "custom_tool_call_input.delta", {"delta": item.get("input")}
+        yield "custom_tool_call_input.done", {"input": item.get("input")}
     for key, group in (("summary", "reasoning_summary_part"), ("content", "content_part")):
         for index, part in enumerate(as_objects(item.get(key))):
             place = {f"{key}_index": index}

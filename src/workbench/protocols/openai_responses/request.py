@@ -26,7 +26,7 @@ from workbench.protocols.dialect import (
     valid_name,
 )
 from workbench.protocols.openai_chat import request as completions_request
-from workbench.protocols.openai_responses.reply import BETWEEN_PARTS
+from workbench.protocols.openai_responses.reply import BETWEEN_PARTS, is_call
 
 
 def parameters(request: ChatRequest, dialect: Dialect, stream: bool) -> JsonObject:
@@ -72,12 +72,15 @@ def items(message: Message, dialect: Dialect, keep_ids: bool) -> list[JsonObject
         case UserMessage():
             return [{"type": "message", "role": "user", "content": _user_content(message)}]
         case AiMessage():
-            as_it_came = _as_it_came(message, keep_ids) if dialect.echoes(message) else None
-            return as_it_came or _plain_answer(message, keep_ids)
+            as_it_came = (
+                _as_it_came(message, dialect, keep_ids) if dialect.echoes(message) else None
+            )
+            return as_it_came or _plain_answer(message, dialect, keep_ids)
         case ToolMessage():
             id = call_id(message.call_id, keep=keep_ids)
             output = _user_content(message) if message.attachments else dialect.result_text(message)
-            return [{"type": "function_call_output", "call_id": id, "output": output}]
+            kind = "custom_tool_call" if message.name in dialect.custom_tools else "function_call"
+            return [{"type": f"{kind}_output", "call_id": id, "output": output}]
 
 
 def _user_content(message: UserMessage | ToolMessage) -> str | list[JsonObject]:
@@ -98,25 +101,26 @@ def _part(attachment: Attachment) -> JsonObject:
     return {"type": "input_file", "filename": attached_name(attachment), "file_data": url}
 
 
-def _plain_answer(message: AiMessage, keep_ids: bool) -> list[JsonObject]:
-    calls = [_call(call, keep_ids) for call in message.tool_calls]
+def _plain_answer(message: AiMessage, dialect: Dialect, keep_ids: bool) -> list[JsonObject]:
+    calls = [_call(call, dialect, keep_ids) for call in message.tool_calls]
     if calls and not message.text:
         return calls
     return [{"type": "message", "role": "assistant", "content": message.text or NO_ANSWER}, *calls]
 
 
-def _as_it_came(message: AiMessage, keep_ids: bool) -> list[JsonObject] | None:
+def _as_it_came(message: AiMessage, dialect: Dialect, keep_ids: bool) -> list[JsonObject] | None:
     """Fill in the outline that the reader kept. None if the answer has been changed since."""
     outline = as_objects(message.opaque.get("items"))
     lengths = [as_count(item.get("length")) or 0 for item in outline if "length" in item]
-    slots = sum(item.get("type") == "function_call" for item in outline)
+    slots = sum(map(is_call, outline))
     length = sum(lengths) + len(BETWEEN_PARTS) * max(len(lengths) - 1, 0)
     if length != len(message.text) or slots != len(message.tool_calls):
         return None
     filled, calls, text = [], iter(message.tool_calls), message.text
     for item in map(dict, outline):
-        if item.get("type") == "function_call":
-            item.update(_call(next(calls), keep_ids))
+        if is_call(item):
+            call = _call(next(calls), dialect, keep_ids)
+            item = item | call if item["type"] == call["type"] else call  # an id names its type
         elif "length" in item:
             end = as_count(item.pop("length")) or 0
             part = {"type": "output_text", "text": text[:end], "annotations": []}
@@ -126,11 +130,12 @@ def _as_it_came(message: AiMessage, keep_ids: bool) -> list[JsonObject] | None:
     return filled
 
 
-def _call(call: ToolCall, keep_ids: bool) -> JsonObject:
+def _call(call: ToolCall, dialect: Dialect, keep_ids: bool) -> JsonObject:
+    is_custom = call.name in dialect.custom_tools
     return {
-        "type": "function_call",
+        "type": "custom_tool_call" if is_custom else "function_call",
         "call_id": call_id(call.id, keep=keep_ids),
         "name": valid_name(call.name),
-        "arguments": valid_arguments(call),
+        **({"input": call.arguments} if is_custom else {"arguments": valid_arguments(call)}),
         **without_blanks(namespace=call.opaque.get("namespace")),
     }
