@@ -4,7 +4,7 @@ import pytest
 from typer.main import get_command
 
 from tests.support.cli import run
-from workbench.cli.app import build_app
+from workbench.cli.commands import build_app
 
 
 def commands(command, words=()):

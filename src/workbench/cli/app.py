@@ -1,7 +1,4 @@
-"""The `workbench` command: its subcommands, and how errors become a message and an exit status.
-
-Command modules import the layers below inside their functions, so that `--help` stays quick.
-"""
+"""The `workbench` command: its streams, and how errors become a message and an exit status."""
 
 from __future__ import annotations
 
@@ -10,81 +7,15 @@ import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from importlib import import_module
-from typing import Annotated
 
-import typer
-
-from workbench.cli.help_text import PlainHelpGroup
+from workbench.cli.parameters import read_plainly
 from workbench.core.errors import UsageError, WorkbenchError
 from workbench.core.secrets import redact_error
 from workbench.core.text import printable
 from workbench.terminal import signals
 
-_COMMANDS = (
-    "chat",
-    "ask",
-    "replay",
-    "diff",
-    "why",
-    "test",
-    "render",
-    "prompts",
-    "run",
-    "index",
-    "search",
-    "record",
-    "debug",
-    "browse",
-    "traces",
-    "init",
-    "doctor",
-)
 _RUNNING_NO_CODE = ("record", "init", "diff", "traces", "--version")
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"workbench {version('assistant-workbench')}")
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """A debugger for LLM assistants: see why an answer came out so, change it, and replay it.
-
-    \b
-    Examples:
-      workbench chat
-      workbench replay last
-    """
-
-
-def build_app(only: str | None = None) -> typer.Typer:
-    """Return the app; with `only`, without the cost of building the other commands."""
-    app = typer.Typer(
-        name="workbench",
-        cls=PlainHelpGroup,
-        callback=_root,
-        no_args_is_help=True,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-    for name in [only] if only in _COMMANDS else _COMMANDS:
-        module = import_module(f"workbench.cli.{name}")
-        if group := getattr(module, "app", None):
-            app.add_typer(group, name=name)
-        elif only in ("-h", "--help"):  # the list of commands needs none of their options
-            app.command(name, help=getattr(module, name).__doc__)(lambda: None)
-        else:
-            app.command(name, **getattr(module, "SETTINGS", {}))(getattr(module, name))
-    return app
+_READ_PLAINLY = ("ask", "chat")
 
 
 def run(arguments: Sequence[str] | None = None) -> None:
@@ -124,10 +55,22 @@ def _ready_for_user_code() -> AbstractContextManager[object]:
     return closing(take_streams())
 
 
+def _call_command(words: list[str]) -> None:
+    name = words[0] if words else None
+    if name in _READ_PLAINLY:
+        command = getattr(import_module(f"workbench.cli.{name}"), name)
+        if (keywords := read_plainly(command, words[1:])) is not None:
+            command(**keywords)
+            sys.exit(0)
+    from workbench.cli.commands import build_app
+
+    build_app(name)(words, prog_name="workbench")
+
+
 def _run(words: list[str]) -> None:
     try:
         try:
-            build_app(words[0] if words else None)(words, prog_name="workbench")
+            _call_command(words)
         finally:
             sys.stdout.flush()
     except BrokenPipeError:

@@ -5,25 +5,22 @@ from __future__ import annotations
 import sys
 from typing import Annotated
 
-import typer
-
 from workbench.cli import options
 from workbench.cli.output import exit_status, print_json, summary_on_error
+from workbench.cli.parameters import Argument, Option
 from workbench.cli.piped_input import with_piped_input
 from workbench.cli.variables import read_variables
 
 
 def ask(
-    text: Annotated[
-        str, typer.Argument(metavar="TEXT", show_default=False, help="Piped input is appended.")
-    ] = "",
+    text: Annotated[str, Argument(metavar="TEXT", help="Piped input is appended.")] = "",
     conversation_id: Annotated[
         str | None,
-        typer.Option("--conversation", metavar="ID", help="Continue or start this conversation."),
+        Option("--conversation", metavar="ID", help="Continue or start this conversation."),
     ] = None,
     attach: Annotated[
         list[str] | None,
-        typer.Option("--attach", metavar="PATH", help="Send an image or a file too. Repeatable."),
+        Option("--attach", metavar="PATH", help="Send an image or a file too. Repeatable."),
     ] = None,
     trace: options.TraceOption = None,
     assistant: options.AssistantOption = None,
@@ -67,4 +64,4 @@ def ask(
         print_json(turn.invocation.summary())
     if trace:
         conversation.save(trace)
-    raise typer.Exit(exit_status(turn.invocation, turn.error))
+    sys.exit(exit_status(turn.invocation, turn.error))

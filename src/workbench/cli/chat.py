@@ -5,10 +5,9 @@ from __future__ import annotations
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from workbench.cli import options
 from workbench.cli.output import at_terminal
+from workbench.cli.parameters import Argument, Option
 from workbench.cli.variables import read_variables
 from workbench.core.errors import UsageError
 
@@ -19,16 +18,16 @@ if TYPE_CHECKING:
 def chat(
     conversation_id: Annotated[
         str | None,
-        typer.Argument(metavar="ID", help="With --resume: the start of a conversation's id."),
+        Argument(metavar="ID", help="With --resume: the start of a conversation's id."),
     ] = None,
     resume: Annotated[
-        bool, typer.Option("--resume", help="Go on with the latest conversation, or with ID.")
+        bool, Option("--resume", help="Go on with the latest conversation, or with ID.")
     ] = False,
     named: Annotated[
         str | None,
-        typer.Option("--conversation", metavar="ID", help="Continue or start this conversation."),
+        Option("--conversation", metavar="ID", help="Continue or start this conversation."),
     ] = None,
-    plain: Annotated[bool, typer.Option("--plain", help="Use the line REPL.")] = False,
+    plain: Annotated[bool, Option("--plain", help="Use the line REPL.")] = False,
     assistant: options.AssistantOption = None,
     model: options.ModelOption = None,
     system: options.SystemOption = None,

@@ -7,39 +7,36 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
+from workbench.cli.parameters import Option
 from workbench.core.errors import UsageError
 
 if TYPE_CHECKING:
     from workbench.core.overrides import Overrides
 
 AssistantOption = Annotated[
-    str | None, typer.Option("--assistant", metavar="NAME", help="An assistant in workbench.toml.")
+    str | None, Option("--assistant", metavar="NAME", help="An assistant in workbench.toml.")
 ]
 ModelOption = Annotated[
     str | None,
-    typer.Option(
+    Option(
         "--model",
         metavar="NAME",
         help="A model in workbench.toml, local, PRESET:MODEL, hf:OWNER/REPO or a .gguf file.",
     ),
 ]
 SystemOption = Annotated[
-    str | None, typer.Option("--system", metavar="TEXT", help="The system prompt, as literal text.")
+    str | None, Option("--system", metavar="TEXT", help="The system prompt, as literal text.")
 ]
 PromptOption = Annotated[
     str | None,
-    typer.Option("--prompt", metavar="NAME", help="The system prompt, from a file in prompts/."),
+    Option("--prompt", metavar="NAME", help="The system prompt, from a file in prompts/."),
 ]
-NoToolsOption = Annotated[bool, typer.Option("--no-tools", help="Offer the model no tools.")]
-NoMemoryOption = Annotated[
-    bool, typer.Option("--no-memory", help="Neither read nor write the memory.")
-]
-NoRagOption = Annotated[bool, typer.Option("--no-rag", help="Retrieve no sources.")]
+NoToolsOption = Annotated[bool, Option("--no-tools", help="Offer the model no tools.")]
+NoMemoryOption = Annotated[bool, Option("--no-memory", help="Neither read nor write the memory.")]
+NoRagOption = Annotated[bool, Option("--no-rag", help="Retrieve no sources.")]
 SetOption = Annotated[
     list[str] | None,
-    typer.Option(
+    Option(
         "--set",
         metavar="KEY=VALUE",
         help="Any key of the assistant's table, such as top_k=5 or variables.tone=dry. Repeatable.",
@@ -47,23 +44,21 @@ SetOption = Annotated[
 ]
 ContextOption = Annotated[
     list[str] | None,
-    typer.Option(
+    Option(
         "--context", metavar="KEY=VALUE", help="A value in the context that tools get. Repeatable."
     ),
 ]
 ConfigOption = Annotated[
     Path | None,
-    typer.Option(
-        "--config", metavar="FILE", help="Use this config, not the nearest workbench.toml."
-    ),
+    Option("--config", metavar="FILE", help="Use this config, not the nearest workbench.toml."),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON.")]
 TraceOption = Annotated[
-    Path | None, typer.Option("--trace", metavar="FILE", help="Also save the trace to this file.")
+    Path | None, Option("--trace", metavar="FILE", help="Also save the trace to this file.")
 ]
 UpstreamOption = Annotated[
     str | None,
-    typer.Option(
+    Option(
         "--upstream",
         metavar="URL",
         help="The real server. Left out: the one that the program would have called.",

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Annotated
 
-import typer
-
+from workbench.cli.parameters import Option
 from workbench.core.errors import ArgumentError
 from workbench.core.text import one_line
 
 VariablesOption = Annotated[
     list[str] | None,
-    typer.Option(
+    Option(
         "--var",
         metavar="NAME=VALUE",
         help="A variable or argument. Write a list or an object as JSON. Repeatable.",
