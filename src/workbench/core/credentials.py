@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from urllib.parse import unquote, unquote_plus
 
 from workbench.core.jsondata import Json
@@ -63,18 +64,18 @@ class _Finder:
         self.found: list[str] = []
 
     def walk(self, value: Json, name: str, *, in_source: bool = False) -> Json:
-        if isinstance(value, int | float) or _CONTENT.search(name):
+        if isinstance(value, (int, float)) or (meaning := _meaning(name)) is _CONTENT:
             return value
-        if _CREDENTIAL.search(name) or _HEADERS.search(name):
+        if meaning is _CREDENTIAL or meaning is _HEADERS:
             return self._blank(value, name)
-        in_source = in_source or bool(_DATA_SOURCES.search(name))
+        in_source = in_source or meaning is _DATA_SOURCES
         if isinstance(value, Mapping):
-            return {k: self.walk(v, _snake(k), in_source=in_source) for k, v in value.items()}
+            return {k: self.walk(v, _snake(str(k)), in_source=in_source) for k, v in value.items()}
         if isinstance(value, list | tuple):
             return [self.walk(item, name, in_source=in_source) for item in value]
         if not isinstance(value, str):
             return value
-        is_key = _PERHAPS.search(name) and not _NEVER.search(name)
+        is_key = meaning is _PERHAPS and not _NEVER.search(name)
         if is_key and (in_source or _GENERATED.fullmatch(value)):
             return self._take(value)
         if url := _URL.fullmatch(value):
@@ -86,9 +87,9 @@ class _Finder:
     def _blank(self, value: Json, name: str) -> Json:
         """Replace every text. A plain one, such as a media type, is not hidden elsewhere."""
         if isinstance(value, Mapping):
-            named = _snake(value.get("name", "")) if "value" in value else "value"
+            named = _snake(str(value.get("name", ""))) if "value" in value else "value"
             return {
-                k: v if k in _LABELS else self._blank(v, named if k == "value" else _snake(k))
+                k: v if k in _LABELS else self._blank(v, named if k == "value" else _snake(str(k)))
                 for k, v in value.items()
             }
         if isinstance(value, list | tuple):
@@ -141,8 +142,15 @@ class _Finder:
         return "&".join(cleaned)
 
 
-def _snake(name: object) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", str(name)).lower()
+@lru_cache(maxsize=1024)  # every request and reply has much the same keys
+def _meaning(name: str) -> re.Pattern[str] | None:
+    patterns = (_CONTENT, _CREDENTIAL, _HEADERS, _DATA_SOURCES, _PERHAPS)
+    return next((pattern for pattern in patterns if pattern.search(name)), None)
+
+
+@lru_cache(maxsize=1024)
+def _snake(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name).lower()
 
 
 def _is_shallow(value: Json, depth: int) -> bool:

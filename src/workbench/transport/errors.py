@@ -42,7 +42,7 @@ def is_http_error(error: BaseException) -> bool:
 
 
 def connection_error(error: BaseException) -> NetworkError:
-    """Describe an error of httpx2, httpx, aiohttp or ssl."""
+    """Describe an error of httpx2, httpx, ssl or a socket."""
     names = _class_names(error)
     if is_out_of_files(error):
         return NetworkError("unreachable", OUT_OF_FILES)

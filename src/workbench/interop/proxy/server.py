@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
 from functools import cache, partial
+from urllib.parse import parse_qsl
 
 from aiohttp import web
 
@@ -85,6 +86,7 @@ class _Proxy:
         self._router = router
         self._recorder = recorder
         self._report = report
+        self._last_values: set[tuple[str, str]] = set()
         self._prepared = asyncio.create_task(router.prepare())
 
     async def aclose(self) -> None:
@@ -100,7 +102,7 @@ class _Proxy:
         if not self.serves(incoming):
             return web.Response(status=404)
         path, _, query = incoming.raw_path[len(self.base) :].partition("?")
-        _hide_keys(incoming)
+        self._hide_keys(incoming.headers, query)
         begun = None
         try:
             await asyncio.shield(self._prepared)
@@ -108,10 +110,8 @@ class _Proxy:
             answerer = self._router.route(request)
             begun = cache(partial(self._begin, request, answerer))
             if isinstance(answerer, Upstream):
-                # It needs no steps, so they open while the server works: the body goes out in the
-                # loop's next round, and they follow in the one after.
-                loop = asyncio.get_running_loop()
-                loop.call_soon(loop.call_soon, begun)
+                # It needs no steps, so it goes out first, and they open while the server works.
+                asyncio.get_running_loop().call_soon(begun)
             else:
                 request = replace(request, call=begun())
             async with answerer.answer(request) as reply:
@@ -128,6 +128,13 @@ class _Proxy:
         finally:
             if begun and (call := begun()):
                 await call.abandon()
+
+    def _hide_keys(self, headers: Mapping[str, str], query: str) -> None:
+        values = {*headers.items(), *(parse_qsl(query) if query else ())}
+        for name, value in values - self._last_values:  # most come again with each request
+            if "idempotency" not in name.lower():  # a new one with every request, and no secret
+                hide_secret_values({name: value})
+        self._last_values = values
 
     async def _read(self, incoming: web.BaseRequest, path: str, query: str) -> Request:
         if "websocket" in incoming.headers.get("Upgrade", "").lower():
@@ -146,15 +153,14 @@ class _Proxy:
             protocol, polled = next((poll for poll in polls if poll[1]), (None, None))
             return Request(incoming.method, path, query, headers, content, protocol, None, polled)
         data = await self._body(incoming)
-        request = Request("POST", path, query, headers, data)
         try:
             body = read_json(data.decode("utf-8-sig", errors="replace"))
             if type(body) is not dict:
                 raise DataError("is not a JSON object")
         except ValueError as error:
             self._not_traced(path, error)
-            return request
-        return replace(request, protocol=protocol, body=body)
+            return Request("POST", path, query, headers, data)
+        return Request("POST", path, query, headers, data, protocol, body)
 
     def _begin(self, request: Request, server: Answerer) -> RecordedCall | None:
         if request.polled:
@@ -205,9 +211,3 @@ async def _relay(
     if call:
         await call.end()
     return response
-
-
-def _hide_keys(incoming: web.BaseRequest) -> None:
-    for name, value in (*incoming.headers.items(), *incoming.query.items()):
-        if "idempotency" not in name.lower():  # a new one with every request, and no secret
-            hide_secret_values({name: value})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 
 from workbench.core.running import in_thread
 from workbench.interop.proxy.exchange import Reply, Request
@@ -41,21 +41,16 @@ class Upstream:
             headers = [header for header in headers if header[0].lower() != b"authorization"]
             headers.append((b"Authorization", f"Basic {address.login}".encode()))
         url = joined(address.url, request.path) + (query and f"?{query}")
-        async with AsyncExitStack() as stack:
-            try:
-                sent = self._client.send(request.method, url, headers, request.content)
-                status, passed, pieces = await stack.enter_async_context(sent)
-            except NetworkError as error:
-                message = f"workbench record cannot reach {address.url}: {error}"
-                raise AttemptError(
-                    message, code="unreachable", status=502, transient=True
-                ) from None
-            if "content-encoding" in dict(passed):  # although we asked for none; it is undone
-                passed = [h for h in passed if h[0] not in ("content-encoding", "content-length")]
-            try:
-                yield Reply(status, passed, pieces)
-            except NetworkError:
+        has_replied = False
+        try:
+            async with self._client.send(request.method, url, headers, request.content) as response:
+                has_replied = True
+                yield Reply(*response)
+        except NetworkError as error:
+            if has_replied:
                 raise cut_short() from None
+            message = f"workbench record cannot reach {address.url}: {error}"
+            raise AttemptError(message, code="unreachable", status=502, transient=True) from None
 
     async def close(self) -> None:
         await self._client.close()
