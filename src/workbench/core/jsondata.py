@@ -1,9 +1,11 @@
 """JSON values, and how Python values become them."""
 
+import dataclasses
 import hashlib
 import json
+import math
 import re
-from typing import Annotated, Any, NoReturn, TypeAlias, cast
+from typing import Annotated, Any, NoReturn, TypeAlias
 
 from msgspec import Meta
 
@@ -37,23 +39,68 @@ def to_json(value: object) -> Json:
 
     A set is sorted and an object's address is left out, since those change from run to run.
     """
-    if value is None or type(value) in (str, int, bool):
-        return value
     if type(value) is dict and all(type(key) is str for key in value):
-        return {key: to_json(item) for key, item in value.items()}
-    if type(value) in (set, frozenset):
-        return sorted(map(to_json, cast(set[object], value)), key=repr)
+        return {key: _data_or_repr(item) for key, item in value.items()}
+    return _data_or_repr(value)
 
+
+def _data_or_repr(value: object) -> Json:
+    try:
+        return _data(value)
+    except RecursionError:  # it holds itself
+        return _repr(value)
+
+
+def _data(value: Any) -> Json:
+    """Go through containers here, since pydantic would use up an iterator in one."""
+    kind = type(value)
+    if value is None or kind in (str, int, bool) or (kind is float and math.isfinite(value)):
+        return value
+    if kind in (list, tuple):
+        return [_data(item) for item in value]
+    if kind in (set, frozenset):
+        return sorted(map(_data, value), key=repr)
+    if kind is dict:
+        made = {key: _data(item) for key, item in value.items()}
+        return made if all(type(key) is str for key in made) else _serialised(made)
+    if hasattr(value, "__next__"):
+        return _repr(value)
+    if dataclasses.is_dataclass(kind) and not hasattr(kind, "__pydantic_serializer__"):
+        names = (field.name for field in dataclasses.fields(value))
+        return {name: _data(getattr(value, name, None)) for name in names}
+    return _with_sets_sorted(_serialised(value), value)
+
+
+def _serialised(value: object) -> Json:
     from pydantic_core import to_jsonable_python
 
-    if hasattr(value, "__next__"):  # serialising an iterator would use it up
-        return _repr(value)
     try:
         return to_jsonable_python(
             value, fallback=_repr, bytes_mode="base64", inf_nan_mode="strings"
         )
-    except (TypeError, ValueError, RecursionError):
+    except (TypeError, ValueError):
         return _repr(value)
+
+
+def _with_sets_sorted(data: Json, value: Any) -> Json:
+    """`data` is what pydantic made of `value`."""
+    match data, value:
+        case list(), set() | frozenset():
+            return sorted(data, key=repr)
+        case list(), list() | tuple() if len(data) == len(value):
+            return list(map(_with_sets_sorted, data, value))
+        case dict(), dict() if len(data) == len(value):
+            return dict(
+                zip(data, map(_with_sets_sorted, data.values(), value.values()), strict=True)
+            )
+        case dict(), _:
+            fields = getattr(type(value), "__pydantic_fields__", {}).items()
+            names: JsonObject = {field.serialization_alias: name for name, field in fields}
+            return {
+                key: _with_sets_sorted(item, getattr(value, names.get(key, key), None))
+                for key, item in data.items()
+            }
+    return data
 
 
 def _repr(value: object) -> str:
