@@ -177,6 +177,10 @@ class ToolMessage(_Stored):
 Message: TypeAlias = SystemMessage | UserMessage | AiMessage | ToolMessage
 
 
+def attachments_of(message: Message) -> tuple[Attachment, ...]:
+    return message.attachments if isinstance(message, UserMessage | ToolMessage) else ()
+
+
 def message_from_stored(stored: JsonObject) -> Message:
     """Rebuild a message. Raises KeyError, TypeError or ValueError if the data is not a message."""
     message = _decode(stored)

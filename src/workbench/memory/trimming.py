@@ -19,7 +19,8 @@ _GAP = re.compile(r"\n\[[\d,]+ characters were cut here, to fit the context\.\]\
 
 
 def tokens_of(messages: Iterable[Message]) -> int:
-    return sum(map(estimate_message_tokens, messages))
+    """A long file counts for little, or the window would drop it before the next question."""
+    return sum(estimate_message_tokens(message, weigh_files=False) for message in messages)
 
 
 def turns_from_newest(newest_first: Iterable[Message]) -> Iterator[Messages]:

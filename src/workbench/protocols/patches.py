@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from workbench.core.json_fields import as_object
 from workbench.core.jsondata import Json, JsonObject
-from workbench.core.messages import AiMessage, Message, ToolMessage
+from workbench.core.messages import AiMessage, Message, ToolMessage, attachments_of
 
 _WHOLE_KEYS = ("schema", "parameters", "input_schema")
 _TEXT_KEYS = ("content", "output", "parts", "text")
@@ -93,12 +93,12 @@ def _outline(message: Message) -> Hashable:
     return (
         message.role,
         tuple((call.name, call.arguments) for call in calls),
-        tuple(item.data for item in getattr(message, "attachments", ())),
+        tuple(item.data for item in attachments_of(message)),
     )
 
 
 def _links(message: Message) -> list[str | None]:
-    return [item.url for item in getattr(message, "attachments", ())]
+    return [item.url for item in attachments_of(message)]
 
 
 def _set_text(items: list[JsonObject], old: Message, text: str, *, is_alone: bool) -> bool:

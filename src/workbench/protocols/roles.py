@@ -8,7 +8,14 @@ from collections.abc import Iterator, Sequence
 from workbench.core.chat import ChatRequest
 from workbench.core.errors import ArgumentError
 from workbench.core.jsondata import JsonObject
-from workbench.core.messages import AiMessage, Message, SystemMessage, ToolMessage, UserMessage
+from workbench.core.messages import (
+    AiMessage,
+    Message,
+    SystemMessage,
+    ToolMessage,
+    UserMessage,
+    attachments_of,
+)
 from workbench.protocols import quirks
 from workbench.protocols.dialect import NO_ANSWER, Dialect, attached_name
 
@@ -48,7 +55,7 @@ def schema_instruction(schema: JsonObject) -> str:
 
 def _refuse_files(messages: Sequence[Message]) -> None:
     for message in messages:
-        for item in getattr(message, "attachments", ()):
+        for item in attachments_of(message):
             if not (item.is_image or (item.is_text and item.data is not None)):
                 raise ArgumentError(
                     f"This server would ignore {attached_name(item)} in Chat Completions. "

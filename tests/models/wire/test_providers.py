@@ -188,13 +188,23 @@ async def test_ollama_is_asked_for_a_context_that_holds_a_long_prompt():
     assert (step.usage.input_tokens, wire_body(step.children[-1])) == (20000, sent)
 
 
+ATTACHED = UserMessage("Sum it up.", (Attachment("text/plain", LONG.encode()),))
+
+
+async def test_ollamas_context_holds_an_attached_text_too():
+    with serve(native(7000, content="hi")) as server:
+        await exchange(chat_model("ollama:m", base_url=server.url), ATTACHED)
+    assert (server.paths, server.requests[0]["options"]["num_ctx"]) == (["/api/chat"], 16384)
+
+
+@pytest.mark.parametrize("prompt", [LONG, ATTACHED], ids=["typed", "attached"])
 @pytest.mark.parametrize(
     "replies",
     [[native(4096, content="hi")], [Whole("no such page", 404), says("hi", usage=(4096, 1))]],
 )
-async def test_a_prompt_that_ollama_cut_all_the_same_fails(replies):
+async def test_a_prompt_that_ollama_cut_all_the_same_fails(replies, prompt):
     with serve(*replies) as server:
-        step = await exchange(chat_model("ollama:m", base_url=server.url), LONG)
+        step = await exchange(chat_model("ollama:m", base_url=server.url), prompt)
     assert (step.error.code, step.usage.input_tokens) == ("context_length", 4096)
     assert "OLLAMA_CONTEXT_LENGTH" in step.error.message
 

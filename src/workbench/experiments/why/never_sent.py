@@ -11,7 +11,7 @@ from typing import TypeAlias
 from workbench.core.chat import ChatRequest
 from workbench.core.errors import WorkbenchError
 from workbench.core.invocation import Invocation
-from workbench.core.messages import Message, ToolMessage, UserMessage
+from workbench.core.messages import Message, ToolMessage, UserMessage, attachments_of
 from workbench.core.notes import ResultNote, TrimmedNote
 from workbench.core.sources import Source
 from workbench.core.steps import ChatStep, MemoryStep, RetrievalStep, Step, ToolStep
@@ -35,7 +35,7 @@ _MOST = 5
 
 
 def was_sent(request: ChatRequest, words: str) -> bool:
-    files = (item for m in request.messages for item in getattr(m, "attachments", ()))
+    files = (item for m in request.messages for item in attachments_of(m))
     texts = [
         *map(spoken, request.messages),
         *(attached_text(item) or "" for item in files),

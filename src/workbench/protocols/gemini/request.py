@@ -6,7 +6,14 @@ from collections.abc import Sequence
 
 from workbench.core.chat import ChatRequest, ToolSpec
 from workbench.core.jsondata import JsonObject, without_blanks
-from workbench.core.messages import AiMessage, Attachment, Message, SystemMessage, ToolMessage
+from workbench.core.messages import (
+    AiMessage,
+    Attachment,
+    Message,
+    SystemMessage,
+    ToolMessage,
+    attachments_of,
+)
 from workbench.protocols import quirks
 from workbench.protocols.dialect import (
     NO_ANSWER,
@@ -48,7 +55,7 @@ def contents(run: Sequence[Message], dialect: Dialect) -> list[JsonObject]:
 
 
 def _question(message: Message) -> JsonObject:
-    files = [_part(item) for item in getattr(message, "attachments", ())]
+    files = [_part(item) for item in attachments_of(message)]
     text = [{"text": message.text}] if message.text or not files else []
     return {"role": "user", "parts": [*text, *files]}
 

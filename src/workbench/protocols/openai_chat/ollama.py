@@ -12,7 +12,9 @@ from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.errors import ArgumentError
 from workbench.core.json_fields import as_count, as_object, as_objects, as_text
 from workbench.core.jsondata import JsonObject, without_blanks
+from workbench.core.messages import attachments_of
 from workbench.core.tokens import estimate_message_tokens, estimate_tokens
+from workbench.protocols.dialect import attached_text
 from workbench.protocols.interface import ReplyReader
 from workbench.protocols.messages import parse_embedded
 from workbench.protocols.quirks import Quirks
@@ -60,7 +62,9 @@ def context_in(quirks: Quirks) -> int | None:
 
 def least_tokens(request: ChatRequest) -> int:
     """Return a count below that of any tokenizer: a word is at least one token."""
-    return sum(len(_WORD.findall(message.text)) for message in request.messages) * 9 // 10
+    texts = [message.text for message in request.messages]
+    texts += (attached_text(file) or "" for m in request.messages for file in attachments_of(m))
+    return sum(len(_WORD.findall(text)) for text in texts) * 9 // 10
 
 
 def native_bytes(body: bytes, context: int) -> bytes:

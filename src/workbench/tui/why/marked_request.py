@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from workbench.core.chat import ChatRequest
-from workbench.core.messages import AiMessage, ToolMessage
+from workbench.core.messages import AiMessage, ToolMessage, attachments_of
 from workbench.core.text import printable
 from workbench.tui.widgets.drawing import Target
 from workbench.tui.widgets.item_list import Deferred, Item
@@ -49,7 +49,7 @@ def request_items(request: ChatRequest, causes: Sequence[Part]) -> Iterator[Item
         said = [message.text, *(f"→ {call.name} {call.arguments}" for call in calls)]
         text = "\n".join(filter(None, said))
         yield from _lines(text, marks(index, text))
-        for number, file in enumerate(getattr(message, "attachments", ())):
+        for number, file in enumerate(attachments_of(message)):
             name = file.name or file.url or file.media_type
             yield from whole(f"+ {name}", AttachmentCut(index, number))
         yield SPACE
