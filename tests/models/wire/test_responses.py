@@ -169,6 +169,7 @@ def cut(reason):
         (Whole(response(message("No", refusal=True))), "refusal"),
         (cut("max_output_tokens"), "length"),
         (cut("content_filter"), "content_filter"),
+        (cut("reasoning_deadline_exceeded"), "interrupted"),
     ],
 )
 async def test_the_finish_reason_follows_the_status(reply, reason):

@@ -280,7 +280,17 @@ async def test_usage_is_read_wherever_it_stands(case):
 
 @pytest.mark.parametrize(
     ("said", "meant"),
-    [("STOP", "stop"), ("eos", "stop"), ("max_tokens", "length"), ("tool_calls", "stop")],
+    [
+        ("STOP", "stop"),
+        ("eos", "stop"),
+        ("max_tokens", "length"),
+        ("tool_calls", "stop"),
+        ("RECITATION", "content_filter"),
+        ("content_filter: PROHIBITED_CONTENT", "content_filter"),
+        ("function_call_filter: MALFORMED_FUNCTION_CALL", "malformed_call"),
+        ("guardrail_intervened", "content_filter"),
+        ("model_context_window_exceeded", "length"),
+    ],
 )
 async def test_finish_reasons_get_their_usual_names(said, meant):
     step = await answered([delta(content="hi"), finish(said), DONE])

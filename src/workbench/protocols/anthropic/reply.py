@@ -15,6 +15,7 @@ from workbench.protocols.anthropic import blocks, hosted
 from workbench.protocols.anthropic.events import MessageBuilder, all_blocks
 from workbench.protocols.dialect import valid_arguments
 from workbench.protocols.failures import cut_short, is_bare_error, reported, unexpected
+from workbench.protocols.stop_reasons import incomplete_reason
 from workbench.protocols.stream import SECONDS_TO_CLOSE
 from workbench.protocols.tool_calls import ToolCalls
 from workbench.protocols.usage import UsageTally
@@ -24,7 +25,6 @@ _FINISH_REASONS = {
     "stop_sequence": "stop",
     "tool_use": "tool_calls",
     "max_tokens": "length",
-    "model_context_window_exceeded": "length",
     "pause_turn": PAUSED,
 }
 _STOP_REASONS = {ours: theirs for theirs, ours in reversed(_FINISH_REASONS.items())}
@@ -71,7 +71,7 @@ class MessagesReply:
             container=as_object(message.get("container")).get("id"),
         )
         reason = as_text(message.get("stop_reason"))
-        reason = _FINISH_REASONS.get(reason, reason)
+        reason = _FINISH_REASONS.get(reason) or incomplete_reason(reason) or reason
         usage, cost = _usage(as_object(message.get("usage")))
         return ChatResponse(
             AiMessage(text, calls, reasoning, self._origin, storable(opaque)),

@@ -13,22 +13,11 @@ from workbench.protocols.gemini.addresses import generation
 from workbench.protocols.gemini.answer_parts import layout, read_call
 from workbench.protocols.gemini.chunks import JoinedReply, chunks_in
 from workbench.protocols.gemini.fields import fields
+from workbench.protocols.stop_reasons import incomplete_reason
 from workbench.protocols.tool_calls import MAX_CALLS
 
 _SECONDS_FOR_USAGE = 10.0
 _GROUNDING = ("groundingMetadata", "urlContextMetadata", "citationMetadata")
-_FILTERS = (
-    "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR ESCALATION "
-    "IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION PUP_LIMITED_DISABLED"
-)
-_FINISH_REASONS = {
-    "STOP": "stop",
-    "MAX_TOKENS": "length",
-    "CONTINUATION": "length",
-    "MALFORMED_FUNCTION_CALL": "malformed_call",
-    "UNEXPECTED_TOOL_CALL": "malformed_call",
-    **dict.fromkeys(_FILTERS.split(), "content_filter"),
-}
 
 
 class GeminiReply:
@@ -109,7 +98,7 @@ def _finish_reason(whole: JsonObject, candidate: JsonObject, *, has_parts: bool)
     if _block(whole):
         return "content_filter"
     if reason := _reason(candidate):
-        return _FINISH_REASONS.get(reason, "interrupted")
+        return "stop" if reason == "STOP" else incomplete_reason(reason) or "interrupted"
     return None if has_parts else "interrupted"
 
 

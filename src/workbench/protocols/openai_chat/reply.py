@@ -11,6 +11,7 @@ from workbench.core.messages import AiMessage
 from workbench.protocols.answer import AnswerBuffer, read_logprobs
 from workbench.protocols.failures import cut_short, is_bare_error, reported, unexpected
 from workbench.protocols.openai_chat.hosted import HostedWork
+from workbench.protocols.stop_reasons import incomplete_reason
 from workbench.protocols.stream import DONE, SECONDS_TO_CLOSE
 from workbench.protocols.tool_calls import ToolCalls
 from workbench.protocols.usage import UsageTally
@@ -21,18 +22,16 @@ _PLAIN_FIELDS = frozenset({"content", "role"})
 _ECHOED_FIELD = re.compile("extra_content|signature|encrypted|opaque")
 _ECHOED_LISTS = ("reasoning_details", "thinking_blocks")
 _STREAMED_KEYS = ("text", "summary", "thinking")
-_FINISH_REASONS = {
-    "end_turn": "stop",
-    "eos": "stop",
-    "eos_token": "stop",
-    "stop_sequence": "stop",
-    "max_tokens": "length",
-    "model_length": "length",
-    "tool_calls": "stop",  # the calls themselves decide
-    "tool_use": "stop",
-    "function_call": "stop",
-    "safety": "content_filter",
-}
+# The calls themselves decide whether the reason is `tool_calls`.
+_STOPS = (
+    "end_turn",
+    "eos",
+    "eos_token",
+    "stop_sequence",
+    "tool_calls",
+    "tool_use",
+    "function_call",
+)
 _FAILED_REASONS = ("error", "abort", "network_error", "insufficient_system_resource")
 
 
@@ -133,7 +132,9 @@ class CompletionsReply:
             if reason in _FAILED_REASONS:
                 raise reported(f"it ended the answer with the reason {reason!r}")
             if self._finish_reason in (None, "stop"):
-                self._finish_reason = _FINISH_REASONS.get(reason, reason)
+                self._finish_reason = (
+                    "stop" if reason in _STOPS else incomplete_reason(reason) or reason
+                )
             self.patience = SECONDS_FOR_USAGE
 
     def _read_delta(self, delta: JsonObject, *, whole: bool = False) -> None:

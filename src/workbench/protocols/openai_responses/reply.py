@@ -18,6 +18,7 @@ from workbench.protocols.failures import (
     unexpected,
 )
 from workbench.protocols.openai_responses import hosted
+from workbench.protocols.stop_reasons import incomplete_reason
 from workbench.protocols.stream import DONE, SECONDS_TO_CLOSE
 from workbench.protocols.tool_calls import ToolCalls
 from workbench.protocols.usage import UsageTally
@@ -42,7 +43,6 @@ _PASSING = re.compile(
 )
 WAITING = ("queued", "in_progress")
 _TOOL_SEARCH = ("tool_search_call", "tool_search_output")
-_FINISH_REASONS = {"max_output_tokens": "length", "max_tokens": "length", "": "length"}
 
 
 class ResponsesReply:
@@ -182,7 +182,7 @@ class ResponsesReply:
             return QUEUED
         if self._response.get("status") == "incomplete":
             reason = as_text(as_object(self._response.get("incomplete_details")).get("reason"))
-            return _FINISH_REASONS.get(reason, reason)
+            return incomplete_reason(reason or "length") or "interrupted"
         return "tool_calls" if has_calls else "refusal" if self._has_refused else "stop"
 
 
