@@ -5,8 +5,16 @@ import json
 import pytest
 
 from tests.support.services import scripted
-from workbench import GuardrailError
+from workbench import (
+    DeclarationError,
+    ExecutionSettings,
+    GuardrailError,
+    Kernel,
+    Prompt,
+    ResponseFormat,
+)
 from workbench.guardrails import json_schema
+from workbench.testing import ScriptedModel
 
 CENTS = {"multipleOf": 0.01}
 NESTED = {"$schema": "http://json-schema.org/draft-07/schema#", "items": {"$ref": "#"}, **CENTS}
@@ -35,3 +43,10 @@ def test_values_are_held_to_the_schema_as_they_are_written(schema, good, bad):
     assert json.loads(service.say("?")) == good
     with pytest.raises(GuardrailError):
         service.say("?")
+
+
+def test_a_reference_to_nothing_is_named():
+    wanted = ResponseFormat({"properties": {"n": {"$ref": "#/$defs/missing"}}})
+    kernel = Kernel(ScriptedModel('{"n": 1}'))
+    with pytest.raises(DeclarationError, match="defs/missing"):
+        kernel.invoke_sync(Prompt.of("Count"), settings=ExecutionSettings(response_format=wanted))

@@ -335,3 +335,18 @@ def test_an_override_keeps_the_need_for_approval_however_it_is_given():
 
     for given in (Derived(), Derived().wipe):
         assert "did not allow" in executions(tool_call("wipe"), tools=[given])[0][0]
+
+
+def test_a_specification_is_checked_as_far_as_its_references_resolve():
+    properties = {"price": {"multipleOf": 0.01}, "note": {"$ref": "#/$defs/missing"}}
+    spec = ToolSpec("pay", parameters={"type": "object", "properties": properties})
+    right, wrong = executions(
+        tool_call("pay", price=19.99),
+        tool_call("pay", price=0.005, note="x"),
+        tools=[Tool(spec, lambda arguments, context: "Paid.")],
+    )
+    assert right == ("Paid.", False)
+    assert wrong == (
+        "The arguments for pay are wrong: price: 0.005 is not a multiple of 0.01",
+        True,
+    )

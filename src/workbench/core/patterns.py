@@ -6,14 +6,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from workbench.core.errors import UsageError
 from workbench.core.text import one_line
 
 if TYPE_CHECKING:
     import regex
-    from jsonschema import ValidationError
 
 SECONDS = 2
 _MOST_REPEATS = 100_000  # `regex` writes a fixed count out in memory
@@ -67,11 +66,3 @@ def _as_re_reads_it(found: re.Match[str]) -> str:
 
 
 user_pattern = lru_cache(maxsize=512)(UserPattern)
-
-
-def pattern_keyword(validator: Any, text: str, value: Any, _: Any) -> Iterator[ValidationError]:
-    """JSON Schema's `pattern`, for a validator of jsonschema."""
-    from jsonschema import ValidationError
-
-    if isinstance(value, str) and not user_pattern(text).is_found_in(value):
-        yield ValidationError(f"{value!r} does not match {text!r}")

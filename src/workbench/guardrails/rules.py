@@ -8,9 +8,9 @@ from typing import Any, Unpack
 
 from workbench.core.errors import DeclarationError
 from workbench.core.patterns import UserPattern
+from workbench.core.schema_checks import json_checker
 from workbench.core.sources import cited_numbers
 from workbench.guardrails.rejection import Fault, Options, rejecting
-from workbench.guardrails.schemas import json_checker
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest
 
 

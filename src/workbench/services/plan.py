@@ -14,8 +14,8 @@ from workbench.core.hooks import Hooks
 from workbench.core.messages import AiMessage, Message
 from workbench.core.parsing.json_search import fenced_blocks
 from workbench.core.payloads import InvocationInput, PromptVersion
+from workbench.core.schema_checks import json_checker
 from workbench.core.sources import Augmentor
-from workbench.guardrails.schemas import json_checker
 from workbench.guardrails.verdicts import Guardrail
 from workbench.memory.window import ChatMemory
 from workbench.models.protocols import ChatModel, ModerationModel

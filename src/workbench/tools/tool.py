@@ -11,7 +11,7 @@ from workbench.core.chat import ToolSpec
 from workbench.core.context import InvocationContext
 from workbench.core.errors import DeclarationError, ToolError, UsageError
 from workbench.core.messages import Message, UserMessage
-from workbench.core.patterns import pattern_keyword
+from workbench.core.schema_checks import arguments_fault
 from workbench.tools.fingerprint import code_fingerprint
 from workbench.tools.quoted_arguments import unquoted
 
@@ -65,25 +65,12 @@ class Tool:
             raise ToolError(message, code="bad_arguments") from None
 
     def _fitting_schema(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        from jsonschema import Draft202012Validator, validators
-        from jsonschema.exceptions import best_match
-        from referencing import Registry
-        from referencing.exceptions import Unresolvable
-
-        schema = self.spec.parameters
-        extend: Any = validators.extend
-        kind = validators.validator_for(schema, default=Draft202012Validator)
-        kind = extend(kind, {"pattern": pattern_keyword})
         try:
-            # An empty registry, so that a `$ref` in someone else's schema is never fetched.
-            fault = best_match(kind(schema, registry=Registry()).iter_errors(dict(arguments)))
-        except Unresolvable:
-            fault = None
+            fault = arguments_fault(self.spec.parameters, arguments)
         except UsageError as slow:  # the model chose the text, so it is told
-            raise ValueError(str(slow)) from None
+            fault = str(slow)
         if fault is not None:
-            place = ".".join(map(str, fault.absolute_path))
-            raise ValueError(f"{place}: {fault.message}" if place else fault.message)
+            raise ValueError(fault)
         return dict(arguments)
 
 

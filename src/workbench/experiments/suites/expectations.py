@@ -191,7 +191,7 @@ def _asserted(folder: Path, assertion: Assertion) -> Expectation:
     if not assertion.kind.endswith("-json"):
         check = awaitable(lambda turn: assertion.fault_in(answer_of(turn) or ""))
         return (in_every_turn if assertion.negated else in_some_turn)(assertion.name, check)
-    from workbench.guardrails.schemas import json_checker
+    from workbench.core.schema_checks import json_checker
 
     file = assertion.value.removeprefix(FILE)
     text = read_text(folder / file) if file != assertion.value else assertion.value or "{}"

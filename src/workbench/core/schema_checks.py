@@ -1,4 +1,4 @@
-"""Checking a text against a JSON Schema."""
+"""Checking an answer, or a tool's arguments, against a JSON Schema."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.core.errors import DeclarationError
 from workbench.core.jsondata import refuse_constant
-from workbench.core.patterns import pattern_keyword
+from workbench.core.patterns import user_pattern
 from workbench.core.text import one_line
 
 if TYPE_CHECKING:
@@ -38,22 +38,14 @@ _PATTERNS = {
 def json_checker(schema: Mapping[str, Any]) -> Callable[[str], str | None]:
     """Return a function that says why a text is not JSON that fits `schema`, if it is not."""
     import jsonschema
-    import referencing
 
-    kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
     try:
-        kind.check_schema(dict(schema))
+        _dialect(schema).check_schema(dict(schema))
     except jsonschema.SchemaError as error:
         raise DeclarationError(
             f"schema is not a JSON Schema: at {error.json_path}, {one_line(error.message, 200)}."
         ) from None
-    extend: Any = jsonschema.validators.extend
-    validator = extend(kind, {"multipleOf": _multiple_of, "pattern": pattern_keyword})(
-        # A $ref to the root would take its $schema as a cue to change back to the plain validator.
-        {key: value for key, value in schema.items() if key != "$schema"},
-        registry=referencing.Registry(),  # so that a $ref is never fetched
-        format_checker=_formats(),
-    )
+    validator = _validator(schema, strict=True)
 
     def fault_in(text: str) -> str | None:
         try:
@@ -64,6 +56,55 @@ def json_checker(schema: Mapping[str, Any]) -> Callable[[str], str | None]:
         return None if worst is None else f"At {worst.json_path}, {one_line(worst.message, 300)}"
 
     return fault_in
+
+
+def arguments_fault(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> str | None:
+    """Say why a tool's arguments do not fit its schema, which may be somebody else's."""
+    from jsonschema.exceptions import best_match
+
+    worst = best_match(_validator(schema, strict=False).iter_errors(dict(arguments)))
+    if worst is None:
+        return None
+    place = ".".join(map(str, worst.absolute_path))
+    return f"{place}: {worst.message}" if place else str(worst.message)
+
+
+def _dialect(schema: Mapping[str, Any]) -> Any:
+    from jsonschema import Draft202012Validator, validators
+
+    return validators.validator_for(schema, Draft202012Validator)
+
+
+def _validator(schema: Mapping[str, Any], *, strict: bool) -> Any:
+    """Unless it is `strict`, formats are not checked, and a `$ref` to nothing allows any value."""
+    from jsonschema import validators
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    kind = _dialect(schema)
+
+    def follow(validator: Any, reference: str, *rest: Any) -> Iterator[ValidationError]:
+        try:
+            yield from kind.VALIDATORS["$ref"](validator, reference, *rest)
+        except Unresolvable:
+            if strict:
+                problem = f"The schema refers to {one_line(reference)}, which it does not hold."
+                raise DeclarationError(f"{problem} Add that under $defs.") from None
+
+    extend: Any = validators.extend
+    return extend(kind, {"multipleOf": _multiple_of, "pattern": _pattern, "$ref": follow})(
+        # A $ref to the root would take its $schema as a cue to change back to the plain validator.
+        {key: value for key, value in schema.items() if key != "$schema"},
+        registry=Registry(),  # so that a $ref is never fetched
+        format_checker=_formats() if strict else None,
+    )
+
+
+def _pattern(validator: Any, text: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    from jsonschema import ValidationError
+
+    if isinstance(value, str) and not user_pattern(text).is_found_in(value):
+        yield ValidationError(f"{value!r} does not match {text!r}")
 
 
 def _multiple_of(validator: Any, unit: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
