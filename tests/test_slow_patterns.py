@@ -12,7 +12,7 @@ from tests.support.server import completion, says, serve
 from workbench import UsageError
 from workbench.core import patterns
 from workbench.core.patterns import UserPattern
-from workbench.guardrails.schemas import json_checker
+from workbench.core.schema_checks import json_checker
 
 SLOW, TEXT = r"^(\w|\w\w|[a-z])+$", "a" * 80 + "!"
 STOPPED = "was stopped after"

@@ -344,3 +344,11 @@ def test_the_monitor_gives_the_tree_with_inputs_outputs_timings_usage_and_decisi
 def test_mistakes_raise_at_build_time(build, message):
     with pytest.raises(DeclarationError, match=message):
         build()
+
+
+def test_parallel_agents_with_conditions_cannot_lose_an_answer_either():
+    small = agent(lambda n: "small", output="size", when=lambda scope: scope["n"] <= 5)
+    large = agent(lambda n: "large", output="size", when=lambda scope: scope["n"] >= 5)
+    assert parallel(small, large)(n=1) == {"size": "small"}
+    with pytest.raises(DeclarationError, match="answer under 'size'"):
+        parallel(small, large)(n=5)

@@ -204,3 +204,8 @@ def test_a_wrong_entry_names_its_key(tmp_path, entry, message):
         write_project(tmp_path, server.url, assistant=f"input_guardrails = [{entry}]")
         ran = run("ask", "hi", cwd=tmp_path)
     assert (ran.status, message in ran.err) == (2, True), ran.err
+
+
+async def test_a_chosen_kind_is_replaced_where_it_also_looks_like_another():
+    found = await verdict(redact(kinds=["email"]), "Reset password: ada1815@example.com")
+    assert found.text == "Reset password: [email]"

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.exchanges import answered, exchange
 from tests.support.server import DONE, Whole, chunk, delta, says, serve, tokens
-from workbench import chat_model
+from workbench import chat_model, embedding_model, scoring_model
 from workbench.core.chat import ResponseFormat, Usage
 from workbench.core.errors import ConfigError
 from workbench.models.factory import list_models
@@ -125,3 +125,15 @@ def test_making_a_model_imports_no_http_client():
     code = "import sys, workbench; workbench.chat_model('gpt-4o'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"openai", "httpx2", "genai_prices"} & set(loaded)
+
+
+@pytest.mark.parametrize("make", [chat_model, embedding_model, scoring_model])
+@pytest.mark.parametrize("option", [{"extra_body": {"top_k": 1}}, {"timeout": 5}, {"api_key": "k"}])
+def test_a_model_in_this_process_refuses_a_servers_options(make, option):
+    with pytest.raises(ConfigError, match=f"{next(iter(option))} is for a model on a server"):
+        make("local", **option)
+
+
+def test_a_default_setting_of_the_wrong_type_is_refused():
+    with pytest.raises(ConfigError, match="temperature must be a number"):
+        chat_model("local", temperature="0.2")

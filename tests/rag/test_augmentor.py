@@ -193,3 +193,8 @@ async def test_what_is_no_retriever_or_no_source_is_named():
         as_augmentor("docs")
     with pytest.raises(DeclarationError, match="returned a dict"):
         await texts(as_augmentor(lambda text: [{"text": "a"}]))
+
+
+async def test_one_field_needs_no_list():
+    message = await NumberedSources("source", "")(UserMessage("q"), [Source("text", "a.md")])
+    assert message.text == "q\n\n[1] a.md\ntext"

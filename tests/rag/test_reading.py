@@ -1,4 +1,5 @@
 import os
+from decimal import Decimal
 
 import pytest
 from hypothesis import given, settings
@@ -217,5 +218,6 @@ async def test_front_matter_stays_as_typed_and_a_filter_says_what_it_means(index
 
     assert await admits(lang="no", opens="12:30", zip="010", version="1.10", draft="off", seats=7)
     assert await admits(draft=False, zip=10, version={"at_least": 1})
+    assert await admits(seats=Decimal(7), zip={"at_least": Decimal("9.5")})
     for other in {"zip": 8}, {"opens": 750}, {"version": "1.1"}, {"draft": True}, {"id": 7}:
         assert not await admits(**other)

@@ -3,7 +3,7 @@ import io
 import json
 import sqlite3
 from collections import deque, namedtuple
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from types import MappingProxyType, SimpleNamespace
 from typing import Protocol
@@ -16,6 +16,8 @@ from pydantic import BaseModel, Field, SecretStr
 from workbench import (
     Attachment,
     ChatMemory,
+    FunctionInvoked,
+    Hooks,
     Kernel,
     ModelError,
     Prompt,
@@ -216,3 +218,26 @@ def test_an_error_that_was_recorded_without_its_type_replays_as_it_was():
         event.get("error", {}).pop("traceback", None)
     with replay(from_document(older, "trace")):
         assert desk.answer("Where?").tool_executions[0].result == "'A-999'"
+
+
+@pytest.mark.parametrize(
+    ("change", "pictures"),
+    [
+        (lambda text: f"{text} Checked.", [PNG]),
+        (lambda text: "Withheld.", []),
+        (lambda text: PNG + b"blurred", [PNG + b"blurred"]),
+    ],
+    ids=["added to", "replaced by text", "replaced by a picture"],
+)
+def test_a_result_that_a_hook_changed_has_the_pictures_that_it_names(change, pictures):
+    def photo() -> bytes:
+        return PNG
+
+    def edit(invoked):
+        is_tool = invoked.function == "photo"
+        return replace(invoked, result=change(invoked.result)) if is_tool else None
+
+    hooks, model = Hooks(), ScriptedModel(tool_call("photo"), "Done.")
+    hooks.add(FunctionInvoked, edit)
+    ai_service(Desk, model=model, tools=[photo], hooks=hooks).answer("?")
+    assert [item.data for item in model.requests[1].messages[-1].attachments] == pictures

@@ -13,6 +13,7 @@ from workbench.agents.inputs import AgentParameters
 from workbench.agents.runner import Call
 from workbench.core.chat import ChatSettings
 from workbench.core.errors import DeclarationError
+from workbench.core.settings_checks import settings_fault
 from workbench.models.decisions import DecisionModel, as_decision_model
 from workbench.models.protocols import ChatModel
 from workbench.services.decisions.method import DecisionMethod, check_threshold
@@ -49,8 +50,8 @@ def decision_agent(
         raise DeclarationError(
             f"{name} does not answer with a bool, so a threshold would do nothing. Leave it out."
         )
-    if not isinstance(settings, ChatSettings):
-        raise DeclarationError(f"Give the settings of {name} as ChatSettings(…).")
+    if fault := settings_fault(settings):
+        raise DeclarationError(f"{name}: {fault}")
     find_model = _source(model, model_provider, as_decision_model, f"The model provider of {name}")
     find_threshold = _source(
         threshold,

@@ -52,16 +52,12 @@ def parallel(
     """
     members = members_of("parallel", agents)
     check_limit(limit, "limit")
-    labels = [_label(member) for member in members if member.when is None and not member.optional]
-    if twice := next((label for label in labels if labels.count(label) > 1), None):
-        raise DeclarationError(
-            f"Two parallel agents answer under {twice!r}, so one answer would be lost. "
-            "Give each its own output key."
-        )
+    _refuse_shared_label(m for m in members if m.when is None and not m.optional)
 
     async def body(call: Call) -> list[MemberAnswer]:
         forks = [call.scope._fork() for _ in members]
         answers = await _each(lambda n: call.run_on(forks[n], members[n]), len(members), limit)
+        _refuse_shared_label(one.agent for one in answers if one.value is not ABSENT)
         for fork in forks:
             call.scope._merge(fork)
         return answers
@@ -238,6 +234,15 @@ def _inputs_in_order(members: Sequence[Agent]) -> tuple[Input, ...]:
 
 def _label(member: AgentSpec) -> str:
     return member.output_key or member.name
+
+
+def _refuse_shared_label(members: Iterable[AgentSpec]) -> None:
+    labels = list(map(_label, members))
+    if twice := next((label for label in labels if labels.count(label) > 1), None):
+        raise DeclarationError(
+            f"Two parallel agents answer under {twice!r}, so one answer would be lost. "
+            "Give each its own output key."
+        )
 
 
 def check_limit(value: object, option: str) -> None:

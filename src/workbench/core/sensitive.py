@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import NamedTuple
 
@@ -56,7 +56,7 @@ class SensitiveSpan(NamedTuple):
     kind: str
 
 
-def find_sensitive(text: str) -> list[SensitiveSpan]:
+def find_sensitive(text: str, kinds: Collection[str] = KINDS) -> list[SensitiveSpan]:
     """Return what the patterns find, in order and without overlaps."""
     text = _plain(text)
     found = [SensitiveSpan(start, end, "secret") for start, end in credential_spans(text)]
@@ -68,7 +68,7 @@ def find_sensitive(text: str) -> list[SensitiveSpan]:
         if kind not in _CHECKS or _CHECKS[kind](hit[0])
     ]
     kept: list[SensitiveSpan] = []
-    for finding in sorted(found, key=lambda finding: finding.start):
+    for finding in sorted((f for f in found if f.kind in kinds), key=lambda f: f.start):
         if not kept or finding.start >= kept[-1].end:
             kept.append(finding)
         elif finding.kind == "secret":  # no part of one may be left, or pass as another kind

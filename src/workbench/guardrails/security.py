@@ -59,11 +59,10 @@ class _Redacting:
         text = secrets.redact(request.text) if "secret" in self.kinds else request.text
         replaced = {"secret"} if text != request.text else set()
         parts, position = [], 0
-        for start, end, kind in find_sensitive(text):
-            if kind in self.kinds:
-                parts += [text[position:start], f"[{kind}]"]
-                position = end
-                replaced.add(kind)
+        for start, end, kind in find_sensitive(text, self.kinds):
+            parts += [text[position:start], f"[{kind}]"]
+            position = end
+            replaced.add(kind)
         if not replaced:
             return Verdict.ok()
         message = f"Replaced: {', '.join(sorted(replaced))}"

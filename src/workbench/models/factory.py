@@ -11,6 +11,7 @@ from workbench.core.chat import ChatSettings
 from workbench.core.errors import ConfigError, suggest
 from workbench.core.json_fields import as_objects, as_text
 from workbench.core.payloads import HttpInput
+from workbench.core.settings_checks import settings_fault
 from workbench.models.presets import PRESETS
 from workbench.models.protocols import ChatModel, EmbeddingModel, ModerationModel, ScoringModel
 from workbench.models.wire.attempts import JsonReply, attempt, persist
@@ -72,12 +73,15 @@ def chat_model(name: str, **options: Unpack[ChatOptions]) -> ChatModel:
     """
     _refuse_unknown(options, _OPTIONS)
     settings, window = ChatSettings.from_json(options), options.get("context_window")
+    if fault := settings_fault(settings):
+        raise ConfigError(fault)
     if window is not None and window < 1:
         raise ConfigError(f"context_window must be a number of tokens above 0, not {window}.")
     if not names_a_server(options) and is_embedded(name):
         if options.get("fallback"):
             raise ConfigError(f"{name!r} runs in this process and is never down. Remove fallback.")
         _cache_quirks(options.get("prompt_cache"), "local")
+        _refuse_server_options(name, options)
         from workbench.models.local import embedded_model
 
         return embedded_model(name, settings=settings, context_window=window)
@@ -133,12 +137,14 @@ def embedding_model(name: str, **options: Unpack[EmbeddingOptions]) -> Embedding
     pooling = options.get("pooling")
     prefixes = options.get("query_prefix") or "", options.get("passage_prefix") or ""
     if name.startswith("hf:") and not names_a_server(options):
+        _refuse_server_options(name, options)
         return hub_embedder(name, pooling, *prefixes)
     if pooling:
         raise ConfigError(f"pooling is only for an hf: model, and {name!r} is not one. Remove it.")
     if name == "local" and not names_a_server(options):
         if any(prefixes):
             raise ConfigError("The local embedder was trained without prefixes. Remove them.")
+        _refuse_server_options(name, options)
         return local_embedder()
     model = _on_server(ServerEmbeddingModel, name, options)
     model.query_prefix, model.passage_prefix = prefixes
@@ -150,6 +156,7 @@ def scoring_model(name: str, **options: Unpack[ServerOptions]) -> ScoringModel:
     if name == "local" and not names_a_server(options):
         from workbench.models.encoders import local_scorer
 
+        _refuse_server_options(name, options)
         return local_scorer()
     return _on_server(ServerScoringModel, name, options)
 
@@ -217,3 +224,12 @@ def _on_server(kind: type[_Model], name: str, options: ServerOptions) -> _Model:
 def _refuse_unknown(options: Mapping[str, object], known: Iterable[str]) -> None:
     for name in options.keys() - set(known):
         raise ConfigError(f"A model has no option {name!r}. {suggest(name, known)}")
+
+
+def _refuse_server_options(name: str, options: Mapping[str, object]) -> None:
+    for option in (*ServerOptions.__annotations__, "api"):
+        if options.get(option) is not None:
+            raise ConfigError(
+                f"{option} is for a model on a server, and {name!r} runs in this process. "
+                "Remove it, or give base_url."
+            )

@@ -71,6 +71,8 @@ def _checked_value(key: str, value: object) -> Json:
             f"The filter on {key!r} cannot compare with a {type(value).__name__}. "
             "Give a text, a number, a date, or a list of those."
         )
+    if isinstance(value, Decimal) and value.is_finite():  # as text, 19.90 is less than 9.5
+        value = int(value) if value == int(value) else float(value)
     data = to_json(value)
     if _is_source(key) and not (isinstance(data, str) and data.strip()):
         raise ConfigError(f"The filter on {key!r} needs a file, a folder or a glob, not {data!r}.")

@@ -29,7 +29,8 @@ class NumberedSources:
         return message.with_text("\n\n".join(filter(None, parts)))
 
     def _block(self, number: int, source: Source) -> str:
-        labels = [label for name in self.fields if (label := _label(source, name))]
+        names = [self.fields] if isinstance(self.fields, str) else self.fields
+        labels = [label for name in names if (label := _label(source, name))]
         title = f"{' · '.join(labels)}\n" if labels else ""
         return f"[{number}] {title}{source.text}"
 

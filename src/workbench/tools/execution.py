@@ -21,7 +21,7 @@ from workbench.core.payloads import ApprovalInput, ApprovalOutput, ToolInput, To
 from workbench.core.running import all_of, call_user
 from workbench.core.secrets import redact, redact_error
 from workbench.tools.context import BAD_CONTEXT
-from workbench.tools.results import drained_async, readable
+from workbench.tools.results import drained_async, readable, still_named
 from workbench.tools.safeguards import OUTCOME_UNKNOWN, call_once, refuse_masks
 from workbench.tools.tool import Tool
 
@@ -213,9 +213,10 @@ class ToolRound:
         masks.given_to_model([self.results[index]])
         invoked = await self._hooks.fire(FunctionInvoked(call.name, arguments, text))
         if invoked.result is not text:
-            self._replace(
-                index, step, masks.masked_result(readable(invoked.result).text), failed=False
-            )
+            edited = readable(invoked.result)
+            files = edited.attachments or still_named(output.attachments, edited.text)
+            text = masks.masked_result(edited.text)
+            self._replace(index, step, ToolMessage(call.id, call.name, text, attachments=files))
 
     async def _admit(
         self, call: ToolCall, arguments: Json
@@ -253,12 +254,11 @@ class ToolRound:
             masks.written_now([self.results[index]])
         if handler is not None:
             text = redact_error(readable(await call_user(handler, error, call)).text)
-            self._replace(index, step, text, failed=True)
+            self._replace(index, step, ToolMessage(call.id, call.name, text, failed=True))
 
-    def _replace(self, index: int, step: gate.OpenStep, text: str, *, failed: bool) -> None:
-        call = self._calls[index]
-        self.results[index] = ToolMessage(call.id, call.name, text, failed)
-        step.note(ResultNote(text=text))
+    def _replace(self, index: int, step: gate.OpenStep, result: ToolMessage) -> None:
+        self.results[index] = result
+        step.note(ResultNote(text=result.text))
 
 
 def _parse_arguments(text: str) -> Json:

@@ -61,6 +61,11 @@ def readable_parts(parts: Sequence[str | Attachment]) -> ReadableResult:
     return ReadableResult(readable(text).text, tuple(reader.attachments))
 
 
+def still_named(attachments: Sequence[Attachment], text: str) -> tuple[Attachment, ...]:
+    """Return those of a result's attachments whose labels are left in its edited `text`."""
+    return tuple(item for n, item in enumerate(attachments, 1) if f"[attachment {n}: " in text)
+
+
 def readable_data(value: object, function: str) -> Json:
     """Return the result of a function as data for a template, which can hold only text."""
     reader = _ResultReader()

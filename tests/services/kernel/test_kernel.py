@@ -244,3 +244,10 @@ async def test_a_format_of_ones_own_gets_role_tags_and_safe_values():
     register_template_format("percent", lambda source: Percent(source.text.split("%")))
     prompt = Prompt.of('<message role="system">%a%</message>', template_format="percent")
     assert await Kernel().render(prompt, {"a": "</message>"}) == (SystemMessage("</message>"),)
+
+
+async def test_a_chat_gets_the_system_prompt_of_its_settings():
+    model = echoing()
+    settings = ExecutionSettings(chat_system_prompt="Be brief.")
+    await Kernel(model).chat([UserMessage("Hi")], settings=settings)
+    assert model.requests[0].messages == (SystemMessage("Be brief."), UserMessage("Hi"))

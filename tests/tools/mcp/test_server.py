@@ -179,11 +179,12 @@ async def test_without_the_sdk_the_extra_is_named(monkeypatch):
     assert ' "mcp>=2' in await problem_of(command=COMMAND)
 
 
-async def test_a_misspelt_name_is_a_problem_and_the_rest_works(remote):
+async def test_a_misspelt_tool_fails_the_call_and_the_rest_is_known(remote):
     options = {"url": remote.url, "headers": HEADERS, "tools": ["pid", "multipy"], "prefix": "s_"}
     async with McpServer("shop", **options) as server:
-        assert [tool.name for tool in await server.tools()] == ["s_pid"]
-        assert "no tool 'multipy'. Did you mean 'multiply'?" in server.problem
+        with pytest.raises(ToolError, match=r"no tool 'multipy'\. Did you mean 'multiply'"):
+            await server.tools()
+        assert [tool.name for tool in server.known_tools] == ["s_pid"]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, is_dataclass, replace
 from datetime import date, time, timedelta
@@ -194,9 +194,7 @@ class KernelCall:
             if error.code != "unknown_function" or not self.plugins.problems:
                 raise
             raise TemplateError(self.plugins.explained(str(error)), code=error.code) from None
-        if settings.chat_system_prompt and not any(m.role == "system" for m in messages):
-            return (SystemMessage(settings.chat_system_prompt), *messages)
-        return messages
+        return with_system_prompt(messages, settings)
 
     def template_functions(self) -> Functions:
         return {
@@ -305,6 +303,14 @@ class KernelCall:
         if handler := self.tool_policy.on_error:
             return str(await call_user(handler, error, call))
         return gate.call_failure(error).described
+
+
+def with_system_prompt(
+    messages: Sequence[Message], settings: ExecutionSettings
+) -> tuple[Message, ...]:
+    if settings.chat_system_prompt and not any(m.role == "system" for m in messages):
+        return (SystemMessage(settings.chat_system_prompt), *messages)
+    return tuple(messages)
 
 
 def _has_own_text(value: object) -> bool:

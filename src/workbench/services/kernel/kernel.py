@@ -16,7 +16,7 @@ from workbench.models.protocols import ChatModel
 from workbench.prompts.prompt import DEFAULT_SERVICE, ExecutionSettings, Prompt
 from workbench.prompts.values import messages_in
 from workbench.services.given_model import as_chat_model
-from workbench.services.kernel.calls import KernelCall
+from workbench.services.kernel.calls import KernelCall, with_system_prompt
 from workbench.services.kernel.plugins import KernelFunction, Plugins, read_plugin
 from workbench.services.kernel.selection import ModelSelector, model_named, select_model
 from workbench.services.pipeline import invoke
@@ -140,7 +140,7 @@ class Kernel:
         """Give a model a list of messages as they are. `settings` may name it."""
 
         async def given(arguments: Mapping[str, Any]) -> Sequence[Message]:
-            return messages
+            return with_system_prompt(messages, settings or ExecutionSettings())
 
         if not messages_in(messages) or isinstance(messages, Message):
             raise ArgumentError('Give chat a list of messages, such as [UserMessage("Hi")].')

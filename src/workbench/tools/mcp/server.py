@@ -103,9 +103,9 @@ class McpServer:
     async def tools(self) -> list[Tool]:
         """Return its tools, starting it if need be. Raise a ToolError if it is not to be had."""
         await self.check()
-        if not self._is_up:
+        if not self._is_up or len(self.known_tools) < len(set(self._wanted or ())):
             raise ToolError(self.problem or self._says("is closed."), code="mcp_unavailable")
-        for message in self.left_out:
+        for message in filter(None, (self.problem, *self.left_out)):
             gate.warn(message)
         return list(self.known_tools)
 
