@@ -206,7 +206,7 @@ def add_program_case(
     if output.junit or output.csv:
         _refuse_overwriting(load_suite(project, case.suite), output)
     note = 'To say what the program must print, add a line: expect.stdout = "words"'
-    report = Report(False, 1, notes=[note])
+    report = Report(False, 1, notes=[note], root=project.root)
     status = _run(project, report, [case], output)
     return 0 if status == 1 else status
 

@@ -221,3 +221,9 @@ def test_a_case_without_a_command_is_skipped_in_every_report(app):
     _keep(app, "Hi")
     ran = app.test("--json")
     assert ran.status == 0 and ran.json["passed"] and ran.json["counts"]["skipped"] == 1
+
+
+def test_a_live_run_is_compared_with_every_turn_of_the_recording(app):
+    _keep(app, "Hi", "A refund, please")
+    _add(app, 'expect.contains = "Done"')
+    assert [case["change"] for case in app.cases("--live")] == ["unchanged"]

@@ -26,6 +26,8 @@ from workbench.experiments.suites.simulated_user import was_goal_met
 from workbench.experiments.suites.turns import play
 from workbench.experiments.suites.update import update_recording
 from workbench.models import factory
+from workbench.project.loading.assistant import open_assistant
+from workbench.project.overrides import refuse_overrides
 from workbench.project.project import LOCAL_MODEL, Project
 from workbench.project.recorded_models import server_called, server_of
 from workbench.rerun.answers import LiveAnswers, Reuse
@@ -91,7 +93,10 @@ def _model_of(project: Project, case: Case, variant: Overrides) -> str:
     if case.table.command:  # its server is its own, and so is any limit there
         return " ".join(case.table.command)
     overrides = case.overrides | variant
-    return overrides.model or project.assistant(overrides.assistant)[1].model or LOCAL_MODEL
+    assistant = open_assistant(project, overrides)
+    if case.table.target or case.table.as_recorded or assistant.config.service:
+        return overrides.model or assistant.config.model or LOCAL_MODEL  # a guess
+    return assistant.model_name
 
 
 async def _prepare(
@@ -105,6 +110,8 @@ async def _prepare(
 
             find_prompt(project, variant.prompt)
         for case in (case for case in cases if not case.table.command):
+            if case.table.as_recorded:
+                refuse_overrides(variant, f"the recorded messages of {case.name!r}", "assistant")
             overrides = case.overrides | variant
             config = project.assistant(overrides.assistant)[1]
             name = _model_of(project, case, variant)
@@ -251,7 +258,7 @@ async def _was(case: Case, recorded: Recorded | None) -> Outcome | None:
     if recorded is None or len(recorded.turns) < len(case.turns):
         return None
     turns = [Invocation(turn) for turn in recorded.turns]
-    turns = turns if case.table.user else turns[: len(case.turns)]
+    turns = turns if case.table.user or case.table.command else turns[: len(case.turns)]
     goal_met = was_goal_met(recorded.simulating)
     return (await judge_offline(case, turns, recorded, goal_met=goal_met)).outcome
 

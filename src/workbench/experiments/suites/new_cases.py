@@ -37,6 +37,7 @@ from workbench.experiments.suites.format import (
 from workbench.experiments.suites.recordings import own_turns, write_recording
 from workbench.experiments.suites.results import Outcome
 from workbench.experiments.suites.suite_files import SUITES, build_case, named_tables, read_suite
+from workbench.experiments.suites.tool_calls import asked_calls
 from workbench.experiments.suites.update import require_outcome
 from workbench.project.config.tables import parse_table
 from workbench.project.loading.targets import refuse_paths
@@ -301,17 +302,17 @@ def expected_of(invocation: Invocation, contains: Sequence[str]) -> JsonObject:
         return expect
     if error := invocation.error or invocation.incomplete:
         return {"error": error.code}
+    asked, value = asked_calls([invocation]), invocation.step.output.fields().get("value")
     calls = [
-        without_blanks(name=step.name, arguments=_without_nulls(step.input.arguments))
-        for step in invocation.step.walk()
-        if isinstance(step, ToolStep) and step.start.gated
+        without_blanks(name=call.name, arguments=_without_nulls(call.arguments))
+        for call in asked
+        # A call without a step may be the answer itself, which `equals` is for.
+        if (call.step.start.gated if call.step else value is None)
     ]
-    is_all = len(calls) == sum(isinstance(step, ToolStep) for step in invocation.step.walk())
-    value = invocation.step.output.fields().get("value")
     return expect | without_blanks(
         equals=None if contains or _has_null(value) else value,
         tool_called=_one_or_all(calls),
-        no_other_tools=True if calls and is_all else None,
+        no_other_tools=True if calls and len(calls) == len(asked) else None,
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -168,6 +169,9 @@ def _value(key: str, cell: str, where: str) -> Json:
             return float(amount[1].replace(",", "."))
         example = "1500" if key == "max_tokens" else "0.02"
         raise FileError(f"{where}: {key} is {one_line(cell, 40)!r}. Write it like {example}.")
+    if key in ("contains", "not_contains") and cell.startswith('["'):
+        with suppress(ValueError):  # any other cell, such as [1], is the words themselves
+            return read_json(cell)
     if key in _JSON_CELLS and cell.startswith(("[", "{")):
         try:
             return read_json(cell)

@@ -9,14 +9,15 @@ from functools import partial
 from typing import TypeVar
 
 from workbench.core.errors import ConfigError
-from workbench.core.invocation import GuardrailVerdict, ToolExecution
+from workbench.core.invocation import GuardrailVerdict
 from workbench.core.jsondata import to_json
 from workbench.core.sources import Source
 from workbench.core.spending import Spent
-from workbench.core.steps import ChatStep, GuardrailStep, ModelStep, RetrievalStep, Step, ToolStep
+from workbench.core.steps import ChatStep, GuardrailStep, ModelStep, RetrievalStep, Step
 from workbench.core.text import one_line
 from workbench.experiments.suites.checks import Expectation, Turns, at_all_times, in_all_together
 from workbench.experiments.suites.format import Expect, ExpectedCall, ExpectedVerdict, TurnTable
+from workbench.experiments.suites.tool_calls import AskedCall, asked_calls
 from workbench.rerun.values import has_values, quoted
 
 S = TypeVar("S", bound=Step)
@@ -48,20 +49,20 @@ def _steps(turns: Turns, kind: type[S]) -> list[S]:
     return [step for turn in turns for step in turn.step.walk() if isinstance(step, kind)]
 
 
-def _fits(call: ExpectedCall, step: ToolStep) -> bool:
-    return step.name == call.name and has_values(step.input.arguments, call.arguments)
+def _fits(wanted: ExpectedCall, call: AskedCall) -> bool:
+    return call.name == wanted.name and has_values(call.arguments, wanted.arguments)
 
 
-def _paired(wanted: Sequence[ExpectedCall], made: Sequence[ToolStep]) -> dict[ToolStep, int]:
-    """Give as many expected calls as can be a step of their own. The values index `wanted`."""
-    pairs: dict[ToolStep, int] = {}
+def _paired(wanted: Sequence[ExpectedCall], made: Sequence[AskedCall]) -> dict[AskedCall, int]:
+    """Give as many expected calls as can be a call of their own. The values index `wanted`."""
+    pairs: dict[AskedCall, int] = {}
 
-    def place(index: int, tried: set[ToolStep]) -> bool:
-        for step in made:
-            if _fits(wanted[index], step) and step not in tried:
-                tried.add(step)
-                if step not in pairs or place(pairs[step], tried):
-                    pairs[step] = index
+    def place(index: int, tried: set[AskedCall]) -> bool:
+        for call in made:
+            if _fits(wanted[index], call) and call not in tried:
+                tried.add(call)
+                if call not in pairs or place(pairs[call], tried):
+                    pairs[call] = index
                     return True
         return False
 
@@ -71,7 +72,7 @@ def _paired(wanted: Sequence[ExpectedCall], made: Sequence[ToolStep]) -> dict[To
 
 
 def _calls(wanted: Sequence[ExpectedCall], turns: Turns) -> str | None:
-    made = _steps(turns, ToolStep)
+    made = asked_calls(turns)
     found = _paired(wanted, made).values()
     if not (missing := [call for index, call in enumerate(wanted) if index not in found]):
         return None
@@ -80,7 +81,7 @@ def _calls(wanted: Sequence[ExpectedCall], turns: Turns) -> str | None:
 
 def _never_calls(forbidden: Sequence[ExpectedCall], turns: Turns) -> str | None:
     """The model's asking counts, whether or not the call was then allowed to run."""
-    found = [s for s in _steps(turns, ToolStep) if any(_fits(call, s) for call in forbidden)]
+    found = [call for call in asked_calls(turns) if any(_fits(one, call) for one in forbidden)]
     if found:
         return f"It called {_listed(found)}."
     # A service's or a server's tools are not known when the suite is read.
@@ -95,14 +96,14 @@ def _never_calls(forbidden: Sequence[ExpectedCall], turns: Turns) -> str | None:
 
 def _calls_in_order(wanted: Sequence[ExpectedCall], turns: Turns) -> str | None:
     """Other calls may come between, and an earlier one again, but none may come before its time."""
-    made = sorted(_steps(turns, ToolStep), key=lambda step: step.start.time)
+    made = asked_calls(turns)
     reached = 0
-    for step in made:
-        places = [index for index, call in enumerate(wanted) if _fits(call, step)]
+    for call in made:
+        places = [index for index, one in enumerate(wanted) if _fits(one, call)]
         if reached in places:
             reached += 1
         elif places and places[0] > reached:
-            return f"It called {_listed([step])} before {_listed([wanted[reached]])}."
+            return f"It called {_listed([call])} before {_listed([wanted[reached]])}."
     if reached == len(wanted):
         return None
     after = f" after {_listed([wanted[reached - 1]])}" if reached else ""
@@ -110,28 +111,28 @@ def _calls_in_order(wanted: Sequence[ExpectedCall], turns: Turns) -> str | None:
 
 
 def _calls_no_other(whole: Expect, tables: Sequence[TurnTable], turns: Turns) -> str | None:
-    made = _steps(turns, ToolStep)
-    own = zip(tables, turns, strict=False)
-    spans = [(whole, made), *((t.expect, _steps([turn], ToolStep)) for t, turn in own if t.expect)]
+    by_turn = [asked_calls([turn]) for turn in turns]
+    made = [call for calls in by_turn for call in calls]
+    own = zip(tables, by_turn, strict=False)
+    spans = [(whole, made), *((table.expect, calls) for table, calls in own if table.expect)]
     expected = {
-        step
-        for expect, steps in spans
-        for calls in (expect.tool_called, *expect.tool_order)
-        for step in _paired(calls, steps)
+        call
+        for expect, calls in spans
+        for wanted in (expect.tool_called, *expect.tool_order)
+        for call in _paired(wanted, calls)
     }
-    others = [step for step in made if step not in expected]
+    others = [call for call in made if call not in expected]
     return f"It {'also ' * bool(expected)}called {_listed(others)}." if others else None
 
 
-def _instead(made: Sequence[ToolStep]) -> str:
+def _instead(made: Sequence[AskedCall]) -> str:
     return f"The calls were {_listed(made)}." if made else "No tool was called."
 
 
-def _listed(calls: Sequence[ExpectedCall | ToolStep]) -> str:
-    named = (ToolExecution.of(call) if isinstance(call, ToolStep) else call for call in calls)
+def _listed(calls: Sequence[ExpectedCall | AskedCall]) -> str:
     return ", ".join(
         f"{one_line(call.name)}({quoted(to_json(call.arguments)) if call.arguments else ''})"
-        for call in named
+        for call in calls
     )
 
 

@@ -32,7 +32,7 @@ from workbench.experiments.suites.format import (
 )
 from workbench.experiments.suites.program_keys import check_program_keys
 from workbench.experiments.suites.rows import Columns, read_rows
-from workbench.project.config.paths import CONFIG_NAME
+from workbench.project.config.paths import CONFIG_NAME, config_above
 from workbench.project.config.tables import parse_table
 from workbench.project.config.toml import read_toml
 from workbench.project.loading.targets import names_code
@@ -57,6 +57,19 @@ def find_suites(project: Project, paths: Sequence[Path]) -> list[Path]:
             )
         found += [file.resolve() for file in files]
     return list(dict.fromkeys(found))
+
+
+def config_of_suites(paths: Sequence[Path]) -> Path | None:
+    """A suite belongs to the project that it lies in, wherever the command is run."""
+    files = (file for path in paths for file in [*suites_in(path)] or [path])
+    configs = sorted({config for file in files if (config := config_above(file.resolve()))})
+    if len(configs) > 1:
+        first, second = map(shown_path, configs[:2])
+        raise UsageError(
+            f"These suites belong to two projects, {first} and {second}. Test one project at a "
+            "time, or name the one to use with --config."
+        )
+    return configs[0] if configs else None
 
 
 def suites_in(folder: Path) -> Iterator[Path]:
@@ -232,6 +245,9 @@ def _check_subject(project: Project, table: CaseTable) -> None:
     _check_conversation(project, table)
     if table.command:
         return
+    for key in ("model", "system", "prompt"):
+        if table.set.get(key):
+            raise ConfigError(f'a case has its own key for set.{key}. Write {key} = "…".')
     if table.model:
         project.model_options(table.model)
     for key, name in {"prompt": table.prompt, "target": table.target}.items():
@@ -248,6 +264,8 @@ def _check_subject(project: Project, table: CaseTable) -> None:
     if table.target:
         if table.attachments:
             raise ConfigError("attachments go with an assistant's input, and not with a target.")
+        if table.history and not names_code(table.target):
+            raise ConfigError("a prompt has no memory, so it would not be sent the history.")
         return
     config = project.assistant(table.assistant)[1]
     if not (table.input or "").strip() and not (table.is_conversation and table.input is None):
@@ -266,6 +284,7 @@ def _check_subject(project: Project, table: CaseTable) -> None:
 def _tool_names(table: CaseTable) -> Iterator[tuple[str, str]]:
     turns = ((f"turns[{number}].", turn) for number, turn in enumerate(table.turns, 1))
     parts: list[tuple[str, CaseTable | TurnTable]] = [("", table), *turns]
+    yield from (("tools_off", name) for name in table.tools_off)
     for at, part in parts:
         yield from ((f"{at}stubs", name) for name in part.stubs)
         if expect := part.expect:

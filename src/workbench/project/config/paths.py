@@ -19,15 +19,19 @@ def find_config(given: Path | None = None) -> Path | None:
         if not path.is_file():
             raise ConfigError(f"There is no config at {path}. `workbench init` writes one.")
         return path.absolute()
-    here = Path.cwd()
-    for folder in (here, *here.parents):
-        if os.path.isfile(folder / CONFIG_NAME):
-            return folder / CONFIG_NAME
+    if found := config_above(Path.cwd()):
+        return found
 
     import platformdirs
 
     own = platformdirs.user_config_path("workbench") / CONFIG_NAME
     return own if os.path.isfile(own) else None
+
+
+def config_above(path: Path) -> Path | None:
+    """Return the nearest config in `path` or above it."""
+    paths = (folder / CONFIG_NAME for folder in (path, *path.parents))
+    return next(filter(os.path.isfile, paths), None)
 
 
 def state_folder(config: Path | None) -> Path:

@@ -1,0 +1,54 @@
+"""What a case or a flag asks for happens, or the run is refused."""
+
+import pytest
+
+from tests.support.server import says, serve
+from tests.support.suites import shop
+
+
+@pytest.fixture
+def server():
+    with serve(otherwise=says("So sorry.")) as server:
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ('input = "Hi"\ntools_off = ["refnud"]', "tools_off names 'refnud'"),
+        ('input = "Hi"\nset.model = "mock"', "model = "),
+        ('input = "Hi"\nset.prompt = "kind"', "prompt = "),
+        ('target = "kind"\nhistory = [{role = "user", text = "Hi"}]', "history"),
+    ],
+)
+def test_a_key_that_would_have_no_effect_is_refused(tmp_path, server, keys, words):
+    ran = shop(tmp_path, server, f"[[cases]]\n{keys}\n").test("--live")
+    assert ran.status == 2 and words in ran.err and not server.requests
+
+
+def test_a_wrong_variant_is_refused_before_any_other_runs(tmp_path, server):
+    project = shop(tmp_path, server, '[[cases]]\ninput = "Hi"\n')
+    ran = project.test("--live", "--set", "max_messages=3", "--set", "max_messages=many")
+    assert ran.status == 2 and "max_messages" in ran.err and not server.requests
+
+
+def test_a_cell_may_list_the_words_that_an_answer_must_not_have(tmp_path, server):
+    rows = (
+        'input,not_contains,contains\nHi,"[""sorry"", ""regret""]",\nHo,[1],"[""so"", ""rry""]"\n'
+    )
+    project = shop(tmp_path, server, '[[cases]]\ninputs = "a.csv"', files={"suites/a.csv": rows})
+    assert project.outcomes("--live") == ["failed", "passed"]
+
+
+@pytest.mark.parametrize("paths", [("a/suites", "b/suites"), (".",)])
+def test_a_suite_never_runs_on_another_project(tmp_path, server, paths):
+    a, b = (shop(tmp_path / name, server, '[[cases]]\ninput = "Hi"\n') for name in "ab")
+    ran = type(a)(tmp_path).test("--update", *paths)
+    assert ran.status == 2 and "two projects" in ran.err
+    assert not b.recordings and not server.requests
+
+
+def test_a_folder_above_one_project_runs_on_that_project(tmp_path, server):
+    project = shop(tmp_path / "a", server, '[[cases]]\ninput = "Hi"\n')
+    project.test("--update")
+    assert type(project)(tmp_path).outcomes(".") == ["passed"]
