@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from workbench.core import gate
 from workbench.core.events import Event
 from workbench.core.steps import Step
 from workbench.project.conversation import Conversation
@@ -60,16 +61,15 @@ async def rerun_version(
     session: Session, runner: Runner, base: Version, edit: Edit
 ) -> Sequence[str]:
     """Rerun `base`, whose events go to the runner, and return what is to be said of it."""
-    project = (await session.conversation()).project
+    chat = await session.conversation()
     session.named_models.add(edit.overrides.model)
-    running = rerun(
-        project,
-        _subject(base, edit),
-        replace(edit.overrides, model=edit.overrides.model or session.own_model(base.turn)),
-        RerunPolicy(ask=runner.ask_consent),
-        listener=runner.listener,
-    )
-    outcome = await runner.run(running)
+    overrides = replace(edit.overrides, model=edit.overrides.model or session.own_model(base.turn))
+    policy = RerunPolicy(ask=runner.ask_consent)
+    with gate.providing(chat.context):
+        running = rerun(
+            chat.project, _subject(base, edit), overrides, policy, listener=runner.listener
+        )
+        outcome = await runner.run(running)
     return outcome.remarks if outcome else ()
 
 
@@ -80,6 +80,7 @@ async def fork(
 
     def start(chat: Conversation) -> Conversation:
         forked = chat_from(chat.project, Trace.of(turn.events), (step or turn.root).id)
+        forked.context = chat.context
         forked.events = events[: -len(turn.events)] if step else events
         if model := session.own_model(turn):
             forked.change(model=model)

@@ -126,9 +126,12 @@ class ChatScreen(Screen[None]):
         except WorkbenchError as error:
             self.inspector.show_error(error)
 
+    def on_branching_forked(self, event: Branching.Forked) -> None:
+        event.stop()  # before the worker starts, or the app would open a second chat
+        self._go_on_from(event)
+
     @work
-    async def on_branching_forked(self, event: Branching.Forked) -> None:
-        event.stop()  # or the app would open a second chat
+    async def _go_on_from(self, event: Branching.Forked) -> None:
         await self._go_on_in(event.conversation)
         words = f"A new conversation goes on from {event.address}."
         self._tell(notices.remark(f"{words} Ctrl+O leads back to the old one."))
@@ -166,7 +169,7 @@ class ChatScreen(Screen[None]):
         elif self.editor.text:
             self.editor.clear()
         elif time.monotonic() - self._interrupted < _QUIT_SECONDS:
-            self.app.exit()
+            self.app.call_later(self.app.action_quit)  # a lab below may hold unsaved text
         else:
             self._interrupted = time.monotonic()
             self.notify("Press Ctrl+C again to quit.", timeout=_QUIT_SECONDS)

@@ -24,6 +24,9 @@ async def open_lab(
     own = await session.call(lambda _: prompt_of(chat.project, turn.root)) if turn else None
     if turn and not own:
         app.notify("No prompt file made this turn, so the lab runs without it. e edits the turn.")
+    prompt = own or session.setup.prompt
     app.push_screen(
-        LabScreen(chat.project, own or session.setup.prompt, chat.overrides, turns=turns, line=line)
+        LabScreen(
+            chat.project, prompt, chat.overrides, context=chat.context, turns=turns, line=line
+        )
     )

@@ -19,6 +19,7 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Input, TextArea
 
+from workbench.core import gate
 from workbench.core.errors import FileError, WorkbenchError
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import PromptVersion
@@ -64,7 +65,8 @@ _TALL = 40
 class LabScreen(Screen[None]):
     """Opens on the first of `turns`, with the cursor on `line`; or on `prompt`, or on the list.
 
-    `prompt` defaults to that of the first turn. `chat` holds the chat's overrides.
+    `prompt` defaults to that of the first turn. `chat` and `context` are the chat's overrides
+    and what its tools get.
     """
 
     CSS_PATH = "lab.tcss"
@@ -77,6 +79,7 @@ class LabScreen(Screen[None]):
         prompt: str | None = None,
         chat: Overrides | None = None,
         *,
+        context: object = None,
         turns: Sequence[RecordedTurn] = (),
         line: int | None = None,
     ) -> None:
@@ -86,7 +89,7 @@ class LabScreen(Screen[None]):
         self.messages, self.settings, self.runs = Messages(), Settings(), Runs()
         self.turn_list = TurnList()
         self.draft: Draft | None = None
-        self._turns, self._line = turns, line
+        self._tool_context, self._turns, self._line = context, turns, line
         self._version: PromptVersion | None = None
         self._last_batch: str | None = None
         self._project, self._first_prompt, self._chat = project, prompt, chat
@@ -276,7 +279,7 @@ class LabScreen(Screen[None]):
 
         self.activity.say("running")
         self.add_class("-answers")
-        with self._explained("Not run"):
+        with self._explained("Not run"), gate.providing(self._tool_context):
             await self.runner.run(run_all())
         for one, before in zip(inputs, earlier, strict=True):
             if one.runs is not before:
