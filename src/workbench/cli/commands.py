@@ -13,6 +13,7 @@ from typing import Annotated, Any, get_args, get_type_hints
 
 import typer
 
+from workbench.cli.empty_options import refuse_empty_options
 from workbench.cli.help_text import PlainHelpGroup
 from workbench.cli.parameters import Argument, Option
 
@@ -35,6 +36,12 @@ _COMMANDS = (
     "init",
     "doctor",
 )
+
+
+class _RootGroup(PlainHelpGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        refuse_empty_options(self)
 
 
 def _show_version(asked: bool) -> None:
@@ -64,7 +71,7 @@ def build_app(only: str | None = None) -> typer.Typer:
     """Return the app; with `only`, without the cost of building the other commands."""
     app = typer.Typer(
         name="workbench",
-        cls=PlainHelpGroup,
+        cls=_RootGroup,
         callback=_root,
         no_args_is_help=True,
         rich_markup_mode=None,

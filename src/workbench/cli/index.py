@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from workbench.cli import options
-from workbench.cli.output import print_json
-from workbench.core.errors import ConfigError, UsageError, WorkbenchError
+from workbench.cli.output import json_on_error, print_json
+from workbench.core.errors import ConfigError, UsageError
 
 if TYPE_CHECKING:
     from workbench.project.config.file import AssistantConfig
@@ -103,16 +103,6 @@ def progress_bars() -> Iterator[None]:
 
     with closing(ProgressBars(Printer(sys.stderr))) as bars, gate.listening(bars):
         yield
-
-
-@contextmanager
-def json_on_error(as_json: bool, **empty: object) -> Iterator[None]:
-    try:
-        yield
-    except WorkbenchError as error:
-        if as_json:
-            print_json({**empty, "error": {"code": error.code, "message": str(error)}})
-        raise
 
 
 def _report_lines(report: IndexReport) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -64,6 +64,21 @@ UpstreamOption = Annotated[
         help="The real server. Left out: the one that the program would have called.",
     ),
 ]
+
+
+def refuse_flags(flags: Mapping[str, object], reason: str) -> None:
+    """Raise for the first of these flags that was given. `reason` follows its name."""
+    for flag, value in flags.items():
+        if value or value == "":
+            raise UsageError(f"{flag} {reason}")
+
+
+def is_same_file(one: str | Path, other: Path | None) -> bool:
+    """A hard link is the same file, and so is another letter case on some file systems."""
+    try:
+        return other is not None and other.is_file() and other.samefile(one)
+    except (OSError, ValueError):
+        return False
 
 
 def refuse_folder_as_trace(trace: Path | None) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -39,20 +39,29 @@ def at_terminal() -> bool:
 
 
 @contextmanager
-def summary_on_error(as_json: bool) -> Iterator[None]:
-    """With `--json`, print the usual object also when no invocation got to start."""
+def json_on_error(as_json: bool, empty: Callable[[], dict[str, object]] = dict) -> Iterator[None]:
+    """With `--json`, print the command's usual keys, empty, beside an error that ends it."""
     try:
         yield
     except WorkbenchError as error:
         if as_json:
-            from workbench.core.events import Failure
-            from workbench.core.invocation import Invocation
+            from workbench.core.secrets import redact_error
 
-            print_json(
-                Invocation.unstarted(Failure(error.code, str(error))).summary()
-                | {"id": None, "seconds": None}
-            )
+            failure = {"code": error.code, "message": redact_error(str(error))}
+            print_json(empty() | {"error": failure})
         raise
+
+
+def summary_on_error(as_json: bool) -> AbstractContextManager[None]:
+    """For a command that prints an invocation's summary, when none got to start."""
+
+    def empty() -> dict[str, object]:
+        from workbench.core.events import Failure
+        from workbench.core.invocation import Invocation
+
+        return Invocation.unstarted(Failure("", "")).summary() | {"id": None, "seconds": None}
+
+    return json_on_error(as_json, empty)
 
 
 def exit_status(invocation: Invocation, error: BaseException | None = None) -> int:

@@ -47,7 +47,7 @@ def read_plainly(command: Callable[..., None], words: Sequence[str]) -> dict[str
         name, kind = options.get(flag, ("", None))
         if kind is bool and not has_value:
             given[name] = True
-        elif (value := written if has_value else next(rest, None)) is None:
+        elif not (value := written if has_value else next(rest, None)):
             return None
         elif kind == str | None:
             given[name] = value

@@ -90,7 +90,7 @@ def record(
     if is_offline and upstream is not None:
         raise UsageError("Give either --replay or --upstream: without --live, no server is asked.")
     options.refuse_folder_as_trace(trace)
-    if trace and replay and trace.exists() and os.path.exists(replay) and trace.samefile(replay):
+    if replay and options.is_same_file(replay, trace):
         raise UsageError(f"--trace would replace {replay}, the recording. Name another file.")
     if spans:
         raise typer.Exit(_record_spans(command, trace, config))

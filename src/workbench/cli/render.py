@@ -50,11 +50,10 @@ def render(
     from workbench.project.project import Project
     from workbench.reports.live import LiveDisplay
 
-    given = read_variables(variables)
     with closing(Project.open(config)) as project, closing(LiveDisplay(sys.stderr)) as display:
         overrides = options.overrides_from(assistant, model, set_keys=set_keys)
         opened, defaults, over = _open(project, prompt, overrides)
-        given = {**overrides.variables, **given}
+        given = {**overrides.variables, **read_variables(variables, taken=overrides.variables)}
         # The step is there to carry warnings and hooks' changes to the display.
         with diverted_prints(), gate.listening(display), gate.span(PromptInput()):
             messages = run_sync(opened.render(given, terminal_approver(display), defaults=defaults))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -123,10 +122,14 @@ def replay(
         if check + live + steps + tokens > 1:
             raise UsageError("Give only one of --check, --live, --steps and --tokens.")
         if not live:
-            _refuse(for_live, "--live")
+            options.refuse_flags(for_live, "is for a rerun. Add --live.")
         if not live and not check:
-            _refuse({**for_reruns, **switches, "--trace": save_as}, "--live or --check")
-        if save_as and _is_same_file(Path(reference), save_as):
+            flags = {**for_reruns, **switches, "--trace": save_as}
+            options.refuse_flags(flags, "is for a rerun. Add --live or --check.")
+        if target:
+            of_messages = {"--as-recorded": as_recorded, "--agent": agent}
+            options.refuse_flags(of_messages, "reruns recorded messages. Leave out --target.")
+        if options.is_same_file(reference, save_as):
             raise UsageError("A rerun never changes its original. Give --trace another file.")
         trace = open_trace(reference, config)
         if turn and turn > len(trace.turns):
@@ -157,9 +160,10 @@ def replay(
                 raise UsageError(f"The agent {agent!r} has no part in turn {turn}.")
         overrides = options.overrides_from(
             assistant, model, system, prompt, no_tools, no_memory, no_rag, set_keys=set_keys
-        ) | Overrides(
+        )
+        overrides |= Overrides(
             message=message,
-            variables=read_variables(variables),
+            variables=read_variables(variables, taken=overrides.variables),
             results={
                 find_step(named or roots, step).id: text
                 for step, text in map(_step_and_text, results or ())
@@ -179,20 +183,6 @@ def replay(
 
         save_trace(rerun.trace, save_as)
     raise typer.Exit(_status(rerun, live))
-
-
-def _is_same_file(one: Path, other: Path) -> bool:
-    """A hard link is the same file, and so is another letter case on some file systems."""
-    try:
-        return one.samefile(other)
-    except OSError:
-        return False
-
-
-def _refuse(flags: Mapping[str, object], needed: str) -> None:
-    for flag, value in flags.items():
-        if value is not None and value is not False and value != []:
-            raise UsageError(f"{flag} is for a rerun. Add {needed}.")
 
 
 def _step_and_text(given: str) -> tuple[str, str]:

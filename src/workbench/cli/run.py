@@ -54,7 +54,8 @@ def run(
         overrides = options.overrides_from(
             assistant, model, system, None, no_tools, no_memory, no_rag, set_keys
         )
-        ran = TargetRun(project, target, read_variables(variables), overrides)
+        given = read_variables(variables, taken=overrides.variables)
+        ran = TargetRun(project, target, given, overrides)
         if names_code(target) and at_terminal() and not (plain or as_json):
             run_with_panes(ran)
         else:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from workbench.cli import options
-from workbench.cli.index import index_of, json_on_error, searching_assistant
-from workbench.cli.output import print_json
+from workbench.cli.index import index_of, searching_assistant
+from workbench.cli.output import json_on_error, print_json
 from workbench.core.errors import UsageError
 from workbench.core.text import printable
 from workbench.rag.limits import MOST_SOURCES
@@ -91,8 +91,8 @@ def search(
     from workbench.rag.augmentor import searched
 
     flags = {"top_k": top_k, "min_score": min_score, "search": method and method.value}
-    empty = {"rows" if table else "sources": list[object]()}
-    with json_on_error(as_json, **empty), closing(Project.open(config)) as project:
+    on_error = json_on_error(as_json, lambda: {"rows" if table else "sources": []})
+    with on_error, closing(Project.open(config)) as project:
         if sum(map(bool, (query, table, draft))) > 1:
             raise UsageError("Give only one of a question, --eval FILE and --draft FILE.")
         if not draft and (count or model):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import reduce
 from itertools import product
 from operator import or_
@@ -13,12 +12,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from workbench.cli import options
-from workbench.cli.output import print_json
-from workbench.core.errors import UsageError, WorkbenchError
+from workbench.cli.options import refuse_flags
+from workbench.cli.output import json_on_error
 
 if TYPE_CHECKING:
     from workbench.core.overrides import Overrides
-    from workbench.project.project import Project
 
 _SEVERAL = "Give it several times to compare."
 
@@ -149,6 +147,8 @@ def test(
         add_program_case,
         run_suites,
     )
+    from workbench.experiments.suites.suite_files import config_of_suites
+    from workbench.project.project import Project
 
     changes: dict[str, object] = {
         "--prompt": prompts,
@@ -166,37 +166,41 @@ def test(
         del for_live["--run-tools"]
     view = view or (past is not None and not html)
     output = ReportOptions(as_json=as_json, quiet=quiet, junit=junit, csv=csv, html=html, view=view)
-    with _report_on_error(as_json):
+    with json_on_error(as_json, _empty_report):
         if runs or past is not None:
             running: dict[str, object] = {"PATH": paths, "--live": live, "--update": update}
             running |= {"--match": match, "--add": add, "--junit": junit, "--csv": csv, "-q": quiet}
             running |= {"--open": past, "--view": view, "--html": html} if runs else {}
             reason = f"does not go with {'--runs' if runs else '--open'}, which runs no case."
-            _refuse({**running, **changes, **for_live, "--json": as_json and not runs}, reason)
+            refuse_flags({**running, **changes, **for_live, "--json": as_json and not runs}, reason)
         suite_grid.check_grid_flags(view=view, html=html, as_json=as_json)
         if add is None:
             for_add: dict[str, object]
             for_add = {"--contains": contains, "--name": name, "--turn": turn, "--target": target}
             for_add["--whole"] = whole
-            _refuse(
+            refuse_flags(
                 {**for_add, "--command": command is not None}, "is for a new case. Add --add TRACE."
             )
         else:
-            _refuse(
+            refuse_flags(
                 {"--live": live, "--update": update, "--match": match}, "does not go with --add."
             )
-        _refuse(for_command, "is for a new case with a command. Add --add TRACE --command TEXT.")
+        refuse_flags(
+            for_command, "is for a new case with a command. Add --add TRACE --command TEXT."
+        )
         if command is not None:
             reason = "does not go with --command, which keeps the whole run."
-            _refuse({"--turn": turn, "--target": target, "--whole": whole}, reason)
+            refuse_flags({"--turn": turn, "--target": target, "--whole": whole}, reason)
         if whole:
-            _refuse({"--target": target}, "does not go with --whole, which is for an assistant.")
+            refuse_flags(
+                {"--target": target}, "does not go with --whole, which is for an assistant."
+            )
         if not (live or update):
-            _refuse({**changes, **for_live, **several}, "needs the real model. Add --live.")
+            refuse_flags({**changes, **for_live, **several}, "needs the real model. Add --live.")
         if update:
             reason = "does not go with --update, which records each case as its files describe it."
-            _refuse({**changes, **several}, f"{reason} Use --live.")
-        with closing(_open_project(config, paths or [])) as project:
+            refuse_flags({**changes, **several}, f"{reason} Use --live.")
+        with closing(Project.open(config or config_of_suites(paths or []))) as project:
             if runs:
                 return suite_grid.list_past_runs(project, as_json=as_json)
             if past is not None:
@@ -250,34 +254,7 @@ def _variants(
     return variants
 
 
-def _refuse(flags: Mapping[str, object], reason: str) -> None:
-    for flag, value in flags.items():
-        if value:
-            raise UsageError(f"{flag} {reason}")
+def _empty_report() -> dict[str, object]:
+    from workbench.reports.result_files import Report, as_json
 
-
-def _open_project(config: Path | None, paths: list[Path]) -> Project:
-    """A suite belongs to the project that it lies in, wherever the command is run."""
-    from workbench.project.config.paths import CONFIG_NAME
-    from workbench.project.project import Project
-
-    if config is None and paths:
-        first = paths[0].absolute()
-        above = (folder / CONFIG_NAME for folder in (first, *first.resolve().parents))
-        config = next((path for path in above if path.is_file()), None)
-    return Project.open(config)
-
-
-@contextmanager
-def _report_on_error(as_json: bool) -> Iterator[None]:
-    try:
-        yield
-    except WorkbenchError as error:
-        if as_json:
-            from workbench.experiments.suites.credentials import hidden
-            from workbench.reports.result_files import Report
-            from workbench.reports.result_files import as_json as report_json
-
-            failure = {"code": error.code, "message": hidden(str(error))}
-            print_json(report_json(Report(False, 0)) | {"passed": False, "error": failure})
-        raise
+    return as_json(Report(False, 0)) | {"passed": False}

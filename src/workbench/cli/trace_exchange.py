@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -87,9 +87,8 @@ def import_traces(
 def refuse_overwriting(inputs: list[Path], output: Path | None) -> None:
     """What is written holds less than what was read, so it must not take its place."""
     for file in inputs:
-        with suppress(OSError, ValueError):
-            if output and output.is_file() and output.samefile(file):
-                raise UsageError(f"That would overwrite its own input, {file}. Name another file.")
+        if options.is_same_file(file, output):
+            raise UsageError(f"That would overwrite its own input, {file}. Name another file.")
 
 
 def _read(file: Path) -> Trace:

@@ -43,6 +43,7 @@ class Status(StrEnum):
     paused = "paused"
 
 
+_LIMIT = 30
 _WHEN = "2026-03-31, 2026-03-31T14:00, today, yesterday, or an age such as 2h, 7d or 4w"
 StatusOption = Annotated[
     Status | None, typer.Option("--status", case_sensitive=False, help="Only those that ended so.")
@@ -95,7 +96,7 @@ def traces(
     model: ModelOption = None,
     assistant: AssistantOption = None,
     experiments: AllOption = False,
-    limit: LimitOption = 30,
+    limit: LimitOption = _LIMIT,
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -111,7 +112,7 @@ def traces(
     filters = status, tool, since, until, conversation, marked, tags, outcome, model, assistant
     if context.invoked_subcommand is None:
         search(None, *filters, experiments, limit, config, as_json)
-    elif any((*filters, experiments, config, as_json)):
+    elif any((*filters, experiments, limit != _LIMIT, config, as_json)):
         raise UsageError(f"Write the options after `{context.invoked_subcommand}`.")
 
 
@@ -132,7 +133,7 @@ def search(
     model: ModelOption = None,
     assistant: AssistantOption = None,
     experiments: AllOption = False,
-    limit: LimitOption = 30,
+    limit: LimitOption = _LIMIT,
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,
 ) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated
 
 from workbench.cli.parameters import Option
@@ -19,14 +19,17 @@ VariablesOption = Annotated[
 ]
 
 
-def read_variables(pairs: Sequence[str] | None, flag: str = "--var") -> dict[str, str]:
+def read_variables(
+    pairs: Sequence[str] | None, flag: str = "--var", taken: Collection[str] = ()
+) -> dict[str, str]:
+    """`taken` are the names that `--set variables.NAME=…` has given."""
     variables: dict[str, str] = {}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")
         name = name.strip().removeprefix("$")
         if not (name and equals):
             raise ArgumentError(f"{flag} {one_line(pair, 40)!r} must have the form NAME=VALUE.")
-        if name in variables:
+        if name in variables or name in taken:
             raise ArgumentError(f"{flag} {name} is given twice.")
         variables[name] = value
     return variables

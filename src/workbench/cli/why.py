@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from workbench.cli import options
-from workbench.cli.output import print_json
+from workbench.cli.output import json_on_error, print_json
 from workbench.cli.replay import TraceArgument
-from workbench.core.errors import UsageError, WorkbenchError
+from workbench.core.errors import UsageError
 from workbench.core.text import diverted_prints
 
 if TYPE_CHECKING:
@@ -83,7 +82,7 @@ def why(
 
     flags: dict[Literal["says", "lacks", "regex", "calls", "judge"], str | None]
     flags = {"says": says, "lacks": lacks, "regex": regex, "calls": calls, "judge": judge}
-    with _error_as_json(as_json):
+    with json_on_error(as_json, lambda: {"verdict": None, "causes": []}):
         given = [Symptom(kind, text) for kind, text in flags.items() if text is not None]
         if len(given) != 1:
             raise UsageError("Give one of --says, --lacks, --regex, --calls and --judge.")
@@ -109,17 +108,6 @@ def why(
     else:
         Printer(sys.stdout).print(*finding_lines(finding))
     raise typer.Exit(0 if is_whole else 130)
-
-
-@contextmanager
-def _error_as_json(as_json: bool) -> Iterator[None]:
-    try:
-        yield
-    except WorkbenchError as error:
-        if as_json:
-            failure = {"code": error.code, "message": str(error)}
-            print_json({"verdict": None, "causes": [], "error": failure})
-        raise
 
 
 def _run(inquiry: Inquiry, yes: bool) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from workbench.core import gate
 from workbench.core.errors import FileError, UsageError, suggest
 from workbench.core.events import Event, Listener, Progressed
 from workbench.core.invocation import Invocation
+from workbench.core.jsondata import digest
 from workbench.core.messages import Attachment, Message, UserMessage
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import InvocationInput
@@ -263,6 +265,7 @@ class Conversation:
         """Write the whole conversation as a trace, and return where."""
         if not self.events:
             raise UsageError("There is nothing to save yet. Send a message first.")
-        path = path or Path(f"trace-{self.id}.json" if self.id.isalnum() else "trace.json")
+        is_plain = re.fullmatch(r"[a-z0-9_-]{1,60}", self.id)
+        path = path or Path(f"trace-{self.id if is_plain else digest(self.id)[:12]}.json")
         save_trace(Trace.of(self.events), path)
         return path

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from workbench.core.errors import UsageError, suggest
+from workbench.core.shell import quoted
 
 if TYPE_CHECKING:
     from workbench.project.conversation import Conversation
@@ -113,8 +115,21 @@ def _attach(conversation: Conversation, path: str) -> str:
 
 
 def _save(conversation: Conversation, path: str) -> str:
-    saved = conversation.save(Path(_unquoted(path)).expanduser() if path else None)
-    return f"Saved. Play it with: workbench replay {saved}"
+    file = Path(_unquoted(path)).expanduser() if path else None
+    if file and _holds_other_data(file):
+        raise UsageError(f"{file} exists and is not a trace, so it is kept. Name another file.")
+    return f"Saved. Play it with: workbench replay {quoted(str(conversation.save(file)))}"
+
+
+def _holds_other_data(file: Path) -> bool:
+    from workbench.traces.format import FORMAT
+
+    try:
+        with file.open("rb") if file.is_file() else io.BytesIO() as opened:
+            start = opened.read(200)
+    except OSError:  # saving says what is wrong
+        return False
+    return bool(start) and FORMAT.encode() not in start
 
 
 def _new(conversation: Conversation, argument: str) -> str:

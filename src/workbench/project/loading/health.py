@@ -38,6 +38,8 @@ async def examine(project: Project) -> list[HealthCheck]:
         ),
         _attempt("state", partial(_state, project)),
     ]
+    if project.config.telemetry is not None:
+        findings.append(_attempt("telemetry", partial(_telemetry, project)))
     if servers := project.mcp:
         await servers.ready()
         findings += [HealthCheck("mcp", "failed", problem) for problem in servers.problems()]
@@ -72,6 +74,13 @@ def _state(project: Project) -> str:
         "traces": project.config.trace_store and project.traces.path,
     }
     return ", ".join([str(project.state), *(f"{k} in {at}" for k, at in named.items() if at)])
+
+
+def _telemetry(project: Project) -> str:
+    from workbench.project.resources.telemetry import telemetry_listener
+
+    telemetry_listener(project.config.telemetry, project.config_name)
+    return "The table is valid. Nothing was sent to its endpoint."
 
 
 def _prompt(project: Project, path: Path) -> str:
