@@ -67,7 +67,8 @@ def save(tmp_path, server):
 @pytest.mark.parametrize("name", KINDS)
 def test_a_byte_order_mark_and_windows_line_endings_change_nothing(save, server, name):
     text, others, command = KINDS[name]
-    saved = "\ufeff" + text.replace("WORD", "Zürich").replace("\n", "\r\n")
+    marks = "\ufeff" if name.startswith("tools") else "\ufeff\ufeff"
+    saved = marks + text.replace("WORD", "Zürich").replace("\n", "\r\n")
     ran = save(name, saved, others)(*command)
     shown = ran.json if "--json" in command else ran.out
     seen = json.dumps([shown, server.requests], ensure_ascii=False)
@@ -79,14 +80,17 @@ def test_a_byte_order_mark_and_windows_line_endings_change_nothing(save, server,
 )
 @pytest.mark.parametrize("name", [*KINDS, "workbench.toml"])
 def test_another_encoding_is_read_or_refused_by_name(save, server, name, encoding, word):
-    text, others, command = KINDS.get(name, ("# WORD\n", {}, ("render", "p")))
+    config = '[assistants.a]\nmodel="m"\nsystem="WORD"\n'
+    config += f'[models.m]\nmodel="m"\nbase_url="{server.url}"'
+    text, others, command = KINDS.get(name, (config, {}, ("ask", "Hi")))
     if name.startswith("tools"):
         others, command = {}, ("ask", "Hi")
     workbench = save(name, text.replace("WORD", word).encode(encoding), others)
-    if name.startswith(("docs/", "suites/q.")) and encoding != "utf-16-le":
+    is_marked = encoding == "utf-16" and not name.startswith("tools")
+    if is_marked or (encoding == "cp1252" and name.startswith(("docs/", "suites/q."))):
         ran = workbench(*command)
         shown = ran.json if "--json" in command else server.requests
-        assert ran.status == 0 and word in json.dumps(shown, ensure_ascii=False)
+        assert ran.status == 0 and word in json.dumps([shown, ran.out], ensure_ascii=False)
         return
     ran = workbench(*("index",) if command is SEARCH else command)
     said = ran.out + ran.err
@@ -117,6 +121,9 @@ def test_another_encoding_is_read_or_refused_by_name(save, server, name, encodin
         ("prompts/p.md", "---\nmax_tokens: 2.000\n---\na", "two ways"),
         ("prompts/p.md", "---\nmax_tokens: 0100\n---\na", "two ways"),
         ("prompts/p.md", "---\xa0\nmax_tokens: 1\n---\xa0\na", "no-break space"),
+        ("prompts/p.md", "<!-- a -->\n---\ntemperature: 0\n---\na", "3:1: temperature would be"),
+        ("prompts/p.md", "+++\nname = 'p'\nmax_tokens = 9\n+++\na", "would be sent as text"),
+        ("prompts/p.md", "—\ntop_p: 1\nname: p\n—\na", "would be sent as text"),
         ("prompts/p.md", "", "The template is empty"),
         (
             "t.json",
@@ -210,3 +217,72 @@ def test_commas_in_a_long_text_count_as_no_values(tmp_path, monkeypatch):
     path.write_text(json.dumps({**document, "note": ["1"] * 9000}))
     with pytest.raises(FileError, match="values"):
         load_trace(path)
+
+
+@pytest.mark.parametrize(
+    "text", ["temperature: {{t}}\n---\n", "---\n---\ntemperature: 21\n---\n{{t}}"]
+)
+def test_text_that_only_looks_like_front_matter_is_sent(save, text):
+    ran = save("prompts/p.md", text)("render", "p", "--var", "t=21")
+    assert ran.status == 0 and "temperature: 21" in ran.out
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "said"),
+    [
+        ("Schöne Größe für Mädchen. Wir öffnen täglich.", "mac_roman", "MacRoman"),
+        ("Příliš žluté zboží můžete vrátit do čtrnácti dnů.", "cp1250", "Windows-1250"),
+        ("İade işlemi on dört gün içinde yapılır.", "cp1254", "Windows-1254"),
+        ("Grüße aus Zürich, caf\udce9", "utf-8", "line 102"),
+    ],
+)
+def test_another_code_page_is_not_taken_for_windows_1252(save, text, encoding, said):
+    rows = "input\n" + "Where is my parcel?\n" * 100 + text
+    suite = {"suites/s.toml": '[[cases]]\ninputs = "q.csv"'}
+    ran = save("suites/q.csv", rows.encode(encoding, "surrogateescape"), suite)()
+    assert ran.status == 2 and "q.csv" in ran.err and said in ran.err
+
+
+def test_joined_tables_keep_their_byte_order_marks_and_headers(save, tmp_path):
+    joined = "\ufeffinput\r\r\nA\r\r\n\ufeffinput\r\nB\r\n"
+    save("suites/q.csv", joined, {"suites/s.toml": '[[cases]]\ninputs = "q.csv"'})
+    cases = load_suite(Project.open(tmp_path), tmp_path / "suites/s.toml")
+    assert [case.table.input for case in cases] == ["A", "B"]
+
+
+MCP = {"workbench.toml": 'mcp_files = ["m.json"]'}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("suites/q.jsonl", '{"input": "a", "input": "b"}', "'input' twice"),
+        ("prompts/P/config.json", '{"name": "a", "name": "b"}', "'name' is given twice"),
+        ("m.json", '{"servers": {"a": {}, "a": {}}}', "'a' twice"),
+        ("m.json", '{"servers": {}, "mcpServers": {}}', "both"),
+        ("m.json", '{"servers": {"a": {"disabled": "false"}}}', "true or false"),
+    ],
+)
+def test_nothing_typed_in_json_is_dropped(save, name, content, said):
+    _, others, command = KINDS.get(name, ("", MCP, ("ask", "Hi")))
+    ran = save(name, content, others)(*command)
+    assert ran.status == 2 and Path(name).name in ran.err and said in " ".join(ran.err.split())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_lines_piped_to_the_chat_are_read_like_a_file(tmp_path, server, encoding):
+    piped = "Hi\r\nZürich\r\n".encode(encoding)
+    ran = run("chat", "--plain", cwd=write_project(tmp_path, server.url), stdin=piped)
+    asked = [request["messages"][-1]["content"] for request in server.requests]
+    if encoding == "cp1252":
+        assert asked == ["Hi"] and "not UTF-8 text (line 2)" in ran.err
+    else:
+        assert asked == ["Hi", "Zürich"]
+
+
+def test_a_case_is_added_in_the_encoding_of_its_suite(save, tmp_path):
+    workbench = save("suites/s.toml", CASE.replace("\n", "\r\n").encode("utf-16"))
+    workbench("ask", "Where?")
+    assert workbench("test", "--add", "last", "suites/s.toml").status == 0
+    text = (tmp_path / "suites/s.toml").read_bytes().decode("utf-16")
+    assert text.startswith("[[cases]]") and 'input = "Where?"\r\n' in text

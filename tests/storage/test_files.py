@@ -11,7 +11,7 @@ def test_a_byte_order_mark_and_line_endings_change_nothing(tmp_path):
     assert read_text(tmp_path / "a") == "café\nb\nc"
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-32", "cp1252"])
 def test_another_encoding_is_named_as_the_cause(tmp_path, encoding):
     (tmp_path / "a").write_bytes("café".encode(encoding))
     with pytest.raises(FileError, match="Save it as UTF-8"):

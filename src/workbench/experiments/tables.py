@@ -64,10 +64,11 @@ def _json_records(text: str, shown: str) -> Iterator[tuple[str, Json]]:
     for number, data in [(1, text)] if is_list else json_lines(text):
         where = shown if is_list else f"{shown}, line {number}"
         try:
-            value = read_json(data)
+            value = read_json(data, is_typed=True)
         except ValueError as error:
             problem = str(error) if is_list else str(error).replace("line 1, ", "")
-            raise FileError(f"{where} {problem}. Write one object on each line.") from None
+            advice = " Write one object on each line." if "valid JSON" in problem else ""
+            raise FileError(f"{where} {problem}.{advice}") from None
         if is_list:
             yield from ((f"{shown}, item {n}", item) for n, item in enumerate(value, 1))
         else:
@@ -77,7 +78,7 @@ def _json_records(text: str, shown: str) -> Iterator[tuple[str, Json]]:
 def _csv_rows(
     text: str, shown: str, columns: ColumnTitles, spaced: Collection[str]
 ) -> Iterator[tuple[str, JsonObject]]:
-    lines = text.split("\n")
+    lines = text.replace("\n\ufeff", "\n").split("\n")  # joined files keep their byte order marks
     start, separator = _find_header(lines, columns)
     reader = csv.reader(
         io.StringIO("\n".join(lines[start:])),

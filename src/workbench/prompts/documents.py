@@ -10,7 +10,7 @@ from workbench.core.errors import TemplateError
 from workbench.core.jsondata import Json
 from workbench.core.text import one_line
 from workbench.prompts.source import place
-from workbench.storage.typos import Syntax, likely_fix
+from workbench.storage.typos import RepeatedKeyError, Syntax, distinct_keys, likely_fix
 
 if TYPE_CHECKING:
     from yaml import MappingNode, ScalarNode, SequenceNode
@@ -94,7 +94,10 @@ class PromptDocument:
     def _read_json(self) -> Json:
         self._content = _TRAILING_COMMA.sub(_blanked, _JSON_COMMENT.sub(_blanked, self._content))
         try:
-            return json.loads(self._content, strict=False) if self._content.strip() else None
+            text = self._content if self._content.strip() else "null"
+            return json.loads(text, strict=False, object_pairs_hook=distinct_keys)
+        except RepeatedKeyError as error:
+            raise self.error_at(0, f"The key {error} is given twice. Remove one.") from None
         except json.JSONDecodeError as error:
             raise self._invalid("JSON", error.pos, error.msg) from None
 

@@ -23,6 +23,13 @@ _YAML, _MARKDOWN = (".yaml", ".yml"), (".md", ".markdown")
 _FRONT_MATTER = re.compile(
     r"\A\s*?^---[^\S\n]*\n(?:.*?^(?P<end>---)[^\S\n]*$)?", re.DOTALL | re.MULTILINE
 )
+# Near the top, a setting with no tag in its value, and below it something like a line of ---.
+_MISTYPED_FRONT_MATTER = re.compile(
+    r"\A\s*+(?:.*+\n){0,6}?[ \t]*+(?P<key>temperature|top_p|max_tokens|model_id|service_id"
+    r"|execution_settings|input_variables|template_format) ?[:=][^{\n]*+\n"
+    r"(?:.++\n)*?[ \t]*+(?:[-+]{3,}|[–—]+-?)[^\S\n]*$",
+    re.IGNORECASE | re.MULTILINE,
+)
 _PARTIAL_TAG = re.compile(r"""\{\{~?#?>\s*["']?([\w-]+|\()""")
 
 
@@ -73,6 +80,12 @@ class PromptFiles:
             return PromptDocument(text, _shown(self.config), is_json=self.is_folder)
         front = _FRONT_MATTER.match(text)
         if front is None:
+            if stray := _MISTYPED_FRONT_MATTER.match(text):
+                raise TemplateSource(text, _shown(self.config)).error(
+                    stray.start("key"),
+                    f"{stray['key']} would be sent as text. Front matter is YAML between two lines "
+                    "of --- at the very start of the file. To send it, put two such lines first.",
+                )
             return None
         if not front["end"]:
             source = TemplateSource(text, _shown(self.config))

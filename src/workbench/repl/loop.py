@@ -21,6 +21,7 @@ from workbench.project.slash_commands import COMMANDS, run_command, split_comman
 from workbench.repl.turns import run_turn
 from workbench.reports.plain import print_trace
 from workbench.reports.printer import Printer
+from workbench.storage.files import decode_lines
 from workbench.terminal.signals import ending_status
 from workbench.view.figures import plural
 from workbench.view.steps import call_text
@@ -69,7 +70,10 @@ class _Repl:
                 break
 
     def _inputs(self) -> Iterator[tuple[str, bool]]:
-        if not (standard_input().isatty() and sys.stdout.isatty()):
+        if not standard_input().isatty():
+            piped = decode_lines(standard_input().buffer, "The piped input")
+            return ((line, False) for line in piped)
+        if not sys.stdout.isatty():
             return ((line.rstrip("\r\n"), False) for line in standard_input())
         from workbench.repl.editor import typed_lines
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import Literal
+from collections import Counter
+from typing import Any, Literal
+
+from workbench.core.text import one_line
 
 Syntax = Literal["TOML", "YAML", "JSON"]
 
@@ -33,3 +36,15 @@ def likely_fix(syntax: Syntax, text: str, offset: int) -> str | None:
     line = text[start : start + _LONGEST_LINE].partition("\n")[0]
     typos = (*_ANYWHERE, *_TYPOS[syntax])
     return next((fix for pattern, fix in typos if re.search(pattern, line)), None)
+
+
+class RepeatedKeyError(ValueError):
+    """Its message is the key, in quotes."""
+
+
+def distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Make a JSON object. The parser itself would keep a key's last value without a word."""
+    if len(made := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise RepeatedKeyError(repr(one_line(key, 40)))
+    return made

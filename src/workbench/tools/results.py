@@ -21,6 +21,7 @@ from workbench.core.errors import OutputError, ToolError
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import Json, to_json
 from workbench.core.messages import AiMessage, Attachment
+from workbench.storage.files import encoding_of
 
 MAX_RESULT_CHARACTERS = 10_000_000
 _MOST_ITEMS = MAX_RESULT_CHARACTERS // 2
@@ -311,7 +312,7 @@ class _ResultReader:
     def _attached(self, attachment: Attachment) -> str:
         if attachment.is_text and attachment.data is not None:
             with suppress(UnicodeDecodeError):  # as text, the keys in it are masked
-                return attachment.data.decode("utf-8-sig")
+                return attachment.data.decode(encoding_of(attachment.data)).lstrip("\ufeff")
         self.attachments.append(attachment)
         name = attachment.name or attachment.media_type
         return f"[attachment {len(self.attachments)}: {name}]"

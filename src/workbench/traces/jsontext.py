@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from workbench.core.jsondata import Json, is_deeper, to_json
 from workbench.core.secrets import redact
-from workbench.storage.typos import likely_fix
+from workbench.storage.typos import RepeatedKeyError, distinct_keys, likely_fix
 from workbench.traces.format import MAX_NESTING, MAX_VALUES
 
 _WRITTEN_NESTING = MAX_NESTING - 4  # what is written here goes into a larger document
@@ -61,12 +61,21 @@ def map_strings(value: Json, change: Callable[[str], str], depth: int = _WRITTEN
     return map_strings(to_json(value), change, depth)
 
 
-def read_json(text: str) -> Json:
-    """Parse `text`. A ValueError says what is wrong, worded to follow the name of the file."""
+def read_json(text: str, *, is_typed: bool = False) -> Json:
+    """Parse `text`. A ValueError says what is wrong, worded to follow the name of the file.
+
+    What a person typed may not give a key twice, since only the last would count.
+    """
     if len(text) > 2 * MAX_VALUES and _too_many_values(text):
         raise ValueError(f"holds more than the limit of {MAX_VALUES:,} values")
     try:
-        value = json.loads(text, parse_constant=lambda word: _refuse_constant(word, text))
+        value = json.loads(
+            text,
+            parse_constant=lambda word: _refuse_constant(word, text),
+            object_pairs_hook=distinct_keys if is_typed else None,
+        )
+    except RepeatedKeyError as error:
+        raise ValueError(f"has the key {error} twice. Remove one") from None
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     except json.JSONDecodeError as error:

@@ -176,7 +176,7 @@ def _schema(project: Project, folder: Path, given: str | dict[str, Any]) -> Expe
 
 def _schema_in(text: str, name: str) -> JsonObject:
     try:
-        schema = read_json(text)
+        schema = read_json(text, is_typed=True)
     except ValueError as error:
         raise FileError(f"{name} {error}.") from None
     if not isinstance(schema, dict):

@@ -46,7 +46,7 @@ from workbench.project.project import Project
 from workbench.project.prompt_history import lasting_name
 from workbench.rerun.subjects import allowed_target, has_assistant, user_input
 from workbench.rerun.values import holds_words
-from workbench.storage.files import decode_text, explained, read_bytes, write_atomically
+from workbench.storage.files import explained, read_text, rewrite_text, write_atomically
 from workbench.traces.file import Trace
 from workbench.traces.jsontext import map_strings
 
@@ -177,7 +177,7 @@ def append_case(
     with explained("write", project.state):
         project.state.mkdir(parents=True, exist_ok=True)
     with FileLock(project.state / "suites.lock"):
-        old = read_bytes(path) if path.exists() else _NEW_SUITE.encode()
+        old = read_text(path) if path.exists() else _NEW_SUITE
         table = read_suite(path) if path.exists() or path.suffix != ".toml" else SuiteTable()
         taken = {taken for _, taken, _ in named_tables(project, path, table)}
         if name in taken:
@@ -185,7 +185,7 @@ def append_case(
         name = name or _free_name(title, taken)
         keys = map_strings({"name": name, **_against(project, table, keys)}, _storable)
         added = case_text(keys)
-        _refuse_unreadable(path, decode_text(old, str(path)) + added)
+        _refuse_unreadable(path, old + added)
         own = parse_table(CaseTable, tomllib.loads(added)["cases"][0], "The new case")
         with _written(files or {}):
             case = build_case(project, path, keys["name"], merged(table, own))
@@ -194,9 +194,7 @@ def append_case(
                     run_sync(require_outcome(project, case, trace, wanted))
         # The recording comes first, so that an interruption leaves no case without one.
         write_recording(case.recording, trace.events)
-        write_atomically(
-            path, old + added.replace("\n", "\r\n" if b"\r\n" in old else "\n").encode()
-        )
+        rewrite_text(path, old + added)
     return case
 
 

@@ -13,6 +13,8 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
+from workbench.storage.files import decode_leniently
+
 _NAME = re.compile(r"\.env([._-].+)?|.+\.env|\.flaskenv")
 _NEVER_LOADED = re.compile(r"(^|[._-])(example|sample|template|dist|bak|old|swp)([._-]|$)|~$", re.I)
 _LARGEST_BYTES = 1_000_000
@@ -78,8 +80,7 @@ def _values(path: Path) -> dict[str, str]:
             data = file.read(_LARGEST_BYTES)
     except OSError:
         return {}  # nor can the program read it
-    is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    text = decode_leniently(data)
     log = logging.getLogger("dotenv.main")  # it would complain of lines without naming their file
     was_disabled, log.disabled = log.disabled, True
     try:

@@ -9,6 +9,7 @@ from typing import Any
 
 from workbench.core.errors import ConfigError
 from workbench.storage.files import read_text
+from workbench.traces.jsontext import read_json
 
 _RENAMED = {"serverUrl": "url", "httpUrl": "url", "includeTools": "tools"}
 # Approvals given to another client are not ours, and each client has its own unit of time.
@@ -19,16 +20,19 @@ _OTHER_CLIENTS_OWN |= {"transport", "transportType", "gallery", "version", "dev"
 def read_servers(path: Path, project: Path) -> dict[str, dict[str, Any]]:
     """A key that we do not know stays, so that the table is refused and not half obeyed."""
     try:
-        data = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(
-            f"{path} is not valid JSON: {error}. Remove any comment or trailing comma."
-        ) from None
+        data = read_json(read_text(path), is_typed=True)
+    except ValueError as error:
+        raise ConfigError(f"{path} {error}.") from None
+    if isinstance(data, dict) and data.keys() >= {"mcpServers", "servers"}:
+        raise ConfigError(f"{path} has both mcpServers and servers. Put them under one.")
     servers = data.get("mcpServers", data.get("servers")) if isinstance(data, dict) else None
     if not isinstance(servers, dict) or not all(isinstance(s, dict) for s in servers.values()):
         raise ConfigError(
             f'{path} needs an object of servers, as in {{"mcpServers": {{"shop": {{…}}}}}}.'
         )
+    for name, server in servers.items():
+        if isinstance(server.get("disabled"), str):  # "false" would count as true
+            raise ConfigError(f"{path}: disabled of {name!r} must be true or false, not text.")
     places = {"workspaceFolder": project, "userHome": Path.home(), "pathSeparator": os.sep}
     return {name: _with_places(_table(server), places) for name, server in servers.items()}
 

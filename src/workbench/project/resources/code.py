@@ -13,10 +13,10 @@ from types import ModuleType
 from typing import Any
 
 from workbench.core import forks
-from workbench.core.errors import ConfigError, suggest
+from workbench.core.errors import ConfigError, FileError, suggest
 from workbench.core.secrets import redact_error
 from workbench.core.text import diverted_prints
-from workbench.storage.files import read_text
+from workbench.storage.files import decode_text, encoding_of, read_bytes
 
 _TOOL_MODULES = "workbench_tool_"
 
@@ -46,7 +46,9 @@ def load_file(root: Path, path: Path) -> ModuleType:
     """Run a tool file as a module. It can import its neighbours and the project's modules."""
     module = ModuleType(_TOOL_MODULES + path.stem)
     module.__file__ = str(path)
-    source = read_text(path)
+    if encoding_of(source := read_bytes(path)) != "utf-8":
+        raise FileError(f"{path} is not UTF-8 text, which Python needs. Save it as UTF-8.")
+    decode_text(source, str(path))  # its error says more than Python's would
     with _importing(root, str(path.relative_to(root))):
         sys.modules[module.__name__] = module
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))

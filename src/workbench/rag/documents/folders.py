@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from workbench.core.errors import ConfigError, FileError
 from workbench.core.jsondata import digest
 from workbench.rag.documents.readers import BINARY_KINDS, has_no_text, kind_of, size_limit
-from workbench.storage.files import MEGABYTE, read_bytes
+from workbench.storage.files import MEGABYTE, decode_leniently, read_bytes
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -192,8 +192,7 @@ def _ignored(path: str, rules: list[_IgnoreRules]) -> bool:
 def _own_rules(folder: str) -> list[_IgnoreRules]:
     path = os.path.join(folder, ".gitignore")
     data = read_bytes(Path(path)) if os.path.isfile(path) else b""
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    lines = tuple(data.decode(encoding, errors="replace").splitlines())
+    lines = tuple(decode_leniently(data).splitlines())
     return [_IgnoreRules(os.path.join(folder, ""), _patterns(lines))] if lines else []
 
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import email
 import email.policy
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from email.message import MIMEPart
 
 from workbench.rag.documents.blocks import Block, Title
 from workbench.rag.documents.web_pages import decode_html, html_blocks
-from workbench.storage.files import decode_document
+from workbench.storage.files import decode_document, decode_text, encoding_of
 
 
 def mail_blocks(data: bytes) -> Iterator[Block]:
-    data = data.removeprefix(b"\xef\xbb\xbf")
+    if encoding_of(data) != "utf-8" or data.startswith(BOM_UTF8):  # an editor saved it
+        data = decode_text(data, "It").encode()
     return _message(email.message_from_bytes(data, policy=email.policy.default))
 
 
