@@ -1,6 +1,7 @@
 import asyncio
 import os
 import shlex
+import sys
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pytest
 from tests.interop.proxy.test_proxy import HELLO, HTTP
 from tests.support import server as mock
 from tests.support.cli import run
+from tests.support.kills import APP
+from tests.support.processes import Command
 from workbench.core.errors import UsageError
 from workbench.interop.proxy.breakpoints import Breakpoint
 from workbench.interop.proxy.debugger import Debugger
@@ -174,3 +177,17 @@ def test_an_address_file_that_cannot_be_read_is_named(text):
     address().file.write_text(text)
     ran = run("debug", "--env")
     assert ran.status and "debug.json is" in ran.err
+
+
+def test_it_ends_with_the_line_that_keeps_the_run_as_a_case(tmp_path):
+    (tmp_path / "app.py").write_text(APP)
+    (tmp_path / "workbench.toml").write_text("")
+    with mock.serve(otherwise=mock.says("Hi")) as server:
+        words = "debug", "--upstream", server.url, "--", sys.executable, "-S", "app.py", "Hi"
+        with Command(tmp_path, *words, terminal=True) as command:
+            command.wait_for("exited with 0")
+            command.type("q")
+            assert command.wait() == 0
+    *_, summary, offer = command.shown.splitlines()
+    assert "Recorded 4 calls" in summary
+    assert "1 passed" in run(*shlex.split(offer.partition(": workbench ")[2])).out

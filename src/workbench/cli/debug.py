@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,11 +13,8 @@ import typer
 from workbench.cli import options
 from workbench.cli.output import at_terminal
 from workbench.core.errors import UsageError
-from workbench.core.shell import quoted
-from workbench.core.text import printable
 
 if TYPE_CHECKING:
-    from workbench.interop.proxy.debugger import Debugger
     from workbench.project.conversation import Conversation
 
 SETTINGS = {"context_settings": {"allow_interspersed_args": False}}
@@ -92,6 +88,7 @@ def debug(
     if address and env:
         return _print_exports(address.variables(os.environ, upstream))
 
+    from workbench.cli.program_report import ProgramReport
     from workbench.interop.proxy.debugger import Debugger
     from workbench.interop.proxy.holds import Holds
     from workbench.project.config.prices import ConfiguredPrices
@@ -112,10 +109,14 @@ def debug(
             run_debug(debugger, lambda: _open_conversation(config))
         finally:  # the program has a session of its own, so nothing else would end it
             debugger.stop().exception()
-    if store.failure:
-        _say(f"Not every call could be stored. {store.failure}")
     status = 0 if debugger.was_stopped else debugger.status or int(bool(debugger.refused))
-    _sum_up(debugger, trace, has_failed=bool(status) or debugger.was_stopped)
+    report = ProgramReport(trace)
+    for event in debugger.events:
+        report.hear(event)
+    report.save(store, has_failed=bool(status) or debugger.was_stopped)
+    report.sum_up(None, refused=0 if spans else debugger.refused)
+    if command and not (spans or debugger.was_stopped):  # a case needs all of the program's calls
+        report.offer_as_test(command, config)
     raise typer.Exit(status)
 
 
@@ -135,22 +136,3 @@ def _open_conversation(config: Path | None) -> Conversation:
     from workbench.project.project import Project
 
     return Conversation(Project.open(config))
-
-
-def _sum_up(debugger: Debugger, file: Path | None, *, has_failed: bool) -> None:
-    from workbench.interop.proxy.saving import save_run
-    from workbench.traces.file import Trace
-    from workbench.view.figures import plural
-
-    run = Trace.of(debugger.events)
-    is_saved = file and save_run(run, file, _say, has_failed=has_failed)
-    if turns := run.turns:
-        calls = plural(sum(len(turn.chat_calls) or 1 for turn in turns), "call")
-        conversations = {turn.input.conversation or turn.step.id for turn in turns}
-        shown = f"replay {min(conversations)[:8]}" if len(conversations) == 1 else "traces"
-        shown = f"replay {quoted(str(file))}" if is_saved else shown
-        _say(f"Recorded {calls} in {plural(len(turns), 'turn')}. To see them: workbench {shown}")
-
-
-def _say(message: str) -> None:
-    print(f"workbench: {printable(message)}", file=sys.stderr, flush=True)

@@ -68,7 +68,8 @@ async def test_a_turn_is_told_while_the_program_still_runs_and_only_once():
         assert await _post(variables, b"{}", JSON, "metrics") == 200
         await asyncio.wait_for(told.wait(), 30)
     spans = json.dumps(json.loads(BATCH)).count('"gen_ai.operation.name"')
-    assert receiver.calls == spans and all(turn.status == "ok" for turn in Trace.of(events).turns)
+    assert sum(len(turn.chat_calls) for turn in Trace.of(events).turns) == spans
+    assert all(turn.status == "ok" for turn in Trace.of(events).turns)
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ from functools import cache
 
 from aiohttp import web
 
-from workbench.core.events import Event, Listener, Started
+from workbench.core.events import Listener
 from workbench.core.jsondata import DataError, Json
-from workbench.core.payloads import ChatInput, EmbeddingInput, InvocationInput
+from workbench.core.payloads import InvocationInput
 from workbench.core.text import one_line
 from workbench.interop.importing import otlp
 from workbench.interop.importing.spans import SpanImporter
@@ -39,13 +39,11 @@ class SpanReceiver:
 
     def __init__(self, listener: Listener, program: str, report: Callable[[str], None]) -> None:
         self.id = os.urandom(8).hex()
-        self.spans = self.calls = self.turns = 0
-        self.conversations: dict[str, None] = {}
+        self.spans = 0
         self.faults = 0
         """The batches that could not be read."""
         details = InvocationInput(conversation=self.id, recorded_by="record")
-        self._importer = SpanImporter(self._tell, program, details)
-        self._listener = listener
+        self._importer = SpanImporter(listener, program, details)
         self._report = cache(report)  # each thing is said once
         self._base = ""
         self._timer: asyncio.TimerHandle | None = None
@@ -102,15 +100,6 @@ class SpanReceiver:
         except ValueError as error:
             return self._refuse(400, f"it {error}")
         return web.Response(body=b"{}" if form == _JSON else b"", content_type=form)
-
-    def _tell(self, event: Event) -> None:
-        match event:
-            case Started(parent=None, input=InvocationInput(conversation=conversation)):
-                self.turns += 1
-                self.conversations[conversation or self.id] = None
-            case Started(input=ChatInput() | EmbeddingInput()):
-                self.calls += 1
-        self._listener(event)
 
     def _take(self, batch: Json) -> None:
         spans = list(otlp.read_spans(batch))

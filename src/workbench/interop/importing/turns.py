@@ -76,7 +76,6 @@ class TurnJoiner:
         details: InvocationInput,
         on_settled: Callable[[], None] = lambda: None,
     ) -> None:
-        self.count = 0
         self._listener = listener
         self._service = service
         self._details = details
@@ -153,7 +152,6 @@ class TurnJoiner:
         self._on_settled()
 
     def _open(self, seed: Json, time: float, input: InvocationInput) -> ImportedStep:
-        self.count += 1
         name = ".".join(filter(None, (self._service, input.method)))
         return ImportedStep(self._listener, seed, time, input | self._details, name)
 

@@ -73,7 +73,7 @@ def intercepting(divert: Divert) -> AbstractContextManager[None]:
 @contextmanager
 def hooked_by(hooks: Iterable[tuple[type, str, Hook]], divert: Divert) -> Iterator[None]:
     """A hook that an instrumentation has wrapped meanwhile stays in place, and does nothing."""
-    placed = []
+    placed: list[tuple[type, str, object, object]] = []
 
     def while_placed(method: str, url: str, read_body: Callable[[], object]) -> str | None:
         return divert(method, url, read_body) if placed else None
