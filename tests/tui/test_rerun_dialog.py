@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
+from tests.interop.proxy.test_proxy import proxied
 from tests.support.cli import run
 from tests.support.screens import chatting, replaying, write_project
-from tests.support.server import says, serve
+from tests.support.server import completion, says, serve
 from workbench.traces.file import load_trace
 
 SERVICE = """
@@ -199,3 +200,40 @@ async def test_t_keeps_a_later_turn_alone_or_with_its_conversation(tmp_path, con
     saved = (tmp_path / "suites" / "saved.toml").read_text()
     assert (saved.count("[[cases.turns]]"), "history" in saved) == (2 * whole, not whole)
     assert await command("test") == 0
+
+
+async def test_only_the_selected_steps_agent_gets_the_edited_prompt(server, config):
+    function = {"name": "transfer_to_billing", "arguments": "{}"}
+    calls = [{"id": "c1", "type": "function", "function": function}]
+    history = [
+        {"role": "user", "content": "My bill?"},
+        {"role": "assistant", "tool_calls": calls},
+        {"role": "tool", "tool_call_id": "c1", "content": "ok"},
+    ]
+    server.replies += [completion(tool_calls=calls, finish_reason="tool_calls"), completion("9")]
+    async with proxied(server.url) as proxy:
+        for prompt, messages in (("Sort it.", history[:1]), ("Bill.", history)):
+            messages = [{"role": "system", "content": prompt}, *messages]
+            await proxy.http.post("chat/completions", json={"model": "m", "messages": messages})
+    server.requests.clear()
+    config.write_text(f'[models.m]\nmodel = "m"\nbase_url = "{server.url}"')
+    async with replaying(proxy.trace.events, config) as user:
+        await user.press("end")
+        await opens(user, "e")
+        await user.sees("System prompt of the agent billing")
+        assert field(user, "system").text == "Bill."
+        field(user, "system").text, field(user, "seed").value = "Bill kindly.", "1"
+        await user.press("enter")
+        await user.sees("Other agents share this turn")
+        field(user, "seed").value = ""
+        await reruns(user)
+        assert len(server.requests) == 1
+        assert server.requests[0]["messages"][0]["content"] == "Bill kindly."
+
+        await opens(user, "e")  # the branch as a whole, which begins with the other agent
+        assert field(user, "system").text == "Sort it."
+        field(user, "system").text = "Sort well."
+        server.replies.append(completion(tool_calls=calls, finish_reason="tool_calls"))
+        await user.press("enter")
+        await user.until(lambda: len(getattr(user.screen, "versions", ())) == 3)
+    assert [request["messages"][0]["content"] for request in server.requests[1:]] == ["Sort well."]

@@ -40,13 +40,16 @@ class ProgramAgents:
     """Calls are one agent's if their system prompts begin alike, and they share a tool.
 
     Other turns than a recorded program's are passed over, since their steps name their agents.
+    With `of_any_turn` they count too, as the reruns of a program's turns must.
     """
 
-    def __init__(self, turns: Sequence[Step]) -> None:
+    def __init__(self, turns: Sequence[Step], *, of_any_turn: bool = False) -> None:
         self.each: list[ProgramAgent] = []
         self._of: dict[Step, ProgramAgent] = {}
         self._by_opening: dict[str, list[ProgramAgent]] = defaultdict(list)
-        self._calls = {turn: Invocation(turn).chat_calls for turn in turns if is_recorded(turn)}
+        self._calls = {
+            turn: Invocation(turn).chat_calls for turn in turns if of_any_turn or is_recorded(turn)
+        }
         for calls in self._calls.values():
             for before, call in zip([None, *calls], calls, strict=False):
                 agent = self._of[call] = self._agent_for(call, before)
@@ -75,6 +78,17 @@ class ProgramAgents:
         fork = "┌" if place == 0 else "└" if place == len(group) - 1 else "├"
         said = f"{'  ' * bool(named)}parallel, {place + 1} of {len(group)}"
         return [(f"{fork}═ ", "blue"), *named, (said, "dim")]
+
+    def at(self, step: Step) -> ProgramAgent | None:
+        """Whose step it is, if there are several: the latest call's by then, or the first one's."""
+        if len(self.each) < 2 or not (calls := self._calls.get(step.root)):
+            return None
+        call = calls[0]
+        for passed in step.root.walk() if step.parent else ():
+            call = passed if isinstance(passed, ChatStep) and passed in self._of else call
+            if passed is step:
+                break
+        return self._of[call]
 
     def name_of(self, step: Step) -> str | None:
         return self._of[step].name if step in self._of and len(self.each) > 1 else None

@@ -33,6 +33,7 @@ from workbench.tui.widgets.plain_area import PlainArea
 from workbench.view.steps import step_view
 
 _NUMBERS = {"temperature": float, "top_p": float, "max_tokens": int, "seed": int}
+_OF_A_PROMPT = ("system", "prompt")
 _MOST_RESULTS = 4
 _FRAME_ROWS = 3  # the border, and the line for a fault
 _FEWEST_PROMPT_ROWS = 8
@@ -166,6 +167,12 @@ class EditDialog(ModalScreen[Edit | None]):
         changed: JsonObject = {k: value for k, value in values if value != self._opened_with[k]}
         if "system" in changed and "prompt" in changed:
             raise UsageError("Change the system prompt's text, or name a prompt file; not both.")
+        agent_calls = self._form.agent_calls if changed.keys() & _OF_A_PROMPT else ()
+        if agent_calls and any(k not in _OF_A_PROMPT and "result-" not in k for k in changed):
+            raise UsageError(
+                "Other agents share this turn. Change this agent's prompt first, and the rest "
+                "in a second rerun."
+            )
         from_top = self._step.parent is None and bool(changed)
         numbers = {name: _read(name, changed.pop(name)) for name in _NUMBERS if name in changed}
         results = _take(changed, "result", [call.id for call in self._calls])
@@ -180,12 +187,12 @@ class EditDialog(ModalScreen[Edit | None]):
             results=results,
         )
         # From the top, an edit reuses what it does not touch; with no edit, all is asked again.
-        return Edit(overrides, None if from_top or results else self._step.id, unsaved)
+        return Edit(overrides, None if from_top or results else self._step.id, unsaved, agent_calls)
 
 
 async def ask_for_edit(app: App[Any], session: Session, turn: Turn, step: Step) -> Edit | None:
     earlier = session.prompt_edits.get(turn.root.id)
-    form = await session.call(lambda chat: read_form(chat.project, turn, earlier))
+    form = await session.call(lambda chat: read_form(chat.project, turn, step, earlier))
     return await app.push_screen_wait(EditDialog(turn, step, form))
 
 

@@ -10,7 +10,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.jsondata import JsonObject
 from workbench.core.messages import SystemMessage
 from workbench.core.overrides import Overrides
-from workbench.core.steps import ChatStep
+from workbench.core.steps import ChatStep, Step
 from workbench.project.loading.assistant import open_assistant
 from workbench.project.loading.prompts import open_prompt
 from workbench.project.loading.targets import names_code
@@ -21,6 +21,7 @@ from workbench.prompts.files import find_prompts
 from workbench.rerun.subjects import allowed_target, has_assistant, typed_message, variables_of
 from workbench.tui.running.session import PromptEdit
 from workbench.tui.turns import Turn
+from workbench.view.program_agents import ProgramAgents, instructions_of
 from workbench.view.turns import question
 
 
@@ -32,6 +33,8 @@ class Edit:
     start: str | None = None
     prompt: PromptEdit | None = None
     """Where the unsaved text in `overrides` came from."""
+    agent_calls: tuple[str, ...] = ()
+    """The ids of one agent's calls, if the new prompt is for those alone."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,11 +48,13 @@ class EditForm:
     system_label: str = "System prompt, as it was sent"
     file: PromptEdit | None = None
     """The prompt file whose text `system` is."""
+    agent_calls: tuple[str, ...] = ()
+    """Where several agents of a recorded program share the turn, those of the one with `system`."""
     models: list[str]
     prompts: list[str]
 
 
-def read_form(project: Project, turn: Turn, earlier: PromptEdit | None) -> EditForm:
+def read_form(project: Project, turn: Turn, step: Step, earlier: PromptEdit | None) -> EditForm:
     """`earlier` is the unsaved text that the user ran this turn with. This reads files."""
     project.refresh()
     chats = turn.invocation.chat_calls or turn.steps(ChatStep)
@@ -80,6 +85,13 @@ def read_form(project: Project, turn: Turn, earlier: PromptEdit | None) -> EditF
             elif assistant.overrides.system is None and assistant.config.system is not None:
                 label = f"System prompt, as {project.config_name} has it now"
                 form = replace(form, system=assistant.config.system, system_label=label)
+        elif agent := ProgramAgents([turn.root], of_any_turn=True).at(step):
+            form = replace(
+                form,
+                system=instructions_of(agent.calls[0].request),
+                system_label=f"System prompt of the agent {agent.name}, as it was sent",
+                agent_calls=tuple(call.id for call in agent.calls),
+            )
     return form
 
 

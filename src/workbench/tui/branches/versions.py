@@ -54,7 +54,9 @@ def rerun_label(project: Project, base: Version, edit: Edit, new: Turn | None = 
 
 
 def _subject(base: Version, edit: Edit) -> RecordedTurn:
-    return RecordedTurn.at(Trace.of(base.turn.events), base.id, start=edit.start)
+    trace = Trace.of(base.turn.events)
+    calls = [trace.tree.steps[id] for id in edit.agent_calls] or None
+    return replace(RecordedTurn.at(trace, base.id, start=edit.start), agent_calls=calls)
 
 
 async def rerun_version(
