@@ -180,7 +180,7 @@ def add_program_case(
     new: NewProgramCase,
 ) -> int:
     """Add a program's run as one case, and check it at once."""
-    from workbench.experiments.suites.program_adding import add_program, command_words
+    from workbench.experiments.suites.program_adding import add_program, command_words, keep_printed
     from workbench.experiments.suites.program_tools import tools_called
     from workbench.project.state.references import open_run
 
@@ -208,6 +208,8 @@ def add_program_case(
     note = 'To say what the program must print, add a line: expect.stdout = "words"'
     report = Report(False, 1, notes=[note], root=project.root)
     status = _run(project, report, [case], output)
+    for result in report.results:
+        keep_printed(result)
     return 0 if status == 1 else status
 
 

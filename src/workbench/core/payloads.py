@@ -152,6 +152,8 @@ class InvocationOutput(StepOutput, frozen=True):
     text: str | None = None
     value: Json = UNSET
     """What was returned, unless that is the text."""
+    stdout: str | None = None
+    """In the recording of a case with a command, the last turn has all that the program printed."""
 
     @classmethod
     def of(cls, returned: object) -> "InvocationOutput":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import sys
 import time
@@ -12,6 +13,7 @@ import pytest
 from tests.support import server as mock
 from tests.support.suites import Shop
 
+KEY = "sk-proj-" + "Ab1cD2eF3gH4iJ5kL6mN7oP8" * 2
 APP = """
 import json, os, sys, urllib.request
 
@@ -141,6 +143,31 @@ def test_update_records_and_live_compares(app, server, monkeypatch):
         assert app.outcomes("--update") == ["error"] and app.recordings == kept
     assert (case["outcome"], case["change"]) == ("failed", "regressed")
     assert "Bye." in app.run("replay", case["trace"]).out
+
+
+@pytest.mark.parametrize("kept_by", ["--add", "--update"])
+def test_what_was_printed_counts_on_both_sides_of_a_change(app, kept_by):
+    def change(words):
+        _suite(app, "Hi", keys=f'name = "hi"\nexpect.stdout = "{words}"')
+        (case,) = app.cases("--live")
+        return case["outcome"], case["change"]
+
+    app.write("app.py", f"{APP}\nprint('Key: {KEY}')")
+    if kept_by == "--add":
+        app.run("record", "--", *PYTHON, "Hi")
+        app.test("--add", "last", "--command", shlex.join([*PYTHON, "Hi"]), "--name", "hi")
+    else:
+        _suite(app, "Hi", keys='name = "hi"')
+        app.test("--update")
+    (path,) = app.folder.glob("suites/recordings/*/*")
+    assert "Key: " in path.read_text() and KEY not in path.read_text()
+    assert change("Robot: Hello") == ("failed", "unchanged")
+    app.edit("app.py", "Bot:", "Robot:")
+    assert change("Robot: Hello") == ("passed", "fixed")
+    app.edit("app.py", "Robot:", "Desk:")
+    assert change("Bot: Hello") == ("failed", "regressed")
+    path.write_text(re.sub(r', ?"stdout": ?"[^"]*"', "", path.read_text()))
+    assert change("Bot: Hello") == ("failed", "new")
 
 
 def test_a_miss_by_a_time_names_the_ignore_that_mends_it(app, monkeypatch):

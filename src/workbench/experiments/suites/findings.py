@@ -15,6 +15,7 @@ from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.checks import Expectation, Turns
 from workbench.experiments.suites.recordings import Recorded
 from workbench.experiments.suites.results import Outcome, Problem
+from workbench.rerun.values import holds_words, quoted
 from workbench.traces.recording import Recording
 from workbench.view.figures import plural
 
@@ -47,21 +48,28 @@ async def judge_offline(
     *,
     goal_met: bool | None = None,
     has_ended: bool = True,
+    stdout: str | None = None,
 ) -> Findings:
     """Any model that an expectation asks is answered from the recording."""
     with ExitStack() as stack:
         if any(expectation.may_ask for expectation in case.expectations):
             recording = Recording(recorded.trace, recorded.judging, compare_models=True)
             stack.enter_context(gate.answering_from(recording))
-        return await judge(case, turns, goal_met=goal_met, has_ended=has_ended)
+        return await judge(case, turns, goal_met=goal_met, has_ended=has_ended, stdout=stdout)
 
 
 async def judge(
-    case: Case, turns: Turns, *, goal_met: bool | None = None, has_ended: bool = True
+    case: Case,
+    turns: Turns,
+    *,
+    goal_met: bool | None = None,
+    has_ended: bool = True,
+    stdout: str | None = None,
 ) -> Findings:
     """Expectations that may ask a model get an invocation of their own, to keep its cost apart.
 
     Unless the conversation `has_ended`, only what no later turn could mend is held against it.
+    `stdout` is what a case's program printed, where that is known.
     """
     findings = Findings()
     failures = dict(_failures(case, turns, has_ended))
@@ -85,7 +93,17 @@ async def judge(
             await _apply(case, asking, turns, findings)
             said = [f"{problem.about}: {problem.message}" for problem in findings.problems]
             step.output = InvocationOutput(text="\n".join(said) or "Passed.")
+    if stdout is not None and not failures:  # that of a program that broke is beside the point
+        findings.failed += _not_printed(case, stdout)
     return findings
+
+
+def _not_printed(case: Case, stdout: str) -> Iterator[Problem]:
+    for words in case.table.expect.stdout if case.table.expect else ():
+        if not holds_words(stdout, words):
+            last = redact_error(stdout[-100_000:]).rstrip().splitlines()[-5:]
+            shown = "\n".join(["It ends with:", *last]) if last else "It printed nothing."
+            yield Problem("stdout", f"It lacks {quoted(words)}. {shown}")
 
 
 def _failures(case: Case, turns: Turns, has_ended: bool) -> Iterator[tuple[int, str]]:

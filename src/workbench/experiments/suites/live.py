@@ -17,7 +17,7 @@ from workbench.core.steps import ChatStep
 from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.checks import Turns, answer_of
 from workbench.experiments.suites.credentials import credentials_in
-from workbench.experiments.suites.findings import Findings, judge, judge_offline
+from workbench.experiments.suites.findings import judge, judge_offline
 from workbench.experiments.suites.offline import broken, stopped_turn, with_turns
 from workbench.experiments.suites.quota import Quota
 from workbench.experiments.suites.recordings import Recorded, read_recording
@@ -161,6 +161,7 @@ async def _run(project: Project, result: CaseResult, options: LiveOptions) -> Ca
 
 async def _run_program(project: Project, result: CaseResult, options: LiveOptions) -> CaseResult:
     from workbench.experiments.suites import program_cases  # and so the proxy
+    from workbench.experiments.suites.program_recordings import printed_in, with_printed
 
     case = result.case
     try:
@@ -177,8 +178,9 @@ async def _run_program(project: Project, result: CaseResult, options: LiveOption
         return broken(result, fault)
     if result.outcome == "failed":  # a forbidden call cut the run short
         return result
-    printed = partial(program_cases.with_stdout, case=case, exit=run.exit)
-    return await _judged(project, result, options, turns, run.trace, recorded, printed)
+    stdouts = run.exit.stdout, printed_in(recorded) if recorded else None
+    trace = with_printed(run.trace, run.exit.stdout) if options.update else run.trace
+    return await _judged(project, result, options, turns, trace, recorded, *stdouts)
 
 
 async def _judged(
@@ -188,7 +190,8 @@ async def _judged(
     turns: Turns,
     trace: Trace,
     recorded: Recorded | None,
-    amend: Callable[[Findings], Findings] = lambda findings: findings,
+    stdout: str | None = None,
+    recorded_stdout: str | None = None,
 ) -> CaseResult:
     case, policy = result.case, result.case.policy(options.policy)
     for turn in () if result.variant.model else turns:
@@ -198,7 +201,7 @@ async def _judged(
     events = trace.events
     judges = LiveAnswers(Trace(()), None, policy, Reuse(history=(), is_case=True))
     with gate.answering_from(judges):
-        findings = amend(await judge(case, turns, goal_met=result.goal_met))
+        findings = await judge(case, turns, goal_met=result.goal_met, stdout=stdout)
     result = replace(result, outcome=findings.outcome, problems=findings.problems)
     if result.failed_turn:
         result = replace(result, trace=result.turns[result.failed_turn - 1].trace)
@@ -210,7 +213,11 @@ async def _judged(
             result = replace(result, judge_trace=judging.id[:12], judge_spent=Spent.on(judging))
     if result.outcome == "error":
         return result
-    result = replace(result, movement=_movement(await _was(case, recorded), result.outcome))
+    before = await _was(case, recorded, recorded_stdout)
+    if before == "passed" and recorded_stdout is None and case.table.expect:
+        is_unknown = all(problem.about == "stdout" for problem in result.problems)
+        before = None if case.table.expect.stdout and is_unknown else before
+    result = replace(result, movement=_movement(before, result.outcome))
     if options.update:
         await _store_outcome(project, result)  # while `trace` is still the stored one
         result = await update_recording(project, result, events)
@@ -253,14 +260,14 @@ def _unchosen_judge(project: Project, case: Case, invocation: Invocation) -> Usa
     )
 
 
-async def _was(case: Case, recorded: Recorded | None) -> Outcome | None:
+async def _was(case: Case, recorded: Recorded | None, stdout: str | None) -> Outcome | None:
     """Judge the recorded answer as it stands, so that a stale case has a past too."""
     if recorded is None or len(recorded.turns) < len(case.turns):
         return None
     turns = [Invocation(turn) for turn in recorded.turns]
     turns = turns if case.table.user or case.table.command else turns[: len(case.turns)]
     goal_met = was_goal_met(recorded.simulating)
-    return (await judge_offline(case, turns, recorded, goal_met=goal_met)).outcome
+    return (await judge_offline(case, turns, recorded, goal_met=goal_met, stdout=stdout)).outcome
 
 
 def _movement(before: Outcome | None, now: Outcome) -> Movement:

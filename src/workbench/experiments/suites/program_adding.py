@@ -14,12 +14,13 @@ from workbench.core.text import one_line
 from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.credentials import hidden, placeholders_for, without_credentials
 from workbench.experiments.suites.new_cases import append_case, expected_of
-from workbench.experiments.suites.program_recordings import judged_turns
+from workbench.experiments.suites.program_recordings import judged_turns, with_printed
 from workbench.experiments.suites.program_tools import tools_called
-from workbench.experiments.suites.recordings import own_turns
+from workbench.experiments.suites.recordings import own_turns, write_recording
+from workbench.experiments.suites.results import CaseResult
 from workbench.interop.proxy.playback import RecordedServer
 from workbench.project.project import Project
-from workbench.traces.file import Trace
+from workbench.traces.file import Trace, load_trace
 
 _OF_A_SHELL = {"|", "||", "&", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 
@@ -75,3 +76,10 @@ def add_program(
     )
     title = one_line(command_line(command), 60)
     return append_case(project, suite, name and placeholders.hide(name), title, keys, trace)
+
+
+def keep_printed(result: CaseResult) -> None:
+    """`record` leaves a program its terminal, so its output is known from the case's first run."""
+    if result.stdout is not None:
+        path = result.case.recording
+        write_recording(path, with_printed(load_trace(path), result.stdout).events)

@@ -11,11 +11,10 @@ from workbench.core.events import Event
 from workbench.core.invocation import Invocation
 from workbench.core.messages import ToolCall
 from workbench.core.overrides import Overrides
-from workbench.core.secrets import redact_error
 from workbench.experiments.suites.case import Case, shown_path
 from workbench.experiments.suites.checks import answer_of
 from workbench.experiments.suites.credentials import credentials_in
-from workbench.experiments.suites.findings import Findings, judge_offline
+from workbench.experiments.suites.findings import judge_offline
 from workbench.experiments.suites.program_keys import working_folder
 from workbench.experiments.suites.program_process import DEFAULT_SECONDS, ProgramExit, run_to_end
 from workbench.experiments.suites.program_recordings import (
@@ -44,7 +43,6 @@ from workbench.interop.proxy.redirect import no_call_message, redirected
 from workbench.project.config.prices import ConfiguredPrices
 from workbench.project.project import Project
 from workbench.rerun.policy import RerunPolicy
-from workbench.rerun.values import holds_words, quoted
 from workbench.traces.file import Trace
 from workbench.traces.store import TraceStore
 
@@ -92,12 +90,13 @@ async def check_program(project: Project, case: Case, trace: Trace | None = None
     if stale:
         return replace(result, problems=tuple(stale))
     turns = list(map(Invocation, judged_turns(calls, failure)))
-    findings = with_stdout(await judge_offline(case, turns, recorded), case, run.exit)
+    findings = await judge_offline(case, turns, recorded, stdout=run.exit.stdout)
     return replace(
         result,
         outcome=findings.outcome,
         problems=findings.problems,
         answer=None if failure else answer_of(turns[-1]),
+        stdout=run.exit.stdout,
         seconds=seconds_of(calls),
         spent=Spent.on(*calls.tree.roots),
         judge_spent=Spent.on(*recorded.judging),
@@ -142,17 +141,6 @@ async def run_program_live(
     else:
         error = next((e for e in outages(run.trace.tree.roots) if not case.expects(e)), None)
     return result, run, turns, error
-
-
-def with_stdout(findings: Findings, case: Case, exit: ProgramExit) -> Findings:
-    """Add what `expect.stdout` finds. The output of a program that broke is beside the point."""
-    if case.table.expect and not any(problem.about == "run" for problem in findings.failed):
-        for words in case.table.expect.stdout:
-            if not holds_words(exit.stdout, words):
-                last = redact_error(exit.stdout[-100_000:]).rstrip().splitlines()[-5:]
-                shown = "\n".join(["It ends with:", *last]) if last else "It printed nothing."
-                findings.failed.append(Problem("stdout", f"It lacks {quoted(words)}. {shown}"))
-    return findings
 
 
 async def _run(

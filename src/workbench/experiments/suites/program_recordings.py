@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from workbench.core.errors import FileError, ModelError
 from workbench.core.events import Ended, Event, Failure, Started
 from workbench.core.invocation import Invocation
 from workbench.core.payloads import InvocationOutput
+from workbench.core.secrets import redact
 from workbench.core.steps import HttpStep, PromptStep, Step, StepTree
 from workbench.core.text import one_line
+from workbench.experiments.suites.credentials import hidden
 from workbench.experiments.suites.recordings import Recorded, own_turns
 from workbench.experiments.suites.results import Problem
 from workbench.interop.proxy.playback import RecordedServer
@@ -18,6 +22,7 @@ from workbench.traces.file import Trace
 from workbench.view.figures import plural
 
 _FAULTS_OF_A_REQUEST = (400, 404, 413, 422)  # a program may rightly handle these
+_MOST_PRINTED = 100_000  # characters, since a recording is committed
 
 
 def recorded_run(trace: Trace, name: str) -> Recorded:
@@ -50,6 +55,22 @@ def judged_turns(run: Trace, failure: Failure | None = None, *, as_one: bool = F
     end = last.end or Ended(last.id, last.start.time, "cancelled", InvocationOutput())
     tree = StepTree([*events, replace(end, status="failed", error=failure) if failure else end])
     return [tree.steps[turn.id] for turn in (*kept, last)]
+
+
+def with_printed(run: Trace, stdout: str) -> Trace:
+    """Keep what the program printed, so that `expect.stdout` can be held against the recording."""
+    end = own_turns(run)[-1].end
+    if not (end and isinstance(end.output, InvocationOutput)) or len(stdout) > _MOST_PRINTED:
+        return run
+    output = structs.replace(end.output, stdout=hidden(redact(stdout)))
+    new = replace(end, output=output, stored=None)  # what was read would be written as it was
+    return Trace.of(new if event is end else event for event in run.events)
+
+
+def printed_in(recorded: Recorded) -> str | None:
+    outputs = (turn.output for turn in own_turns(recorded.trace))
+    kept = (output.stdout for output in outputs if isinstance(output, InvocationOutput))
+    return next((text for text in kept if text is not None), None)
 
 
 def seconds_of(run: Trace) -> float:

@@ -89,6 +89,8 @@ class CaseResult:
     recorded: bool = False
     credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
     """What a live run held that no report may."""
+    stdout: str | None = field(default=None, repr=False)
+    """What a case's program printed, on its recording."""
     is_misuse: bool = False
     """The error lies in the project's files or in a flag."""
 
