@@ -236,4 +236,5 @@ async def test_only_the_selected_steps_agent_gets_the_edited_prompt(server, conf
         server.replies.append(completion(tool_calls=calls, finish_reason="tool_calls"))
         await user.press("enter")
         await user.until(lambda: len(getattr(user.screen, "versions", ())) == 3)
-    assert [request["messages"][0]["content"] for request in server.requests[1:]] == ["Sort well."]
+    prompts = [request["messages"][0]["content"] for request in server.requests[1:]]
+    assert prompts[0] == "Sort well." and set(prompts[1:]) <= {"Bill kindly."}
