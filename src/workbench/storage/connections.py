@@ -9,8 +9,7 @@ from __future__ import annotations
 import os
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from workbench.core import forks
 
@@ -27,28 +26,35 @@ class Slot:
         self._is_file = is_file
         self._lock = forks.Lock()
         self._connection: sqlite3.Connection | None = None
+        self._patience = 0.0
         self._users = 0
         with _slots_lock:
             _slots.add(self)
 
-    @contextmanager
-    def using(
-        self, connect: Callable[[], sqlite3.Connection], patience: float = -1
-    ) -> Iterator[sqlite3.Connection | None]:
-        """Give None if another thread kept it for more than `patience` seconds."""
-        if not self._lock.acquire(timeout=patience):
-            yield None
-            return
+    def take(
+        self, connect: Callable[[float], sqlite3.Connection], patience: float, *, queues: bool
+    ) -> sqlite3.Connection | None:
+        """Return the connection, which waits `patience` seconds for other processes.
+
+        Unless it `queues`, it waits as long for another thread, and then returns None.
+        """
+        if not self._lock.acquire(timeout=-1 if queues else patience):
+            return None
         try:
             if self._connection is None:
-                self._connection = connect()
-            self._users += 1
-            try:
-                yield self._connection
-            finally:
-                self._users -= 1
-        finally:
+                self._connection, self._patience = connect(patience), patience
+            elif patience != self._patience:
+                self._connection.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
+                self._patience = patience
+        except BaseException:
             self._lock.release()
+            raise
+        self._users += 1
+        return self._connection
+
+    def give_back(self) -> None:
+        self._users -= 1
+        self._lock.release()
 
     def close(self) -> None:
         with self._lock:

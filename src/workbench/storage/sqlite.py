@@ -8,7 +8,7 @@ import sqlite3
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
@@ -55,33 +55,39 @@ class Database:
     def exists(self) -> bool:
         return not self._is_file or self.path.exists()
 
-    @contextmanager
-    def reading(self, patience: float = WAIT_SECONDS) -> Iterator[sqlite3.Connection]:
+    def reading(self, patience: float = WAIT_SECONDS) -> AbstractContextManager[sqlite3.Connection]:
         """Give the connection to one thread at a time. Each statement stands alone."""
-        for_thread = patience if patience < WAIT_SECONDS else -1
+        return self._using(patience, writes=False)
+
+    def writing(
+        self, patience: float = WAIT_SECONDS, *, lock: str | None = None, shared: bool = False
+    ) -> AbstractContextManager[sqlite3.Connection]:
+        """Run the block as one transaction, after waiting that many seconds at most for others.
+
+        All writers take turns here, whatever their `lock`.
+        """
+        return self._using(patience, writes=True)
+
+    @contextmanager
+    def _using(self, patience: float, *, writes: bool) -> Iterator[sqlite3.Connection]:
         try:
-            with self._slot.using(lambda: self._connect(patience), for_thread) as connection:
-                if connection is None:
-                    raise BusyError(f"Another thread is using the database {self.path}.")
-                connection.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
-                yield connection
+            connection = self._slot.take(self._connect, patience, queues=patience >= WAIT_SECONDS)
+            if connection is None:
+                raise BusyError(f"Another thread is using the database {self.path}.")
+            try:
+                if writes:
+                    with connection:
+                        connection.execute("BEGIN IMMEDIATE")
+                        yield connection
+                else:
+                    yield connection
+            finally:
+                self._slot.give_back()
         except sqlite3.DatabaseError as error:
             family = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
             message = f"Cannot use the database {self.path}: {error}. {_FIXES.get(family, '')}"
             kind = BusyError if family == "SQLITE_BUSY" else FileError
             raise kind(message.rstrip(), code="database") from error
-
-    @contextmanager
-    def writing(
-        self, patience: float = WAIT_SECONDS, *, lock: str | None = None, shared: bool = False
-    ) -> Iterator[sqlite3.Connection]:
-        """Run the block as one transaction, after waiting that many seconds at most for others.
-
-        All writers take turns here, whatever their `lock`.
-        """
-        with self.reading(patience) as connection, connection:
-            connection.execute("BEGIN IMMEDIATE")
-            yield connection
 
     def claim(self, name: str) -> Claim | None:
         if not self.path.exists():

@@ -6,7 +6,8 @@ places, so a history that grows or slides is cut into the same blocks as the one
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from itertools import groupby
 
@@ -16,18 +17,23 @@ PREFIX = "+"
 """Begins the name of a block, and of nothing else."""
 
 _SHORT_LIST = 24
-_SHORTEST_RUN, _LONGEST_RUN = 2, 64
-_RUN_ENDINGS = ("0", "8")  # one hexadecimal name in eight
+# Of 2 to 64 names, given the last character of each. One hexadecimal name in eight ends a run.
+_RUN = re.compile(r".[^08]{0,62}+[08]|.{64}")
 
 
 def fold(
-    parts: Iterable[Json], messages: Container[str], blocks: dict[str, list[str]]
-) -> list[Json]:
+    parts: Sequence[Json], messages: Mapping[str, object], blocks: dict[str, list[str]]
+) -> Sequence[Json]:
     """Return `parts` with long runs of `messages` replaced by blocks, which go into `blocks`."""
+    if len(parts) <= _SHORT_LIST:
+        return parts
     folded: list[Json] = []
-    for are_messages, run in groupby(parts, lambda part: type(part) is str and part in messages):
-        names = list(run)
-        folded += _folded(names, blocks) if are_messages else names
+    for kind, alike in groupby(parts, type):
+        if kind is not str:
+            folded += alike
+            continue
+        for are_messages, run in groupby(alike, messages.__contains__):
+            folded += _folded(list(run), blocks) if are_messages else run
     return folded
 
 
@@ -47,11 +53,10 @@ def _folded(names: list[str], blocks: dict[str, list[str]]) -> list[str]:
     if len(names) <= _SHORT_LIST:
         return names
     whole, start = [], 0
-    for end, name in enumerate(names, 1):
-        length = end - start
-        if length == _LONGEST_RUN or (length >= _SHORTEST_RUN and name.endswith(_RUN_ENDINGS)):
-            members, start = names[start:end], end
-            block = PREFIX + blake2b(" ".join(members).encode(), digest_size=10).hexdigest()
-            blocks[block] = members
-            whole.append(block)
+    endings = "".join([name[-1] for name in names])
+    while run := _RUN.match(endings, start):
+        members, start = names[start : run.end()], run.end()
+        block = PREFIX + blake2b(" ".join(members).encode(), digest_size=10).hexdigest()
+        blocks[block] = members
+        whole.append(block)
     return _folded(whole, blocks) + names[start:]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, count, pairwise, repeat
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
+from itertools import accumulate, compress, count, pairwise, repeat
+from operator import ne
+from typing import TypeAlias
 
 from workbench.core.chat import ChatRequest, ChatResponse, ToolSpec, request_values
 from workbench.core.events import Ended, Event, Noted, Started, Streamed, Unknown
@@ -16,6 +19,9 @@ from workbench.traces.coercion import readable
 from workbench.traces.format import StoredMessage, stored_type
 
 _LOWEST_LOGPROB = -9999.0  # stands for minus infinity, which JSON lacks
+_SHORTEST_SLICE = 3
+_List: TypeAlias = tuple[str, tuple[str, ...]]
+"""A list's name, and those of its members."""
 
 
 class Encoder:
@@ -32,8 +38,10 @@ class Encoder:
         self._by_digest = by_digest
         self._numbers = {prefix: count(1) for prefix in "mtl"}
         self._names: dict[str, str] = {}
-        self._list_names: dict[tuple[str, ...], str] = {}
-        self._pairs: dict[tuple[str, str], tuple[tuple[str, tuple[str, ...]], int]] = {}
+        self._list_names: dict[bytes, str] = {}
+        self._latest: _List = ("", ())
+        self._pairs: dict[tuple[str, ...], tuple[_List, int]] = {}
+        """Where each two neighbours were last seen, in the lists before the latest."""
         self._last_tools: tuple[Sequence[ToolSpec] | None, str] = (None, "")
 
     def adopt(
@@ -48,7 +56,7 @@ class Encoder:
         self._names.update((message.digest, name) for name, message in messages.items())
         self._names.update((digest(specs), name) for name, specs in self.tools.items())
         for name, members in lists.items():
-            self._list_names[tuple(map(self._message, members))] = name
+            self._list_names[_list_key([message.digest for message in members])] = name
 
     def encode(self, events: Iterable[Event]) -> list[JsonObject]:
         """Return the stored events. A stream's pieces become one, in the place of the first."""
@@ -123,6 +131,8 @@ class Encoder:
     def _payload(self, payload: Payload, read: JsonObject | None) -> JsonObject:
         """What was `read` from a file is written as it was, with any keys that we do not know."""
         data = payload.data()
+        if not data and read is None:
+            return data
         stored = dict(data if read is None else read)
         if "request" in data and "request" in stored:
             stored["request"] = self._request(data["request"], read and read["request"])
@@ -187,33 +197,58 @@ class Encoder:
         return self._last_tools[1]
 
     def _list(self, messages: Sequence[Message]) -> str:
-        members = tuple(map(self._message, messages))
-        name = self._list_names.get(members)
+        digests = [message.digest for message in messages]
+        key = _list_key(digests)
+        name = self._list_names.get(key)
         if name is None:
-            name = self._list_names[members] = self._unused("l", self.lists)
-            self.lists[name] = list(self._parts(members))
-            places = zip(repeat((name, members)), count())
-            self._pairs.update(zip(pairwise(members), places, strict=False))
+            name = self._list_names[key] = self._unused("l", self.lists)
+            members = self._members(digests, messages)
+            if len(members) < _SHORTEST_SLICE:
+                self.lists[name] = list(members)
+            else:
+                self.lists[name] = self._parts(members)
+                self._latest = name, members
         return name
 
-    def _parts(self, members: tuple[str, ...]) -> Iterator[Json]:
+    def _members(self, digests: list[str], messages: Sequence[Message]) -> tuple[str, ...]:
+        """As `_message` for each, without a call for each: every request repeats its history."""
+        names = self._names
+        new = {key: item for key, item in zip(digests, messages, strict=True) if key not in names}
+        if self._by_digest:
+            names.update(zip(new, new, strict=True))
+            self.messages.update(new)
+            return tuple(digests)
+        for message in new.values():
+            self._message(message)
+        return tuple(map(names.__getitem__, digests))
+
+    def _parts(self, members: tuple[str, ...]) -> list[Json]:
         """Cover `members` with slices of the lists in which their neighbours were last seen."""
-        at = 0
-        while at < len(members):
+        name, latest = self._latest
+        if latest and members[: len(latest)] == latest:  # a history that grows, as most do
+            at = len(latest)
+            parts: list[Json] = [{"list": name, "start": 0, "stop": at}]
+        else:
+            places = zip(repeat(self._latest), count())
+            self._pairs.update(zip(pairwise(latest), places, strict=False))
+            at, parts = 0, []
+        while self._pairs and at < len(members):
             length = 0
-            if seen := self._pairs.get(members[at : at + 2]):  # type: ignore[arg-type]
+            if seen := self._pairs.get(members[at : at + 2]):
                 (name, earlier), start = seen
                 length = _common_length(members[at:], earlier[start:])
-            if length > 2:
-                yield {"list": name, "start": start, "stop": start + length}
+            if length >= _SHORTEST_SLICE:
+                parts.append({"list": name, "start": start, "stop": start + length})
                 at += length
             else:
-                yield members[at]
+                parts.append(members[at])
                 at += 1
+        return [*parts, *members[at:]]
 
     def _unused(self, prefix: str, entries: dict[str, Json]) -> str:
-        names = (f"{prefix}{number}" for number in self._numbers[prefix])
-        return next(name for name in names if name not in entries)
+        while (name := f"{prefix}{next(self._numbers[prefix])}") in entries:
+            pass
+        return name
 
 
 def stored_message(message: Message) -> JsonObject:
@@ -249,6 +284,10 @@ def _logprob(token: str, logprob: float) -> JsonObject:
     return {"token": token, "logprob": max(_LOWEST_LOGPROB, logprob)}
 
 
+def _list_key(digests: list[str]) -> bytes:
+    """Keeping each list itself would take memory by the square of a conversation's length."""
+    return blake2b("".join(digests).encode(), digest_size=16).digest()
+
+
 def _common_length(one: Sequence[str], other: Sequence[str]) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
+    return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))

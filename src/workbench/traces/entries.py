@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 from msgspec import UNSET
 
@@ -66,8 +67,9 @@ class Entry:
 
     def add(self, event: Event) -> None:
         self.events.append(event)
-        if type(event) is not Streamed or not self._has_streamed(event.step):
-            self.tree.add(event)  # of a stream, only that there was one counts towards the cost
+        if type(event) is Streamed and self._has_streamed(event.step):
+            return  # of a stream, only that there was one counts towards the cost
+        self.tree.add(event)
         if type(event) is Started:
             self.open_steps[event.step] = event
             if isinstance(event.input, ToolInput):
@@ -110,18 +112,10 @@ class Entry:
         events, self.events = self.events, []
         self.encoded += self.encoder.encode(events)
         number = self._insert(connection) if self.number is None else self.number
-        encoder = self.encoder
-        blocks: dict[str, list[str]] = {}
-        lists = {
-            name: fold(parts, encoder.messages, blocks) for name, parts in encoder.lists.items()
-        }
-        inside = {name for members in blocks.values() for name in members}
-        names = [n for n in (*encoder.messages, *encoder.tools, *blocks) if n not in inside]
-        self._share(connection, names, blocks)
-        shared = json.dumps(names)
+        lists, shared = self._write_shared(connection)
         body = write_json({"lists": lists, "events": self.encoded})
-        tools = "".join(f"\n{searchable(name)}\n" for name in self.tools)
-        words = searchable("\n".join(dict.fromkeys(self.words)))
+        tools = "".join([f"\n{searchable(name)}\n" for name in self.tools])
+        words = searchable("\n".join(dict.fromkeys(self.words))) if self.words else ""
         # It may have been pruned meanwhile, which must not keep the other entries from the disk.
         connection.execute(
             "INSERT INTO batches (invocation, tools, shared, words, body)"
@@ -145,6 +139,21 @@ class Entry:
             query = "UPDATE invocations SET status = 'paused' WHERE number = ?"
             connection.execute(query, (number,))
         return number
+
+    def _write_shared(self, connection: Connection) -> tuple[JsonObject, str]:
+        """Return the new lists, folded, and as JSON the names of the entries first used."""
+        encoder = self.encoder
+        blocks: dict[str, list[str]] = {}
+        lists = {
+            name: fold(parts, encoder.messages, blocks) for name, parts in encoder.lists.items()
+        }
+        if not (encoder.messages or encoder.tools):
+            return lists, "[]"
+        names = [*encoder.messages, *encoder.tools, *blocks]
+        if blocks:
+            names = list(filterfalse(set().union(*blocks.values()).__contains__, names))
+        self._share(connection, names, blocks)
+        return lists, json.dumps(names)
 
     def _share(
         self, connection: Connection, names: list[str], blocks: dict[str, list[str]]

@@ -53,6 +53,8 @@ class Journal:
         self._inbox: deque[Callable[[], None]] = deque()
         self._entries: dict[str, Entry] = {}
         self._waiting: dict[Entry, None] = {}
+        self._stepped: dict[Entry, None] = {}
+        """Those that wait with more than pieces of a stream, which are left to the timer."""
         self._timer: threading.Timer | None = None
         self._batching: object = None
         self._has_writer = self._is_due = self._has_new_end = False
@@ -63,11 +65,10 @@ class Journal:
         if kind is Progressed:
             return
         self._inbox.append(partial(self._file, event, origin, label))
-        is_brief = isinstance(event, Started) and isinstance(event.input, _BRIEF)
-        if kind is Streamed or kind is Noted or is_brief:
+        if kind is Streamed or kind is Noted or _is_brief(event):
             self._write_after(_DELAY_SECONDS)
         else:
-            self._write_soon()
+            self._write_soon(steps_only=True)
 
     def record_from_loop(self, event: Event) -> None:
         """As `record`, for the proxy: a call's steps wait for `write_now`, or for a timer."""
@@ -83,7 +84,7 @@ class Journal:
     def write_now(self) -> None:
         """Write what `record_from_loop` has left waiting, as `record` writes a step's end."""
         if self._inbox:
-            self._write_soon()
+            self._write_soon(steps_only=True)
 
     def _write_batch(self) -> None:
         self._batching = None
@@ -128,18 +129,22 @@ class Journal:
                 self._timer = None
 
     def _write_after(self, seconds: float) -> None:
-        def write() -> None:
-            self._timer = None
-            self._write_soon()
-
+        if self._timer is not None:
+            return
         with self._lock:
             if self._timer is None and threading.main_thread().is_alive():
-                self._timer = threading.Timer(seconds, write)
+                self._timer = threading.Timer(seconds, self._write_on_time)
                 self._timer.daemon = True
                 self._timer.start()
 
-    def _write_soon(self, written: threading.Event | None = None) -> None:
-        if self._is_file and not self._has_writer and self._write_at_once():
+    def _write_on_time(self) -> None:
+        self._timer = None
+        self._write_soon()
+
+    def _write_soon(
+        self, written: threading.Event | None = None, *, steps_only: bool = False
+    ) -> None:
+        if self._is_file and not self._has_writer and self._write_at_once(steps_only):
             if written:
                 written.set()
             return
@@ -154,11 +159,11 @@ class Journal:
         except RuntimeError:  # the interpreter is shutting down
             self._keep_writing()
 
-    def _write_at_once(self) -> bool:
+    def _write_at_once(self, steps_only: bool) -> bool:
         if not self._writing.acquire(timeout=_STEP_WAIT_SECONDS):
             return False
         try:
-            return self._write(_STEP_WAIT_SECONDS, may_be_busy=True)
+            return self._write(_STEP_WAIT_SECONDS, may_be_busy=True, steps_only=steps_only)
         finally:
             self._writing.release()
 
@@ -179,7 +184,9 @@ class Journal:
         if self.failure:
             self._write_after(_RETRY_SECONDS)
 
-    def _write(self, patience: float, *, may_be_busy: bool = False) -> bool:
+    def _write(
+        self, patience: float, *, may_be_busy: bool = False, steps_only: bool = False
+    ) -> bool:
         """Return False if it was too busy, where that is no failure."""
         for _ in range(len(self._inbox)):
             try:
@@ -188,7 +195,7 @@ class Journal:
                 self._inbox.popleft()  # only now, so that a reader never finds it in neither place
         try:
             # A server gets them one by one, so that two writers cannot deadlock.
-            waiting = list(self._waiting)
+            waiting = list(self._stepped if steps_only and not self.failure else self._waiting)
             for together in [waiting] if self._is_file and waiting else zip(waiting):
                 self._write_entries(together, patience)
         except WorkbenchError as error:
@@ -227,6 +234,7 @@ class Journal:
         if entry.claim and (entry.end or entry.is_paused):
             entry.claim.release()
         del self._waiting[entry]
+        self._stepped.pop(entry, None)
 
     def _file(self, event: Event, origin: str | None = None, label: str | None = None) -> None:
         if isinstance(event, Started):
@@ -239,6 +247,8 @@ class Journal:
             return  # a service and one nested in it may both name this store as a listener
         entry.add(event)
         self._waiting[entry] = None
+        if type(event) is not Streamed:
+            self._stepped[entry] = None
         if type(event) is Ended and entry.end:
             self._has_new_end = True  # a failure is logged once for each turn
             # Only now, since a note may follow its step's end, as a replaced result does.
@@ -260,7 +270,12 @@ class Journal:
         if old:
             entry.claim = old.claim
             self._waiting.pop(old, None)
+            self._stepped.pop(old, None)
         for event in events[1:]:
             self._file(event)
         if is_paused:
             self._set_aside(id)
+
+
+def _is_brief(event: Event) -> bool:
+    return type(event) is Started and isinstance(event.input, _BRIEF)
