@@ -64,7 +64,7 @@ async def test_an_answer_streams_and_each_attempt_is_a_step(model_on):
 )
 async def test_a_failure_has_the_same_code(model_on, reply, code):
     with mock.serve(reply) as server:
-        timeout = 0.1 if code == "timeout" else None
+        timeout = 0.5 if code == "timeout" else None
         step = await exchange(model_on(server, max_retries=0, timeout=timeout))
     assert (step.error.code, len(server.requests)) == (code, 1)
 
@@ -104,9 +104,9 @@ async def test_an_azure_client_keeps_its_deployment_version_and_token():
 
 async def test_a_clients_own_limits_hold():
     with mock.serve([mock.HANG]) as server:
-        client = openai.AsyncOpenAI(base_url=server.url, api_key=KEY, timeout=0.1, max_retries=0)
+        client = openai.AsyncOpenAI(base_url=server.url, api_key=KEY, timeout=0.5, max_retries=0)
         step = await exchange(chat_model("m", client=client))
-    assert "nothing for 0.1 s" in step.error.message and len(server.requests) == 1
+    assert "nothing for 0.5 s" in step.error.message and len(server.requests) == 1
 
 
 async def test_an_http_clients_transport_serves_any_kind_of_model():

@@ -33,7 +33,8 @@ def fold(
             folded += alike
             continue
         for are_messages, run in groupby(alike, messages.__contains__):
-            folded += _folded(list(run), blocks) if are_messages else run
+            names = list(run)
+            folded += _folded(names, blocks) if are_messages else names
     return folded
 
 

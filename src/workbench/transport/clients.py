@@ -9,13 +9,11 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, TypeVar
 
-import httpx2
-
 from workbench.core.errors import ConfigError
 from workbench.transport.address import Address
 
 CONNECT_SECONDS = 10
-_IDLE_CONNECTIONS = 32
+IDLE_CONNECTIONS = 32
 _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 _Client = TypeVar("_Client")
@@ -30,12 +28,10 @@ def new_client(kind: type[_Client], address: Address, **options: Any) -> _Client
     # Loading authorities takes tens of milliseconds, which plain HTTP can do without.
     may_use_tls = address.is_secure or options.get("follow_redirects")
     defaults = {
-        "verify": _shared_context(_authorities())
-        if may_use_tls
-        else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        "verify": shared_ssl_context() if may_use_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         "trust_env": uses_proxies(address),
         "timeout": library.Timeout(None, connect=CONNECT_SECONDS),
-        "limits": library.Limits(max_connections=None, max_keepalive_connections=_IDLE_CONNECTIONS),
+        "limits": library.Limits(max_connections=None, max_keepalive_connections=IDLE_CONNECTIONS),
     }
     try:
         return kind(**defaults | options)
@@ -57,6 +53,20 @@ def uses_proxies(address: Address) -> bool:
     return not address.is_loopback
 
 
+def is_proxied(address: Address) -> bool:
+    """Whether a proxy may stand in between. Only httpx knows SOCKS, ALL_PROXY and NO_PROXY."""
+    if not uses_proxies(address):
+        return False
+    from urllib.request import getproxies
+
+    return bool(getproxies().keys() & {"http", "https", "all"})
+
+
+def shared_ssl_context() -> ssl.SSLContext:
+    """As `new_ssl_context`, for those who do not change it."""
+    return _shared_context(_authorities())
+
+
 def new_ssl_context() -> ssl.SSLContext:
     """Trust the system's certificate authorities, and those that the variables name."""
     return _context(_authorities())
@@ -67,6 +77,8 @@ def _authorities() -> tuple[tuple[str, str], ...]:
 
 
 def _context(authorities: tuple[tuple[str, str], ...]) -> ssl.SSLContext:
+    import httpx2
+
     context = httpx2.create_ssl_context(trust_env=False)
     # The variables often name the same large file, which is read once.
     for path, variable in {path: variable for variable, path in authorities}.items():

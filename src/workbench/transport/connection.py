@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import select
+import sys
+import time
 import zlib
+from collections import deque
 from collections.abc import AsyncIterator
 from typing import cast
 
@@ -22,23 +26,27 @@ class Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._parser = HttpResponseParser(self)
-        # Clients accept bare line feeds and padded chunk sizes, so some servers send them.
+        # Other clients accept these, such as bare line feeds, so some servers send them.
         self._parser.set_dangerous_leniencies(
-            lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True
+            lenient_chunked_length=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
         )
         self._waiter: asyncio.Future[None] | None = None
         self._writable = asyncio.Event()
         self._writable.set()
         self._upload: asyncio.Task[None] | None = None
         self._fault: NetworkError | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._heard_at = 0.0
         self._wants_body = True
         self._await_reply()
         self._is_complete = True
 
     def _await_reply(self) -> None:
-        self._status = self._head_bytes = 0
+        self._status = self._framing_bytes = self._unread_bytes = 0
         self._headers: list[tuple[str, str]] = []
-        self._body = bytearray()
+        self._body: deque[bytes] = deque()
         self._is_complete = self._keeps_alive = False
 
     @property
@@ -46,6 +54,16 @@ class Connection(asyncio.Protocol):
         if not self._keeps_alive or self._fault or self._upload or self._body:
             return False
         return not (self._transport.is_closing() or self._transport.get_write_buffer_size())
+
+    @property
+    def is_quiet(self) -> bool:
+        """Ask the socket itself: a loop that was blocked has not yet heard that the server left."""
+        socket = self._transport.get_extra_info("socket")
+        if sys.platform == "win32":
+            return not select.select([socket], [], [], 0)[0]
+        poll = select.poll()
+        poll.register(socket, select.POLLIN)
+        return not poll.poll(0)
 
     def send(self, head: bytes, content: bytes | AsyncIterator[bytes], *, wants_body: bool) -> None:
         """`content` is sent as it is, so it must be framed as `head` says."""
@@ -56,6 +74,25 @@ class Connection(asyncio.Protocol):
         else:
             self._transport.write(head)
             self._upload = asyncio.create_task(self._send_pieces(content))
+
+    def limit_silence(self, seconds: float) -> None:
+        """Fail the request just sent if nothing moves for that long, in either direction."""
+        self._check_silence(seconds, None)
+
+    def _check_silence(self, seconds: float, unsent_before: int | None) -> None:
+        """One timer serves a whole reply, since a new one for each piece would be slow."""
+        now, unsent = time.monotonic(), self._transport.get_write_buffer_size()
+        if unsent != unsent_before or self._unread_bytes > _BUFFER_BYTES:
+            self._heard_at = now
+        if (left := self._heard_at + seconds - now) > 0:
+            self._timer = self._loop.call_later(left, self._check_silence, seconds, unsent)
+        else:
+            self._fail(NetworkError("timeout", "it did not answer in time"))
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
 
     async def _send_pieces(self, pieces: AsyncIterator[bytes]) -> None:
         """It runs beside the reading, since a server may refuse a request before it has it all."""
@@ -82,13 +119,29 @@ class Connection(asyncio.Protocol):
             if self._is_complete:
                 raise StopAsyncIteration
             await self._more()
-        piece = bytes(self._body)
+        piece = b"".join(self._body)
         self._body.clear()
-        if len(piece) > _BUFFER_BYTES and not self._fault:
-            self._transport.resume_reading()
+        self._make_room()
         return piece
 
+    async def chunks(self) -> AsyncIterator[bytes]:
+        """Yield the body as the server cut it, while iteration joins all that has come."""
+        body = self._body
+        while body or not self._is_complete:
+            if not body:
+                await self._more()
+            while body:
+                yield body.popleft()
+            self._make_room()
+
+    def _make_room(self) -> None:
+        if self._unread_bytes > _BUFFER_BYTES and not self._fault:
+            self._heard_at = time.monotonic()
+            self._transport.resume_reading()
+        self._unread_bytes = 0
+
     def close(self) -> None:
+        self._stop_timer()
         if self._upload:
             self._upload.cancel()
         self._transport.abort()  # `close` would wait for the server's part in ending TLS
@@ -114,21 +167,21 @@ class Connection(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
+        self._heard_at = time.monotonic()
+        self._framing_bytes += len(data)
         try:
             self._parser.feed_data(data)
         except (HttpParserError, HttpParserUpgrade) as error:
             self._fail(NetworkError("broken", f"its reply is not valid HTTP ({error})"))
             return
-        if len(self._body) > _BUFFER_BYTES:
+        if self._unread_bytes > _BUFFER_BYTES:
             self._transport.pause_reading()
-        elif not self._status:
-            self._head_bytes += len(data)
-            if self._head_bytes > _LONGEST_HEAD:
-                self._fail(NetworkError("broken", "the headers of its reply do not end"))
+        elif self._framing_bytes > _LONGEST_HEAD:
+            self._fail(NetworkError("broken", "the headers of its reply do not end"))
         self._wake()
 
     def eof_received(self) -> None:
-        self._keeps_alive = False  # ending TLS takes a while longer
+        self.connection_lost(None)  # that would wait for TLS to end, and for all to be sent
 
     def connection_lost(self, error: Exception | None) -> None:
         named = dict(self._headers)
@@ -161,11 +214,13 @@ class Connection(asyncio.Protocol):
 
     def on_body(self, piece: bytes) -> None:
         if self._wants_body:
-            self._body += piece
+            self._body.append(piece)
+            self._framing_bytes, self._unread_bytes = 0, self._unread_bytes + len(piece)
 
     def on_message_complete(self) -> None:
         if self._status:
             self._is_complete, self._keeps_alive = True, self._parser.should_keep_alive()
+            self._stop_timer()
 
 
 def is_deflated(encoding: str) -> bool:
@@ -182,10 +237,14 @@ async def inflated(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
                 inflater = zlib.decompressobj(
                     zlib.MAX_WBITS + 32 if is_wrapped else -zlib.MAX_WBITS
                 )
-            while plain := inflater.decompress(piece, _BUFFER_BYTES):
-                yield plain
-                piece = inflater.unconsumed_tail
-        if inflater and (inflater.unused_data or not inflater.eof):
+            plain = b""
+            while piece or (plain and not inflater.eof):
+                if inflater.eof:  # a stream may be compressed event by event
+                    inflater = zlib.decompressobj(zlib.MAX_WBITS + 32)
+                if plain := inflater.decompress(piece, _BUFFER_BYTES):
+                    yield plain
+                piece = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+        if inflater and not inflater.eof:
             raise zlib.error
     except zlib.error:
         raise NetworkError("broken", "its reply is not compressed as it says") from None

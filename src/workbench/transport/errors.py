@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import os
 from collections.abc import Mapping
 from typing import Literal
 
@@ -57,6 +58,20 @@ def connection_error(error: BaseException) -> NetworkError:
     if names & {"ConnectError", "ConnectTimeout", "InvalidURL"}:
         return NetworkError("unreachable", reason)
     return NetworkError("broken", reason)
+
+
+def connect_failure(error: Exception) -> NetworkError:
+    """Describe why asyncio could not open a connection."""
+    if isinstance(error, TimeoutError):
+        return NetworkError("unreachable", "it did not answer in time")
+    if isinstance(error, ConnectionResetError):  # during the TLS handshake
+        return NetworkError("broken", "the connection closed")
+    if isinstance(error, ConnectionError) and error.errno:
+        return NetworkError("unreachable", os.strerror(error.errno))
+    if str(error).startswith("Multiple exceptions"):
+        return NetworkError("unreachable", "none of its addresses took the connection")
+    described = connection_error(error)
+    return NetworkError("unreachable", str(described)) if described.kind == "broken" else described
 
 
 def is_out_of_files(error: BaseException | None, depth: int = 0) -> bool:

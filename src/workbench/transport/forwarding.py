@@ -6,21 +6,16 @@ its own. Its faults are NetworkErrors, also those of a reply's pieces.
 
 from __future__ import annotations
 
-import asyncio
 import ssl
-import time
-from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
-from string import punctuation
 from typing import TypeAlias
-from urllib.parse import quote, urlsplit
-from urllib.request import getproxies
 
 from workbench.transport.address import Address
-from workbench.transport.clients import CONNECT_SECONDS, new_client, new_ssl_context, uses_proxies
-from workbench.transport.connection import Connection, inflated, is_deflated
-from workbench.transport.errors import NetworkError, connection_error
+from workbench.transport.clients import is_proxied, new_client, new_ssl_context
+from workbench.transport.connection import inflated, is_deflated
+from workbench.transport.errors import connection_error
+from workbench.transport.keep_alive import ServerConnections
 from workbench.transport.reuse import closes_after, retire_connection
 
 _Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
@@ -31,30 +26,23 @@ Response: TypeAlias = tuple[int, list[tuple[str, str]], AsyncIterator[bytes]]
 If the body came as gzip or deflate, that is undone, and the headers no longer tell of it.
 """
 
-_IDLE_SECONDS = 4  # many servers close an idle connection after five
-_NEXT_ADDRESS_SECONDS = 0.25  # so that a host whose IPv6 does not work is still reached
-
 
 def forwarding_client(address: Address) -> DirectClient | ProxiedClient:
     """A general client would take longer over a call than all the rest of the forwarding."""
-    is_proxied = uses_proxies(address) and getproxies().keys() & {"http", "https", "all"}
-    return ProxiedClient(address) if is_proxied else DirectClient(address)
+    return ProxiedClient(address) if is_proxied(address) else DirectClient(address)
 
 
 class DirectClient:
     def __init__(self, address: Address) -> None:
-        self._address = address
-        self._tls = new_ssl_context() if address.is_secure else None
-        self._idle: deque[tuple[float, Connection]] = deque()  # the latest last
-        self._is_closed = False
-        self._port = urlsplit(address.site).port or (443 if address.is_secure else 80)
+        tls = new_ssl_context() if address.is_secure else None
+        self._connections = ServerConnections(address, tls)
 
     @asynccontextmanager
     async def send(
         self, method: str, url: str, headers: _Headers, content: _Content
     ) -> AsyncIterator[Response]:
         """`url` is on the client's own server. With an open connection, it is sent at once."""
-        connection = self._take_idle() or await self._connect()
+        connection = await self._connections.take()
         may_stay = False
         try:
             head, content = self._framed(method, url, headers, content)
@@ -63,25 +51,16 @@ class DirectClient:
             may_stay = not closes_after(dict(received))
             yield _plain(status, received, connection)
         finally:
-            if may_stay and connection.is_reusable and not self._is_closed:
-                self._idle.append((time.monotonic(), connection))
-            else:
-                connection.close()
+            self._connections.give_back(connection, may_stay=may_stay)
 
     async def close(self) -> None:
-        self._is_closed = True
-        while self._idle:
-            self._idle.pop()[1].close()
-        await asyncio.sleep(0)  # the sockets close in the loop's next round
+        await self._connections.close()
 
     def _framed(
         self, method: str, url: str, headers: _Headers, content: _Content
     ) -> tuple[bytes, _Content]:
-        """The program has quoted its path. A base address with an accent is not quoted."""
-        site = self._address.site
-        target = quote(url[len(site) :], punctuation, errors="surrogateescape")
-        host = site.partition("://")[2].removesuffix(":443" if self._tls else ":80")
-        lines = [f"{method} {target} HTTP/1.1".encode(), b"Host: " + _as_ascii(host)]
+        first, host = self._connections.request_line(method, url), self._connections.host
+        lines = [first.encode(), b"Host: " + _as_ascii(host)]
         lines += map(b": ".join, headers)
         if not any(name.lower() == b"content-length" for name, _ in headers):
             if not isinstance(content, bytes):
@@ -90,33 +69,6 @@ class DirectClient:
             elif content or method not in ("GET", "HEAD"):
                 lines.append(b"Content-Length: %d" % len(content))
         return b"\r\n".join(lines) + b"\r\n\r\n", content
-
-    def _take_idle(self) -> Connection | None:
-        too_old = time.monotonic() - _IDLE_SECONDS
-        while self._idle and self._idle[0][0] < too_old:
-            self._idle.popleft()[1].close()
-        while self._idle:
-            if (connection := self._idle.pop()[1]).is_reusable:  # else its server has closed it
-                return connection
-        return None
-
-    async def _connect(self) -> Connection:
-        try:
-            async with asyncio.timeout(CONNECT_SECONDS):
-                _, connection = await asyncio.get_running_loop().create_connection(
-                    Connection,
-                    self._address.host,
-                    self._port,
-                    ssl=self._tls,
-                    happy_eyeballs_delay=None
-                    if self._address.is_loopback
-                    else _NEXT_ADDRESS_SECONDS,
-                )
-        except TimeoutError:
-            raise NetworkError("unreachable", "it did not answer in time") from None
-        except (OSError, UnicodeError) as error:
-            raise connection_error(error) from None
-        return connection
 
 
 def _as_ascii(host: str) -> bytes:

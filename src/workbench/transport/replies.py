@@ -1,15 +1,16 @@
-"""A streamed response of httpx2 or httpx, sync or async, as one kind of stream of bytes."""
+"""A request, and its response as one kind of stream of bytes, whichever client sent it."""
 
 from __future__ import annotations
 
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from workbench.core.running import in_thread
 from workbench.transport.address import Address
-from workbench.transport.errors import ERROR_BYTES, StatusError, is_http_error
+from workbench.transport.errors import ERROR_BYTES, NetworkError, StatusError, is_http_error
 from workbench.transport.reuse import closes_after, retire_connection
 
 HEADERS = {
@@ -35,24 +36,25 @@ class HttpRequest:
         return f"{self.address.url}/{self.path}{query}"
 
 
-class HttpReply:
-    """An open response. A sync client's is read on other threads, so that the loop never waits."""
+class HttpReply(ABC):
+    """An open response. Its `headers` are found by their names in lower case."""
 
-    def __init__(self, response: Any, *, is_async: bool) -> None:
-        self.status: int = response.status_code
-        self.sent_headers: Mapping[str, str] = response.request.headers
-        self._response = response
-        self._is_async = is_async
-        if is_async and closes_after(response.headers):
-            retire_connection(response)
+    def __init__(
+        self, status: int, headers: Mapping[str, str], sent_headers: Mapping[str, str]
+    ) -> None:
+        self.status = status
+        self.headers = headers
+        self.sent_headers = sent_headers
 
-    def pieces(self) -> AsyncIterator[bytes]:
-        response = self._response
-        return response.aiter_bytes() if self._is_async else _in_threads(response.iter_bytes())
+    @abstractmethod
+    def pieces(self) -> AsyncIterator[bytes]: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
 
     async def raise_refusal(self) -> None:
         """Raise StatusError unless the status is one of success. An endless body is not read."""
-        if self._response.is_success:
+        if 200 <= self.status < 300:
             return
         body = b""
         try:
@@ -61,9 +63,24 @@ class HttpReply:
                 if len(body) > ERROR_BYTES:
                     break
         except Exception as error:
-            if not is_http_error(error):
+            if not (is_http_error(error) or isinstance(error, NetworkError)):
                 raise
-        raise StatusError(self.status, self._response.headers, body)
+        raise StatusError(self.status, self.headers, body)
+
+
+class HttpxReply(HttpReply):
+    """A sync client's is read on other threads, so that the loop never waits."""
+
+    def __init__(self, response: Any, *, is_async: bool) -> None:
+        super().__init__(response.status_code, response.headers, response.request.headers)
+        self._response = response
+        self._is_async = is_async
+        if is_async and closes_after(response.headers):
+            retire_connection(response)
+
+    def pieces(self) -> AsyncIterator[bytes]:
+        response = self._response
+        return response.aiter_bytes() if self._is_async else _in_threads(response.iter_bytes())
 
     async def close(self) -> None:
         if self._is_async:
@@ -75,8 +92,8 @@ class HttpReply:
 async def reply_from(send: Callable[..., Any], *args: Any, **kwargs: Any) -> HttpReply:
     """Call a sync or async client's method that gives a streamed response."""
     if inspect.iscoroutinefunction(inspect.unwrap(send)):
-        return HttpReply(await send(*args, **kwargs), is_async=True)
-    return HttpReply(await in_thread(send, *args, **kwargs), is_async=False)
+        return HttpxReply(await send(*args, **kwargs), is_async=True)
+    return HttpxReply(await in_thread(send, *args, **kwargs), is_async=False)
 
 
 async def _in_threads(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:

@@ -46,7 +46,8 @@ class Route:
         self._client = http_client if client is None else client
         self._sdk_client = client
         through_sdk = client is not None or (uses_sdk and http_client is None)
-        self._module = "workbench.transport.sdk" if through_sdk else "workbench.transport.direct"
+        way = "sdk" if through_sdk else "direct" if http_client is None else "httpx_client"
+        self._module = f"workbench.transport.{way}"
         if client is not None:
             _require(client, "client", "openai", "OpenAI")
             hide_secret_values({k: v for k, v in client.default_headers.items() if type(v) is str})

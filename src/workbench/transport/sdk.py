@@ -11,7 +11,7 @@ import openai
 from workbench.transport.address import Address
 from workbench.transport.clients import CONNECT_SECONDS, library_of, new_client
 from workbench.transport.pool import pooled
-from workbench.transport.replies import HEADERS, HttpReply, HttpRequest, reply_from
+from workbench.transport.replies import HEADERS, HttpReply, HttpRequest, HttpxReply, reply_from
 
 _http = library_of(openai.DefaultAsyncHttpxClient)
 
@@ -46,7 +46,7 @@ async def send(request: HttpRequest, client: Any) -> HttpReply:
             method, url, cast_to=_http.Response, options=options, stream=True, **body
         )
     except openai.APIStatusError as error:
-        return HttpReply(error.response, is_async=isinstance(client, openai.AsyncOpenAI))
+        return HttpxReply(error.response, is_async=isinstance(client, openai.AsyncOpenAI))
     except openai.APIConnectionError as error:
         raise (error.__cause__ or error) from None
 
@@ -59,4 +59,4 @@ def _new_sdk(address: Address) -> _SdkClient:
 
 async def _raise_refusal(response: object) -> None:
     """Read an error here, because the SDK would read its body without a limit."""
-    await HttpReply(response, is_async=True).raise_refusal()
+    await HttpxReply(response, is_async=True).raise_refusal()

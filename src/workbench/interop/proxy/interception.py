@@ -21,6 +21,8 @@ from yarl import URL
 from workbench.interop.proxy.exchange import Request
 from workbench.protocols.embeddings import is_embedding
 from workbench.protocols.registry import PROTOCOLS, protocol_serving
+from workbench.transport.address import Address
+from workbench.transport.direct import ModelServerClient
 
 SERVER_HEADER = "x-workbench-server"
 _VERSIONED = re.compile(r"(.*/v\d\w*)(/.*)")
@@ -94,6 +96,7 @@ def hooked_by(hooks: Iterable[tuple[type, str, Hook]], divert: Divert) -> Iterat
 def _hooks() -> Iterator[tuple[type, str, Hook]]:
     yield urllib.request.OpenerDirector, "open", _urllib_hook
     yield aiohttp.ClientSession, "_request", _aiohttp_hook
+    yield ModelServerClient, "send", _direct_hook
     for name in filter(find_spec, ("httpx", "httpx2")):
         yield import_module(name).HTTPTransport, "handle_request", _httpx_hook
         yield import_module(name).AsyncHTTPTransport, "handle_async_request", _async_httpx_hook
@@ -141,6 +144,16 @@ def _async_httpx_hook(send: Any, divert: Divert) -> Any:
         if proxy := divert(request.method, str(request.url), lambda: _httpx_body(request)):
             self, request = _httpx_parts("AsyncHTTPTransport", proxy, request)
         return await send(self, request)
+
+    return hooked
+
+
+def _direct_hook(send: Any, divert: Divert) -> Any:
+    async def hooked(self: Any, url: str, headers: Any, body: bytes | None, timeout: float) -> Any:
+        if proxy := divert("GET" if body is None else "POST", url, lambda: body):
+            self = ModelServerClient(Address(proxy))
+            url, headers = _diverted(proxy, url, headers)
+        return await send(self, url, headers, body, timeout)
 
     return hooked
 
