@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workbench.tui.transcript import markdown
+from workbench.tui.transcript import cuts, markdown
 from workbench.tui.transcript.markdown import MarkdownStream
 from workbench.tui.widgets import code
 
@@ -65,20 +65,92 @@ def test_a_long_string_in_streamed_code_keeps_its_colour():
     assert colours == ["green"] * 40 + ["magenta"]
 
 
-@pytest.mark.parametrize(
-    ("start", "piece"),
-    [
-        ("", "Some words.\n\n"),
-        ("", "- item\n"),
-        ("```python\n", "x = f(1)\n"),
-        ("", "On it goes. " * 9),
-    ],
-)
-def test_a_piece_costs_no_more_late_in_a_stream(start, piece, monkeypatch):
+LONG_BLOCKS = {
+    "paragraphs": ("", "Some words.\n\n"),
+    "list": ("", "- item\n"),
+    "nested list": ("1. All\n", "   - item\n"),
+    "code": ("```python\n", "x = f(1)\n"),
+    "code in an item": ("- Run\n  ```python\n", "  x = f(1)\n"),
+    "indented code": ("", "    x = f(1)\n"),
+    "line of code": ("```json\n", '{"a":12},'),
+    "table": ("| a | b |\n|---|--:|\n", "| one | 2 |\n"),
+    "table in a quote": ("> | a | b |\n> |---|---|\n", "> | one | 2 |\n"),
+    "cell": ("| a | b |\n|---|---|\n| 1 | ", "and on "),
+    "quote": ("", "> So it was.\n>\n"),
+    "quoted line": ("> - ", "and on "),
+    "sentences": ("", "On it goes. "),
+    "numbers": ("", "12345\n"),
+    "word": ("", "QUJD"),
+    "chinese": ("", "日本語。"),
+    "heading": ("# ", "and on "),
+    "blank lines": ("- So", "\n"),
+    "spaces": ("So\n\n", " "),
+    "dashes": ("", "-"),
+}
+
+
+@pytest.mark.parametrize("kind", LONG_BLOCKS)
+def test_a_piece_costs_no_more_late_in_a_stream(kind, monkeypatch):
+    start, part = LONG_BLOCKS[kind]
+    piece = part * (2_000 // len(part))
     read, parse, lex = [], markdown.parse, code._token_lines
     monkeypatch.setattr(markdown, "parse", lambda text: read.append(len(text)) or parse(text))
     monkeypatch.setattr(
         code, "_token_lines", lambda x, text: read.append(len(text)) or lex(x, text)
     )
-    drawn(start, *[piece] * 150, width=100)
-    assert max(read) < len(piece) * 30
+    for pieces in [start, *[piece] * 7], [start + piece * 7]:
+        read.clear()
+        shown = "".join(line.text for line in drawn(*pieces, width=100))
+        assert max(read) < 11_000
+        assert letters(shown) == letters(start + piece * 7)
+
+
+def letters(text):
+    return "".join(filter(str.isalnum, text))
+
+
+@pytest.mark.parametrize("kind", sorted(LONG_BLOCKS.keys() - {"cell", "heading", "dashes"}))
+def test_a_long_block_shows_no_seam(kind, monkeypatch):
+    start, part = LONG_BLOCKS[kind]
+    source = start + part * (5_500 // len(part))
+    cut = [line.text.rstrip() for line in drawn(source, width=70)]
+    never_cut(monkeypatch)
+    assert cut == [line.text.rstrip() for line in drawn(source, width=70)]
+
+
+def never_cut(monkeypatch):
+    monkeypatch.setattr(cuts, "LONG_BLOCK", 10**9)
+    monkeypatch.setattr(markdown, "_MOST_OPEN_LINES", 10**9)
+
+
+MARGINS = ["", "", "> ", ">", "  ", "   ", "- ", "10. ", "> - ", ">   ", "  - ", "    ", "  > "]
+CUT_LINES = ["", "", "words", "# Title", "* item", "***", "~~~py", "~~~", "|a|b|\n{}|-|-|", "|1|22|"]
+
+
+@settings(max_examples=1500)
+@given(st.lists(st.tuples(st.sampled_from(MARGINS), st.sampled_from(CUT_LINES)), max_size=10))
+def test_a_cut_after_any_line_changes_nothing(lines):
+    pieces = [f"{margin}{line.format(margin)}\n" for margin, line in lines if line or not margin]
+    stream = MarkdownStream(40)
+    for piece in pieces:
+        while piece:
+            piece = piece[stream._take(piece) :]
+    assert [line.text.rstrip() for line in stream.lines()] == text_of("".join(pieces))
+
+
+def test_a_late_row_widens_the_whole_table():
+    rows = [f"| {n} | x |\n" for n in range(1, 101)]
+    lines = [line.text for line in drawn("| n | y |\n|--:|---|\n", *rows)]
+    assert lines[:4] == ["╭─────┬───╮", "│   n │ y │", "├─────┼───┤", "│   1 │ x │"]
+    assert lines[-2:] == ["│ 100 │ x │", "╰─────┴───╯"] and len(lines) == 104
+
+
+def test_a_table_with_too_many_columns_loses_no_text():
+    source = "|a" * 20 + "|\n" + "|-" * 20 + "|\n" + "|b" * 20 + "|"
+    lines = text_of(source, width=30)
+    assert letters("".join(lines)) == "a" * 20 + "b" * 20 and max(map(len, lines)) <= 30
+
+
+def test_a_deep_list_loses_no_text():
+    source = "".join(f"{'  ' * depth}- x\n" for depth in range(15))
+    assert letters("".join(text_of(source, width=60))) == "x" * 15

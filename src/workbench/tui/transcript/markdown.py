@@ -1,20 +1,18 @@
-"""Markdown that arrives in pieces. Only the unfinished block is parsed and drawn again."""
+"""Markdown that arrives in pieces. Only its last few thousand characters are ever read again."""
 
 from __future__ import annotations
 
-import re
-from itertools import accumulate
+from collections.abc import Sequence
 
 from markdown_it.tree import SyntaxTreeNode as Node
 from textual.strip import Strip
 
-from workbench.tui.transcript.blocks import draw_block, language_of, parse
-from workbench.tui.widgets.code import CodeBlock
+from workbench.core.secrets import redact
+from workbench.tui.transcript import cuts
+from workbench.tui.transcript.blocks import FILLER, GrowingBlock, draw_block, parse
 from workbench.tui.widgets.drawing import BLANK
 
-_LONG_PARAGRAPH = 1_500
-_PARAGRAPH_CUT = re.compile(r"(?:\n|(?<=[.!?]) )(?=[^\W\d_])")
-_WORD_CUT = re.compile(r" (?=[^\W\d_])")
+_MOST_OPEN_LINES = 8
 
 
 class MarkdownStream:
@@ -24,81 +22,110 @@ class MarkdownStream:
         self.width = width
         self._settled: list[Strip] = []
         self._tail = ""
-        self._joins = ""
-        """The kind of block that may follow the settled lines with no blank line between."""
-        self._code: CodeBlock | None = None
-        self._closing_fence = re.compile("")
+        self._joins = False
+        """Whether a list item follows the settled lines with no blank line between."""
+        self._opener = ""
+        """What is read before the tail, to go on with a block that was cut."""
+        self._opener_rows = self._leaf_line = 0
+        self._growing: GrowingBlock | None = None
         self._carriage_return = False
 
     def add(self, piece: str) -> None:
         if piece:
             whole = piece.removeprefix("\n") if self._carriage_return else piece
             self._carriage_return = piece.endswith("\r")
-            self._tail += whole.replace("\r\n", "\n").replace("\r", "\n")
+            self._tail += whole.replace("\r\n", "\n").replace("\r", "\n").replace(FILLER, "\ufffd")
 
     def lines(self) -> list[Strip]:
+        if len(self._tail) >= cuts.LONG_BLOCK:
+            tail, at = redact(self._tail), 0  # half a key would not be known
+            while len(tail) - at >= cuts.LONG_BLOCK:
+                at += self._take(tail[at : cuts.cut_in(tail, at)])
+            self._tail = tail[at:]
         while True:
-            if self._code and not self._advance_code(self._code):
-                closing = self._closing_fence.match(self._tail + "\n")
-                return self._settled + self._code.lines("" if closing else self._tail)
-            if (unsettled := self._advance_blocks()) is not None:
-                return self._settled + unsettled
+            source = (self._opener + self._tail).split("\n")
+            blocks = parse(self._opener + self._tail)
+            finished = _finished(blocks, source)
+            self._tail = self._tail[self._settle(blocks, finished, source) :]
+            certain = _certain_lines(blocks[-1], source) if blocks else range(0)
+            if len(certain) < _MOST_OPEN_LINES + self._opener.count("\n"):
+                return self._settled + self._drawn(blocks[finished:], source)
+            rest = len("\n".join(source[certain.stop :]))
+            self._tail = self._tail[self._take(self._tail[: len(self._tail) - rest]) :]
 
-    def _advance_code(self, code: CodeBlock) -> bool:
-        """Hand whole lines to the open code block, and say whether that has ended."""
-        closing = self._closing_fence.search(self._tail)
-        end = closing.start() if closing else self._tail.rfind("\n") + 1
-        code.add(self._tail[:end])
-        self._tail = self._tail[closing.end() if closing else end :]
-        if closing:
-            self._settled += code.lines()
-            self._code, self._joins = None, ""
-        return closing is not None
+    def _take(self, text: str) -> int:
+        """Settle the blocks that end in `text`, or else cut there. Return the length used up."""
+        source, blocks = (self._opener + text).split("\n"), parse(self._opener + text)
+        if finished := _finished(blocks, source):
+            return self._settle(blocks, finished, source)
+        if in_line := bool(source[-1].strip()):
+            row = cuts.last_row(blocks[-1], self.width)
+            if row and text.rstrip(" ").endswith(row) and 2 * len(row) < len(source[-1]):
+                text = text.rstrip(" ").removesuffix(row)
+            head = f"{self._opener}{text}\n"
+            source, blocks = head.split("\n"), parse(head)
+        if blocks:
+            self._cut(blocks, source, in_line)
+        return len(text)
 
-    def _advance_blocks(self) -> list[Strip] | None:
-        """Settle what can no longer change and draw the rest. None asks for another pass."""
-        source = self._tail.split("\n")
-        starts = [0, *accumulate(len(line) + 1 for line in source)]
-        blocks = parse(self._tail)
-        firsts = [block.map[0] if block.map else 0 for block in blocks]
-        tail, joins = self._tail, self._joins
-        unsettled: list[Strip] = []
-        for index, (block, first) in enumerate(zip(blocks, firsts, strict=True)):
-            following = firsts[index + 1] if index + 1 < len(blocks) else None
-            gap = [BLANK] if (self._settled or unsettled) and block.type != joins else []
-            if following is None and _opens_code(block, source, first):
-                self._settled += unsettled + gap
-                self._open_code(block)
-                self._tail = tail[starts[first + 1] :]
-                return None
-            if following is None and (cut := _long_paragraph_cut(block, tail, starts[first])):
-                head = parse(tail[starts[first] : cut])[0]
-                self._settled += unsettled + gap + draw_block(head, self.width)
-                self._tail, self._joins = tail[cut:], "paragraph"
-                return None
-            unsettled += gap + draw_block(block, self.width)
-            tight = following is not None and source[following - 1].strip()
-            joins = "list_item" if block.type == "list_item" and tight else ""
-            # A block's first two lines decide what it is, and so where the one before it ends.
-            if following is not None and following + 2 < len(source):
-                self._settled += unsettled
-                self._tail, self._joins, unsettled = tail[starts[following] :], joins, []
-        return unsettled
+    def _settle(self, blocks: list[Node], count: int, source: list[str]) -> int:
+        """Settle the first `count` blocks, and return how much of the tail they were."""
+        if not count:
+            return 0
+        self._settled += self._drawn(blocks[:count], source)
+        self._joins = _is_tight(blocks[count - 1], blocks[count], source)
+        length = sum(len(line) + 1 for line in source[: cuts.lines_of(blocks[count]).start])
+        used = max(length - len(self._opener), 0)
+        self._opener, self._opener_rows, self._growing = self._opener[length:], 0, None
+        return used
 
-    def _open_code(self, fence: Node) -> None:
-        self._code = CodeBlock(language_of(fence), self.width)
-        marks = f"{fence.markup}{fence.markup[0]}*"
-        self._closing_fence = re.compile(rf"^ {{0,3}}{marks}[ \t]*\n", re.MULTILINE)
+    def _cut(self, blocks: list[Node], source: list[str], in_line: bool) -> None:
+        path = cuts.last_path(blocks[-1])
+        leaf = path[-1]
+        if not cuts.can_grow(leaf):
+            self._settled += self._drawn(blocks, source)
+            self._growing = None
+        elif self._growing and cuts.lines_of(leaf).start == self._leaf_line:
+            self._growing.add(leaf)
+        else:
+            *above, margin = self._drawn(blocks, source, without=[leaf])
+            self._settled += above
+            self._growing = GrowingBlock(path, margin, self.width)
+        opener = cuts.opener_for(path, source[:-1])
+        self._opener, self._leaf_line = opener.lines + opener.lead * in_line, opener.leaf_line
+        block = parse(opener.lines)[0]
+        self._opener_rows = len(draw_block(block, self.width, [cuts.last_path(block)[-1]]))
+
+    def _drawn(
+        self, blocks: list[Node], source: list[str], without: Sequence[Node] = ()
+    ) -> list[Strip]:
+        lines: list[Strip] = []
+        for index, block in enumerate(blocks):
+            if index == 0 and self._opener_rows:
+                if self._growing:
+                    leaf = cuts.block_at(block, self._leaf_line)
+                    lines, without = self._growing.lines(leaf), [*without, leaf]
+                lines += draw_block(block, self.width, without)[self._opener_rows :]
+                continue
+            joins = _is_tight(blocks[index - 1], block, source) if index else self._joins
+            if (self._settled or lines) and not (joins and block.type == "list_item"):
+                lines.append(BLANK)
+            lines += draw_block(block, self.width, without)
+        return lines
 
 
-def _opens_code(block: Node, source: list[str], first: int) -> bool:
-    return block.type == "fence" and first + 1 < len(source) and not source[first].startswith(" ")
+def _finished(blocks: list[Node], source: list[str]) -> int:
+    """A block's first two lines decide what it is, and so where the one before it ends."""
+    return sum(cuts.lines_of(block).start + 2 < len(source) for block in blocks[1:])
 
 
-def _long_paragraph_cut(block: Node, text: str, start: int) -> int | None:
-    """Return where to break a paragraph that has grown too long to wrap in every frame."""
-    if block.type != "paragraph" or len(text) - start < 2 * _LONG_PARAGRAPH:
-        return None
-    span = start + _LONG_PARAGRAPH, start + 2 * _LONG_PARAGRAPH
-    cut = _PARAGRAPH_CUT.search(text, *span) or _WORD_CUT.search(text, *span)
-    return cut.end() if cut else None
+def _is_tight(block: Node, following: Node, source: list[str]) -> bool:
+    return block.type == "list_item" and bool(source[cuts.lines_of(following).start - 1].strip())
+
+
+def _certain_lines(block: Node, source: list[str]) -> range:
+    """Return the lines of an unfinished block whose sense nothing that follows can change."""
+    whole = len(source) - 1
+    leaf = cuts.block_at(block, whole - 1)
+    stop = whole if leaf.type in ("fence", "table") else cuts.lines_of(leaf).start
+    return range(cuts.lines_of(block).start, stop)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import compress, count, pairwise, repeat
+from operator import is_
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -22,6 +24,7 @@ from workbench.tui.widgets.drawing import (
     MUTED,
     Excerpt,
     Line,
+    Placed,
     Target,
     clipped,
     draw,
@@ -41,26 +44,20 @@ _GAP = Line(BLANK)
 class _Stream:
     """One channel of a chat step, which takes only the pieces that are new."""
 
-    def __init__(self, channel: Channel, width: int) -> None:
+    def __init__(self, channel: Channel, width: int, lead: Callable[[Strip, bool], Line]) -> None:
         self._channel = channel
         self._markdown = MarkdownStream(width)
         self.taken = 0
-        self._strips: list[Strip] = []
-        self._hung: dict[int, tuple[Strip, Line]] = {}
+        self._placed = Placed(lead)
+        self._lines: list[Line] = []
 
-    def lines(self, step: Step, lead: Callable[[Strip, bool], Line]) -> list[Line]:
+    def lines(self, step: Step) -> list[Line]:
         new = [piece.text for piece in step.pieces[self.taken :] if piece.channel == self._channel]
         self.taken = len(step.pieces)
         if new:
             self._markdown.add("".join(new))
-            self._strips = self._markdown.lines()
-        lines = []
-        for number, strip in enumerate(self._strips):
-            known = self._hung.get(number)
-            if known is None or known[0] is not strip:
-                known = self._hung[number] = strip, lead(strip, number == 0)
-            lines.append(known[1])
-        return lines
+            self._lines = self._placed.lines(self._markdown.lines())
+        return self._lines
 
 
 class TurnDrawing:
@@ -157,8 +154,8 @@ class TurnDrawing:
 
         width = self.width - (4 if channel == "reasoning" else 2)
         if target not in self._streams or self._streams[target].taken > len(step.pieces):
-            self._streams[target] = _Stream(channel, width)
-        if not _stream_is_outdated(step) and (streamed := self._streams[target].lines(step, lead)):
+            self._streams[target] = _Stream(channel, width, lead)
+        if not _stream_is_outdated(step) and (streamed := self._streams[target].lines(step)):
             return streamed
 
         def whole() -> Iterator[Line]:
@@ -269,8 +266,8 @@ def _markdown_lines(text: str, width: int) -> list[Strip]:
 
 
 def _without_double_gaps(lines: list[Line]) -> list[Line]:
-    kept: list[Line] = []
-    for line in lines:
-        if not (line is _GAP and kept[-1] is _GAP):
-            kept.append(line)
-    return kept
+    gaps = list(compress(count(), map(is_, lines, repeat(_GAP))))
+    for gap, following in reversed(list(pairwise(gaps))):
+        if following == gap + 1:
+            del lines[following]
+    return lines

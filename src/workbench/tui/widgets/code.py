@@ -15,7 +15,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from workbench.core.text import one_line, printable
-from workbench.tui.widgets.drawing import MUTED, SHADED, shade
+from workbench.tui.widgets.drawing import MUTED, SHADED, folded, shade
 
 _COLOURS = {
     Token.Comment: f"italic {MUTED}",
@@ -38,6 +38,7 @@ _COLOURS = {
 }
 _OPEN_LINES = 4  # the last lines are read again as more arrive, since those may change their sense
 _MOST_OPEN_LINES = 120
+_MOST_OPEN_CHARACTERS = 8_000
 _LONGEST_HIGHLIGHTED_LINE = 2_000  # some lexers take quadratic time in a line's length
 
 _Tokens = tuple[tuple[Any, str], ...]
@@ -56,17 +57,18 @@ class CodeBlock:
     def add(self, code: str) -> None:
         """Take more whole lines."""
         self._open += code
-        if self._open.count("\n") < 2 * _OPEN_LINES:
+        is_long = len(self._open) > _MOST_OPEN_CHARACTERS
+        if self._open.count("\n") < 2 * _OPEN_LINES and not is_long:
             return
         lines = list(_token_lines(self._lexer, self._open))
-        cut = len(lines) - _OPEN_LINES
-        if (
-            len(lines) < _MOST_OPEN_LINES
-        ):  # lexing can start afresh only outside a string or comment
-            cut = next((n for n in range(cut, 0, -1) if lines[n - 1][1]), 0)
+        # Lexing can start afresh only outside a string or comment.
+        cut = next((n for n in range(len(lines) - _OPEN_LINES, 0, -1) if lines[n - 1][1]), 0)
+        still_open = self._open.split("\n", cut)[-1]
+        if len(lines) - cut >= _MOST_OPEN_LINES or len(still_open) > _MOST_OPEN_CHARACTERS:
+            cut, still_open = len(lines), ""
         for tokens, _ in lines[:cut]:
             self._settled += _rows(tokens, self._width)
-        self._open = self._open.split("\n", cut)[-1]
+        self._open = still_open
 
     def lines(self, unfinished: str = "") -> list[Strip]:
         lines = _token_lines(self._lexer, self._open + unfinished)
@@ -117,7 +119,5 @@ def _style(kind: Any) -> Style:
 @lru_cache(maxsize=256)
 def _rows(tokens: _Tokens, width: int) -> list[Strip]:
     line = Strip(Segment.simplify(Segment(text, _style(kind)) for kind, text in tokens if text))
-    room = max(width - 2, 2)
-    cuts = [*range(room, line.cell_length, room), line.cell_length]
-    pieces = line.divide(cuts) if len(cuts) > 1 else [line]
+    pieces = folded(line, max(width - 2, 2))
     return [shade(Strip([Segment(" ", SHADED), *piece]), width) for piece in pieces]

@@ -7,8 +7,10 @@ a drawn line outlives a change of theme. `black` is the shade behind code and th
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from itertools import compress, count
+from operator import is_not
+from typing import Generic, NamedTuple, TypeVar
 
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
@@ -19,6 +21,7 @@ from textual.strip import Strip
 
 from workbench.core.text import printable
 
+T = TypeVar("T")
 MUTED = "bright_black"
 FAINT = "$foreground 60%"
 """MUTED, for Textual's own Content: titles and the header."""
@@ -66,6 +69,29 @@ def hang(strips: Iterable[Strip], first: str, style: str = "", rest: str = "") -
     parsed = Style.parse(style or "none")
     lead, indent = Segment(first, parsed), Segment(rest or " " * len(first), parsed)
     return [Strip([indent if number else lead, *strip]) for number, strip in enumerate(strips)]
+
+
+class Placed(Generic[T]):
+    """Applies `place` to each line of a growing text once. It is told which line is the first."""
+
+    def __init__(self, place: Callable[[Strip, bool], T]) -> None:
+        self._place = place
+        self._strips: list[Strip] = []
+        self._placed: list[T] = []
+
+    def lines(self, strips: list[Strip]) -> list[T]:
+        changed = compress(count(), map(is_not, self._strips, strips))
+        same = next(changed, min(len(self._strips), len(strips)))
+        self._placed[same:] = (self._place(strips[n], n == 0) for n in range(same, len(strips)))
+        self._strips = strips
+        return self._placed.copy()
+
+
+def folded(strip: Strip, width: int) -> list[Strip]:
+    """Return a line in pieces of at most `width` cells."""
+    if strip.cell_length <= width:
+        return [strip]
+    return list(strip.divide([*range(width, strip.cell_length, width), strip.cell_length]))
 
 
 def shade(strip: Strip, width: int) -> Strip:
