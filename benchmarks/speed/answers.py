@@ -15,13 +15,23 @@ total = sum(range({n}))
 
 """
 CODE = "def step_{n}(x):\n    return x * {n}  # the next\n"
+KINDS = {
+    "prose": ("", PROSE),
+    "code": ("```python\n", CODE),
+    "table": ("| Part | Name | Stock |\n|--:|---|---|\n", "| {n} | Bolt M{n} | **{n}0** boxes |\n"),
+    "list": ("1. The parts\n", "   - Bolt M{n} is in stock\n"),
+    "quote": ("", "> So the gate recorded step {n}.\n"),
+    "paragraph": ("", "So the gate recorded step {n}. "),
+    "line": ("```json\n", '{{"part":{n},"name":"Bolt"}},'),
+}
+"""How each kind of answer opens, and the part that it repeats. All but prose are one block."""
 CHUNK_LENGTH = 5
 
 
 @cache
 def text(kind, chunks):
-    """Return `prose` or one `code` block, as long as that many chunks."""
-    opening, part = ("```python\n", CODE) if kind == "code" else ("", PROSE)
+    """Return an answer of a kind, as long as that many chunks."""
+    opening, part = KINDS[kind]
     whole = opening + "".join(part.format(n=n) for n in range(chunks // 5 + 1))
     return whole[: chunks * CHUNK_LENGTH]
 

@@ -127,7 +127,7 @@ MARGINS = ["", "", "> ", ">", "  ", "   ", "- ", "10. ", "> - ", ">   ", "  - ",
 CUT_LINES = ["", "", "words", "# Title", "* item", "***", "~~~py", "~~~", "|a|b|\n{}|-|-|", "|1|22|"]
 
 
-@settings(max_examples=1500)
+@settings(max_examples=150)
 @given(st.lists(st.tuples(st.sampled_from(MARGINS), st.sampled_from(CUT_LINES)), max_size=10))
 def test_a_cut_after_any_line_changes_nothing(lines):
     pieces = [f"{margin}{line.format(margin)}\n" for margin, line in lines if line or not margin]

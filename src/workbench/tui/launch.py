@@ -11,6 +11,7 @@ from workbench.core.errors import UsageError
 from workbench.terminal.signals import stopped_by
 from workbench.terminal.streams import under_screen
 from workbench.tui.app import WorkbenchApp
+from workbench.tui.pasting import read_pastes_whole
 from workbench.tui.running.session import Session
 
 if TYPE_CHECKING:
@@ -84,6 +85,7 @@ def _nearest_project() -> Conversation:
 
 
 def _run(first_screen: Callable[[], Screen[Any]]) -> None:
+    read_pastes_whole()
     app = WorkbenchApp(first_screen)
     with under_screen(), stopped_by(app.exit_soon):
         error = app.run()

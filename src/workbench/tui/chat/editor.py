@@ -10,17 +10,17 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.message import Message
-from textual.widgets import TextArea
 
 from workbench.core.text import one_line, printable
 from workbench.tui.chat import commands, paths
+from workbench.tui.widgets.plain_area import PlainArea
 
 _MOST_LINES = 8
 _BORDER = 2
 _PLACEHOLDER = "Write a message, / for commands, @ for a file"
 
 
-class Editor(TextArea):
+class Editor(PlainArea):
     """Enter sends. Up and Down, past the first and last line, go through what was sent before."""
 
     BINDINGS: ClassVar[list[BindingType]] = [

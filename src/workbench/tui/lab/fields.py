@@ -52,8 +52,8 @@ class SourceArea(PlainArea):
     def settle(self) -> None:
         self._loaded = self.text
 
-    def get_line(self, line_index: int) -> Text:
-        line = super().get_line(line_index)
+    def as_shown(self, text: str) -> Text:
+        line = super().as_shown(text)
         for pattern, style in _HIGHLIGHTS:
             line.highlight_regex(pattern, style)
         return line

@@ -120,7 +120,9 @@ def _finished(blocks: list[Node], source: list[str]) -> int:
 
 
 def _is_tight(block: Node, following: Node, source: list[str]) -> bool:
-    return block.type == "list_item" and bool(source[cuts.lines_of(following).start - 1].strip())
+    leaf, line_before = cuts.last_path(block)[-1], source[cuts.lines_of(following).start - 1]
+    is_in_code = leaf.type == "fence" and cuts.can_grow(leaf)
+    return block.type == "list_item" and (is_in_code or bool(line_before.strip()))
 
 
 def _certain_lines(block: Node, source: list[str]) -> range:
