@@ -1,15 +1,17 @@
 """Wherever users give a regular expression, one that would run for ever is stopped and named."""
 
+import json
 import re
 import sys
 
 import pytest
+from jsonschema import Draft7Validator, Draft201909Validator
 
 from tests.support.cli import run, write_project
 from tests.support.kills import APP
 from tests.support.processes import Command
 from tests.support.server import completion, says, serve
-from workbench import UsageError
+from workbench import Tool, ToolError, ToolSpec, UsageError
 from workbench.core import patterns
 from workbench.core.patterns import UserPattern
 from workbench.core.schema_checks import json_checker
@@ -45,9 +47,38 @@ def test_a_guardrail(tmp_path):
     assert ran.status and not ran.out and f"{SLOW} {STOPPED}" in ran.err
 
 
-def test_a_json_schema():
+BY_NAME = {"patternProperties": {SLOW: {"type": "string"}}}
+DRAFT_7, DRAFT_2019 = Draft7Validator.META_SCHEMA["$id"], Draft201909Validator.META_SCHEMA["$id"]
+SCHEMAS = [
+    {"additionalProperties": {"pattern": SLOW}},
+    {"propertyNames": {"pattern": SLOW}},
+    BY_NAME,
+    {"additionalProperties": False, **BY_NAME},
+    {"unevaluatedProperties": False, "$ref": "#/$defs/a", "$defs": {"a": BY_NAME}},
+    {"$schema": DRAFT_2019, "unevaluatedProperties": False, **BY_NAME},
+    {"allOf": [{"$schema": DRAFT_7, "additionalProperties": {"pattern": SLOW}}]},
+]
+
+
+@pytest.mark.parametrize("schema", SCHEMAS)
+def test_a_json_schema(schema):
+    fault_in = json_checker(schema)
     with pytest.raises(UsageError, match=STOPPED):
-        json_checker({"pattern": SLOW})(f'"{TEXT}"')
+        fault_in(json.dumps({TEXT: TEXT}))
+    assert fault_in('{"a": "b"}') is None and fault_in('{"!": "!", "a": 1}')
+
+
+@pytest.mark.parametrize("schema", SCHEMAS)
+def test_the_schema_of_a_tool(schema):
+    tool = Tool(ToolSpec("save", "Save it.", {"type": "object", **schema}), print)
+    with pytest.raises(ToolError, match=STOPPED):
+        tool.checked({TEXT: TEXT})
+    assert tool.checked({"a": "b"}) == {"a": "b"}
+
+
+def test_the_hosts_own_use_of_jsonschema_has_no_limits():
+    json_checker({})("1")
+    assert not Draft7Validator({"pattern": "a{999999}"}).is_valid("a")
 
 
 @pytest.mark.parametrize("key", ["regex", "not_regex"])

@@ -6,6 +6,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from datetime import datetime
 from fractions import Fraction
 from functools import partial
@@ -33,6 +34,7 @@ _PATTERNS = {
     "uri-reference": _URI,
     "json-pointer": r"(?:/(?:[^~/]|~[01])*+)*+",
 }
+_is_checking = ContextVar("is_checking_schema", default=False)
 
 
 def json_checker(schema: Mapping[str, Any]) -> Callable[[str], str | None]:
@@ -52,7 +54,7 @@ def json_checker(schema: Mapping[str, Any]) -> Callable[[str], str | None]:
             data = json.loads(text, parse_constant=refuse_constant)
         except (ValueError, RecursionError) as error:
             return f"It is not JSON: {error}"
-        worst = jsonschema.exceptions.best_match(validator.iter_errors(data))
+        worst = _worst_fault(validator, data)
         return None if worst is None else f"At {worst.json_path}, {one_line(worst.message, 300)}"
 
     return fault_in
@@ -60,9 +62,7 @@ def json_checker(schema: Mapping[str, Any]) -> Callable[[str], str | None]:
 
 def arguments_fault(schema: Mapping[str, Any], arguments: Mapping[str, Any]) -> str | None:
     """Say why a tool's arguments do not fit its schema, which may be somebody else's."""
-    from jsonschema.exceptions import best_match
-
-    worst = best_match(_validator(schema, strict=False).iter_errors(dict(arguments)))
+    worst = _worst_fault(_validator(schema, strict=False), dict(arguments))
     if worst is None:
         return None
     place = ".".join(map(str, worst.absolute_path))
@@ -92,7 +92,7 @@ def _validator(schema: Mapping[str, Any], *, strict: bool) -> Any:
                 raise DeclarationError(f"{problem} Add that under $defs.") from None
 
     extend: Any = validators.extend
-    return extend(kind, {"multipleOf": _multiple_of, "pattern": _pattern, "$ref": follow})(
+    return extend(kind, {"multipleOf": _multiple_of, "$ref": follow})(
         # A $ref to the root would take its $schema as a cue to change back to the plain validator.
         {key: value for key, value in schema.items() if key != "$schema"},
         registry=Registry(),  # so that a $ref is never fetched
@@ -100,11 +100,34 @@ def _validator(schema: Mapping[str, Any], *, strict: bool) -> Any:
     )
 
 
-def _pattern(validator: Any, text: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-    from jsonschema import ValidationError
+def _worst_fault(validator: Any, value: object) -> Any:
+    """jsonschema matches the schema's patterns with `re`, and has no setting for another engine.
 
-    if isinstance(value, str) and not user_pattern(text).is_found_in(value):
-        yield ValidationError(f"{value!r} does not match {text!r}")
+    Replacing its keywords would not do: several share private code that calls `re`, and a
+    `$schema` further down brings the plain ones back.
+    """
+    from jsonschema import _keywords, _legacy_keywords, _utils
+    from jsonschema.exceptions import best_match
+
+    for module in (_keywords, _legacy_keywords, _utils):
+        vars(module)["re"] = _LimitedRe()
+    token = _is_checking.set(True)
+    try:
+        return best_match(validator.iter_errors(value))
+    finally:
+        _is_checking.reset(token)
+
+
+class _LimitedRe:
+    """Has the time limit of users' patterns. For other users of jsonschema it is plain `re`."""
+
+    def search(self, pattern: str, text: str) -> object:
+        if _is_checking.get():
+            return user_pattern(pattern).is_found_in(text)
+        return re.search(pattern, text)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(re, name)
 
 
 def _multiple_of(validator: Any, unit: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
