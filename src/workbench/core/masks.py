@@ -22,6 +22,7 @@ from workbench.core.sources import Augmented
 HELD_A_KEY = "masked"
 """True in the metadata of a document in which the index hid a key."""
 _MASK = re.compile(f"{re.escape(PLACEHOLDER)}|{ENCODED_PLACEHOLDER}")
+_FOUND = "lines_with_masks"
 _AROUND = 40
 _MOST_MARKS = 10_000  # a forgotten mark makes a call be refused, and never a mask pass
 
@@ -75,7 +76,7 @@ def retrieved(asked: Message, augmented: Augmented) -> None:
 
 
 def given_to_model(messages: Iterable[Message]) -> None:
-    for message in messages:
+    for message in [message for message in messages if message.__dict__.get(_FOUND, True)]:
         for line, mark in _lines_of(message):
             with _lock:
                 for seen in [_seen.setdefault(step, _Seen()) for step in _steps()]:
@@ -140,10 +141,15 @@ def _within(steps: list[gate.OpenStep]) -> _Seen:
         return _Seen(set(seen.masked), set(seen.literal), seen.in_old_answer)
 
 
-def _lines_of(message: Message) -> Iterator[tuple[str, str]]:
-    yield from _lines(message.text, message.text if isinstance(message, ToolMessage) else "")
-    for call in message.tool_calls if isinstance(message, AiMessage) else ():
-        yield from _lines(call.arguments)
+def _lines_of(message: Message) -> tuple[tuple[str, str], ...]:
+    """Every request repeats the history, so a message keeps what was found in it."""
+    found: tuple[tuple[str, str], ...] | None = message.__dict__.get(_FOUND)
+    if found is None:
+        lines = list(_lines(message.text, message.text if isinstance(message, ToolMessage) else ""))
+        for call in message.tool_calls if isinstance(message, AiMessage) else ():
+            lines += _lines(call.arguments)
+        found = message.__dict__[_FOUND] = tuple(lines)
+    return found
 
 
 def _lines(text: str, whole: str = "") -> Iterator[tuple[str, str]]:

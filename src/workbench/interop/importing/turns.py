@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile, zip_longest
+from itertools import chain, takewhile, zip_longest
 
 from msgspec import UNSET
 
@@ -183,12 +183,12 @@ class TurnJoiner:
 
         A program may add calls of its own, beside those of the answer or after their results.
         """
-        answers = [at for at, message in enumerate(messages) if message.role == "assistant"]
-        if not answers or not self._waiting:
+        answers = (at for at in reversed(range(len(messages))) if messages[at].role == "assistant")
+        if not self._waiting or (latest := next(answers, None)) is None:
             return None
-        asked, end = last_question(messages, answers[-1]), len(messages)
+        asked, end = last_question(messages, latest), len(messages)
         question = "" if asked < 0 else messages[asked].text
-        for start in takewhile(lambda at: at > asked, reversed(answers)):
+        for start in takewhile(lambda at: at > asked, chain([latest], answers)):
             by_call = [_keys(question, call) for call, _ in executions(messages[start:end])]
             keys = [key for alike in zip_longest(*by_call) for key in alike if key]
             if turn := self._take(keys):
