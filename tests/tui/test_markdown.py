@@ -124,7 +124,18 @@ def never_cut(monkeypatch):
 
 
 MARGINS = ["", "", "> ", ">", "  ", "   ", "- ", "10. ", "> - ", ">   ", "  - ", "    ", "  > "]
-CUT_LINES = ["", "", "words", "# Title", "* item", "***", "~~~py", "~~~", "|a|b|\n{}|-|-|", "|1|22|"]
+CUT_LINES = [
+    "",
+    "",
+    "words",
+    "# Title",
+    "* item",
+    "***",
+    "~~~py",
+    "~~~",
+    "|a|b|\n{}|-|-|",
+    "|1|22|",
+]
 
 
 @settings(max_examples=150)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
@@ -36,14 +35,14 @@ def _parser() -> MarkdownIt:
 
 
 def _note_indents(state: StateBlock, line: int, end: int, silent: bool) -> bool:
-    state.env[len(state.tokens)] = state.blkIndent, state.sCount[line]
+    state.env["indents"][len(state.tokens)] = state.blkIndent, state.sCount[line]
     return False
 
 
 def parse(source: str) -> list[Node]:
     """Return the top-level blocks, with each item of a list as a block of its own."""
-    noted: dict[Any, Any] = {}
-    tokens = _parser().parse(source, noted)
+    noted: dict[int, tuple[int, int]] = {}
+    tokens = _parser().parse(source, {"indents": noted})
     for index, columns in noted.items():
         tokens[index].meta["indents"] = columns
     blocks = Node(tokens).children

@@ -69,7 +69,7 @@ class TableBlock:
         return [*self._drawn, *last, *self._rule("╰┴╯")]
 
     def _rule(self, corners: str) -> list[Strip]:
-        left, middle, right = corners
+        left, middle, right = list(corners)
         rule = left + middle.join("─" * (width + 2) for width in self._widths) + right
         return folded(Strip([Segment(rule, _BORDER)]), self._width)
 

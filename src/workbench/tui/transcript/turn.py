@@ -7,13 +7,14 @@ from itertools import compress, count, pairwise, repeat
 from operator import is_
 
 from rich.console import RenderableType
+from rich.segment import Segment
 from rich.text import Text
 from textual.strip import Strip
 
 from workbench.core.events import Channel
 from workbench.core.notes import DebuggerNote
 from workbench.core.steps import ChatStep, Step
-from workbench.core.text import one_line
+from workbench.core.text import one_line, printable
 from workbench.tui.transcript.markdown import MarkdownStream
 from workbench.tui.transcript.step_rows import notes, step_rows
 from workbench.tui.turns import Turn
@@ -32,6 +33,7 @@ from workbench.tui.widgets.drawing import (
     hang,
     shade,
 )
+from workbench.tui.widgets.wrapping import wrap
 from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.view.steps import step_view
 from workbench.view.turns import json_text, question, rejection, said, shortfall, version_words
@@ -115,13 +117,16 @@ class TurnDrawing:
             if message is None:
                 text, hidden = step_text.call(step_view(root)), 0
                 text.no_wrap, text.overflow = False, "fold"
+                strips = draw(text, self.width - 3)
             else:
                 head = "\n".join(message.text[:_QUESTION_CHARACTERS].split("\n")[:_QUESTION_LINES])
                 hidden = len(message.text.rstrip()) - len(head)
-                text = foreign(message.text if more in self._unfolded else head)
+                shown = printable(message.text if more in self._unfolded else head)
+                strips = [Strip([Segment(row)]) for row in wrap(shown, self.width - 2)]
                 for file in message.attachments:
-                    text.append(f"\n+ {one_line(file.name or file.media_type)}", "cyan")
-            for strip in hang(draw(text, self.width - 3), "❯ ", "bold blue"):
+                    name = Text(f"+ {one_line(file.name or file.media_type)}", "cyan")
+                    strips += draw(name, self.width - 3)
+            for strip in hang(strips, "❯ ", "bold blue"):
                 yield Line(shade(strip, self.width), Target(root.id, "question"))
             if hidden > 0:
                 fold = (

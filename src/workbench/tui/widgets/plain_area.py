@@ -65,7 +65,11 @@ class PlainArea(TextArea):
         return super().render_line(y)
 
     def _row_of_long_line(self, line: int, part: int) -> Strip:
-        whole, (start, end), theme = self.document[line], self._wrapping.span(line, part), self._theme
+        whole, (start, end), theme = (
+            self.document[line],
+            self._wrapping.span(line, part),
+            self._theme,
+        )
         row = self.as_shown(whole[start:end] + " " * (end == len(whole)))
         first, last = sorted(self.selection)
         if theme.selection_style and first < (line, end) and last > (line, start):

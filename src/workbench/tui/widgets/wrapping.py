@@ -33,7 +33,12 @@ def row_starts(line: str, width: int, tab: int = 4) -> Sequence[int]:
     return starts[:-1] if start == len(line) else starts
 
 
-def rows_of(line: str, starts: Sequence[int]) -> list[str]:
+def wrap(text: str, width: int) -> list[str]:
+    lines = text.expandtabs(4).split("\n")
+    return [row for line in lines for row in _rows_of(line, row_starts(line, width))]
+
+
+def _rows_of(line: str, starts: Sequence[int]) -> list[str]:
     return [line[start:end] for start, end in pairwise([0, *starts, len(line)])]
 
 
@@ -86,7 +91,7 @@ class QuickWrapping(WrappedDocument):
         return list(super().get_offsets(line_index))
 
     def get_sections(self, line_index: int) -> list[str]:
-        return rows_of(self.document[line_index], self._starts[line_index])
+        return _rows_of(self.document[line_index], self._starts[line_index])
 
     def get_tab_widths(self, line_index: int) -> list[int]:
         rows = self.get_sections(line_index)
