@@ -9,8 +9,7 @@ from textual.strip import Strip
 from textual.widgets import TextArea
 from textual.widgets.text_area import Location, WrappedDocument
 
-from workbench.core.text import printable
-from workbench.tui.widgets.wrapping import QuickWrapping
+from workbench.tui.widgets.wrapping import QuickWrapping, with_signs
 
 _LONG_LINE = 2_000  # TextArea lays out a whole line for each row of it that it draws
 _MOST_SEARCHED = 50_000  # characters, for the bracket that matches the one at the cursor
@@ -42,8 +41,7 @@ class PlainArea(TextArea):
 
     def as_shown(self, text: str) -> Text:
         """Return a line, or a row of a long one, with one character for each of its own."""
-        shown = text if text.isprintable() else "".join(map(printable, text))
-        return Text(shown, end="", no_wrap=True)
+        return Text(with_signs(text), end="", no_wrap=True)
 
     def find_matching_bracket(self, bracket: str, search_from: Location) -> Location | None:
         if bracket.isalnum() or sum(map(len, self.document.lines)) > _MOST_SEARCHED:

@@ -7,12 +7,19 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from rich.cells import cell_len, get_character_cell_size
+from rich.cells import cell_len
 from textual.expand_tabs import expand_tabs_inline, get_tab_widths
 from textual.geometry import Offset
 from textual.widgets.text_area import Location, WrappedDocument
 
+from workbench.core.text import printable
+
 _LAST_WORD = re.compile(r".*\s(?=\S)", re.DOTALL)
+
+
+def with_signs(text: str) -> str:
+    """Return `text` with a sign in the place of each control character, and just as long."""
+    return text if text.replace("\t", "").isprintable() else "".join(map(printable, text))
 
 
 def row_starts(line: str, width: int, tab: int = 4) -> Sequence[int]:
@@ -22,7 +29,7 @@ def row_starts(line: str, width: int, tab: int = 4) -> Sequence[int]:
         return ()
     ends: Sequence[int] = range(len(line) + 1)
     if not is_simple:
-        sizes = {letter: max(get_character_cell_size(letter), 0) for letter in set(line)}
+        sizes = {letter: cell_len(printable(letter)) for letter in set(line)}
         ends = list(accumulate(map((sizes | {"\t": tab}).__getitem__, line), initial=0))
     starts, start = [], 0
     while ends[-1] - ends[start] > width:
@@ -94,7 +101,7 @@ class QuickWrapping(WrappedDocument):
         return _rows_of(self.document[line_index], self._starts[line_index])
 
     def get_tab_widths(self, line_index: int) -> list[int]:
-        rows = self.get_sections(line_index)
+        rows = map(with_signs, self.get_sections(line_index))
         return [size for row in rows for _, size in get_tab_widths(row, self._tab_width) if size]
 
     def span(self, line: int, row: int) -> tuple[int, int]:
@@ -106,5 +113,5 @@ class QuickWrapping(WrappedDocument):
     def location_to_offset(self, location: Location) -> Offset:
         line, column = min(max(location[0], 0), len(self._starts) - 1), location[1]
         row = bisect_right(self._starts[line], column)
-        before = self.document[line][self.span(line, row)[0] : column]
+        before = with_signs(self.document[line][self.span(line, row)[0] : column])
         return Offset(cell_len(expand_tabs_inline(before, self._tab_width)), self._tops[line] + row)
