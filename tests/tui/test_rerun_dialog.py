@@ -204,6 +204,7 @@ async def test_t_keeps_a_later_turn_alone_or_with_its_conversation(tmp_path, con
 
 async def test_only_the_selected_steps_agent_gets_the_edited_prompt(server, config):
     function = {"name": "transfer_to_billing", "arguments": "{}"}
+    tools = [{"type": "function", "function": {"name": "transfer_to_billing"}}]
     calls = [{"id": "c1", "type": "function", "function": function}]
     history = [
         {"role": "user", "content": "My bill?"},
@@ -214,7 +215,8 @@ async def test_only_the_selected_steps_agent_gets_the_edited_prompt(server, conf
     async with proxied(server.url) as proxy:
         for prompt, messages in (("Sort it.", history[:1]), ("Bill.", history)):
             messages = [{"role": "system", "content": prompt}, *messages]
-            await proxy.http.post("chat/completions", json={"model": "m", "messages": messages})
+            body = {"model": "m", "messages": messages, "tools": tools}
+            await proxy.http.post("chat/completions", json=body)
     server.requests.clear()
     config.write_text(f'[models.m]\nmodel = "m"\nbase_url = "{server.url}"')
     async with replaying(proxy.trace.events, config) as user:
@@ -236,5 +238,4 @@ async def test_only_the_selected_steps_agent_gets_the_edited_prompt(server, conf
         server.replies.append(completion(tool_calls=calls, finish_reason="tool_calls"))
         await user.press("enter")
         await user.until(lambda: len(getattr(user.screen, "versions", ())) == 3)
-    prompts = [request["messages"][0]["content"] for request in server.requests[1:]]
-    assert prompts[0] == "Sort well." and set(prompts[1:]) <= {"Bill kindly."}
+    assert [request["messages"][0]["content"] for request in server.requests[1:]] == ["Sort well."]
