@@ -22,6 +22,7 @@ from workbench.project.project import Project
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = [page for page in PAGES if page.name != "api.md"]  # that one is generated
 FENCE = re.compile(r"^(`{3,})([^\n]*)\n(.*?)^\1$", re.MULTILINE | re.DOTALL)
 
 
@@ -92,12 +93,13 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
             slugs = [re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-") for text in headings]
-            assert anchor in slugs, target
+            repeated = [f"{slug}-{slugs[:n].count(slug)}" for n, slug in enumerate(slugs)]
+            assert anchor in slugs or (anchor in repeated and anchor[-1] != "0"), target
 
 
 @pytest.mark.parametrize("package", ["", ".testing", ".rag", ".guardrails", ".agents"])
 def test_the_manual_shows_every_public_name(package):
-    manual = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+    manual = "\n".join(page.read_text(encoding="utf-8") for page in MANUAL)
     code = [match[3] for match in FENCE.finditer(manual)]
     code += re.findall(r"`([^`\n]+)`", FENCE.sub("", manual))
     shown = set(re.findall(r"\w+", " ".join(code)))

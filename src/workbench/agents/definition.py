@@ -44,12 +44,16 @@ class AgentResult(Result[Any]):
 
     @property
     def tree(self) -> AgentRun:
+        """The outermost agent's run, with the others as its `children`."""
         return AgentRun.below(self.invocation.step)[-1]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Agent(AgentSpec):
-    """Call it for its answer, or put it in a workflow. Functions such as `agent` make one."""
+    """An agent or a workflow. Call it for its answer, or put it in another workflow.
+
+    Functions such as `agent` and `sequence` make one.
+    """
 
     def __repr__(self) -> str:
         return f"<Agent {self.name} ({self.kind})>"
@@ -63,6 +67,7 @@ class Agent(AgentSpec):
         return run_sync(self.run_async(*args, **values))
 
     async def run_async(self, /, *args: Any, **values: Any) -> AgentResult:
+        """Like `run`, for async code."""
         try:
             bound = self.__signature__.bind_partial(*args, **values)
         except TypeError as error:

@@ -35,6 +35,7 @@ class AgentRun:
 
     @property
     def name(self) -> str:
+        """The agent's name."""
         return self.step.name
 
     @property
@@ -44,6 +45,7 @@ class AgentRun:
 
     @property
     def description(self) -> str:
+        """The agent's description."""
         return self.step.input.description
 
     @property
@@ -58,18 +60,22 @@ class AgentRun:
 
     @property
     def error(self) -> Failure | None:
+        """The `code` and `message` of its failure."""
         return self.step.error
 
     @property
     def inputs(self) -> JsonObject:
+        """The arguments that it got."""
         return dict(self.step.input.arguments)
 
     @property
     def output(self) -> Json:
+        """Its answer, or None if it has given none."""
         return None if self.step.output.value is UNSET else self.step.output.value
 
     @property
     def seconds(self) -> float | None:
+        """The time that it took."""
         return self.step.seconds
 
     @property
@@ -79,6 +85,7 @@ class AgentRun:
 
     @property
     def cost(self) -> float | None:
+        """The cost in US dollars of all its model calls, if each has a price."""
         return Spent.on(self.step).cost
 
     @property
@@ -89,6 +96,7 @@ class AgentRun:
 
     @property
     def children(self) -> list[AgentRun]:
+        """The runs of the agents right below it."""
         return self.below(self.step)
 
     def walk(self) -> Iterator[AgentRun]:

@@ -13,7 +13,10 @@ MAX_ATTEMPTS = 10
 
 @dataclass(frozen=True)
 class AgentFailure:
-    """An agent's error. Attempts count from 1. A handler may fix the scope before a retry."""
+    """An agent's error, as an `on_error` handler gets it.
+
+    Attempts count from 1. A handler may fix the scope before a retry.
+    """
 
     agent: str
     error: Exception
@@ -23,7 +26,7 @@ class AgentFailure:
 
 @dataclass(frozen=True)
 class Recovery:
-    """A handler's answer. Make one with the class methods."""
+    """What an `on_error` handler wants done about a failure. Make one with the class methods."""
 
     action: Literal["raise", "retry", "result"]
     value: Any = None

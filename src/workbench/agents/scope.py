@@ -142,6 +142,7 @@ class Scope:
         return self._present(key, await self._find(key))
 
     def as_dict(self) -> dict[str, Any]:
+        """Return a copy of all its values."""
         found = {name: self.get(name, ABSENT) for name in list(self._values)}
         return {name: value for name, value in found.items() if value is not ABSENT}
 

@@ -122,6 +122,7 @@ class Usage:
 
     @property
     def total_tokens(self) -> int:
+        """The input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     def as_json(self) -> JsonObject:
@@ -197,6 +198,8 @@ class ChatResponse:
 class ChatSink(Protocol):
     """Takes a model's answer while it streams."""
 
-    def text(self, piece: str) -> None: ...
+    def text(self, piece: str) -> None:
+        """Take the next piece of the answer."""
 
-    def reasoning(self, piece: str) -> None: ...
+    def reasoning(self, piece: str) -> None:
+        """Take the next piece of the reasoning."""

@@ -14,7 +14,7 @@ YES, NO = "yes", "no"
 
 @dataclass(frozen=True)
 class Question:
-    """One question. A scale's options are its levels, lowest first."""
+    """One question for a decision model. A scale's options are its levels, lowest first."""
 
     name: str
     text: str
@@ -31,7 +31,10 @@ class Question:
 
 @dataclass(frozen=True)
 class Answer:
-    """The likeliest option, and the probability of each unless the model gives none."""
+    """A decision model's answer to one question.
+
+    `label` is the likeliest option. `probabilities` has that of each, if the model gives them.
+    """
 
     label: str
     probabilities: Mapping[str, Number] | None = field(default=None, hash=False)

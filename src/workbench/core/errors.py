@@ -13,6 +13,7 @@ class WorkbenchError(Exception):
     """The base of every error that workbench raises on purpose."""
 
     code = "error"
+    """A stable name for the cause, which a program can test."""
     invocation: Invocation | None = None
     """What happened up to the error, when an invocation raised it."""
 
@@ -65,7 +66,8 @@ class ModelError(WorkbenchError):
 
     def __init__(self, message: str, *, code: str | None = None, status: int | None = None) -> None:
         super().__init__(message, code=code)
-        self.status = status
+        self.status: int | None = status
+        """The HTTP status of the server's reply, if there was one."""
 
 
 class ToolError(WorkbenchError):
@@ -81,7 +83,8 @@ class OutputError(WorkbenchError):
 
     def __init__(self, message: str, *, code: str | None = None, text: str = "") -> None:
         super().__init__(message, code=code)
-        self.text = text
+        self.text: str = text
+        """The answer that could not be read."""
 
 
 class GuardrailError(WorkbenchError):
@@ -98,8 +101,10 @@ class GuardrailError(WorkbenchError):
         verdicts: Sequence[GuardrailVerdict] = (),
     ) -> None:
         super().__init__(message, code=code)
-        self.text = text
-        self.verdicts = tuple(verdicts)
+        self.text: str = text
+        """The text that was rejected."""
+        self.verdicts: tuple[GuardrailVerdict, ...] = tuple(verdicts)
+        """What the guardrails said of it."""
 
 
 class ModerationError(WorkbenchError):
@@ -111,7 +116,8 @@ class ModerationError(WorkbenchError):
         self, message: str, *, code: str | None = None, categories: Sequence[str] = ()
     ) -> None:
         super().__init__(message, code=code)
-        self.categories = tuple(categories)
+        self.categories: tuple[str, ...] = tuple(categories)
+        """What it was flagged for, in the moderation model's words."""
 
 
 class ReplayError(WorkbenchError):

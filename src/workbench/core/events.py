@@ -48,6 +48,7 @@ class Started:
 
     @property
     def kind(self) -> str:
+        """The kind of step, such as `invocation`, `chat` or `tool`."""
         return self.input.kind
 
 
@@ -110,5 +111,9 @@ class Unknown:
 
 
 Event: TypeAlias = Started | Ended | Streamed | Noted | Progressed | Unknown
+"""Anything that a listener hears: a step's start or end, a piece of a reply, or a note.
+
+Pass over the kinds that you do not know, since later releases may add some.
+"""
 Listener: TypeAlias = Callable[[Event], object]
 """Called on the thread that emits the event, so it must be quick and thread-safe."""

@@ -163,6 +163,7 @@ class Hooks:
         return name
 
     def remove(self, name: str) -> None:
+        """Remove the hook with this name."""
         names = [hook.name for hook in self._hooks]
         if name not in names:
             raise DeclarationError(f"There is no hook named {name!r}. {suggest(name, names)}")

@@ -149,22 +149,27 @@ class Invocation:
 
     @property
     def id(self) -> str:
+        """The id that `workbench replay` takes."""
         return self.step.id
 
     @property
     def name(self) -> str:
+        """`Service.method`, or the assistant's name."""
         return self.step.name
 
     @property
     def status(self) -> Status:
+        """`running`, `ok`, `failed` or `cancelled`."""
         return self.step.status
 
     @property
     def error(self) -> Failure | None:
+        """The `code` and `message` of its failure."""
         return self.step.error
 
     @property
     def seconds(self) -> float | None:
+        """The time that it took."""
         return self.step.seconds
 
     @property
@@ -207,6 +212,7 @@ class Invocation:
 
     @property
     def last_response(self) -> ChatResponse | None:
+        """The last response to one of its own chat calls."""
         return next((call.response for call in reversed(self.chat_calls) if call.response), None)
 
     @property
@@ -252,10 +258,12 @@ class Invocation:
 
     @property
     def tool_executions(self) -> list[ToolExecution]:
+        """Its tool calls, in start order."""
         return [ToolExecution.of(step) for step in self.steps(ToolStep)]
 
     @property
     def sources(self) -> tuple[Source, ...]:
+        """The sources that were retrieved for it."""
         return tuple(s for step in self.steps(RetrievalStep) for s in step.output.sources)
 
     @property
@@ -270,6 +278,7 @@ class Invocation:
 
     @property
     def verdicts(self) -> list[GuardrailVerdict]:
+        """What each guardrail said."""
         judged = [step for step in self.steps(GuardrailStep) if step.status in ("ok", "failed")]
         return [GuardrailVerdict.of(step) for step in judged]
 

@@ -25,10 +25,12 @@ class Attachment:
 
     @property
     def is_image(self) -> bool:
+        """Whether it is an image."""
         return self.media_type.startswith("image/")
 
     @property
     def is_text(self) -> bool:
+        """Whether it is a text file, which is sent as part of the prompt."""
         return _TEXT_TYPE.match(self.media_type) is not None
 
     @cached_property
@@ -175,6 +177,7 @@ class ToolMessage(_Stored):
 
 
 Message: TypeAlias = SystemMessage | UserMessage | AiMessage | ToolMessage
+"""A message of a conversation. Each kind has a `role` and a `text`."""
 
 
 def attachments_of(message: Message) -> tuple[Attachment, ...]:

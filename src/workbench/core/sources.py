@@ -27,6 +27,7 @@ class Source:
 
     @property
     def location(self) -> str:
+        """Where it stands, as in `guide.md:12` or `guide.pdf p.3`."""
         if self.page is not None:
             return f"{self.source} p.{self.page}"
         return self.source if self.line is None else f"{self.source}:{self.line}"
@@ -54,7 +55,8 @@ class Augmented:
 class Augmentor(Protocol):
     """Adds sources to a user's message."""
 
-    async def augment(self, message: UserMessage, history: Sequence[Message]) -> Augmented: ...
+    async def augment(self, message: UserMessage, history: Sequence[Message]) -> Augmented:
+        """Return `message` with its sources added. `history` has the messages before it."""
 
 
 def cited_numbers(answer: str, source_count: int) -> set[int]:

@@ -30,10 +30,12 @@ class GuardrailRequest:
 
     @property
     def text(self) -> str:
+        """The text to check."""
         return self.message.text
 
     @property
     def stage(self) -> Stage:
+        """`input` for a user's message, and `output` for an answer."""
         return "input" if isinstance(self.message, UserMessage) else "output"
 
 
@@ -78,4 +80,7 @@ class Verdict:
 
 
 Guardrail: TypeAlias = Callable[[GuardrailRequest], Verdict | Awaitable[Verdict | None] | None]
-"""Its name in traces is its `name` attribute, else the function's or class's own."""
+"""A function, sync or async, that checks a message and returns a Verdict, or None to pass it.
+
+Its name in traces is its `name` attribute, or else that of the function or its class.
+"""

@@ -68,9 +68,11 @@ class DatabaseMemoryStore:
         return hash(self.database.name)
 
     def read(self, key: str) -> Sequence[Message]:
+        """Return the whole conversation, or no messages for a new key."""
         return tuple(message for turn in self.turns(key) for message in turn.messages)
 
     def update(self, key: str, change: Callable[[Sequence[Message]], Sequence[Message]]) -> None:
+        """Replace the messages with `change(messages)`, in one transaction."""
         self._recover(key)
         with self.database.writing(lock=key) as connection:
             turns = self._turns(connection, key)
@@ -222,6 +224,7 @@ class DatabaseMemoryStore:
         self.database.wipe_deleted()
 
     def close(self) -> None:
+        """Close the database."""
         self.database.close()
 
     def _turns(self, connection: Connection, key: str) -> list[StoredTurn]:

@@ -40,7 +40,8 @@ class Paused(WorkbenchError):
     def __init__(self, pause: Pause) -> None:
         wanted = f"an approval of {pause.tool}" if pause.tool else "an answer"
         super().__init__(f"The turn waits for {wanted}, as the pause {pause.id}.")
-        self.pause = pause
+        self.pause: Pause = pause
+        """What the turn waits for."""
 
     def __reduce__(self) -> tuple[type[Paused], tuple[Pause]]:
         return Paused, (self.pause,)

@@ -27,8 +27,10 @@ class InMemoryStore:
         self._lock = forks.Lock()
 
     def read(self, key: str) -> Sequence[Message]:
+        """Return the messages, or none for a new key."""
         return self._histories.get(key, ())
 
     def update(self, key: str, change: Callable[[Sequence[Message]], Sequence[Message]]) -> None:
+        """Replace the messages with `change(messages)`."""
         with self._lock:
             self._histories[key] = tuple(change(self.read(key)))

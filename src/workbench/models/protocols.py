@@ -21,10 +21,11 @@ NO_SINK: ChatSink = _NoSink()
 
 
 class ChatModel(Protocol):
-    """Answers chat requests. A `settings` attribute, if it has one, holds its defaults."""
+    """What a chat model must implement. A `settings` attribute, if any, holds its defaults."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The model's name in traces."""
 
     async def chat(self, request: ChatRequest, sink: ChatSink) -> ChatResponse:
         """Answer `request`, giving `sink` the pieces as they come. Raise ModelError on failure."""

@@ -97,9 +97,10 @@ def load_assistant(
 
 
 class LoadedAssistant:
-    """What `load_assistant` returns. Any number of threads and tasks may call it at once.
+    """An assistant of workbench.toml, as `load_assistant` returns it.
 
-    Calls with the same `conversation` remember each other, and take turns.
+    Any number of threads and tasks may call it at once. Calls with the same `conversation`
+    remember each other, and take turns.
     """
 
     def __init__(

@@ -33,7 +33,7 @@ _formats: dict[str, TemplateFormat] = {
 
 
 def register_template_format(name: str, parse: TemplateFormat) -> None:
-    """Let templates and prompt files use the format `name`."""
+    """Let templates and prompt files use the format `name`, which `parse` reads."""
     _formats[_format_key(name)] = parse
 
 

@@ -14,7 +14,7 @@ from workbench.core.messages import Attachment, Message
 
 @dataclass(frozen=True, slots=True)
 class Inserted:
-    """A value that a template put in. It is never searched for role tags."""
+    """A value that a template of your own format put in. It is never searched for role tags."""
 
     value: object
 

@@ -56,6 +56,7 @@ class RetrievalAugmentor:
         self._injector = injector or NumberedSources()
 
     async def augment(self, message: UserMessage, history: Sequence[Message] = ()) -> Augmented:
+        """Retrieve sources for `message`, and return it with them added."""
         if not message.text.strip():
             return Augmented(message)
         context = gate.current_context()

@@ -34,7 +34,8 @@ class Retriever(Protocol):
     sources only while that stays the same.
     """
 
-    def retrieve(self, query: Query) -> _Made[Sequence[Source]]: ...
+    def retrieve(self, query: Query) -> _Made[Sequence[Source]]:
+        """Return the sources for `query`. It may be sync or async."""
 
 
 RetrieverFunction: TypeAlias = Callable[[str], _Made[Sequence[Source | str]]]

@@ -30,18 +30,22 @@ class Result(Generic[T_co]):
 
     @property
     def usage(self) -> Usage | None:
+        """The tokens of the invocation's own chat calls, or None if one reported none."""
         return self.invocation.usage
 
     @property
     def sources(self) -> tuple[Source, ...]:
+        """The sources that were retrieved."""
         return self.invocation.sources
 
     @property
     def tool_executions(self) -> list[ToolExecution]:
+        """The tool calls, in start order."""
         return self.invocation.tool_executions
 
     @property
     def finish_reason(self) -> str | None:
+        """Why the model's last reply ended."""
         return self.invocation.finish_reason
 
 

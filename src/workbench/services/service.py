@@ -78,11 +78,11 @@ def with_options(
     replace_guardrails: bool = False,
     **options: Unpack[ServiceOptions],
 ) -> T:
-    """Return `service` with other options, for one call or many. The original stays as it is.
+    """Return a copy of `service` with other options. The original stays as it is.
 
-    They replace the service's own and those of decorators; `settings` are merged, and guardrails
-    run before the others, unless they are to replace them. Whatever is not named, its memory for
-    one, is shared.
+    The options replace the service's own and those of decorators, but `settings` are merged, and
+    guardrails run before the others unless `replace_guardrails` is set. The copy shares whatever
+    is not named, such as the memory.
     """
     state = _state(service)
     given = prepared({"model": model, **options} if model else options, type(service).__name__)
@@ -151,7 +151,10 @@ def memory_of(service: object, memory_id: Hashable = DEFAULT_MEMORY_ID) -> ChatM
 
 
 def evict_memory(service: object, memory_id: Hashable) -> bool:
-    """Let go of a provided memory, and say whether there was one. A store keeps its messages."""
+    """Drop the memory that `service` holds for `memory_id`, and return whether there was one.
+
+    This is for memories from a `memory_provider`. A store keeps their messages.
+    """
     memory = _state(service).options.get("memory")
     return isinstance(memory, ProvidedMemories) and memory.evict(memory_id)
 

@@ -133,6 +133,7 @@ class Stream(Generic[T, R]):
 
     @property
     def done(self) -> bool:
+        """Whether the invocation has ended."""
         return self._ended.done()
 
     def result(self, timeout: float | None = None) -> Result[R]:

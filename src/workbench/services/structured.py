@@ -14,7 +14,10 @@ _MARK = "__workbench_prompt__"
 
 
 def structured_prompt(template: str, /) -> Callable[[C], C]:
-    """Have a dataclass or pydantic model stand for `template`, filled with its fields."""
+    """Decorate a dataclass or pydantic model, so that an instance can be passed as a prompt.
+
+    The text that is sent is `template`, filled with the instance's fields.
+    """
     if not isinstance(template, str):
         raise DeclarationError('Write @structured_prompt("a template over the {{fields}}").')
 

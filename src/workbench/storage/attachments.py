@@ -18,7 +18,7 @@ def load_attachment(place: str | os.PathLike[str], media_type: str | None = None
     """Read a file, or refer to an http(s) address, which the model's server fetches.
 
     Without `media_type`, an image, a sound or a PDF is known by its name, and any other file must
-    be UTF-8 text.
+    be text in UTF-8 or UTF-16.
     """
     if isinstance(place, str) and place.lower().startswith(("http://", "https://")):
         name = PurePosixPath(unquote(urlsplit(place).path)).name

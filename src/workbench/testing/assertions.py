@@ -52,12 +52,14 @@ class CapturedInvocation:
 
     @property
     def context(self) -> InvocationContext:
+        """Its id and its arguments."""
         context = self._live[self._step.id].context
         assert context is not None
         return context
 
     @property
     def status(self) -> Status:
+        """`running`, `ok`, `failed` or `cancelled`."""
         return self._step.status
 
     @property
@@ -67,6 +69,7 @@ class CapturedInvocation:
 
     @property
     def cancelled(self) -> bool:
+        """Whether it was cancelled."""
         return self.status == "cancelled"
 
     @property
@@ -104,24 +107,29 @@ class CapturedInvocation:
 
     @property
     def last_request(self) -> ChatRequest:
+        """The last of its own requests that was answered."""
         __tracebackhide__ = True
         return self._answered("request")[-1][0]
 
     @property
     def last_response(self) -> ChatResponse:
+        """The answer to that request."""
         __tracebackhide__ = True
         return self._answered("response")[-1][1]
 
     @property
     def finish_reason(self) -> str | None:
+        """Why the model's last reply ended."""
         return self._view.finish_reason
 
     @property
     def tool_executions(self) -> list[ToolExecution]:
+        """Its tool calls, in start order."""
         return self._view.tool_executions
 
     @property
     def sources(self) -> tuple[Source, ...]:
+        """The sources that were retrieved. Reading this fails if it had no retrieval."""
         __tracebackhide__ = True
         if not ((features := self._view.input.features) and features.retrieval):
             self._fail("has no sources: it was set up without a retriever or an augmentor")
@@ -129,6 +137,7 @@ class CapturedInvocation:
 
     @property
     def verdicts(self) -> list[GuardrailVerdict]:
+        """What each guardrail said."""
         return self._view.verdicts
 
     @property
@@ -149,22 +158,27 @@ class CapturedInvocation:
 
     @property
     def chat_calls(self) -> list[ChatStep]:
+        """Its calls to chat models, also those of a judge or a query rewriter."""
         return self._view.steps(ChatStep)
 
     @property
     def embedding_calls(self) -> list[EmbeddingStep]:
+        """Its calls to embedding models."""
         return self._view.steps(EmbeddingStep)
 
     @property
     def scoring_calls(self) -> list[ScoringStep]:
+        """Its calls to re-ranking models."""
         return self._view.steps(ScoringStep)
 
     @property
     def moderation_calls(self) -> list[ModerationStep]:
+        """Its calls to moderation models."""
         return self._view.steps(ModerationStep)
 
     @property
     def decision_calls(self) -> list[DecisionStep]:
+        """Its calls to decision models."""
         return self._view.steps(DecisionStep)
 
     @property
@@ -174,10 +188,11 @@ class CapturedInvocation:
 
     @property
     def total_usage(self) -> Usage | None:
-        """With those of components and nested invocations."""
+        """The tokens of all model calls, also those of components and nested invocations."""
         return self._view.total_usage
 
     def assert_succeeded(self) -> Self:
+        """It ended without an error."""
         __tracebackhide__ = True
         self._require_success("answer")
         return self
@@ -185,6 +200,7 @@ class CapturedInvocation:
     def assert_failed(
         self, kind: type[BaseException] = Exception, *, code: str | None = None
     ) -> Self:
+        """It failed with an exception of this `kind`, and with this `code` if one is given."""
         __tracebackhide__ = True
         failure = self._step.error
         if failure is None or not isinstance(self.error, kind) or code not in (None, failure.code):
@@ -193,15 +209,18 @@ class CapturedInvocation:
         return self
 
     def assert_cancelled(self) -> Self:
+        """It was cancelled."""
         __tracebackhide__ = True
         return self._expect(self.cancelled, f"should have been cancelled, but {self._ending()}")
 
     def assert_output(self, expected: object) -> Self:
+        """The caller got a value equal to `expected`."""
         __tracebackhide__ = True
         output = self.output
         return self._expect(output == expected, f"returned {shown(output)}, not {shown(expected)}")
 
     def assert_text_contains(self, *parts: str) -> Self:
+        """Its text holds every one of `parts`, in the same letter case."""
         __tracebackhide__ = True
         text = self.text
         for part in parts:
@@ -209,6 +228,7 @@ class CapturedInvocation:
         return self
 
     def assert_text_matches(self, pattern: str | re.Pattern[str]) -> Self:
+        """The regular expression is found somewhere in its text."""
         __tracebackhide__ = True
         text = self.text
         problem = f"answered {shown(text)}, in which {shown(pattern)} is not found"
@@ -262,6 +282,7 @@ class CapturedInvocation:
         return self
 
     def assert_no_more_tool_executions(self) -> Self:
+        """Every tool execution has been marked by an earlier assertion."""
         __tracebackhide__ = True
         left = [step.name for step in self._unchecked()]
         return self._expect(not left, f"has unchecked tool executions: {', '.join(left)}")
@@ -275,11 +296,13 @@ class CapturedInvocation:
         return self._expect(found, f"has no source{origin}{holding}")
 
     def assert_verdict(self, guardrail: str, outcome: str) -> Self:
+        """The guardrail of this name gave this `outcome` at least once."""
         __tracebackhide__ = True
         found = any((v.name, v.outcome) == (guardrail, outcome) for v in self.verdicts)
         return self._expect(found, f"has no verdict {outcome!r} of the guardrail {guardrail!r}")
 
     def assert_finish_reason(self, reason: str) -> Self:
+        """The model's last reply ended for this `reason`."""
         __tracebackhide__ = True
         problem = f"finished with {self.finish_reason!r}, not {reason!r}"
         return self._expect(self.finish_reason == reason, problem)
@@ -291,7 +314,7 @@ class CapturedInvocation:
         return self._expect(made == count, f"made {made} chat calls, not {count}")
 
     def assert_tokens_at_most(self, limit: int) -> Self:
-        """This counts components and nested invocations too. Unknown usage fails."""
+        """All model calls, nested ones too, used at most `limit` tokens. Unknown usage fails."""
         __tracebackhide__ = True
         if (usage := self.total_usage) is None:
             self._fail("has no usage: a model call reported none")

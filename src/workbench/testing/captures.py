@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Capture:
-    """What was captured so far. It can be read inside the block and after it."""
+    """The invocations that `capture` has seen so far. Read it inside the block or after it."""
 
     def __init__(self) -> None:
         self._lock = forks.Lock()
@@ -63,6 +63,7 @@ class Capture:
 
     @property
     def trace(self) -> Trace:
+        """All that was captured, as a trace."""
         from workbench.traces.file import Trace
 
         return Trace.of(self._events[:])

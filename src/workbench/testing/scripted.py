@@ -42,11 +42,13 @@ class ScriptedModel:
     ) -> None:
         self.name = name
         self.requests: list[ChatRequest] = []
+        """The requests that it got, in order."""
         self._replies = deque(replies)
         self._otherwise = otherwise
         self._seconds_per_word = seconds_per_word
 
     async def chat(self, request: ChatRequest, sink: ChatSink = NO_SINK) -> ChatResponse:
+        """Give the next reply."""
         self.requests.append(request)
         response = _as_response(await self._next_reply(request), request, self.name)
         if response.message.reasoning:

@@ -20,10 +20,11 @@ _VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 @dataclass(frozen=True)
 class Tool:
-    """A specification with its executor, which is sync or async and gets checked arguments.
+    """A tool that is made without `@tool`, from a specification and an executor.
 
-    An `immediate` tool's result goes to the caller without another model call. One that needs
-    `approval` runs only after a yes. `timeout` is in seconds.
+    The executor is sync or async, and gets checked arguments. An `immediate` tool's result goes to
+    the caller without another model call. One that needs `approval` runs only after a yes.
+    `timeout` is in seconds.
     """
 
     spec: ToolSpec
@@ -53,6 +54,7 @@ class Tool:
 
     @property
     def name(self) -> str:
+        """The name that the model calls it by."""
         return self.spec.name
 
     def checked(self, arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -63,7 +63,7 @@ class StoredTurns:
 
 
 class TraceStore:
-    """Keeps every invocation that `record` hears. Reading never changes it."""
+    """A database of traces. Give a service `listeners=[store.record]` to keep its invocations."""
 
     def __init__(self, path: Place) -> None:
         """`path` is that of a SQLite file, or a postgresql:// address."""
@@ -74,6 +74,7 @@ class TraceStore:
         self._journal = Journal(database, is_file=self._file is not None)
         self._catalog = Catalog(self._rows, is_file=self._file is not None)
         self.record: Listener = self._journal.record
+        """The listener that stores each event."""
         self.record_from_loop: Listener = self._journal.record_from_loop
         self.write_now = self._journal.write_now
 
@@ -341,6 +342,7 @@ class TraceStore:
         return [text for text in texts if isinstance(text, str)]
 
     def close(self) -> None:
+        """Close the database."""
         self._journal.flush()
         self._database.close()
 

@@ -36,10 +36,11 @@ class DecisionResponse:
 
 
 class DecisionModel(Protocol):
-    """Answers questions about an input."""
+    """A model that answers a decision's questions about an input."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The model's name in traces."""
 
     async def decide(self, request: DecisionRequest) -> DecisionResponse:
         """Answer every question of `request`. Raise ModelError on failure."""

@@ -37,13 +37,14 @@ class YesNoAnswer:
 
 @dataclass(frozen=True)
 class Choice(Generic[E]):
-    """The likeliest option."""
+    """The answer to a question with several options. `option` is the likeliest."""
 
     option: E
     distribution: Mapping[E, float] | None = field(default=None, hash=False)
 
     @property
     def probabilities(self) -> Mapping[E, float]:
+        """The probability of each option. Raises ModelError if the server gave none."""
         return _known(self.distribution)
 
     @property
@@ -55,13 +56,14 @@ class Choice(Generic[E]):
 
 @dataclass(frozen=True)
 class Scale(Generic[E]):
-    """The likeliest of levels that rise in their declared order."""
+    """The answer to a question with levels that rise in order. `level` is the likeliest."""
 
     level: E
     distribution: Mapping[E, float] | None = field(default=None, hash=False)
 
     @property
     def probabilities(self) -> Mapping[E, float]:
+        """The probability of each level. Raises ModelError if the server gave none."""
         return _known(self.distribution)
 
     @property

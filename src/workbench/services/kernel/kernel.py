@@ -40,7 +40,8 @@ class Kernel:
     ) -> None:
         if models is not None and not isinstance(models, Mapping):
             models = {DEFAULT_SERVICE: models}
-        self.hooks = Hooks() if hooks is None else _checked_hooks(hooks)
+        self.hooks: Hooks = Hooks() if hooks is None else _checked_hooks(hooks)
+        """The hooks that run for every call."""
         self._models = {key: as_chat_model(model) for key, model in (models or {}).items()}
         self._plugins = Plugins()
         self._selector = selector
