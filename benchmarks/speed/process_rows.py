@@ -102,14 +102,16 @@ def gemini_row(bench):
 def chat_row(bench):
     elia = bench.peer_program("elia", "elia")
     bare = [sys.executable, "-c", BARE_APP]
-    ours, theirs, floor = bench.in_pairs(
+    ours, theirs, floor, opened = bench.in_pairs(
         partial(_until_shown, bench, [WORKBENCH, "chat"], b"commands", then_type=KEY),
         partial(_until_shown, bench, [elia], b"Enter your"),
         partial(_until_shown, bench, bare, b"commands", then_type=KEY),
+        partial(_until_shown, bench, [WORKBENCH, "chat"], b"Ask something"),
     )
     peer = "elia's first screen"
     yield from _lines("chat until a key is echoed", ours, theirs, peer, 0.42)
     yield next(_lines("  the floor: Textual with one TextArea", floor, theirs, peer))
+    yield next(_lines("  until the project is open too", opened, theirs, peer))
 
 
 def _lines(work, ours, theirs, peer, target=None):

@@ -112,6 +112,26 @@ async def test_keys_are_echoed_and_a_message_waits_while_the_project_opens(serve
         await user.sees("● Fine.", "Transcript")
 
 
+async def test_the_panes_and_help_answer_their_keys_while_the_project_opens(config):
+    may_open = threading.Event()
+
+    def slow(session):
+        return ChatScreen(Session(lambda: may_open.wait() and session._open()))
+
+    async with on_screen(slow, config) as user:
+        try:
+            editor = user.screen.editor.region
+            await user.press("f6")
+            await user.sees("Tools", "ToolsPane")
+            assert user.app.focused is user.screen.query_one("ToolsPane")
+            assert user.screen.editor.region == editor
+            await user.press("f1")
+            await user.until(lambda: user.screen.query(".dialog"))
+            assert user.screen.query_one(".dialog").styles.border_top[0] == "round"
+        finally:
+            may_open.set()
+
+
 async def test_a_project_that_cannot_open_ends_the_app_with_its_error():
     def broken():
         raise ConfigError("workbench.toml: unknown key.")

@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
 from textual import constants, events, work
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 _KITTY_KEYS_WITHOUT_TEXT = "\x1b[=1;1u"
 _TERMINAL_CHECK_SECONDS = 1
+_OTHER_STYLES = [Path(__file__).parent / f"styles/{name}.tcss" for name in ("screens", "dialogs")]
 
 
 @runtime_checkable
@@ -42,7 +44,7 @@ class WorkbenchApp(App[Exception]):
     """It ends with an error when that is one for the command line to report."""
 
     TITLE = "workbench"
-    CSS_PATH: ClassVar[list[Any]] = ["styles/screens.tcss", "styles/dialogs.tcss"]
+    CSS_PATH = "styles/chat.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+q", "quit", "Quit", show=False, priority=True),
         Binding("ctrl+p", "command_palette", "commands", show=False, priority=True),
@@ -56,8 +58,28 @@ class WorkbenchApp(App[Exception]):
         self.theme = "ansi-dark" if self.no_color else themes.preferred(self.available_themes)
         self._follow_theme()
 
+    def refresh_css(self, animate: bool = True) -> None:
+        """Choosing the first theme asks for this twice, and each would parse every style."""
+        if self.screen_stack:
+            super().refresh_css(animate)
+        else:
+            self.stylesheet.set_variables(self.get_css_variables())
+
     def get_default_screen(self) -> Screen[Any]:
-        return self._first_screen()
+        screen = self._first_screen()
+        if not screen.has_class("chat"):
+            self._read_other_styles()
+        return screen
+
+    def push_screen(self, *arguments: Any, **keywords: Any) -> Any:
+        self._read_other_styles()
+        return super().push_screen(*arguments, **keywords)
+
+    def _read_other_styles(self) -> None:
+        """The chat's first paint does not wait for these."""
+        if not self.stylesheet.has_source(str(_OTHER_STYLES[0])):
+            self.stylesheet.read_all(_OTHER_STYLES)
+            self.stylesheet.parse()
 
     def on_mount(self) -> None:
         hear_prints()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
@@ -86,6 +87,7 @@ def _nearest_project() -> Conversation:
 
 def _run(first_screen: Callable[[], Screen[Any]]) -> None:
     read_pastes_whole()
+    gc.freeze()  # the modules would be searched for cycles just before the first paint
     app = WorkbenchApp(first_screen)
     with under_screen(), stopped_by(app.exit_soon):
         error = app.run()

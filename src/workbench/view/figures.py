@@ -1,7 +1,12 @@
 """Times, counts and costs, written the same way everywhere."""
 
-from workbench.core.chat import Usage
-from workbench.core.spending import Spent
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from workbench.core.chat import Usage
+    from workbench.core.spending import Spent
 
 UNKNOWN = "–"
 _EIGHTHS = " ▏▎▍▌▋▊▉█"

@@ -11,18 +11,18 @@ from textual.containers import Container
 from textual.message import Message
 
 from workbench.core.errors import WorkbenchError
-from workbench.core.events import Event
-from workbench.core.steps import Step
 from workbench.tui.inspector.widget import Inspector
 from workbench.tui.running.session import Session
-from workbench.tui.turns import Turn
 from workbench.tui.widgets.key_bar import KeyHint
 from workbench.view.figures import plural
 
 if TYPE_CHECKING:
+    from workbench.core.events import Event
+    from workbench.core.steps import Step
     from workbench.project.conversation import Conversation
     from workbench.tui.branches.edit_form import Edit
     from workbench.tui.branches.versions import Version
+    from workbench.tui.turns import Turn
 
 TURN_KEYS = (
     KeyHint("enter", "open"),

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from textual import work
+from textual import events, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
@@ -25,7 +25,6 @@ from workbench.tui.chat.sending import Sender, unattached
 from workbench.tui.inspector.widget import Inspector
 from workbench.tui.running.session import ChatSnapshot, Session
 from workbench.tui.transcript import notices
-from workbench.tui.turns import Turns
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint
 from workbench.tui.widgets.lazy_list import LazyList
@@ -39,9 +38,10 @@ _QUIT_SECONDS = 2
 
 
 class ChatScreen(Screen[None]):
-    """It paints and takes keys at once. The conversation opens meanwhile, on a thread."""
+    """It paints and takes keys at once. The conversation opens on a thread; then come the panes."""
 
     AUTO_FOCUS = "Editor"
+    DEFAULT_CLASSES = "chat"
     BINDINGS: ClassVar[list[BindingType]] = [
         *HELP_BINDINGS,
         Binding("f2", "flip('tools')", tooltip="Switch tools on or off"),
@@ -67,7 +67,7 @@ class ChatScreen(Screen[None]):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session
-        self.header, self.editor, self.key_bar = Header(), Editor(), KeyBar()
+        self.header, self.editor, self.key_bar = Header(), Editor(), KeyBar(commands.WRITING_KEYS)
         self.inspector = Inspector(session, self.editor)
         self.branching = Branching(session, self.inspector)
         self.inspector.timeline.display = False
@@ -82,9 +82,12 @@ class ChatScreen(Screen[None]):
         yield from (self.header, self.branching, self.key_bar)
 
     def on_mount(self) -> None:
-        self.inspector.show_state()
-        self.on_inspector_changed()
+        self.header.show(status.header_facts(self._shown))
         self.call_after_refresh(self._open)
+
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        if not self.outer_size:  # it is new, and so are its styles
+            event.refresh_styles = False
 
     def on_inspector_changed(self) -> None:
         self.header.show(status.header_facts(self._shown), self.inspector.spent)
@@ -327,6 +330,8 @@ class ChatScreen(Screen[None]):
         return True
 
     async def _show_setup(self) -> None:
+        from workbench.tui.turns import Turns
+
         before, setup, transcript = self._shown, self.session.setup, self.inspector.transcript
         if setup == before:
             return

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from rich.text import Text
 
-from workbench.core.steps import Step
-from workbench.tui.turns import Turn
 from workbench.tui.widgets import step_text
 from workbench.tui.widgets.drawing import MUTED, Line, Target, clipped, draw
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
+
+if TYPE_CHECKING:
+    from workbench.core.steps import Step
+    from workbench.tui.turns import Turn
 
 _COLOURS = {
     "invocation": "blue",

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
 
 from textual import work
 from textual.app import ComposeResult
@@ -15,24 +16,24 @@ from textual.message import Message
 from textual.widget import Widget
 
 from workbench.core.errors import WorkbenchError
-from workbench.core.events import Event, Progressed, Streamed
 from workbench.core.running import in_thread
-from workbench.core.spending import Spent
-from workbench.core.steps import AgentStep, ChatStep, RetrievalStep, Step, ToolStep
-from workbench.traces.totals import Reruns
 from workbench.tui.inspector.timeline import Timeline
 from workbench.tui.panes.column import Panes
-from workbench.tui.panes.pane import PaneSubject
 from workbench.tui.running.runner import Runner
 from workbench.tui.running.session import Session
 from workbench.tui.transcript import notices
 from workbench.tui.transcript.widget import Transcript
-from workbench.tui.turns import Turn, Turns
 from workbench.tui.widgets.activity import Activity
 from workbench.tui.widgets.clipboard import copy
 from workbench.tui.widgets.drawing import Target
 from workbench.tui.widgets.lazy_list import LazyList
-from workbench.view import turns as words
+
+if TYPE_CHECKING:
+    from workbench.core.events import Event
+    from workbench.core.spending import Spent
+    from workbench.core.steps import Step
+    from workbench.traces.totals import Reruns
+    from workbench.tui.turns import Turn, Turns
 
 _COLUMN_WIDTH = 100  # narrower than this, the panes go under the transcript
 _ALL_PANES_HEIGHT = 30  # lower than this, they are tabs
@@ -61,7 +62,7 @@ INSPECTOR_HELP = {
 class Inspector(Container):
     """Shows turns, stored or live. An `editor` goes under the transcript, as the focus's home.
 
-    Dialogs are imported when they open, so that the first paint does not wait for them.
+    Dialogs and the types of steps are imported on use, so that the chat paints without them.
     """
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -96,15 +97,13 @@ class Inspector(Container):
         self, session: Session, editor: Widget | None = None, below: Sequence[Widget] = ()
     ) -> None:
         super().__init__()
-        self.turns = Turns()
         self.recorded: Turns | None = None
         """In a replay, all of the turns, of which `turns` holds what has been played."""
         self.clock: float | None = None
         """In a replay, the recording's time."""
         self.target: Target | None = None
-        self._reruns = Reruns()
         self.transcript, self.activity = Transcript(), Activity()
-        self.panes, self.timeline = Panes(), Timeline()
+        self.panes, self.timeline = Panes(starts_blank=editor is not None), Timeline()
         self.timeline.border_title = "Timeline"
         self._session, self._editor, self._below = session, editor, below
         self._pinned: int | None = None
@@ -122,6 +121,18 @@ class Inspector(Container):
         # Reruns are made on other screens.
         self.app.screen_change_signal.subscribe(self, lambda _: self.count_reruns())
 
+    @cached_property
+    def turns(self) -> Turns:
+        from workbench.tui.turns import Turns
+
+        return Turns()
+
+    @cached_property
+    def _reruns(self) -> Reruns:
+        from workbench.traces.totals import Reruns
+
+        return Reruns()
+
     @property
     def spent(self) -> Spent:
         """What the turns took, with their reruns."""
@@ -132,6 +143,8 @@ class Inspector(Container):
     @work(group="reruns", exclusive=True)
     async def count_reruns(self) -> None:
         """Read them from the store, unless nothing has opened the project yet."""
+        from workbench.traces.totals import Reruns
+
         if (chat := self._session.opened) is None or not self.screen.is_active:
             return
         ids = (self.recorded or self.turns).ids
@@ -183,6 +196,8 @@ class Inspector(Container):
             self.show_state()
 
     def show_state(self) -> None:
+        from workbench.tui.panes.pane import PaneSubject
+
         setup = self._session.setup
         subject = PaneSubject(self.turns, self.turn, reruns=self._reruns)
         if self._editor:  # the switches are for the next turn, and only a chat has one
@@ -199,6 +214,8 @@ class Inspector(Container):
 
     def absorb(self, events: list[Event]) -> None:
         """Fold in a batch of live events, and draw what they changed."""
+        from workbench.core.events import Progressed, Streamed
+
         changed: dict[int, Turn] = {}
         for event in events:
             if turn := self.turns.add(event):
@@ -244,6 +261,7 @@ class Inspector(Container):
 
     @work
     async def open_step(self, step: Step, target: Target | None = None) -> None:
+        from workbench.core.steps import ChatStep, RetrievalStep
         from workbench.tui.dialogs.viewer import Viewer
         from workbench.tui.inspector import details, passages
 
@@ -261,6 +279,8 @@ class Inspector(Container):
 
     def action_request(self) -> None:
         """Show the selected chat call's request, or else the turn's last."""
+        from workbench.core.steps import AgentStep, ChatStep
+
         turn, step = self.turn, self.step
         chats = (turn.invocation.chat_calls or turn.steps(ChatStep)) if turn else []
         if isinstance(step, AgentStep):
@@ -324,6 +344,9 @@ class Inspector(Container):
             self.screen.maximize(self.screen.focused, container=False)
 
     def action_copy(self) -> None:
+        from workbench.core.steps import ToolStep
+        from workbench.view import turns as words
+
         turn, step = self.turn, self.step
         if turn is None or step is None:
             self.notify("There is no answer to copy yet.")

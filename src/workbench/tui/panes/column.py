@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -11,41 +12,41 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.style import Style
 
-from workbench.tui.panes.guardrails import GuardrailsPane
-from workbench.tui.panes.pane import Pane, PaneSubject
-from workbench.tui.panes.scope import ScopePane
-from workbench.tui.panes.sources import SourcesPane
-from workbench.tui.panes.tools import ToolsPane
-from workbench.tui.panes.usage import UsagePane
-from workbench.tui.turns import Turns
 from workbench.tui.widgets.drawing import FAINT
+
+if TYPE_CHECKING:
+    from workbench.tui.panes.pane import Pane, PaneSubject
 
 
 class Panes(Vertical):
-    """To add a pane, subclass `Pane` and list it here."""
+    """A column that `starts_blank` gets its panes with the first thing that it is to show."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left", "turn_to(-1)", "Previous pane", show=False),
         Binding("right", "turn_to(1)", "Next pane", show=False),
     ]
 
-    def __init__(self) -> None:
+    def __init__(self, *, starts_blank: bool = False) -> None:
         super().__init__()
-        self._all: list[Pane] = [
-            ScopePane(),
-            ToolsPane(),
-            SourcesPane(),
-            GuardrailsPane(),
-            UsagePane(),
-        ]
-        self._subject = PaneSubject(Turns())
-        self._front = self._relevant()[0]
+        self._all = [] if starts_blank else _new_panes()
+        self._front: Pane | None = None
         self._tabbed = False
+
+    @cached_property
+    def _subject(self) -> PaneSubject:
+        from workbench.tui.panes.pane import PaneSubject
+        from workbench.tui.turns import Turns
+
+        return PaneSubject(Turns())
 
     def compose(self) -> ComposeResult:
         yield from self._all
 
     def show(self, subject: PaneSubject) -> None:
+        if not self._all:
+            self._all = _new_panes()
+            self.mount(*self._all)
+            self.on_resize()
         moved = _number(subject) != _number(self._subject)
         self._subject, resized = subject, False
         for pane in self._all:
@@ -61,6 +62,8 @@ class Panes(Vertical):
 
     def show_speed(self) -> None:
         """Refresh the one pane that changes with every piece of a stream."""
+        from workbench.tui.panes.usage import UsagePane
+
         usage = self.query_one(UsagePane)
         usage.show(usage.describe(self._subject))
 
@@ -71,16 +74,19 @@ class Panes(Vertical):
 
     def action_turn_to(self, direction: int) -> None:
         """Focus the next pane. From outside the panes, focus the one in front."""
+        if not self._all:
+            self.show(self._subject)
         panes = self._relevant()
+        front = panes.index(self._front) if self._front in panes else 0
         step = direction if self.has_focus_within else 0
-        self._bring_forward(panes[(panes.index(self._front) + step) % len(panes)])
+        self._bring_forward(panes[(front + step) % len(panes)])
 
     def on_resize(self) -> None:
-        self.call_after_refresh(lambda: self.show(self._subject))  # excerpts fill the height
+        if self._all:  # excerpts fill the height
+            self.call_after_refresh(lambda: self.show(self._subject))
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        if isinstance(event.widget, Pane):
-            self._front = event.widget
+        self._front = next((pane for pane in self._all if pane is event.widget), self._front)
 
     def on_click(self, event: events.Click) -> None:
         if (tab := event.style.meta.get("tab")) is not None:
@@ -96,7 +102,8 @@ class Panes(Vertical):
         return [pane for pane in self._all if pane.is_relevant(self._subject)]
 
     def _arrange_panes(self) -> None:
-        panes = self._relevant()
+        if not (panes := self._relevant()):
+            return
         if self._front not in panes:
             self._front = panes[0]
         turn, turns = self._subject.turn, self._subject.turns
@@ -122,6 +129,17 @@ class Panes(Vertical):
             if self._tabbed
             else title
         )
+
+
+def _new_panes() -> list[Pane]:
+    """To add a pane, subclass `Pane` and list it here."""
+    from workbench.tui.panes.guardrails import GuardrailsPane
+    from workbench.tui.panes.scope import ScopePane
+    from workbench.tui.panes.sources import SourcesPane
+    from workbench.tui.panes.tools import ToolsPane
+    from workbench.tui.panes.usage import UsagePane
+
+    return [ScopePane(), ToolsPane(), SourcesPane(), GuardrailsPane(), UsagePane()]
 
 
 def _number(subject: PaneSubject) -> int:

@@ -31,6 +31,7 @@ class PaneSubject:
 class Pane(ItemList):
     """A pane turns a subject into items."""
 
+    DEFAULT_CLASSES = "-empty"
     TITLE: ClassVar[str]
     KINDS: ClassVar[tuple[type[Step], ...]] = ()
     """The steps that it shows. In a turn of agents that has none, it makes room for the scope."""

@@ -6,10 +6,12 @@ import asyncio
 import contextlib
 from collections import deque
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from textual.message_pump import MessagePump
 
-from workbench.core.events import Event
+if TYPE_CHECKING:
+    from workbench.core.events import Event
 
 FRAME_SECONDS = 1 / 12
 _TYPING_SECONDS = 0.2

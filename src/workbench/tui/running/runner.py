@@ -13,18 +13,17 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.worker import Worker
 
-from workbench.core.events import Event, Progressed
 from workbench.core.human_input import answered_by
-from workbench.core.jsondata import JsonObject
 from workbench.core.running import BackgroundTask
 from workbench.tui.dialogs.frame import close
 from workbench.tui.running.feed import Feed
-from workbench.tui.turns import Turn
 from workbench.tui.widgets.activity import Activity
-from workbench.view.turns import activity
 
 if TYPE_CHECKING:
+    from workbench.core.events import Event
+    from workbench.core.jsondata import JsonObject
     from workbench.project.consent import Consent
+    from workbench.tui.turns import Turn
 
 T = TypeVar("T")
 _CLEAN_UP_SECONDS = 2
@@ -68,10 +67,14 @@ class Runner:
 
     def report(self, turn: Turn) -> None:
         """Say what a turn that is running waits for."""
+        from workbench.view.turns import activity
+
         if turn.running and self.busy:
             self._line.say(activity(turn.root))
 
     def _absorb(self, events: list[Event]) -> None:
+        from workbench.core.events import Progressed
+
         for event in events:
             if isinstance(event, Progressed):
                 self._line.progress(event)

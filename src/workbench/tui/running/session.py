@@ -10,12 +10,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, TypeVar
 
 from workbench.core.errors import WorkbenchError
-from workbench.core.events import Listener
 from workbench.core.running import in_thread
-from workbench.tui.turns import Turn
 
 if TYPE_CHECKING:
+    from workbench.core.events import Listener
     from workbench.project.conversation import Conversation
+    from workbench.tui.turns import Turn
 
 T = TypeVar("T")
 

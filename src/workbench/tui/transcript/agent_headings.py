@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from workbench.tui.turns import Turn
 from workbench.view.lines import Line
-from workbench.view.program_agents import ProgramAgents, is_recorded
+
+if TYPE_CHECKING:
+    from workbench.tui.turns import Turn
 
 
 class AgentHeadings:
@@ -14,15 +16,15 @@ class AgentHeadings:
 
     def __init__(self, turns: Iterable[Turn] = ()) -> None:
         given = list(turns)
-        is_program = given and is_recorded(given[-1].root)
+        is_program = given and _is_of_a_program(given[-1])
         self._turns = {turn.number: turn for turn in given if is_program}
         self._states: dict[int, tuple[int, bool]] = {}
-        self._lines = self._found()
+        self._lines = self._found() if is_program else {}
 
     def update(self, turn: Turn) -> list[int]:
         """Take in a new or changed turn, and return the numbers of those to draw again."""
         state = len(turn.root.children), turn.running
-        if not is_recorded(turn.root) or self._states.get(turn.number) == state:
+        if not _is_of_a_program(turn) or self._states.get(turn.number) == state:
             return []
         self._turns[turn.number], self._states[turn.number] = turn, state
         before, self._lines = self._lines, self._found()
@@ -32,5 +34,13 @@ class AgentHeadings:
         return self._lines.get(turn.number, [])
 
     def _found(self) -> dict[int, Line]:
+        from workbench.view.program_agents import ProgramAgents
+
         agents = ProgramAgents([turn.root for turn in self._turns.values()])
         return {number: agents.heading(turn.root) for number, turn in self._turns.items()}
+
+
+def _is_of_a_program(turn: Turn) -> bool:
+    from workbench.view.program_agents import is_recorded
+
+    return is_recorded(turn.root)

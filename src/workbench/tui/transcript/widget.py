@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, ClassVar
 
 from rich.rule import Rule
@@ -10,18 +10,16 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
 
-from workbench.core.steps import CallStep, ChatStep
 from workbench.tui.transcript.agent_headings import AgentHeadings
 from workbench.tui.transcript.notices import Notice
 from workbench.tui.transcript.window_mark import WindowMark
-from workbench.tui.turns import Turn
 from workbench.tui.widgets.drawing import BLANK, MUTED, Line, Target, draw
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
 from workbench.tui.widgets.step_text import styled
-from workbench.view.turns import gist, question, rejection, said, whole_text
 
 if TYPE_CHECKING:
     from workbench.tui.transcript.turn import TurnDrawing
+    from workbench.tui.turns import Turn
 
 
 class Transcript(LazyList):
@@ -48,7 +46,7 @@ class Transcript(LazyList):
 
     def draw_entry(self, index: int, width: int) -> list[Line]:
         entry = self._entries[index]
-        if not isinstance(entry, Turn):
+        if isinstance(entry, tuple):
             lines = [Line(s, item.target) for item in entry for s in draw(item.renderable, width)]
             return [*lines, Line(BLANK)] if lines else []
         drawing = self._drawings.get(index)
@@ -69,10 +67,9 @@ class Transcript(LazyList):
     def show(self, entries: Iterable[Turn | Notice]) -> None:
         """Replace everything, and go to the end."""
         self._entries = list(entries)
-        numbered = enumerate(self._entries)
-        self._places = {entry.number: n for n, entry in numbered if isinstance(entry, Turn)}
-        self._window = WindowMark(entry for entry in self._entries if isinstance(entry, Turn))
-        self._agents = AgentHeadings(entry for entry in self._entries if isinstance(entry, Turn))
+        turns = {n: entry for n, entry in enumerate(self._entries) if not isinstance(entry, tuple)}
+        self._places = {turn.number: n for n, turn in turns.items()}
+        self._window, self._agents = WindowMark(turns.values()), AgentHeadings(turns.values())
         self.rewind()
         self.redraw()
 
@@ -101,7 +98,7 @@ class Transcript(LazyList):
 
     def turn_at(self, at: Cursor) -> Turn | None:
         entry = self._entries[at.entry] if at.entry < len(self._entries) else None
-        return entry if isinstance(entry, Turn) else None
+        return None if isinstance(entry, tuple) else entry
 
     def go_to(self, turn: Turn) -> None:
         self.select(Cursor(self._places[turn.number], Target(turn.root.id, "question")))
@@ -115,8 +112,10 @@ class Transcript(LazyList):
             super().action_choose()
 
     def entry_texts(self, index: int) -> list[tuple[Target | None, str]] | None:
+        from workbench.tui.transcript.texts import turn_texts
+
         entry = self._entries[index]
-        return list(_texts(entry)) if isinstance(entry, Turn) else None
+        return None if isinstance(entry, tuple) else list(turn_texts(entry))
 
     def unfold(self, index: int, targets: Iterable[Target]) -> None:
         folds = {self._fold_of(index, target) for target in targets if _folds(target)}
@@ -135,26 +134,3 @@ class Transcript(LazyList):
 
 def _folds(target: Target) -> bool:
     return target.part in ("reasoning", "rejected", "more")
-
-
-def _texts(turn: Turn) -> Iterator[tuple[Target, str]]:
-    """Yield all that was said in a turn, each text with the row that shows some or all of it."""
-    root = turn.root
-    if asked := question(root):
-        yield Target(root.id, "more"), asked.text
-    else:
-        yield Target(root.id, "question"), turn.view(root).call
-    yield Target(root.id, "answer"), gist(root) if root.end else ""
-    for step in root.walk():
-        if isinstance(step, ChatStep):
-            reason = rejection(root, step) if step.parent is root else None
-            yield Target(step.id, "reasoning"), said(step, "reasoning")
-            yield (
-                Target(step.id, "rejected" if reason else "answer"),
-                f"{reason or ''} {said(step)}",
-            )
-        elif isinstance(step, CallStep):
-            yield Target(step.id), f"{step.name} {whole_text(step.input.arguments)} {gist(step)}"
-        else:
-            view = turn.view(step)
-            yield Target(step.id), f"{view.label} {view.outcome}"

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from workbench.tui.turns import Turn
-
 if TYPE_CHECKING:
+    from workbench.tui.turns import Turn
     from workbench.view.window import SentWindow
 
 

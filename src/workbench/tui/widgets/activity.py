@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from rich.segment import Segment
 from rich.style import Style
@@ -12,10 +13,12 @@ from rich.text import Text
 from textual.strip import Strip
 from textual.widget import Widget
 
-from workbench.core.events import Progressed
 from workbench.core.text import one_line
 from workbench.tui.widgets.drawing import BLANK, MUTED, clipped, draw, meter, spread
 from workbench.view.figures import count
+
+if TYPE_CHECKING:
+    from workbench.core.events import Progressed
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _TICK_SECONDS = 0.15

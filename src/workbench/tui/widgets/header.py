@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from textual.content import Content
 from textual.widget import Widget
 
-from workbench.core.spending import Spent
 from workbench.tui.widgets.drawing import FAINT
 from workbench.view.figures import spent_dollars, spent_tokens
+
+if TYPE_CHECKING:
+    from workbench.core.spending import Spent
 
 
 class Header(Widget):
@@ -22,9 +25,9 @@ class Header(Widget):
         self.set_reactive(Widget.auto_links, False)
         self._facts = self._totals = self._cost = Content()
 
-    def show(self, facts: Sequence[Content], spent: Spent) -> None:
-        cost = spent_dollars(spent)
-        totals = filter(None, (spent_tokens(spent, "{total} tokens"), cost))
+    def show(self, facts: Sequence[Content], spent: Spent | None = None) -> None:
+        cost = spent_dollars(spent) if spent else ""
+        totals = filter(None, (spent_tokens(spent, "{total} tokens"), cost) if spent else ())
         self._cost = Content.styled(cost, FAINT)
         self._facts = Content.styled(" · ", FAINT).join(facts)
         self._totals = Content.styled("  ".join(totals), FAINT)

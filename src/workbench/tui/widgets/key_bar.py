@@ -36,11 +36,11 @@ class KeyBar(Widget):
     def __init__(self, keys: Sequence[KeyHint] = ()) -> None:
         super().__init__()
         self.set_reactive(Widget.auto_links, False)
-        self._keys = keys
+        self._keys = list(keys)
 
     def show(self, keys: Sequence[KeyHint]) -> None:
-        if keys != self._keys:
-            self._keys = keys
+        if list(keys) != self._keys:
+            self._keys = list(keys)
             self.refresh()
 
     def render(self) -> Content:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from rich.text import Text
 
 from workbench.tui.widgets.drawing import MUTED, clipped
 from workbench.view.lines import Line
-from workbench.view.steps import StepView
+
+if TYPE_CHECKING:
+    from workbench.view.steps import StepView
 
 
 def styled(line: Line, lead: str = "") -> Text:
