@@ -61,13 +61,15 @@ def test_parallel_agents_run_at_once_each_on_the_scope_as_it_was():
 
 
 def test_map_keeps_order_limit_and_scopes_apart():
-    running, most = 0, 0
+    running, most, two_run = 0, 0, asyncio.Event()
 
     async def square(number, offset):
         nonlocal running, most
         running += 1
         most = max(most, running)
-        await asyncio.sleep(0.001 * (5 - number))
+        if running == 2:
+            two_run.set()
+        await two_run.wait()  # so the first ends after the second
         running -= 1
         return number * number + offset
 

@@ -14,6 +14,7 @@ from workbench.agents.scope import ABSENT, Key, key_name
 from workbench.agents.workflows import WorkflowOptions, check_limit, members_of, workflow
 from workbench.core import gate
 from workbench.core.errors import ArgumentError, DeclarationError, ToolError, WorkbenchError
+from workbench.core.jsondata import text_or_json
 from workbench.core.notes import ExitNote
 from workbench.models.decisions import (
     DecisionModel,
@@ -23,7 +24,6 @@ from workbench.models.decisions import (
     call_decision,
 )
 from workbench.models.protocols import ChatModel
-from workbench.services.decisions.method import as_text
 from workbench.services.decorators import system_message
 from workbench.services.service import ai_service
 from workbench.tools.results import readable
@@ -62,7 +62,9 @@ def supervisor(
             problem = f"The agent {call.agent.name} needs {key_name(request)!r}, the task to do."
             raise ArgumentError(problem, code="missing_argument")
         story = (
-            [instructions, f"Task: {as_text(task)}"] if instructions else [f"Task: {as_text(task)}"]
+            [instructions, f"Task: {text_or_json(task)}"]
+            if instructions
+            else [f"Task: {text_or_json(task)}"]
         )
         answers: list[MemberAnswer] = []
         invented: set[str] = set()
@@ -153,7 +155,7 @@ async def _write_arguments(
 
 
 def _report(answer: MemberAnswer, arguments: Mapping[str, Any]) -> str:
-    given = ", ".join(f"{key}={as_text(value)}" for key, value in arguments.items())
+    given = ", ".join(f"{key}={text_or_json(value)}" for key, value in arguments.items())
     outcome = "was skipped" if answer.value is ABSENT else f"answered: {_in_words(answer.value)}"
     return f"Already done: {answer.agent.name}({given}) {outcome}"
 
@@ -162,4 +164,4 @@ def _in_words(answer: object) -> str:
     if answer is not None and not isinstance(answer, Iterator):  # the caller has yet to read that
         with suppress(ToolError):
             return readable(answer).text
-    return as_text(answer)
+    return text_or_json(answer)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, Self
 
 from workbench.core.jsondata import Count, Json, JsonObject, Number, without_blanks
 from workbench.core.messages import AiMessage, Message, SystemMessage
@@ -60,7 +60,7 @@ class ChatSettings:
             whole = (stops,) if stops and isinstance(stops, str) else tuple(stops)
             object.__setattr__(self, "stop_sequences", whole)
 
-    def __or__(self, other: ChatSettings) -> ChatSettings:
+    def __or__(self, other: ChatSettings) -> Self:
         """Return these settings, overridden by those that `other` sets."""
         chosen = {name: value for name, value in vars(other).items() if value is not None}
         return replace(self, **chosen) if chosen else self
@@ -127,10 +127,6 @@ class Usage:
 
     def as_json(self) -> JsonObject:
         return without_blanks(**vars(self))
-
-    @classmethod
-    def from_json(cls, data: JsonObject) -> Usage:
-        return cls(**{name: data[name] for name in cls.__dataclass_fields__ if name in data})
 
 
 def total_usage(usages: Iterable[Usage | None]) -> Usage | None:

@@ -68,7 +68,7 @@ class AnswerSource(Protocol):
 
 
 class Resumption:
-    """An AnswerSource that is no rerun: it carries one real turn across pauses for a person."""
+    """An AnswerSource that is not a rerun: it carries one real turn across pauses for a person."""
 
     turn_id: str
     """The id of that turn's invocation, in every process."""
@@ -85,7 +85,7 @@ class _Frame:
     listeners: tuple[Listener, ...] = ()
     recording: AnswerSource | None = None
     accounted_for: bool = False
-    """It is known not to stem from a thread that a rerun started without its context."""
+    """Set where the work cannot come from a thread that a rerun started without a context."""
     tool_context: object = None
     review: Callable[[OpenStep], None] | None = None
 
@@ -358,6 +358,15 @@ def current_tool_context() -> object:
 
 def current_step() -> OpenStep | None:
     return _frame.get().step
+
+
+def open_steps() -> list[OpenStep]:
+    """Return the current step and those around it, the outermost last."""
+    steps, step = [], _frame.get().step
+    while step:
+        steps.append(step)
+        step = step.parent
+    return steps
 
 
 def current_context() -> InvocationContext | None:

@@ -28,7 +28,7 @@ class _NoResult(Enum):
 
 
 NO_RESULT: Any = _NoResult.NO_RESULT
-"""No hook has answered. None would not do, since a function may give that."""
+"""No hook has answered. It cannot be None, since a function may return None."""
 _VERDICTS = (ReplayError, GuardrailError, ModerationError)
 
 

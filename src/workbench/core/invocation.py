@@ -132,7 +132,7 @@ class Invocation:
 
     @property
     def input(self) -> InvocationInput:
-        """What it was called and set up with. A listener of one agent has that as its root."""
+        """Its arguments and setup. Empty for an agent's listener, whose root is that agent."""
         step = self.step
         return step.input if isinstance(step, InvocationStep) else InvocationInput()
 

@@ -28,6 +28,11 @@ def as_objects(value: Json) -> list[JsonObject]:
     return [value] if type(value) is dict else []
 
 
+def as_texts(value: Json) -> tuple[str, ...]:
+    """Return the strings in a list that are not empty. A lone one counts as a list of one."""
+    return tuple(filter(None, map(as_text, value if type(value) is list else [value])))
+
+
 def as_count(value: Json) -> int | None:
     """Read a whole number that is not negative, also from `3.0` and `"3"`."""
     if type(value) is str and value.isdecimal() and len(value) < 16:

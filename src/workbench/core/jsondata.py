@@ -44,6 +44,12 @@ def to_json(value: object) -> Json:
     return _data_or_repr(value)
 
 
+def text_or_json(value: object) -> str:
+    """Write a value for a model: a string as it is, and anything else as JSON."""
+    data = to_json(value)
+    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+
+
 def _data_or_repr(value: object) -> Json:
     try:
         return _data(value)
@@ -95,9 +101,9 @@ def _with_sets_sorted(data: Json, value: Any) -> Json:
             )
         case dict(), _:
             fields = getattr(type(value), "__pydantic_fields__", {}).items()
-            names: JsonObject = {field.serialization_alias: name for name, field in fields}
+            names = {field.serialization_alias: name for name, field in fields}
             return {
-                key: _with_sets_sorted(item, getattr(value, names.get(key, key), None))
+                key: _with_sets_sorted(item, getattr(value, names.get(key) or key, None))
                 for key, item in data.items()
             }
     return data

@@ -62,7 +62,7 @@ def remember(marks: object) -> None:
 def written_now(messages: Iterable[Message]) -> None:
     """Vouch for a rendered prompt or an answer, unless it may quote something masked."""
     marks = [mark for message in messages for _, mark in _lines_of(message)]
-    if marks and not gate.is_rerun() and not _within(_steps()[-1:]).masked:
+    if marks and not gate.is_rerun() and not _within(gate.open_steps()[-1:]).masked:
         _vouch(marks)
 
 
@@ -79,7 +79,7 @@ def given_to_model(messages: Iterable[Message]) -> None:
     for message in [message for message in messages if message.__dict__.get(_FOUND, True)]:
         for line, mark in _lines_of(message):
             with _lock:
-                for seen in [_seen.setdefault(step, _Seen()) for step in _steps()]:
+                for seen in [_seen.setdefault(step, _Seen()) for step in gate.open_steps()]:
                     if mark in _marks:
                         seen.literal.update(_places(line))
                     elif isinstance(message, AiMessage):  # it may only repeat what it was given
@@ -92,7 +92,9 @@ def masked_result(text: str) -> str:
     """Return a tool's result without keys, and note which `[secret]` in it are the tool's own."""
     shown = redact(text)
     if lines := list(_lines(shown, shown)):
-        quotes_a_mask = _within(_steps()[:1]).masked  # as the answer of a nested service may
+        quotes_a_mask = _within(
+            gate.open_steps()[:1]
+        ).masked  # as the answer of a nested service may
         own = set() if quotes_a_mask else {line for line, _ in _lines(text)}
         with _lock:
             for _, mark in lines:
@@ -107,7 +109,7 @@ def holds_mask(arguments: object) -> bool:
     lines = [found for text in _strings(arguments) for found in _lines(text)]
     if not lines:
         return False
-    seen = _within(_steps()[-1:])
+    seen = _within(gate.open_steps()[-1:])
     if seen.masked:
         return any(
             _likeness(place, seen.masked) >= _likeness(place, seen.literal)
@@ -124,15 +126,6 @@ def _vouch(marks: list[str]) -> None:
     if marks:
         remember(marks)
         gate.note(LiteralNote(tuple(marks)))
-
-
-def _steps() -> list[gate.OpenStep]:
-    """Return the current step and those around it, the outermost last."""
-    steps, step = [], gate.current_step()
-    while step:
-        steps.append(step)
-        step = step.parent
-    return steps
 
 
 def _within(steps: list[gate.OpenStep]) -> _Seen:

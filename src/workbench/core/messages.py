@@ -112,10 +112,14 @@ class UserMessage(_Stored):
     attachments: tuple[Attachment, ...] = ()
     question: str | None = None
 
+    @property
+    def own_words(self) -> str:
+        """The text without what the pipeline added."""
+        return self.text if self.question is None else self.question
+
     def with_text(self, text: str) -> UserMessage:
         """Return this message with `text` around or in place of the user's own words."""
-        question = self.text if self.question is None else self.question
-        return replace(self, text=text, question=question)
+        return replace(self, text=text, question=self.own_words)
 
     def _encode(self) -> JsonObject:
         attachments = list(map(_encode_attachment, self.attachments))

@@ -131,7 +131,7 @@ class _LimitedRe:
 
 
 def _multiple_of(validator: Any, unit: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
-    """Divide the numbers as they are written: in binary, 19.99 is no multiple of 0.01."""
+    """Divide the numbers as they are written: in binary, 19.99 is not a multiple of 0.01."""
     from jsonschema import ValidationError
 
     if validator.is_type(value, "number"):

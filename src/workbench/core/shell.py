@@ -13,7 +13,7 @@ def _is_windows() -> bool:
 
 
 def quoted(word: str) -> str:
-    """To cmd.exe a single quote is no quote. Double ones serve PowerShell too."""
+    """cmd.exe does not know single quotes. Double quotes work in PowerShell too."""
     if not _is_windows():
         return shlex.quote(word)
     if re.fullmatch(r"[\w+=:./\\-]+", word):

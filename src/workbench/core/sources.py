@@ -38,10 +38,6 @@ class Source:
             line=self.line, page=self.page, heading=self.heading, metadata=self.metadata
         )
 
-    @classmethod
-    def from_json(cls, data: JsonObject) -> Source:
-        return cls(**{name: data[name] for name in cls.__dataclass_fields__ if name in data})
-
 
 @dataclass(frozen=True)
 class Augmented:

@@ -165,7 +165,7 @@ class ChatMemory:
         return joined(reversed(taken))
 
     def _sendable(self, turn: Messages) -> Messages:
-        """Uncut, a turn that is larger than the window would push out itself and all before it."""
+        """Cut the tool results of a turn that is larger than the window, so that it can stay."""
         if self.max_tokens is None or len(turn) < 3 or tokens_of(turn) <= self.max_tokens:
             return turn
         return with_results_cut(turn, self.max_tokens // 2)
@@ -206,10 +206,8 @@ class TurnMemory:
 
     def __init__(self, memory: ChatMemory) -> None:
         self._memory = memory
-        root = gate.current_step()
-        while root and root.parent:
-            root = root.parent
-        self._draft = PendingTurn(memory._key, root.id if root else None)
+        steps = gate.open_steps()
+        self._draft = PendingTurn(memory._key, steps[-1].id if steps else None)
         self._saving = asyncio.Lock()
         self._covered = 0
         """How many of the store's messages the summary stands for."""

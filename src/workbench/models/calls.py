@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import struct
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -22,6 +21,7 @@ from workbench.core.payloads import (
     ScoringInput,
     ScoringOutput,
 )
+from workbench.core.vectors import read_vector, vector_bytes
 from workbench.models.enforcement import check_tool_choice, enforce_tool_choice, require_whole
 from workbench.models.fallback import FallsBack
 from workbench.models.protocols import (
@@ -108,13 +108,11 @@ async def call_embedding(model: EmbeddingModel, texts: Sequence[str]) -> list[li
 
     async def embed(step: gate.OpenStep) -> EmbeddingOutput:
         made = await model.embed(texts)
-        packed = [struct.pack(f"<{len(vector)}f", *vector) for vector in made.vectors]
-        vectors = [base64.b64encode(data).decode() for data in packed]
+        vectors = (base64.b64encode(vector_bytes(vector)).decode() for vector in made.vectors)
         return EmbeddingOutput(made.usage, made.cost, tuple(vectors))
 
     output = await gate.perform(EmbeddingInput(model.name, tuple(texts)), embed)
-    unpacked = map(base64.b64decode, output.vectors or ())
-    return [list(struct.unpack(f"<{len(data) // 4}f", data)) for data in unpacked]
+    return [read_vector(base64.b64decode(vector)) for vector in output.vectors or ()]
 
 
 async def call_scoring(model: ScoringModel, query: str, texts: Sequence[str]) -> list[float]:

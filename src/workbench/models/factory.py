@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar, Unpack, cast
 
@@ -71,7 +71,7 @@ def chat_model(name: str, **options: Unpack[ChatOptions]) -> ChatModel:
     With a `base_url`, that is the server's name for it. Without, it is `local`, `hf:OWNER/REPO`,
     a `.gguf` path, `PRESET:MODEL`, or plainly one of OpenAI's models, such as `gpt-5`.
     """
-    _refuse_unknown(options, _OPTIONS)
+    _refuse_unknown(options)
     settings, window = ChatSettings.from_json(options), options.get("context_window")
     if fault := settings_fault(settings):
         raise ConfigError(fault)
@@ -133,7 +133,7 @@ def embedding_model(name: str, **options: Unpack[EmbeddingOptions]) -> Embedding
     """
     from workbench.models.encoders import hub_embedder, local_embedder
 
-    _refuse_unknown(options, _OPTIONS)
+    _refuse_unknown(options)
     pooling = options.get("pooling")
     prefixes = options.get("query_prefix") or "", options.get("passage_prefix") or ""
     if name.startswith("hf:") and not names_a_server(options):
@@ -210,7 +210,7 @@ def preload(model: object) -> None:
 
 
 def _on_server(kind: type[_Model], name: str, options: ServerOptions) -> _Model:
-    _refuse_unknown(options, _OPTIONS)
+    _refuse_unknown(options)
     if not names_a_server(options) and is_embedded(name):
         raise ConfigError(f"{name!r} cannot serve {kind.path}. Name a model on a server.")
     if options.get("fallback"):  # its vectors or scores would not compare with this model's
@@ -221,9 +221,9 @@ def _on_server(kind: type[_Model], name: str, options: ServerOptions) -> _Model:
     return kind(location.model, location.endpoint, location.prices, options.get("extra_body") or {})
 
 
-def _refuse_unknown(options: Mapping[str, object], known: Iterable[str]) -> None:
-    for name in options.keys() - set(known):
-        raise ConfigError(f"A model has no option {name!r}. {suggest(name, known)}")
+def _refuse_unknown(options: Mapping[str, object]) -> None:
+    for name in options.keys() - _OPTIONS:
+        raise ConfigError(f"A model has no option {name!r}. {suggest(name, _OPTIONS)}")
 
 
 def _refuse_server_options(name: str, options: Mapping[str, object]) -> None:

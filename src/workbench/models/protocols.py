@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from workbench.core.chat import ChatRequest, ChatResponse, Usage
+from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings, Usage
 from workbench.core.chat import ChatSink as ChatSink
 
 
@@ -20,6 +20,9 @@ NO_SINK: ChatSink = _NoSink()
 """For an answer that nobody watches arrive."""
 
 
+_NO_SETTINGS = ChatSettings()
+
+
 class ChatModel(Protocol):
     """What a chat model must implement. A `settings` attribute, if any, holds its defaults."""
 
@@ -29,6 +32,10 @@ class ChatModel(Protocol):
 
     async def chat(self, request: ChatRequest, sink: ChatSink) -> ChatResponse:
         """Answer `request`, giving `sink` the pieces as they come. Raise ModelError on failure."""
+
+
+def default_settings(model: ChatModel) -> ChatSettings:
+    return getattr(model, "settings", None) or _NO_SETTINGS
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSink
 from workbench.core.notes import AdaptedNote
-from workbench.models.protocols import ChatModel
+from workbench.models.protocols import ChatModel, default_settings
 from workbench.protocols import recorded_requests
 
 
@@ -27,7 +27,7 @@ class Resender:
         credential: Callable[[str], Awaitable[str | None]],
     ) -> None:
         self.name = model.name
-        self.settings = getattr(model, "settings", None)
+        self.settings = default_settings(model)
         self.api = getattr(model, "api", None)
         self.extra_body = getattr(model, "extra_body", None)
         self._model = model

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -46,9 +46,6 @@ class ExecutionSettings(ChatSettings):
             raise ArgumentError(
                 f'response_format must be "json" or ResponseFormat(schema), not {wanted!r}.'
             )
-
-    def __or__(self, other: ChatSettings) -> ExecutionSettings:
-        return replace(self, **{k: v for k, v in vars(other).items() if v is not None})
 
     @property
     def named_models(self) -> list[str]:

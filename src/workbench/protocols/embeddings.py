@@ -9,6 +9,7 @@ import struct
 from workbench.core.json_fields import as_count, as_object, as_objects, as_text
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.payloads import EmbeddingInput, EmbeddingOutput
+from workbench.core.vectors import read_vector, vector_bytes
 from workbench.protocols.failures import reported, unexpected
 from workbench.protocols.gemini import embeddings as gemini
 from workbench.protocols.request_reader import UNKNOWN_MODEL
@@ -53,10 +54,7 @@ def embedding_output(reply: JsonObject, head: bytes) -> EmbeddingOutput:
 def packed_vector(value: Json) -> str:
     """Return a vector as traces store it, in base64 of 32-bit floats; or nothing if it is none."""
     try:
-        if type(value) is str:
-            data = base64.b64decode(value, validate=True)
-        else:
-            data = struct.pack(f"<{len(value)}f", *value)
+        data = base64.b64decode(value, validate=True) if type(value) is str else vector_bytes(value)
     except (TypeError, ValueError, OverflowError, struct.error):
         return ""
     return "" if len(data) % 4 else base64.b64encode(data).decode()
@@ -84,8 +82,7 @@ def embedding_reply(
 def _embeddings_of(model: str, output: JsonObject, as_base64: bool) -> JsonObject:
     vectors = output["vectors"]
     if not as_base64:
-        packed = map(base64.b64decode, vectors)
-        vectors = [[number for (number,) in struct.iter_unpack("<f", data)] for data in packed]
+        vectors = [read_vector(base64.b64decode(vector)) for vector in vectors]
     tokens = as_object(output.get("usage")).get("input_tokens", 0)
     return {
         "object": "list",

@@ -45,13 +45,12 @@ class AttemptError(ModelError):
         transient: bool = False,
         detail: str = "",
         parameter: str = "",
-        retry_after: float | None = None,
     ) -> None:
         super().__init__(whole_characters(redact_error(message)), code=code, status=status)
         self.transient = transient
         self.detail = detail
         self.parameter = parameter
-        self.retry_after = retry_after
+        self.retry_after: float | None = None
         self.should_retry: bool | None = None
         """What the server's `x-should-retry` says, which counts for more than `transient`."""
         self.body: Json = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 from workbench.core.chat import HostedCall
 from workbench.core.credentials import hide_credentials
@@ -38,6 +39,14 @@ def citation(
         page=as_count(page),
         heading=heading if where and heading not in ("", where) else None,
     )
+
+
+def host_of(url: str) -> str:
+    """Return the server that a hosted tool would reach, without a login. A name stays as it is."""
+    try:
+        return urlsplit(url).netloc.rpartition("@")[2] or url
+    except ValueError:
+        return url
 
 
 def distinct(citations: Iterable[Source]) -> tuple[Source, ...]:

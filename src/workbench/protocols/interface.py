@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, TypeVar
 
 from workbench.core.chat import ChatRequest, ChatResponse
+from workbench.core.json_fields import as_objects
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import Message
 from workbench.protocols import patches, quirks
@@ -173,6 +174,16 @@ class WireProtocol(ABC):
     def custom_tools(self, frame: JsonObject) -> list[str]:
         """Name the tools that take free text in place of JSON arguments."""
         return []
+
+    def _keeping_tools(
+        self, frame: JsonObject, keeps: Callable[[JsonObject], object]
+    ) -> JsonObject:
+        """Filter the frame's tools. With the last one go the settings that need a tool."""
+        if not frame.get("tools"):
+            return frame
+        if tools := list(filter(keeps, as_objects(frame["tools"]))):
+            return frame | {"tools": tools}
+        return {k: v for k, v in frame.items() if k not in ("tools", *self.tool_settings)}
 
     def forced_tools(self, frame: JsonObject) -> list[str]:
         """Return the tools that the request narrows the model's choice to, if it does."""

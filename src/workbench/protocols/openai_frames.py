@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 from workbench.core.chat import ChatRequest, ChatSettings, ResponseFormat, ToolSpec, Usage
-from workbench.core.json_fields import as_count, as_number, as_object, as_objects, as_text
+from workbench.core.json_fields import as_count, as_number, as_object, as_objects, as_text, as_texts
 from workbench.core.jsondata import Json, JsonObject, without_blanks
 from workbench.core.messages import Message, SystemMessage
 from workbench.protocols.failures import AttemptError
 from workbench.protocols.google_errors import classify_google_error
+from workbench.protocols.hosted import host_of
 from workbench.protocols.interface import Addressed, HostedTool, WireProtocol
 from workbench.protocols.messages import parse_embedded, read_messages, text_of
 
@@ -53,11 +53,7 @@ class OpenAiProtocol(WireProtocol):
 
     def without_hosted_tools(self, frame: JsonObject) -> JsonObject:
         kept = {key: value for key, value in frame.items() if key not in _HOSTED_KEYS}
-        if kept.get("tools"):
-            kept["tools"] = [tool for tool in as_objects(kept["tools"]) if _tool(tool)]
-            if not kept["tools"]:
-                kept = {k: v for k, v in kept.items() if k not in ("tools", *self.tool_settings)}
-        return kept
+        return self._keeping_tools(kept, _tool)
 
     def custom_tools(self, frame: JsonObject) -> list[str]:
         custom = (tool for tool in as_objects(frame.get("tools")) if tool.get("type") == "custom")
@@ -99,10 +95,7 @@ def split_text(text: str, pieces: Sequence[str]) -> Sequence[str]:
 def _server(tool: JsonObject) -> str | None:
     fields = {**tool, **as_object(tool.get("parameters"))}
     named = next(filter(None, (as_text(fields.get(key)) for key in _SERVER_KEYS)), None)
-    try:
-        return named and (urlsplit(named).netloc.rpartition("@")[2] or named)
-    except ValueError:
-        return named
+    return named and host_of(named)
 
 
 def request_of(messages: tuple[Message, ...], parameters: JsonObject) -> ChatRequest:
@@ -124,8 +117,6 @@ def _tool(tool: JsonObject) -> ToolSpec | None:
 
 def _settings(body: JsonObject) -> ChatSettings:
     limits = (body.get(key) for key in ("max_completion_tokens", "max_output_tokens", "max_tokens"))
-    stop = body.get("stop") or body.get("stop_sequences")
-    stops = stop if type(stop) is list else [stop]
     effort = body.get("reasoning_effort") or as_object(body.get("reasoning")).get("effort")
     top = as_count(body.get("top_logprobs"))
     return ChatSettings(
@@ -134,7 +125,7 @@ def _settings(body: JsonObject) -> ChatSettings:
         max_tokens=as_count(next(filter(None, limits), None)),
         presence_penalty=as_number(body.get("presence_penalty")),
         frequency_penalty=as_number(body.get("frequency_penalty")),
-        stop_sequences=tuple(filter(None, map(as_text, stops))) or None,
+        stop_sequences=as_texts(body.get("stop") or body.get("stop_sequences")) or None,
         seed=body["seed"] if type(body.get("seed")) is int else None,
         user=as_text(body.get("user")) or None,
         reasoning_effort=as_text(effort) or None,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ from workbench.core.chat import ChatSink, ToolSpec
 from workbench.core.json_fields import as_object, as_text, whole_characters
 from workbench.core.jsondata import Json, refuse_constant
 from workbench.core.messages import ToolCall
-from workbench.protocols.tool_calls import MAX_CALLS
+from workbench.protocols.tool_calls import MAX_CALLS, new_call_id
 
 _OPENING = "<tool_call>"
 _DECODER = json.JSONDecoder(strict=False, parse_constant=refuse_constant)
@@ -71,7 +70,7 @@ def written_calls(text: str, tools: Sequence[ToolSpec]) -> tuple[ToolCall, ...]:
             return ()
         if type(arguments) is not str:
             arguments = json.dumps({} if arguments is None else arguments, ensure_ascii=False)
-        calls.append(ToolCall(os.urandom(5).hex()[:9], name, whole_characters(arguments)))
+        calls.append(ToolCall(new_call_id(), name, whole_characters(arguments)))
         position = ended.end()
     return tuple(calls)
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from workbench.core.chat import ChatRequest
 from workbench.core.json_fields import as_count, as_object, as_text, storable, whole_characters
 from workbench.core.jsondata import Json, JsonObject
-from workbench.core.messages import AiMessage, ToolCall
+from workbench.core.messages import AiMessage, Message, ToolCall
 from workbench.protocols.failures import AttemptError
 
 MAX_CALLS = 1000
@@ -84,12 +85,11 @@ class ToolCalls:
         """Return the calls, each with an id that no other call of the conversation has."""
         if not self._calls:
             return ()
-        earlier = (message for message in self._request.messages if type(message) is AiMessage)
-        taken = {call.id for message in earlier for call in message.tool_calls} | {""}
+        taken = call_ids_in(self._request.messages) | {""}
         calls = []
         for call in self._calls:
             if call.name or call.pieces:
-                id = os.urandom(5).hex()[:9] if call.id in taken else call.id
+                id = new_call_id() if call.id in taken else call.id
                 taken.add(id)
                 name, arguments = self._plain_name(call.name), _plain_arguments(call.arguments)
                 if call.opaque.get("custom"):  # any text is right, so none is mended
@@ -98,9 +98,7 @@ class ToolCalls:
         return tuple(calls)
 
     def _begin(self, previous_name: str, name: str) -> _Call:
-        if len(self._calls) >= MAX_CALLS:
-            message = f"The answer has more than the limit of {MAX_CALLS} tool calls."
-            raise AttemptError(message, code="reply_too_long")
+        check_call_count(len(self._calls) + 1)
         self._calls.append(call := _Call(name=name or previous_name))
         return call
 
@@ -162,6 +160,21 @@ class ToolCalls:
 
     def _is_offered_prefix(self, name: str) -> bool:
         return any(tool.name.startswith(name) for tool in self._request.tools)
+
+
+def new_call_id() -> str:
+    """Nine letters or digits suit every server."""
+    return os.urandom(5).hex()[:9]
+
+
+def call_ids_in(messages: Iterable[Message]) -> set[str]:
+    return {call.id for m in messages if type(m) is AiMessage for call in m.tool_calls}
+
+
+def check_call_count(count: int) -> None:
+    if count > MAX_CALLS:
+        message = f"The answer has more than the limit of {MAX_CALLS} tool calls."
+        raise AttemptError(message, code="reply_too_long")
 
 
 def is_json_object(text: str) -> bool:

@@ -145,12 +145,8 @@ class Embedding:
 
     def give_way(self) -> None:
         """Leave the processor to the current invocation until that has ended."""
-        step = gate.current_step()
-        while step and step.parent:
-            step = step.parent
-        if step:
-            with self._lock:
-                self._turns.add(step)
+        with self._lock:
+            self._turns.update(gate.open_steps()[-1:])
 
     def stop(self) -> None:
         self._stopped.set()
@@ -197,7 +193,7 @@ class Embedding:
         taken.update(texts)
         if not texts:
             return
-        # Not through the gate: indexing is no step of any invocation, and is never replayed.
+        # Not through the gate: indexing is not part of an invocation, and is never replayed.
         with gate.detached(_progress_to_caller()):
             vectors = (await self.model.embed(list(texts.values()))).vectors
         if len(set(map(len, vectors))) > 1:

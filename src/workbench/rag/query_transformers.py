@@ -84,6 +84,4 @@ def _lines(answer: str) -> list[str]:
 
 
 def _own_words(message: UserMessage | AiMessage) -> str:
-    if isinstance(message, UserMessage) and message.question is not None:
-        return message.question
-    return message.text
+    return message.own_words if isinstance(message, UserMessage) else message.text

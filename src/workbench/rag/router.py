@@ -12,7 +12,7 @@ from workbench.core.errors import ConfigError, OutputError
 from workbench.core.text import one_line
 from workbench.models.protocols import ChatModel
 from workbench.rag.query_transformers import ask
-from workbench.rag.stages import Query, Retriever, retriever_name
+from workbench.rag.stages import Query, Retriever, retriever_topic
 
 _FALLBACKS = ("raise", "all", "none")
 _NUMBER = re.compile(r"\b\d{1,4}\b")
@@ -37,7 +37,7 @@ class ModelRouter:
             raise ConfigError(f'fallback is "raise", "all" or "none", not {self.fallback!r}.')
 
     async def __call__(self, query: Query, retrievers: Sequence[Retriever]) -> list[Retriever]:
-        about = [getattr(r, "description", "") or retriever_name(r) for r in retrievers]
+        about = list(map(retriever_topic, retrievers))
         options = "\n".join(f"{number}: {text}" for number, text in enumerate(about, 1))
         prompt = (
             f"Collections:\n{options}\n\nQuestion: {query.text}\n\n"

@@ -59,6 +59,11 @@ def retriever_name(retriever: Retriever) -> str:
     return str(getattr(retriever, "name", "") or type(retriever).__name__)
 
 
+def retriever_topic(retriever: Retriever) -> str:
+    """Return what a router is told of it: its description, or else its name."""
+    return str(getattr(retriever, "description", "") or retriever_name(retriever))
+
+
 def passage_id(source: Source) -> str:
     """Return a short name that a passage keeps from stage to stage, whatever its score."""
     return digest([source.source, source.line, source.page, source.text])[:10]

@@ -95,9 +95,9 @@ class Plan:
     on_text: Callable[[str], None] | None = None
     """Gets the text that may be released: as it streams, or once it has been accepted."""
     details: InvocationInput = InvocationInput()
+    """What the invocation's step records beside the arguments."""
     versions: Sequence[Callable[[], PromptVersion | None]] = ()
     """Each counts a run of a prompt file, and may block. The trace names the last one's version."""
-    """What the invocation's step records beside the arguments."""
 
     @property
     def name(self) -> str:

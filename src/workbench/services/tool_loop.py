@@ -25,7 +25,7 @@ from workbench.memory.summary import split_summary
 from workbench.memory.trimming import halved, shortened_tools, tokens_of, turns_of
 from workbench.models.calls import call_chat, call_moderation, record_supplied
 from workbench.models.enforcement import require_whole
-from workbench.models.protocols import ModerationModel
+from workbench.models.protocols import ModerationModel, default_settings
 from workbench.services.plan import Plan
 from workbench.tools.execution import ToolRound
 from workbench.tools.tool import Tool, by_name
@@ -161,7 +161,7 @@ class ToolLoop:
     async def _ask_once(self, attempt: int) -> ChatResponse | None:
         """Return None if the request is too long, and has earlier turns that can give way."""
         plan, settings = self._plan, self._plan.settings
-        defaults = getattr(plan.model, "settings", None) or settings
+        defaults = default_settings(plan.model)
         # After the first round the choice is free, or the model could never answer.
         if self._rounds and (settings.tool_choice or defaults.tool_choice) == "required":
             settings = replace(settings, tool_choice="auto")

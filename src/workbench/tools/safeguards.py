@@ -1,4 +1,4 @@
-"""What keeps a call from doing harm: it gets no mask, and does not start twice."""
+"""Two checks before a tool runs: no masked key in its arguments, and no same call running."""
 
 from __future__ import annotations
 

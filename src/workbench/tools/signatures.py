@@ -26,7 +26,7 @@ from workbench.core.context import InvocationContext, MemoryId, ToolContext
 from workbench.core.errors import DeclarationError
 from workbench.core.jsondata import Json, to_json
 from workbench.core.parsing.json_search import Number
-from workbench.core.parsing.kinds import alternatives, marks_of, unwrapped
+from workbench.core.parsing.kinds import admits_none, marks_of, unwrapped
 from workbench.core.parsing.normalization import MisfitError, Normalizers
 from workbench.core.parsing.schemas import answer_schema
 from workbench.tools.context import context_reader
@@ -84,7 +84,7 @@ class ToolSignature:
                 known = ", ".join(self._names) or "none"
                 raise ValueError(f"there is no parameter {key!r}. Parameters: {known}.")
             is_optional = key not in self.schema.get("required", ())
-            if value is None and is_optional and not _admits_none(self._hints[name]):
+            if value is None and is_optional and not admits_none(self._hints[name]):
                 continue  # models write null for a parameter that they mean to leave out
             try:
                 given[key] = self._normalize[name](value) if _is_json(value) else value
@@ -167,10 +167,6 @@ def _show_default(schema: Json, default: object) -> None:
         schema["default"] = default.name
     elif default is not inspect.Parameter.empty:
         schema["default"] = to_json(default)
-
-
-def _admits_none(annotation: Any) -> bool:
-    return any(unwrapped(kind)[0] in (Any, NoneType) for kind in alternatives(annotation))
 
 
 def _is_json(value: Any, *, exact: bool = False) -> bool:

@@ -75,10 +75,6 @@ def turn_ranges(messages: Sequence[Message]) -> tuple[list[Range], int]:
     return list(pairwise(sorted({spoken, *starts}))), starts[-1]
 
 
-def own_words(message: UserMessage) -> str:
-    return message.text if message.question is None else message.question
-
-
 class _Cutter:
     def __init__(self, call: ChatStep, earlier: Sequence[Step]) -> None:
         self._request = call.request
@@ -116,8 +112,8 @@ class _Cutter:
         names, left = [], len(asked)
         for number, (start, _) in reversed(list(enumerate(self._ranges, 1))):
             first = self._messages[start]
-            words = own_words(first) if isinstance(first, UserMessage) else None
-            same = [n for n, m in enumerate(asked[:left]) if m and own_words(m) == words]
+            words = first.own_words if isinstance(first, UserMessage) else None
+            same = [n for n, m in enumerate(asked[:left]) if m and m.own_words == words]
             if first == QUESTION:
                 names.append("summary")
             elif same:
@@ -173,7 +169,7 @@ class _Cutter:
 
     def _asked(self, index: int, message: UserMessage) -> Iterator[Part]:
         """What the pipeline added to the user's own words is an instruction, as a prompt's is."""
-        text, words = message.text, own_words(message)
+        text, words = message.text, message.own_words
         first = text.find(words)
         first, last = (first, first + len(words)) if first >= 0 else (0, len(text))
         said = Part("message", self._place, self._place, "")

@@ -12,7 +12,7 @@ from workbench.core.secrets import shared_length
 from workbench.core.steps import ChatStep
 from workbench.core.text import one_line
 from workbench.view.figures import duration, plural
-from workbench.view.parts import PartKind, own_words
+from workbench.view.parts import PartKind
 
 _SHORTEST_CACHED = 1024  # hosted providers cache no shorter prompt
 _SLACK = 0.1  # a cache is read in blocks, so the end of a prefix is never all there
@@ -101,13 +101,11 @@ def _message_change(old: ChatRequest, new: ChatRequest, index: int) -> tuple[Par
         return "system", f"line {line} of the system prompt changed", change
     if isinstance(was, ToolMessage) and isinstance(now, ToolMessage) and was.call_id == now.call_id:
         return "tool_result", f"the result of {one_line(was.name)} changed", change
-    if isinstance(was, UserMessage) and was.question and own_words(was) == now.text:
+    if isinstance(was, UserMessage) and was.question and was.own_words == now.text:
         return "source", "a message lost its sources or instructions in the history", ""
-    later = [
-        own_words(m) if isinstance(m, UserMessage) else None for m in old.messages[index + 1 :]
-    ]
-    if isinstance(now, UserMessage) and own_words(now) in later:
-        gone = plural(later.index(own_words(now)) + 1, "message")
+    later = [m.own_words if isinstance(m, UserMessage) else None for m in old.messages[index + 1 :]]
+    if isinstance(now, UserMessage) and now.own_words in later:
+        gone = plural(later.index(now.own_words) + 1, "message")
         return "history", "the oldest turns left the memory's window", f"{gone} went"
     return "history", f"message {index + 1} changed", change
 

@@ -173,7 +173,7 @@ def verdict_words(step: Step) -> tuple[str, str | None]:
 
 
 def incident_line(step: Step) -> Line | None:
-    """Return a step that shaped an answer and is no call: a search, a rewrite, a retry.
+    """Return a step that shaped an answer and is not a call: a search, a rewrite, a retry.
 
     A rejected answer is shown with its verdict, so of refusals only that of the input is here.
     """

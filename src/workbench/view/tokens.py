@@ -17,7 +17,7 @@ from workbench.core.spending import Spent
 from workbench.core.steps import ChatStep, InvocationStep, RetrievalStep, Step, ToolStep
 from workbench.core.tokens import estimate_message_tokens, estimate_tokens
 from workbench.memory.summary import QUESTION
-from workbench.view.parts import PartKind, own_words, turn_ranges
+from workbench.view.parts import PartKind, turn_ranges
 
 UNRECORDED = "not in the trace"
 _ABOUT_CHARACTERS = 200
@@ -59,7 +59,7 @@ class TokenTally:
         self._places = {turn.id: number for number, turn in enumerate(turns, 1)}
         for number, turn in enumerate(turns, 1):
             if asked := Invocation(turn).user_message:
-                self._numbers[own_words(asked)[:_ABOUT_CHARACTERS]].append(number)
+                self._numbers[asked.own_words[:_ABOUT_CHARACTERS]].append(number)
         self._weighed: dict[tuple[str, bool], dict[Sent, int]] = {}
         self._tokens: Counter[Sent] = Counter()
         self._times: Counter[Sent] = Counter()
@@ -156,7 +156,7 @@ def _scaled(call: ChatStep, estimates: Counter[Sent]) -> dict[Sent, int]:
     reported, estimated = call.usage.input_tokens, estimates.total()
     held = call.request.verbatim and call.request.verbatim.held
     may_lack = call.input.reconstructed or (held and held.root)
-    # What the provider added itself must not be laid at the door of what we can see.
+    # Tokens that the provider added itself are not charged to the parts that we sent.
     if call.hosted_calls and reported > estimated:
         names = ", ".join(dict.fromkeys(hosted.name for hosted in call.hosted_calls))
         return {
@@ -205,7 +205,7 @@ def _ancestors(step: Step) -> Iterator[Step]:
 
 
 def _opening(message: Message) -> str:
-    words = own_words(message) if isinstance(message, UserMessage) else message.text
+    words = message.own_words if isinstance(message, UserMessage) else message.text
     return words[:_ABOUT_CHARACTERS]
 
 

@@ -231,14 +231,16 @@ async def test_pings_after_the_answer_do_not_hold_it_back():
     assert (step.status, step.seconds < 15) == ("ok", True)
 
 
-async def test_a_slow_call_of_a_tool_is_no_keep_alive():
+async def test_a_slow_call_of_a_tool_is_no_keep_alive(monkeypatch):
+    monkeypatch.setattr(attempts, "_KEEP_ALIVE_TIMEOUTS", 0.2)  # 2 s, which the call outlasts
+
     def stream(request):
         for piece in ['{"a":', *" " * 130, "1}"]:
             time.sleep(0.02)
             yield delta(tool_calls=[{"index": 0, "function": {"name": "add", "arguments": piece}}])
         yield from says()
 
-    assert (await answered(stream, timeout=0.5, max_retries=0)).status == "ok"
+    assert (await answered(stream, timeout=10, max_retries=0)).status == "ok"
 
 
 async def test_running_out_of_file_descriptors_is_not_blamed_on_the_server(monkeypatch):

@@ -42,6 +42,15 @@ def alternatives(annotation: Any) -> tuple[Any, ...]:
     return get_args(bare) if get_origin(bare) in (typing.Union, types.UnionType) else (annotation,)
 
 
+def admits_none(annotation: Any) -> bool:
+    kinds = [unwrapped(member)[0] for member in alternatives(annotation)]
+    return any(kind in (types.NoneType, Any, object) or _is_literal_none(kind) for kind in kinds)
+
+
+def _is_literal_none(kind: Any) -> bool:
+    return get_origin(kind) is typing.Literal and None in get_args(kind)
+
+
 def marks_of(annotation: Any) -> list[Any]:
     """Return all that may mark a parameter: its types, and what `Annotated` attached to them."""
     members = (unwrapped(member) for member in alternatives(annotation) if member is not annotation)

@@ -14,6 +14,7 @@ from workbench.core.annotations import LocalTypes, type_adapter
 from workbench.core.jsondata import Json, to_json
 from workbench.core.parsing.json_search import Number
 from workbench.core.parsing.kinds import (
+    admits_none,
     alternatives,
     item_type,
     record_fields,
@@ -83,7 +84,7 @@ class Normalizers:
     def _record(self, fields: Mapping[str, Any], *, is_open: bool) -> Normalize:
         normalizers = {name: self.of(hint) for name, hint in fields.items()}
         names = _unshared((_folded(name), name) for name in fields)
-        never_none = {name for name, hint in fields.items() if not _admits_none(hint)}
+        never_none = {name for name, hint in fields.items() if not admits_none(hint)}
 
         def normalize(data: Json) -> Json:
             if not isinstance(data, dict):
@@ -134,11 +135,6 @@ class Normalizers:
             return data if not fitting or data in fitting else fitting[0]
 
         return normalize
-
-
-def _admits_none(annotation: Any) -> bool:
-    kinds = [unwrapped(member)[0] for member in alternatives(annotation)]
-    return any(kind in (NoneType, Any, object) or None in get_args(kind) for kind in kinds)
 
 
 def _as_it_is(data: Json) -> Json:

@@ -23,7 +23,6 @@ from workbench.project.project import Project
 from workbench.rerun.calls import EditedCall
 from workbench.rerun.engine import rerun
 from workbench.rerun.policy import RerunPolicy
-from workbench.view.parts import own_words
 
 _JUDGE = (
     "You check whether a rubric is true of an answer. The user sends the answer as JSON data: "
@@ -103,7 +102,7 @@ class Trials:
 
     async def _judgement(self, judge: ChatModel, text: str) -> bool:
         """It always gets the original question, so that only the answer differs between trials."""
-        said = (own_words(m) for m in self.call.request.messages if isinstance(m, UserMessage))
+        said = (m.own_words for m in self.call.request.messages if isinstance(m, UserMessage))
         shown = {"question": [*filter(None, said), ""][-2:][0], "answer": text}
         turn = self.call.root.id
         self.calls += 1

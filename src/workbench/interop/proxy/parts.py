@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from workbench.core.errors import UsageError
 from workbench.core.messages import ToolCall
 from workbench.core.notes import HookChange
 from workbench.core.text import one_line
+from workbench.protocols.tool_calls import new_call_id
 
 CALL_FORM = 'NAME {"argument": "value"}'
 
@@ -57,7 +57,7 @@ def read_call(text: str, old: ToolCall | None = None, custom: Collection[str] = 
             raise UsageError(problem) from None
     if old and old.is_custom == is_custom:
         return replace(old, name=name, arguments=arguments)
-    id = old.id if old else os.urandom(5).hex()[:9]  # a form that every server takes
+    id = old.id if old else new_call_id()
     return ToolCall(id, name, arguments, {"custom": True} if is_custom else {})
 
 

@@ -24,7 +24,7 @@ from workbench.core.running import all_of
 from workbench.core.text import caseless, one_line
 from workbench.models.decisions.protocol import DecisionRequest, DecisionResponse
 from workbench.models.enforcement import require_whole
-from workbench.models.protocols import NO_SINK, ChatModel
+from workbench.models.protocols import NO_SINK, ChatModel, default_settings
 
 Group: TypeAlias = tuple[str, ...]
 
@@ -68,7 +68,7 @@ class _Inquiry:
         self._model = model
         self._input = request.input
         self._question = question
-        defaults = getattr(model, "settings", None) or ChatSettings()
+        defaults = default_settings(model)
         self._roomy = defaults | replace(_SETTINGS, max_tokens=None) | request.settings
         self._brief = defaults | _SETTINGS | request.settings
         self.responses: list[ChatResponse] = []

@@ -28,13 +28,9 @@ _BACK_REFERENCE = re.compile(
 )
 
 
-def own_words(message: UserMessage) -> str:
-    return message.text if message.question is None else message.question
-
-
 def turn_start(messages: Sequence[Message]) -> int | None:
     """Return the place of the user's latest question. A reprompt starts no turn."""
-    starts = [n for n, m in enumerate(messages) if isinstance(m, UserMessage) and own_words(m)]
+    starts = [n for n, m in enumerate(messages) if isinstance(m, UserMessage) and m.own_words]
     return starts[-1] if starts else None
 
 

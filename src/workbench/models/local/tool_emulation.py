@@ -5,7 +5,6 @@ One hard request becomes three easy ones: choose a tool, fill in its arguments, 
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -23,11 +22,12 @@ from workbench.core.messages import (
 )
 from workbench.core.payloads import InferenceInput, InferenceOutput
 from workbench.models.local.inference import few_shot, inert, prepare
-from workbench.models.local.questions import own_words, read, turn_start
+from workbench.models.local.questions import read, turn_start
 from workbench.models.local.runtime import Runtime
 from workbench.models.local.tool_arguments import fill_arguments
 from workbench.models.local.tool_choice import ToolChooser
 from workbench.models.protocols import ChatModel, ChatSink
+from workbench.protocols.tool_calls import new_call_id
 
 _STATE_RESULT = "Answer the question in one sentence, copying the result exactly."
 _STATED = (
@@ -72,7 +72,7 @@ class ToolEmulator:
         choice, last = request.settings.tool_choice, request.messages[-1]
         if not request.tools or choice == "none" or not isinstance(last, UserMessage):
             return None
-        if not (question := own_words(last)):  # a reprompt asks for a better answer, not a call
+        if not (question := last.own_words):  # a reprompt asks for a better answer, not a call
             return None
         reading = read(question, request.messages[:-1])
         repeated = [t for t in request.tools if reading.repeats and t.name == reading.repeats.name]
@@ -83,7 +83,7 @@ class ToolEmulator:
         if (tool := tool or next(iter(repeated), None)) is None:
             return None
         filled = await fill_arguments(self._runtime, tool, reading)
-        call = ToolCall(secrets.token_hex(5)[:9], tool.name, filled.text.strip())
+        call = ToolCall(new_call_id(), tool.name, filled.text.strip())
         return ChatResponse(AiMessage(tool_calls=(call,)), "tool_calls", filled.usage)
 
     async def _answer(
@@ -110,7 +110,7 @@ def _stating(messages: Sequence[Message], results: Sequence[ToolMessage]) -> Seq
     lines, asked = [], UserMessage("")
     if (latest := turn_start(messages)) is not None:
         asked = cast(UserMessage, messages[latest])
-        lines.append(f"Question: {read(own_words(asked), messages[:latest]).question}")
+        lines.append(f"Question: {read(asked.own_words, messages[:latest]).question}")
     lines += map(_result_line, results)
     system = [message.text for message in messages if isinstance(message, SystemMessage)]
     *opening, last = few_shot("\n\n".join([*system, _STATE_RESULT]), _STATED, "\n".join(lines))

@@ -18,6 +18,7 @@ from workbench.core.jsondata import Json, JsonObject, to_json
 from workbench.core.notes import AdaptedNote
 from workbench.core.payloads import HttpInput, TextsSlice
 from workbench.core.tokens import estimate_tokens
+from workbench.core.vectors import read_vector
 from workbench.models.prices import PriceList
 from workbench.models.protocols import Embeddings, Moderation, Scores
 from workbench.models.wire.attempts import JsonReply, attempt, persist
@@ -221,8 +222,7 @@ def _vector(value: Json) -> list[float]:
     """Read a list of numbers or base64 of 32-bit floats. Anything else gives an empty list."""
     with suppress(TypeError, ValueError, OverflowError, struct.error):
         if type(value) is str:
-            data = base64.b64decode(value, validate=True)
-            value = struct.unpack(f"<{len(data) // 4}f", data)
+            value = read_vector(base64.b64decode(value, validate=True))
         vector = list(map(float, value))
         if as_number(sum(vector)) is not None:
             return vector

@@ -182,7 +182,4 @@ def _with_question(messages: Sequence[Message], overrides: Overrides) -> list[Me
 
 
 def _answers() -> bool:
-    step = gate.current_step()
-    while step and not isinstance(step.input, _SERVING_ANOTHER):
-        step = step.parent
-    return step is None
+    return not any(isinstance(step.input, _SERVING_ANOTHER) for step in gate.open_steps())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from workbench.core.chat import ChatRequest, ChatResponse
-from workbench.core.json_fields import as_object, as_objects, as_text
+from workbench.core.json_fields import as_object, as_text
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import Message
 from workbench.protocols import quirks
@@ -109,11 +109,7 @@ class AnthropicMessages(WireProtocol):
 
     def without_hosted_tools(self, frame: JsonObject) -> JsonObject:
         kept = {key: value for key, value in frame.items() if key != "mcp_servers"}
-        if kept.get("tools"):
-            kept["tools"] = list(filter(request_reader.is_custom, as_objects(kept["tools"])))
-            if not kept["tools"]:
-                kept = {k: v for k, v in kept.items() if k not in ("tools", *self.tool_settings)}
-        return kept
+        return self._keeping_tools(kept, request_reader.is_custom)
 
     def forced_tools(self, frame: JsonObject) -> list[str]:
         name = as_text(as_object(frame.get("tool_choice")).get("name"))

@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import base64
 import re
-from urllib.parse import urlsplit
 
 from workbench.core.chat import ChatRequest, ChatSettings, ResponseFormat, ToolSpec
-from workbench.core.json_fields import as_count, as_list, as_number, as_object, as_objects, as_text
+from workbench.core.json_fields import (
+    as_count,
+    as_number,
+    as_object,
+    as_objects,
+    as_text,
+    as_texts,
+)
 from workbench.core.jsondata import DataError, Json, JsonObject
 from workbench.core.messages import (
     AiMessage,
@@ -19,6 +25,7 @@ from workbench.core.messages import (
 )
 from workbench.core.text import one_line
 from workbench.protocols.anthropic import blocks
+from workbench.protocols.hosted import host_of
 from workbench.protocols.interface import HostedTool
 from workbench.protocols.request_reader import keeping
 
@@ -55,8 +62,7 @@ def read_frame(frame: JsonObject) -> ChatRequest:
         temperature=as_number(frame.get("temperature")),
         top_p=as_number(frame.get("top_p")),
         max_tokens=as_count(frame.get("max_tokens")),
-        stop_sequences=tuple(filter(None, map(as_text, as_list(frame.get("stop_sequences")))))
-        or None,
+        stop_sequences=as_texts(frame.get("stop_sequences")) or None,
         user=as_text(as_object(frame.get("metadata")).get("user_id")) or None,
         reasoning_effort=as_text(config.get("effort")) or ("none" if is_off else None),
         tool_choice=_TOOL_CHOICES.get(as_text(as_object(frame.get("tool_choice")).get("type"))),
@@ -79,7 +85,10 @@ def hosted_tools(frame: JsonObject) -> list[HostedTool]:
     tools = (tool for tool in as_objects(frame.get("tools")) if not is_custom(tool))
     return [
         *(HostedTool(as_text(tool.get("name") or tool.get("type"))) for tool in tools),
-        *(HostedTool("mcp", _host(server)) for server in as_objects(frame.get("mcp_servers"))),
+        *(
+            HostedTool("mcp", host_of(as_text(server.get("url"))) or "a server")
+            for server in as_objects(frame.get("mcp_servers"))
+        ),
     ]
 
 
@@ -167,11 +176,3 @@ def _tool(tool: JsonObject) -> ToolSpec | None:
         return None
     spec, schema = (name, as_text(tool.get("description"))), as_object(tool.get("input_schema"))
     return ToolSpec(*spec, schema) if schema else ToolSpec(*spec)
-
-
-def _host(server: JsonObject) -> str:
-    url = as_text(server.get("url"))
-    try:
-        return urlsplit(url).netloc.rpartition("@")[2] or url or "a server"
-    except ValueError:
-        return url

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from urllib.parse import urlsplit
 
 from workbench.core.chat import ChatRequest, ToolSpec
 from workbench.core.json_fields import as_object, as_objects, as_text
@@ -13,6 +12,7 @@ from workbench.protocols.gemini.fields import camel, fields, key_in
 from workbench.protocols.gemini.history import parts_of, text_in
 from workbench.protocols.gemini.schemas import from_openapi
 from workbench.protocols.gemini.settings import read_format, read_settings
+from workbench.protocols.hosted import host_of
 from workbench.protocols.interface import HostedTool
 
 TOOL_SETTINGS = ("toolConfig", "tool_config")
@@ -64,20 +64,13 @@ def hosted_tools(frame: JsonObject) -> list[HostedTool]:
                 found += [HostedTool(name, _server(fields(each))) for each in as_objects(value)]
             elif key != _FUNCTIONS:
                 endpoint = fields(fields(value).get("externalApi")).get("endpoint")
-                found.append(HostedTool(name, _host(as_text(endpoint)) or None))
+                found.append(HostedTool(name, host_of(as_text(endpoint)) or None))
     return found
 
 
 def _server(server: JsonObject) -> str:
     url = as_text(fields(server.get("streamableHttpTransport")).get("url"))
-    return _host(url) or as_text(server.get("name")) or "an MCP server"
-
-
-def _host(url: str) -> str:
-    try:
-        return urlsplit(url).netloc.rpartition("@")[2] or url
-    except ValueError:
-        return url
+    return host_of(url) or as_text(server.get("name")) or "an MCP server"
 
 
 def without_hosted_tools(frame: JsonObject) -> JsonObject:

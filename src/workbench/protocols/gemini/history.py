@@ -23,6 +23,7 @@ from workbench.core.text import one_line
 from workbench.protocols.gemini.answer_parts import read_call
 from workbench.protocols.gemini.fields import fields
 from workbench.protocols.request_reader import keeping
+from workbench.protocols.tool_calls import call_ids_in
 
 _USER_ROLES = ("", "user", "function", "tool", "system")
 _MODEL_ROLES = ("model", "assistant")
@@ -46,7 +47,7 @@ def read_contents(
         runs[-1][1].append(item)
         runs[-1][2].extend(parts)
     messages = list(after)
-    taken = {call.id for m in after if isinstance(m, AiMessage) for call in m.tool_calls}
+    taken = call_ids_in(after)
     unanswered: list[ToolCall] = []
     for is_answer, items, parts in runs:
         if is_answer:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import parse_qs
 
 from workbench.core.chat import ChatRequest, ChatResponse
-from workbench.core.json_fields import as_list, as_text
+from workbench.core.json_fields import as_text, as_texts
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.messages import Message
 from workbench.protocols import quirks
@@ -100,8 +100,7 @@ class GenerateContent(WireProtocol):
         return frames.without_hosted_tools(frame)
 
     def forced_tools(self, frame: JsonObject) -> list[str]:
-        names = as_list(settings.calling_config(frame).get("allowedFunctionNames"))
-        return list(filter(None, map(as_text, names)))
+        return list(as_texts(settings.calling_config(frame).get("allowedFunctionNames")))
 
     def reader(self, request: ChatRequest, answer: AnswerBuffer, origin: str) -> GeminiReply:
         return GeminiReply(request, answer, origin)

@@ -7,14 +7,14 @@ from workbench.core.json_fields import as_count, as_list, as_number, as_objects,
 from workbench.core.jsondata import JsonObject, without_blanks
 from workbench.core.messages import AiMessage, ToolCall
 from workbench.protocols.answer import AnswerBuffer
-from workbench.protocols.failures import AttemptError, cut_short, reported, unexpected
+from workbench.protocols.failures import cut_short, reported, unexpected
 from workbench.protocols.gemini import hosted
 from workbench.protocols.gemini.addresses import generation
 from workbench.protocols.gemini.answer_parts import layout, read_call
 from workbench.protocols.gemini.chunks import JoinedReply, chunks_in
 from workbench.protocols.gemini.fields import fields
 from workbench.protocols.stop_reasons import incomplete_reason
-from workbench.protocols.tool_calls import MAX_CALLS
+from workbench.protocols.tool_calls import call_ids_in, check_call_count
 
 _SECONDS_FOR_USAGE = 10.0
 _GROUNDING = ("groundingMetadata", "urlContextMetadata", "citationMetadata")
@@ -74,11 +74,8 @@ class GeminiReply:
     def _calls(self, parts: list[JsonObject]) -> tuple[ToolCall, ...]:
         if not (called := [part for part in parts if "functionCall" in part]):
             return ()
-        if len(called) > MAX_CALLS:
-            message = f"The answer has more than the limit of {MAX_CALLS} tool calls."
-            raise AttemptError(message, code="reply_too_long")
-        earlier = (message for message in self._request.messages if type(message) is AiMessage)
-        taken = {call.id for message in earlier for call in message.tool_calls}
+        check_call_count(len(called))
+        taken = call_ids_in(self._request.messages)
         return tuple(read_call(part, taken) for part in called)
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from workbench.core.chat import ChatRequest, ChatSettings, ResponseFormat
-from workbench.core.json_fields import as_count, as_list, as_number, as_object, as_text
+from workbench.core.json_fields import as_count, as_number, as_object, as_text, as_texts
 from workbench.core.jsondata import JsonObject, without_blanks
 from workbench.protocols import quirks
 from workbench.protocols.dialect import Dialect
@@ -110,8 +110,7 @@ def read_settings(frame: JsonObject) -> ChatSettings:
         max_tokens=as_count(config.get("maxOutputTokens")),
         presence_penalty=as_number(config.get("presencePenalty")),
         frequency_penalty=as_number(config.get("frequencyPenalty")),
-        stop_sequences=tuple(filter(None, map(as_text, as_list(config.get("stopSequences")))))
-        or None,
+        stop_sequences=as_texts(config.get("stopSequences")) or None,
         seed=config["seed"] if type(config.get("seed")) is int else None,
         reasoning_effort=level if level and "unspecified" not in level else effort,
         tool_choice=_CHOICES.get(as_text(calling_config(frame).get("mode")).upper()),

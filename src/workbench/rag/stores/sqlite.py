@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import sqlite3
-import struct
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.core.sources import Source
+from workbench.core.vectors import read_vector, vector_bytes
 from workbench.rag.documents.chunking import Chunk
 from workbench.rag.stores.protocol import StoredDocument, Vector, WordCount, searchable
 from workbench.storage.sqlite import Database, statements
@@ -137,7 +137,7 @@ class SqliteStore:
             return sorted(id for (id,) in rows)
 
     def put_vectors(self, embedder: str, vectors: Mapping[str, Vector]) -> None:
-        rows = [(embedder, key, struct.pack(f"<{len(v)}f", *v)) for key, v in vectors.items()]
+        rows = [(embedder, key, vector_bytes(v)) for key, v in vectors.items()]
         with self._changing() as db:
             db.executemany("INSERT OR REPLACE INTO vectors{c} VALUES (?, ?, ?)", rows)
 
@@ -145,7 +145,7 @@ class SqliteStore:
         with self._reading() as db:
             query = f"SELECT key, vector FROM vectors{{c}} WHERE embedder = ? AND key IN {_LISTED}"
             rows = db.execute(query, (embedder, json.dumps(list(keys))))
-            return {key: struct.unpack(f"<{len(blob) // 4}f", blob) for key, blob in rows}
+            return {key: read_vector(blob) for key, blob in rows}
 
     def dimensions(self, embedder: str) -> int | None:
         with self._reading() as db:

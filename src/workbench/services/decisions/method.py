@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -14,7 +13,7 @@ from workbench.core.chat import ChatSettings
 from workbench.core.context import ToolContext
 from workbench.core.errors import DeclarationError
 from workbench.core.events import Listener
-from workbench.core.jsondata import to_json
+from workbench.core.jsondata import text_or_json, to_json
 from workbench.core.parsing.kinds import marks_of
 from workbench.core.payloads import Features, InvocationInput, InvocationOutput
 from workbench.models.decisions import DecisionModel, DecisionRequest, call_decision
@@ -142,10 +141,5 @@ class DecisionMethod:
 def _input(arguments: Mapping[str, Any]) -> str:
     """Return a sole argument as it is, and several each after its name."""
     if len(arguments) == 1:
-        return as_text(*arguments.values())
-    return "\n".join(f"{name}: {as_text(value)}" for name, value in arguments.items())
-
-
-def as_text(value: object) -> str:
-    data = to_json(value)
-    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+        return text_or_json(*arguments.values())
+    return "\n".join(f"{name}: {text_or_json(value)}" for name, value in arguments.items())

@@ -15,7 +15,7 @@ from workbench.models.decisions import (
     call_decision,
 )
 from workbench.models.protocols import ChatModel
-from workbench.rag.stages import Query, Retriever, retriever_name
+from workbench.rag.stages import Query, Retriever, retriever_name, retriever_topic
 from workbench.services.decisions.answers import DEFAULT_THRESHOLD, YesNoAnswer
 from workbench.services.decisions.method import check_threshold
 from workbench.services.decisions.returns import is_yes
@@ -75,7 +75,7 @@ class DecisionRouter:
         questions: dict[str, str] = {}
         for number, retriever in enumerate(retrievers, 1):
             name = retriever_name(retriever)
-            topic = (getattr(retriever, "description", "") or name).rstrip(".")
+            topic = retriever_topic(retriever).rstrip(".")
             questions[f"{name} {number}" if name in questions else name] = f"Is it about {topic}?"
         answers = await _ask(self.model, questions, query.text, self.threshold) if questions else []
         return [retriever for retriever, yes in zip(retrievers, answers, strict=True) if yes]

@@ -291,7 +291,7 @@ class KernelCall:
         return Tool(spec, answer, convert=dict, code=self.plugins.code_of(function))
 
     async def _tool_failed(self, error: Exception, call: ToolCall) -> str:
-        # Told of the limit, a model could try again at every level, which would never end.
+        # If the model were told of the limit, it could try again at every level, without end.
         if isinstance(error, TemplateError) and error.code == "too_deep":
             raise error
         # Nor can it fix a prompt's settings. It would answer in that prompt's place.
@@ -331,11 +331,11 @@ def _schema(prompt: Prompt) -> JsonObject:
 
 
 def _refuse_runaway(function: KernelFunction) -> None:
-    callers, step = [], gate.current_step()
-    while step is not None:
-        if isinstance(step.input, InvocationInput) and step.input.prompt is not None:
-            callers.append(step.name)
-        step = step.parent
+    callers = [
+        step.name
+        for step in gate.open_steps()
+        if isinstance(step.input, InvocationInput) and step.input.prompt is not None
+    ]
     if len(callers) >= MAX_DEPTH:
         chain = " → ".join([*reversed(callers[:3]), function.full_name])
         raise TemplateError(
