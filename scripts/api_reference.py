@@ -66,7 +66,7 @@ INTERNAL = {
     "ToolCall": "custom_arguments is_custom",
     "ToolExecution": "of",
     "Trace": "of only tree",
-    "UserMessage": "with_text",
+    "UserMessage": "own_words with_text",
 }
 # The commands use these classes for much else, so here it is the public members that are listed.
 ONLY = {
