@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, pairwise
 
 from workbench.core.chat import ChatRequest, ChatResponse, request_values
 from workbench.core.credentials import hide_credentials
@@ -48,16 +48,28 @@ def unpack_reply(packed: JsonObject, known: Mapping[str, Json]) -> JsonObject:
 def pack_stream(events: Sequence[JsonObject], known: Mapping[str, Json]) -> JsonObject:
     """Take the pieces of text out of the events, after which most are equal to their neighbours."""
     pieces: dict[str, list[str]] = {}
+    runs: list[tuple[Json, int]] = []
+    pattern: JsonObject | None = None
+    blanks: list[_Blank] = []
 
-    def take(place: str, text: str) -> str:
-        pieces.setdefault(place, []).append(text)
-        return ""
+    def blank(place: str, text: str) -> _Blank:
+        blanks.append(_Blank(pieces.setdefault(place, []), text))
+        return blanks[-1]
 
-    emptied = [
-        _DONE if event is DONE else _recounted(_with_texts(event, take), -number)
-        for number, event in enumerate(events)
-    ]
-    runs = [(hide_credentials(event), len(list(same))) for event, same in groupby(emptied)]
+    for number, event in enumerate(events):
+        if event is DONE:
+            pattern = None
+            runs.append((_DONE, 1))
+            continue
+        event = _recounted(event, -number)
+        if pattern == event:
+            runs[-1] = runs[-1][0], runs[-1][1] + 1
+        else:
+            blanks.clear()
+            pattern = _with_texts(event, blank)
+            runs.append((hide_credentials(_with_texts(event, lambda place, text: "")), 1))
+        for each in blanks:
+            each.pieces.append(each.text)
     return {
         "events": [[abbreviate(event, known), count] for event, count in runs],
         "texts": {
@@ -66,6 +78,21 @@ def pack_stream(events: Sequence[JsonObject], known: Mapping[str, Json]) -> Json
             if any(texts)
         },
     }
+
+
+class _Blank:
+    """In the place of a piece of text, it equals any text and keeps it.
+
+    So one comparison takes the pieces out of an event that is shaped like the one before.
+    """
+
+    def __init__(self, pieces: list[str], text: str) -> None:
+        self.pieces, self.text = pieces, text
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is str:
+            self.text = other
+        return type(other) is str
 
 
 def unpack_stream(packed: JsonObject, known: Mapping[str, Json]) -> list[JsonObject]:
@@ -107,7 +134,7 @@ def _holds_piece(key: str) -> bool:
     return bool(_PIECE_KEY.fullmatch(key))
 
 
-def _with_texts(event: JsonObject, change: Callable[[str, str], str]) -> JsonObject:
+def _with_texts(event: JsonObject, change: Callable[[str, str], object]) -> JsonObject:
     """Change each piece of text. Places are named only where needed, since a stream is long."""
 
     def walk(value: Json, place: str, key: str) -> Json:
