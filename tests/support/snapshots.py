@@ -15,7 +15,7 @@ from types import SimpleNamespace
 from textual.widgets import Input, TextArea
 
 from workbench.core import gate
-from workbench.interop.proxy import calls, chat_calls, held_call, holding
+from workbench.interop.proxy import calls, chat_calls, held_call, hold_router
 from workbench.project import conversation
 from workbench.tui import themes
 from workbench.tui.browser import trace_list
@@ -52,7 +52,7 @@ def hold_still(monkeypatch):
     monkeypatch.setattr(gate, "report_progress", lambda *_, **__: None)
     for module in ("preview", "trace_list"):
         monkeypatch.setattr(f"{trace_list.__package__}.{module}.time", clock)
-    for module in (calls, chat_calls, holding, held_call):
+    for module in (calls, chat_calls, hold_router, held_call):
         monkeypatch.setattr(module, "time", clock)
     for module in (gate, conversation):
         monkeypatch.setattr(module, "os", SimpleNamespace(urandom=chance.randbytes))

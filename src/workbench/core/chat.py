@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 from workbench.core.jsondata import Count, Json, JsonObject, Number, without_blanks
+from workbench.core.message_lists import SHORTEST_SHARED, MessageList
 from workbench.core.messages import AiMessage, Message, SystemMessage
 from workbench.core.sources import Source
 from workbench.core.verbatim import VerbatimBody
@@ -88,6 +89,27 @@ class ChatRequest:
     response_format: ResponseFormat | None = None
     verbatim: VerbatimBody | None = field(default=None, repr=False)
     """Set where another program sent it. It is then sent again as a patch on that body."""
+
+    def with_verbatim(self, verbatim: VerbatimBody | None) -> ChatRequest:
+        """As `replace`, but its messages stay shared."""
+        return self.with_shared(vars(self).get("_shared") or MessageList(self.messages), verbatim)
+
+    def with_shared(self, messages: MessageList, verbatim: VerbatimBody | None) -> ChatRequest:
+        """Return it with other messages, which if they are many become a tuple only when read."""
+        is_short = len(messages) < SHORTEST_SHARED
+        given = messages.whole() if is_short else ()
+        request = ChatRequest(given, self.tools, self.settings, self.response_format, verbatim)
+        if not is_short:
+            del vars(request)["messages"]
+            vars(request)["_shared"] = messages
+        return request
+
+    if not TYPE_CHECKING:  # or any attribute would pass the type checker
+
+        def __getattr__(self, name):
+            if name != "messages":
+                raise AttributeError(f"'ChatRequest' object has no attribute {name!r}")
+            return self._shared.whole()
 
 
 def request_values(request: ChatRequest) -> JsonObject:

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, repeat, takewhile
 from operator import eq
-from weakref import WeakValueDictionary
 
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.credentials import hide_credentials
 from workbench.core.json_fields import as_object, as_text
 from workbench.core.jsondata import DataError, Json, JsonObject, digest
+from workbench.core.message_lists import MessageList, MessageLists
 from workbench.core.messages import Message, ToolMessage
 from workbench.core.verbatim import HeldHistory, VerbatimBody, VerbatimItems
 from workbench.protocols.interface import WireProtocol
@@ -27,9 +27,8 @@ class RequestReader:
     """Remembers answers, because a request may only point at its history."""
 
     def __init__(self) -> None:
-        self._histories: dict[str, tuple[tuple[Message, ...], JsonObject]] = {}
-        # Each request repeats most of the last. With a copy each, memory would grow by the square.
-        self._messages: WeakValueDictionary[str, Message] = WeakValueDictionary()
+        self._histories: dict[str, tuple[MessageList, JsonObject]] = {}
+        self._lists = MessageLists()
         self._last: tuple[Message, ...] = ()
         self._last_source: tuple[str | None, ...] = ()
         self._last_items: list[Json] = []
@@ -56,7 +55,8 @@ class RequestReader:
             del frame[key]
         pointers = {name: frame[name] for name in protocol.history_pointers if frame.get(name)}
         known = (self._histories[id] for id in _ids(pointers) if id in self._histories)
-        earlier, root = next(known, ((), pointers))
+        history, root = next(known, ((), pointers))
+        earlier = tuple(history)
         source = None if pointers or type(items) is not list else (protocol.name, origin)
         messages = self._read_on(protocol, items, origin) if source == self._last_source else None
         try:
@@ -71,7 +71,7 @@ class RequestReader:
         self._last_source, self._last_items = source or (), list(items) if source else []
         features = protocol.features_in(headers or {})
         sent = VerbatimBody(protocol.name, frame, model, addressed.stream, origin, held, features)
-        return replace(head, messages=(*head.messages, *messages), verbatim=sent)
+        return head.with_shared(self._lists.share(head.messages + messages), sent)
 
     def _read_on(
         self, protocol: WireProtocol, items: list[Json], origin: str | None
@@ -102,7 +102,7 @@ class RequestReader:
         """`last` stood in its place in the request before. To compare is faster than to hash."""
         if last is message or (last and last == message and last.verbatim == message.verbatim):
             return last
-        return self._messages.setdefault(message.digest, message)
+        return self._lists.interned(message)
 
     def _shared_frame(
         self, protocol: WireProtocol, frame: JsonObject
@@ -118,7 +118,7 @@ class RequestReader:
         if not protocol.history_pointers or (sent := request.verbatim) is None:
             return
         start = len(protocol.read_frame(sent.body).messages)
-        history = (*request.messages[start:], answer.message)
+        history = self._lists.share((*request.messages[start:], answer.message))
         for id in filter(None, (answer.id, protocol.written_to(sent.body))):
             self._histories.pop(id, None)
             self._histories[id] = history, sent.held.root if sent.held else {}

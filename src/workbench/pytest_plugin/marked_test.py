@@ -13,7 +13,7 @@ import pytest
 from workbench.core.errors import UsageError
 from workbench.core.jsondata import digest
 from workbench.experiments.suites.credentials import hidden
-from workbench.interop.proxy.ignoring import mask_of
+from workbench.interop.proxy.ignore_patterns import mask_of
 from workbench.interop.proxy.interception import intercepting, is_model_call
 from workbench.pytest_plugin.proxy_thread import ProxyThread
 from workbench.pytest_plugin.recording import CallRecording, MarkerOptions

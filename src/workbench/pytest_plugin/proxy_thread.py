@@ -16,7 +16,7 @@ from workbench.interop.proxy.interception import SERVER_HEADER, server_named
 from workbench.interop.proxy.playback import NOT_RECORDED, RecordedServer
 from workbench.interop.proxy.recorder import Recorder
 from workbench.interop.proxy.redirect import redirected
-from workbench.interop.proxy.resuming import ResumedRun
+from workbench.interop.proxy.resumed_run import ResumedRun
 from workbench.interop.proxy.server import serving
 from workbench.interop.proxy.upstream import Upstream
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import count
 from operator import attrgetter
@@ -22,6 +21,7 @@ from workbench.core.chat import (
 )
 from workbench.core.events import Ended, Event, Noted, Started, Streamed, Unknown
 from workbench.core.jsondata import DataError, JsonObject
+from workbench.core.message_lists import MessageList
 from workbench.core.messages import AiMessage, Message, message_from_stored
 from workbench.core.notes import NOTE_KINDS, UnknownNote
 from workbench.core.payloads import Payload, UnknownInput, UnknownOutput
@@ -66,7 +66,8 @@ class Decoder:
         for name, specs in self._tools.items():
             for spec, stored in zip(specs, document["tools"][name], strict=True):
                 vars(spec)["stored"] = stored  # keeps the keys that a later version added
-        self.lists: dict[str, tuple[Message, ...]] = {}
+        self.lists: dict[str, MessageList] = {}
+        self._longest_text = max(map(len, map(_text_of, self.messages.values())), default=0)
         self._references = 0
         lists = whole.lists
         for name in _in_order_of_use(lists):
@@ -176,7 +177,7 @@ class Decoder:
         try:
             fields = asdict(checked(data, kind))
             if (messages := fields.pop("messages", None)) is not None:
-                fields["messages"] = _named(self.lists, messages, "messages")
+                fields["messages"] = _named(self.lists, messages, "messages").whole()
             if request := fields.pop("request", None):
                 fields["request"] = self._request(request)
             if response := fields.pop("response", None):
@@ -186,14 +187,15 @@ class Decoder:
         return fields
 
     def _request(self, stored: StoredRequest) -> ChatRequest:
+        messages = _named(self.lists, stored.messages, "request", "messages")
         request = ChatRequest(
-            _named(self.lists, stored.messages, "request", "messages"),
+            messages.whole(),
             () if stored.tools is None else _named(self._tools, stored.tools, "request", "tools"),
             stored.settings or _NO_SETTINGS,
             stored.response_format,
         )
         if (sent := stored.verbatim) is None:
-            return request
+            return request.with_shared(messages, None)
         known = request_values(request)
         try:
             body = {key: expand(value, known) for key, value in sent.body.items()}
@@ -202,7 +204,7 @@ class Decoder:
         verbatim = VerbatimBody(
             sent.api, body, sent.model, sent.stream, sent.origin, sent.held, sent.headers
         )
-        return replace(request, verbatim=verbatim)
+        return request.with_shared(messages, verbatim)
 
     def _response(self, stored: StoredResponse) -> ChatResponse:
         return ChatResponse(
@@ -224,8 +226,13 @@ class Decoder:
             raise DataError("must name a message of the assistant", "message")
         return message
 
-    def _expand(self, parts: list[str | ListSlice]) -> tuple[Message, ...]:
-        members: list[Message] = []
+    def _expand(self, parts: list[str | ListSlice]) -> MessageList:
+        """Its longest slice stays a reference to the list that it is of."""
+        slices = (part for part in parts if not isinstance(part, str))
+        longest = max(slices, key=lambda part: part.stop - part.start, default=None)
+        head: list[Message] = []
+        tail: list[Message] = []
+        members, base, start, stop = head, None, 0, 0
         for index, part in enumerate(parts):
             if isinstance(part, str):
                 members.append(_named(self.messages, part, index))
@@ -234,10 +241,15 @@ class Decoder:
             if not part.start <= part.stop <= len(earlier):
                 raise DataError("reaches outside the list that it names", index)
             self._count(part.stop - part.start)
-            members += earlier[part.start : part.stop]
-        if sum(map(len, map(_text_of, members))) > MAX_BYTES:
+            if part is longest:
+                members, base, start, stop = tail, earlier, part.start, part.stop
+            else:
+                members += earlier.whole()[part.start : part.stop]
+        whole = MessageList(head, base, start, stop, tail)
+        may_be_long = len(whole) * self._longest_text > MAX_BYTES
+        if may_be_long and sum(map(len, map(_text_of, whole))) > MAX_BYTES:
             raise DataError("repeats messages to more text than a trace may hold")
-        return tuple(members)
+        return whole
 
     def _count(self, references: int) -> None:
         self._references += references

@@ -48,7 +48,7 @@ class Encoder:
         self,
         document: JsonObject,
         messages: Mapping[str, Message],
-        lists: Mapping[str, Sequence[Message]],
+        lists: Mapping[str, Iterable[Message]],
     ) -> None:
         """Keep the entries of a loaded trace under their names, which unknown events may use."""
         self.messages = dict(messages)

@@ -15,7 +15,7 @@ from workbench.core.notes import DebuggerNote
 from workbench.interop.importing.replies import ChatReply
 from workbench.interop.proxy.breakpoints import Breakpoint
 from workbench.interop.proxy.held_call import HoldingRecorder
-from workbench.interop.proxy.holding import HoldingRouter
+from workbench.interop.proxy.hold_router import HoldingRouter
 from workbench.interop.proxy.holds import AskAgain, Fail, GoOn, Holds
 from workbench.interop.proxy.reply_edits import edit_reply
 from workbench.interop.proxy.request_edits import edit_request, request_parts

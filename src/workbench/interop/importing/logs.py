@@ -12,6 +12,7 @@ from workbench.core.errors import ModelError
 from workbench.core.gate import describe_failure
 from workbench.core.json_fields import as_number, as_object, as_objects, as_text
 from workbench.core.jsondata import DataError, Json, JsonObject
+from workbench.core.message_lists import MessageList
 from workbench.core.messages import AiMessage, UserMessage
 from workbench.core.notes import WarningNote
 from workbench.core.payloads import HttpInput
@@ -200,9 +201,7 @@ class _Log:
         model = protocol.addressed(path, body).model or (response and response.model)
         model = model or as_text(first.get("model")) or UNKNOWN_MODEL
         assert request.verbatim
-        request = replace(
-            request, verbatim=replace(request.verbatim, model=model) if body else None
-        )
+        request = request.with_verbatim(replace(request.verbatim, model=model) if body else None)
         self._count(len(request.messages))
         call = self._turns.begin(next(self._seeds), time, model, request)
         if not body:
@@ -228,8 +227,9 @@ class _Log:
             raise DataError(f"holds more than the limit of {MAX_LISTED_MESSAGES:,}", "messages")
         answers = [(at, item) for at, item in enumerate(messages) if isinstance(item, AiMessage)]
         self._count(sum(at for at, _ in answers))
+        shared = MessageList(messages)
         for at, answer in answers:
-            request = replace(whole, messages=messages[:at])
+            request = whole.with_shared(MessageList((), shared, 0, at), None)
             call = self._turns.begin(next(self._seeds), self._time, model, request)
             reason = "tool_calls" if answer.tool_calls else None
             self._turns.answered(call, self._time, ChatResponse(answer, reason))

@@ -18,7 +18,7 @@ from workbench.core.payloads import InvocationInput
 from workbench.core.text import one_line
 from workbench.interop.importing import otlp
 from workbench.interop.importing.spans import SpanImporter
-from workbench.interop.listening import listening
+from workbench.interop.loopback import listening
 from workbench.storage.files import MEGABYTE
 from workbench.traces.jsontext import read_json
 

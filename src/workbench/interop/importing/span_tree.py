@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from workbench.core.jsondata import DataError
+from workbench.core.message_lists import MessageLists
 from workbench.core.messages import AiMessage, Message, ToolMessage
 from workbench.interop.importing import conventions
 from workbench.interop.importing.otlp import Span
@@ -55,6 +56,7 @@ class TreeBuilder:
 
     def __init__(self) -> None:
         self._calls: deque[SpanNode] = deque(maxlen=_REMEMBERED_CALLS)
+        self._lists = MessageLists()
 
     def roots(self, spans: Sequence[Span]) -> list[SpanNode]:
         """Return the outermost nodes in start order."""
@@ -75,10 +77,17 @@ class TreeBuilder:
                     node.call, node.scopes = known.call, known.scopes
                     self._calls[self._calls.index(known)] = node
                     twins.add(known)
+        for node in calls:
+            self._share_history(node)
         for parent in top.walk():
             parent.children = [child for child in parent.children if child not in twins]
         found = [turn for node in top.children for turn in _unwrapped(node)]
         return sorted(found, key=lambda node: node.span.start)
+
+    def _share_history(self, node: SpanNode) -> None:
+        request = node.call.request
+        messages = self._lists.share(tuple(map(self._lists.interned, request.messages)))
+        node.call = replace(node.call, request=request.with_shared(messages, request.verbatim))
 
     def _restore_calls(self, node: SpanNode) -> None:
         """OpenLIT leaves out a message that only calls tools. An earlier span has it."""

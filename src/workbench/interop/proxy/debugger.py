@@ -19,7 +19,7 @@ from workbench.interop.proxy.calls import Prices
 from workbench.interop.proxy.captured_program import CapturedProgram, OnOutput
 from workbench.interop.proxy.env_files import find_env_files
 from workbench.interop.proxy.held_call import HoldingRecorder
-from workbench.interop.proxy.holding import HoldingRouter
+from workbench.interop.proxy.hold_router import HoldingRouter
 from workbench.interop.proxy.holds import Holds
 from workbench.interop.proxy.playback import RecordedServer
 from workbench.interop.proxy.program import pointed_at, program_name

@@ -21,7 +21,7 @@ from workbench.core.text import one_line
 from workbench.interop.importing.steps import last_question
 from workbench.interop.proxy.chat_calls import ChatCall
 from workbench.interop.proxy.exchange import Reply, Request
-from workbench.interop.proxy.ignoring import Patterns, fewest_patterns, mask_of
+from workbench.interop.proxy.ignore_patterns import Patterns, fewest_patterns, mask_of
 from workbench.interop.proxy.recorded_replies import polled_reply, polls_of, recorded_reply
 from workbench.models.wire.rebuild import wire_body
 from workbench.protocols.embeddings import UNCOMPARED_KEYS, packed_vector

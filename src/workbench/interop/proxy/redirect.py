@@ -21,7 +21,7 @@ from workbench.interop.proxy.providers import (
     provider_of,
 )
 from workbench.interop.proxy.recorder import Recorder
-from workbench.interop.proxy.resuming import ResumedRun
+from workbench.interop.proxy.resumed_run import ResumedRun
 from workbench.interop.proxy.server import serving
 
 _AZURE_PATH = re.compile(r"/openai/(deployments/|responses|chat/|embeddings)")

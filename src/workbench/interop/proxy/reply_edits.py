@@ -15,7 +15,13 @@ from workbench.core.notes import HookChange
 from workbench.core.verbatim import abbreviate, expand
 from workbench.interop.importing.replies import ChatReply
 from workbench.interop.importing.steps import tool_input
-from workbench.interop.proxy.parts import CALL_FORM, EditablePart, call_text, changes_in, read_call
+from workbench.interop.proxy.editable_parts import (
+    CALL_FORM,
+    EditablePart,
+    call_text,
+    changes_in,
+    read_call,
+)
 from workbench.interop.proxy.request_edits import Outgoing
 
 _TEXT = "text"

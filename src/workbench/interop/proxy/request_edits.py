@@ -16,7 +16,7 @@ from workbench.core.messages import AiMessage, Message, SystemMessage, ToolMessa
 from workbench.core.notes import HookChange
 from workbench.core.text import one_line
 from workbench.core.verbatim import VerbatimBody
-from workbench.interop.proxy.parts import EditablePart, call_text, changes_in, read_call
+from workbench.interop.proxy.editable_parts import EditablePart, call_text, changes_in, read_call
 from workbench.protocols.body import encode_body, parameters_of
 from workbench.protocols.dialect import Dialect
 from workbench.protocols.interface import WireProtocol

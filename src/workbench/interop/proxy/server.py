@@ -16,7 +16,7 @@ from aiohttp import web
 from workbench.core.errors import ModelError
 from workbench.core.jsondata import DataError
 from workbench.core.text import one_line
-from workbench.interop.listening import listening
+from workbench.interop.loopback import listening
 from workbench.interop.proxy.calls import RecordedCall
 from workbench.interop.proxy.exchange import Answerer, Reply, Request, Router, error_body
 from workbench.interop.proxy.recorder import Recorder

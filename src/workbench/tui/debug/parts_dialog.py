@@ -13,7 +13,7 @@ from textual.widgets import Label
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.text import one_line
-from workbench.interop.proxy.parts import EditablePart
+from workbench.interop.proxy.editable_parts import EditablePart
 from workbench.tui.branches.edit_dialog import Lines
 from workbench.tui.dialogs.frame import CANCEL, close, frame
 from workbench.tui.dialogs.picker import Choices
