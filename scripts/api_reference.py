@@ -49,6 +49,7 @@ INTERNAL = {
     "Capture": "__init__",
     "CapturedInvocation": "__init__",
     "ChatMemory": "with_window_of",
+    "ChatRequest": "with_shared with_verbatim",
     "DocumentIndex": "corpus update_in_background",
     "DecisionResponse": "of",
     "ExecutionSettings": "chat named_models",

@@ -20,7 +20,7 @@ _BUFFER_BYTES = 256_000  # with more of a body waiting, the server has to wait t
 _ZLIB_ENCODINGS = ("gzip", "x-gzip", "deflate")
 
 
-class Connection(asyncio.Protocol):
+class ServerConnection(asyncio.Protocol):
     """After `send` and `head`, the body is this object's iteration. Faults are NetworkErrors."""
 
     def __init__(self) -> None:
@@ -111,7 +111,7 @@ class Connection(asyncio.Protocol):
             await self._more()
         return self._status, self._headers
 
-    def __aiter__(self) -> Connection:
+    def __aiter__(self) -> ServerConnection:
         return self
 
     async def __anext__(self) -> bytes:

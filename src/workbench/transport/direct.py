@@ -19,7 +19,7 @@ from workbench.transport.clients import (
     is_proxied,
     shared_ssl_context,
 )
-from workbench.transport.connection import Connection, inflated, is_deflated
+from workbench.transport.connection import ServerConnection, inflated, is_deflated
 from workbench.transport.keep_alive import ServerConnections
 from workbench.transport.pool import pooled
 from workbench.transport.replies import HEADERS, HttpReply, HttpRequest
@@ -81,7 +81,7 @@ class _DirectReply(HttpReply):
         status: int,
         headers: Mapping[str, str],
         sent_headers: Mapping[str, str],
-        connection: Connection,
+        connection: ServerConnection,
         home: ServerConnections,
     ) -> None:
         super().__init__(status, headers, sent_headers)

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 
 from workbench.transport.address import Address
 from workbench.transport.clients import CONNECT_SECONDS
-from workbench.transport.connection import Connection
+from workbench.transport.connection import ServerConnection
 from workbench.transport.errors import connect_failure
 
 _IDLE_SECONDS = 4  # many servers close an idle connection after five
@@ -29,7 +29,7 @@ class ServerConnections:
         self._address = address
         self._tls = tls
         self._most_idle = most_idle
-        self._idle: deque[tuple[float, Connection]] = deque()  # the latest last
+        self._idle: deque[tuple[float, ServerConnection]] = deque()  # the latest last
         self._is_closed = False
         parts, usual_port = urlsplit(address.site), 443 if address.is_secure else 80
         self._port = parts.port or usual_port
@@ -42,7 +42,7 @@ class ServerConnections:
         target = quote(url[len(self._address.site) :], punctuation, errors="surrogateescape")
         return f"{method} {target} HTTP/1.1"
 
-    async def take(self, connect_seconds: float = CONNECT_SECONDS) -> Connection:
+    async def take(self, connect_seconds: float = CONNECT_SECONDS) -> ServerConnection:
         """An idle connection is returned at once."""
         too_old = time.monotonic() - _IDLE_SECONDS
         while self._idle and self._idle[0][0] < too_old:
@@ -54,7 +54,7 @@ class ServerConnections:
             connection.close()
         return await self._connect(connect_seconds)
 
-    def give_back(self, connection: Connection, *, may_stay: bool) -> bool:
+    def give_back(self, connection: ServerConnection, *, may_stay: bool) -> bool:
         """Return whether it is kept. If not, its socket closes in the loop's next round."""
         if not (may_stay and connection.is_reusable) or self._is_closed:
             connection.close()
@@ -70,11 +70,11 @@ class ServerConnections:
             self._idle.pop()[1].close()
         await asyncio.sleep(0)
 
-    async def _connect(self, seconds: float) -> Connection:
+    async def _connect(self, seconds: float) -> ServerConnection:
         try:
             async with asyncio.timeout(seconds):
                 _, connection = await asyncio.get_running_loop().create_connection(
-                    Connection,
+                    ServerConnection,
                     self._address.host,
                     self._port,
                     ssl=self._tls,
