@@ -13,6 +13,12 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 PEERS = {
     "libraries": ["openai-agents", "langchain", "langchain-openai", "pydantic-ai-slim[openai]"],
+    "protocols": [
+        "langchain",
+        "langchain-anthropic",
+        "langchain-google-genai",
+        "pydantic-ai-slim[anthropic,google]",
+    ],
     "llm": ["llm"],  # alone, since it loads every plugin and reads every package's entry points
     "llm-anthropic": ["llm-anthropic"],
     "elia": ["elia-chat"],  # it pins an old Textual

@@ -1,7 +1,7 @@
-"""The library work, the same for each library: `calls.py LIBRARY` reads its names line by line.
+"""The library work, the same for each library: `calls.py LIBRARY [API]` reads names of work.
 
 A module in libraries/ has a `Client`. Its `stream` yields text, `recall` sends the history too,
-`use_tools` offers `add`, and `recording` wraps the work.
+`use_tools` offers `add`, and `recording` wraps the work. API is `anthropic` or `gemini`.
 """
 
 import asyncio
@@ -58,13 +58,14 @@ async def concurrent(client):
     return 1
 
 
-def open_client(library):
+def open_client(library, *api):
     server = os.environ["BENCH_URL"], os.environ["BENCH_KEY"]
-    return import_module(f"libraries.{library}").Client(*server, answers.history(HISTORY), add)
+    module = import_module(f"libraries.{library}")
+    return module.Client(*server, answers.history(HISTORY), add, *api)
 
 
-async def main(library):
-    client = open_client(library)
+async def main(*arguments):
+    client = open_client(*arguments)
     works = {work.__name__: work for work in (chunk, paced, history, tool, concurrent)}
     while name := (await asyncio.to_thread(sys.stdin.readline)).strip():
         gc.collect()
@@ -75,4 +76,4 @@ async def main(library):
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1]))
+    asyncio.run(main(*sys.argv[1:]))

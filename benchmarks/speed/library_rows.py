@@ -3,45 +3,72 @@
 import subprocess
 import sys
 from contextlib import ExitStack
+from itertools import zip_longest
 
 from bench import HERE
 from table import Line
 
 PEERS = {"openai-agents": "openai_agents", "LangChain": "langchain", "pydantic-ai": "pydantic_ai"}
 OURS = {
-    "capture": "workbench",
-    "store": "workbench_store",
-    "streaming": "workbench_streaming",
-    "floor": "bare_sdk",
+    "workbench": None,
+    "workbench_store": "  with the SQLite store too",
+    "workbench_sdk": "  with the store, through the openai SDK",
+    "workbench_streaming": "  streamed, which is our default",
+    "bare_sdk": "  the floor: the SDK's post and json.loads",
 }
-WORK = {
-    "chunk": ("A streamed chunk", "µs", 1e6, 0.35),
-    "paced": ("A chunk that arrives alone", "µs", 1e6, None),
-    "history": ("A call with 200 messages", "ms", 1e3, 0.5),
-    "tool": ("A tool round", "ms", 1e3, 0.5),
-    "concurrent": ("500 concurrent streams", "s", 1, 0.5),
+# The title, the unit and how many of it make a second, and the aims without and with the store.
+CHAT_WORK = {
+    "chunk": ("A streamed chunk", "µs", 1e6, 0.35, 0.4),
+    "paced": ("A chunk that arrives alone", "µs", 1e6, None, None),
+    "history": ("A call with 200 messages", "ms", 1e3, 0.4, 0.4),
+    "tool": ("A tool round", "ms", 1e3, 0.4, 0.4),
+    "concurrent": ("500 concurrent streams", "s", 1, 0.4, 0.4),
 }
+APIS = {"anthropic": "Anthropic", "gemini": "Gemini"}
+WORK = [*CHAT_WORK, *(f"{api}-calls" for api in APIS)]
 
 
 def library_rows(bench, names):
-    pythons = dict.fromkeys(OURS, sys.executable)
-    pythons |= dict.fromkeys(PEERS, bench.peer_program("libraries", "python"))
+    for name in names:
+        if name in CHAT_WORK:
+            ours = [m for m in OURS if m != "workbench_streaming" or name in ("history", "tool")]
+            yield from _rows(bench, [name], ours, PEERS)
+        else:  # openai-agents speaks these only through another library
+            peers = {peer: module for peer, module in PEERS.items() if peer != "openai-agents"}
+            api = name.removesuffix("-calls")
+            yield from _rows(bench, ["chunk", "history"], list(OURS)[:2], peers, api)
+
+
+def _rows(bench, works, ours, peers, *api):
+    python = bench.peer_program("protocols" if api else "libraries", "python")
+    pythons = dict.fromkeys(ours, sys.executable) | dict.fromkeys(peers.values(), python)
     with ExitStack() as stack:
         workers = {
-            name: stack.enter_context(_worker(bench, pythons[name], module))
-            for name, module in (OURS | PEERS).items()
+            module: stack.enter_context(_worker(bench, python, module, *api))
+            for module, python in pythons.items()
         }
-        for work in names:
-            yield from _lines(bench, workers, work)
+        for work in works:
+            title, unit, scale, *aims = CHAT_WORK[work]
+            title += "".join(f", over {APIS[name]}" for name in api)
+            best = {
+                name: scale * min(times) for name, times in _times(bench, workers, work).items()
+            }
+            peer, *slower = sorted(peers, key=lambda name: best[peers[name]])
+            others = ", ".join(f"{name} {best[peers[name]]:.3g}" for name in slower)
+            for module, aim in zip_longest(ours, () if api else aims):
+                against = peer if OURS[module] else f"{peer} ({others})"
+                yield Line(
+                    OURS[module] or title, best[module], best[peers[peer]], unit, against, aim
+                )
 
 
-def _worker(bench, python, module):
+def _worker(bench, python, module, *api):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    return subprocess.Popen([python, HERE / "calls.py", module], **pipes, **bench.setting(module))
+    command = [python, HERE / "calls.py", module, *api]
+    return subprocess.Popen(command, **pipes, **bench.setting(module))
 
 
-def _lines(bench, workers, work):
-    title, unit, scale, target = WORK[work]
+def _times(bench, workers, work):
     seconds = {name: [] for name in workers}
     for _ in range(1 + bench.repeats):
         for name, worker in workers.items():
@@ -49,11 +76,4 @@ def _lines(bench, workers, work):
             if not (answer := worker.stdout.readline()):
                 raise RuntimeError(f"{name} failed at {work}.")
             seconds[name].append(float(answer))
-    best = {name: scale * min(times[1:]) for name, times in seconds.items()}  # the first warms up
-    peer, *slower = sorted(PEERS, key=best.get)
-    others = ", ".join(f"{name} {best[name]:.3g}" for name in slower)
-    yield Line(title, best["capture"], best[peer], unit, f"{peer} ({others})", target)
-    yield Line("  with the SQLite store too", best["store"], best[peer], unit, peer)
-    if work in ("history", "tool"):
-        yield Line("  streamed, which is our default", best["streaming"], best[peer], unit, peer)
-    yield Line("  the floor: the SDK's post and json.loads", best["floor"], best[peer], unit, peer)
+    return {name: times[1:] for name, times in seconds.items()}  # the first warms up

@@ -1,8 +1,14 @@
-"""The server's answer to `stream KIND CHUNKS` over Responses, Anthropic's and Gemini's protocol."""
+"""The server's answers over Responses, Anthropic's and Gemini's protocol.
+
+A stream answers `stream KIND CHUNKS`. A whole answer says how many messages came.
+"""
 
 import json
 
 import answers
+
+_GEMINI_USAGE = {"promptTokenCount": 9, "candidatesTokenCount": 9, "totalTokenCount": 18}
+_GEMINI_HEAD = {"usageMetadata": _GEMINI_USAGE, "modelVersion": "bench", "responseId": "1"}
 
 
 def responses_events(body):
@@ -56,11 +62,28 @@ def gemini_events(body):
     chunks = _chunks(body["contents"][-1]["parts"])
     candidates = [{"content": {"role": "model", "parts": [{"text": chunk}]}} for chunk in chunks]
     candidates[-1]["finishReason"] = "STOP"
-    usage = {"promptTokenCount": 9, "candidatesTokenCount": 9, "totalTokenCount": 18}
-    head = {"usageMetadata": usage, "modelVersion": "bench", "responseId": "1"}
     return [
-        f"data: {json.dumps({'candidates': [one], **head})}\r\n\r\n".encode() for one in candidates
+        f"data: {json.dumps({'candidates': [one], **_GEMINI_HEAD})}\r\n\r\n".encode()
+        for one in candidates
     ]
+
+
+def anthropic_answer(body):
+    return {
+        "id": "msg_1",
+        "type": "message",
+        "role": "assistant",
+        "model": body["model"],
+        "content": [{"type": "text", "text": f"{len(body['messages'])} messages"}],
+        "stop_reason": "end_turn",
+        "stop_sequence": None,
+        "usage": {"input_tokens": 9, "output_tokens": 9},
+    }
+
+
+def gemini_answer(body):
+    content = {"role": "model", "parts": [{"text": f"{len(body['contents'])} messages"}]}
+    return {"candidates": [{"content": content, "finishReason": "STOP"}], **_GEMINI_HEAD}
 
 
 def _chunks(content):
@@ -73,8 +96,13 @@ def _named(kind, **fields):
     return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
 
 
+def anthropic_reply(body):
+    return anthropic_events(body) if body.get("stream") else anthropic_answer(body)
+
+
 ROUTES = {
     "/v1/responses": responses_events,
-    "/v1/messages": anthropic_events,
+    "/v1/messages": anthropic_reply,
     "/v1beta/models/bench:streamGenerateContent": gemini_events,
+    "/v1beta/models/bench:generateContent": gemini_answer,
 }

@@ -112,15 +112,16 @@ async def stream(request, events, a_second):
     return response
 
 
-async def answer_in(events_for, request):
-    return await stream(request, events_for(await request.json()), None)
+async def answer_in(reply_for, request):
+    reply = reply_for(await request.json())
+    return web.json_response(reply) if type(reply) is dict else await stream(request, reply, None)
 
 
 async def main():
     app = web.Application(client_max_size=2**30)
     app.router.add_post("/v1/chat/completions", complete)
-    for path, events_for in other_protocols.ROUTES.items():
-        app.router.add_post(path, partial(answer_in, events_for))
+    for path, reply_for in other_protocols.ROUTES.items():
+        app.router.add_post(path, partial(answer_in, reply_for))
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()

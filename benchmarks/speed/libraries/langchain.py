@@ -4,14 +4,28 @@ from contextlib import nullcontext
 
 from langchain.agents import create_agent
 from langchain_core.messages import HumanMessage, convert_to_messages
-from langchain_openai import ChatOpenAI
+
+
+def chat_model(api, url, key):
+    root = url.removesuffix("/v1")
+    if api == "anthropic":
+        from langchain_anthropic import ChatAnthropic
+
+        return ChatAnthropic(model="bench", base_url=root, api_key=key, max_tokens=4096)
+    if api == "gemini":
+        from langchain_google_genai import ChatGoogleGenerativeAI
+
+        return ChatGoogleGenerativeAI(model="bench", base_url=root, api_key=key)
+    from langchain_openai import ChatOpenAI
+
+    return ChatOpenAI(model="bench", base_url=url, api_key=key, use_responses_api=False)
 
 
 class Client:
     recording = nullcontext
 
-    def __init__(self, url, key, history, add):
-        self._model = ChatOpenAI(model="bench", base_url=url, api_key=key, use_responses_api=False)
+    def __init__(self, url, key, history, add, api="chat"):
+        self._model = chat_model(api, url, key)
         self._calculating = create_agent(self._model, [add])
         self._history = convert_to_messages(history)
 

@@ -14,18 +14,22 @@ class Assistant(Protocol):
 
 
 class Client:
-    def __init__(self, url, key, history, add, listeners=(), always_stream=False):
-        server = {"base_url": url, "api_key": key}
+    def __init__(
+        self, url, key, history, add, api="chat", listeners=(), always_stream=False, uses_sdk=False
+    ):
+        name, server = "bench", {"api_key": key, "api": api}
+        if uses_sdk:
+            name = "openai:bench"  # OPENAI_BASE_URL is the loopback server
+        else:
+            server["base_url"] = url if api == "chat" else url.removesuffix("/v1")
         # The peers ask for a whole answer unless their caller streams, so this does too.
-        whole = chat_model("bench", stream=always_stream, **server)
+        whole = chat_model(name, stream=always_stream, **server)
         options = {"model": whole, "listeners": listeners}
         memory = ChatMemory(max_messages=len(history) + 1)
         memory.add(*((UserMessage if role == "user" else AiMessage)(t) for role, t in history))
         self._history = memory.messages
         self._memory = memory
-        self._plain = ai_service(
-            Assistant, model=chat_model("bench", **server), listeners=listeners
-        )
+        self._plain = ai_service(Assistant, model=chat_model(name, **server), listeners=listeners)
         self._remembering = ai_service(Assistant, memory=memory, **options)
         self._calculating = ai_service(Assistant, tools=[tool(add)], max_tool_rounds=99, **options)
 

@@ -8,9 +8,9 @@ from workbench.traces.store import TraceStore
 
 
 class Client(workbench.Client):
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, **options):
         self._store = TraceStore("traces.db")
-        super().__init__(*arguments, listeners=[self._store.record])
+        super().__init__(*arguments, listeners=[self._store.record], **options)
 
     @contextmanager
     def recording(self):
