@@ -36,3 +36,9 @@ def test_what_cannot_be_sent_is_refused(tmp_path):
         file.truncate(LIMIT + 1)
     with pytest.raises(FileError, match="limit of 20 MB"):
         load_attachment(path)
+
+
+@pytest.mark.parametrize("name", ["photo.PNG", "photo"])
+def test_a_picture_is_what_its_content_says(tmp_path, name):
+    (tmp_path / name).write_bytes(b"\xff\xd8\xff\xe0\0\x10JFIF")
+    assert load_attachment(tmp_path / name).media_type == "image/jpeg"

@@ -21,18 +21,12 @@ from workbench.core.errors import OutputError, ToolError
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import Json, to_json
 from workbench.core.messages import AiMessage, Attachment
+from workbench.storage.attachments import media_type_of
 from workbench.storage.files import encoding_of
 
 MAX_RESULT_CHARACTERS = 10_000_000
 _MOST_ITEMS = MAX_RESULT_CHARACTERS // 2
 _MOST_LAZY_ITEMS = 1_000_000
-_MEDIA_TYPES = {
-    b"\x89PNG\r\n\x1a\n": "image/png",
-    b"\xff\xd8\xff": "image/jpeg",
-    b"GIF87a": "image/gif",
-    b"GIF89a": "image/gif",
-    b"%PDF-": "application/pdf",
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -235,7 +229,7 @@ class _ResultReader:
             case _Array():
                 return self.data(value.tolist())
             case _HttpResponse(status_code=int(), content=bytes()):  # its headers may hold keys
-                body = value.content if _media_type(value.content) else value.text
+                body = value.content if media_type_of(value.content) else value.text
                 return {"status": value.status_code, "body": self.data(body)}
             case BaseException():
                 return f"{type(value).__name__}: {value}"
@@ -302,7 +296,7 @@ class _ResultReader:
         return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
 
     def _bytes(self, data: bytes) -> str:
-        if media_type := _media_type(data):
+        if media_type := media_type_of(data):
             return self._attached(Attachment(media_type, data))
         with suppress(UnicodeDecodeError):
             if b"\0" not in data:
@@ -316,12 +310,6 @@ class _ResultReader:
         self.attachments.append(attachment)
         name = attachment.name or attachment.media_type
         return f"[attachment {len(self.attachments)}: {name}]"
-
-
-def _media_type(data: bytes) -> str | None:
-    if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
-        return "image/webp"
-    return next((kind for start, kind in _MEDIA_TYPES.items() if data.startswith(start)), None)
 
 
 def _public_attributes(value: object) -> dict[str, object]:
