@@ -99,11 +99,12 @@ def debug(
         debugger = Debugger(
             command or (),
             Holds(points),
-            store.record,
+            store.record if spans else store.record_from_loop,
             upstream=upstream,
             address=address,
             prices=ConfiguredPrices(readable_config(config)),
             has_spans=spans,
+            on_settled=store.write_now,
         )
         try:
             run_debug(debugger, lambda: _open_conversation(config))

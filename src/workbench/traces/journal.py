@@ -56,7 +56,8 @@ class Journal:
         self._stepped: dict[Entry, None] = {}
         """Those that wait with more than pieces of a stream, which are left to the timer."""
         self._timer: threading.Timer | None = None
-        self._batching: object = None
+        self._loops: dict[bool, object] = {}
+        """Which loop has a timer set: for steps (True), and for pieces."""
         self._has_writer = self._is_due = self._has_new_end = False
         self._readers: list[threading.Event] = []
 
@@ -71,24 +72,28 @@ class Journal:
             self._write_soon(steps_only=True)
 
     def record_from_loop(self, event: Event) -> None:
-        """As `record`, for the proxy: a call's steps wait for `write_now`, or for a timer."""
+        """As `record`, for the proxy: a call's steps wait for `write_now`, or for a timer.
+
+        Its timers are the loop's. A thread that wrote many streams would keep `write_now` out.
+        """
         import asyncio  # reading a trace needs none
 
         self._inbox.append(partial(self._file, event))
-        if type(event) is Streamed or type(event) is Noted:
-            self._write_after(_DELAY_SECONDS)
-        elif self._batching is not (loop := asyncio.get_running_loop()):
-            self._batching = loop
-            loop.call_later(_BATCH_SECONDS, self._write_batch)
+        is_step = type(event) is not Streamed and type(event) is not Noted
+        if self._loops.get(is_step) is not (loop := asyncio.get_running_loop()):
+            self._loops[is_step] = loop
+            seconds = _BATCH_SECONDS if is_step else _DELAY_SECONDS
+            loop.call_later(seconds, self._write_batch, is_step)
 
     def write_now(self) -> None:
         """Write what `record_from_loop` has left waiting, as `record` writes a step's end."""
-        if self._inbox:
+        if self._inbox or self._stepped:
             self._write_soon(steps_only=True)
 
-    def _write_batch(self) -> None:
-        self._batching = None
-        self.write_now()
+    def _write_batch(self, steps_only: bool) -> None:
+        self._loops.pop(steps_only, None)
+        if self._inbox or self._waiting:
+            self._write_soon(steps_only=steps_only)
 
     @contextmanager
     def setting_aside(self, id: str) -> Iterator[None]:

@@ -43,6 +43,7 @@ class Debugger:
     """Runs `command`, or with none stands at `address`. `keep` gets the events of every run.
 
     Each run has a thread of its own, so that neither the screen nor a rerun holds up a call.
+    `on_settled` is that of `Recorder`.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class Debugger:
         address: StandingAddress | None = None,
         prices: Prices | None = None,
         has_spans: bool = False,
+        on_settled: Callable[[], None] = lambda: None,
     ) -> None:
         self.command, self.holds, self.has_spans = command, holds, has_spans
         self.name = f"127.0.0.1:{address.port}" if address else program_name(command)
@@ -64,6 +66,7 @@ class Debugger:
         self.was_stopped = False
         self.refused = 0
         self._keep, self._upstream, self._address, self._prices = keep, upstream, address, prices
+        self._on_settled = on_settled
         self._report: Report = lambda words: None
         self._stop_asked: Future[None] = Future()
         self._ended: Future[None] = Future()
@@ -168,7 +171,9 @@ class Debugger:
                 yield variables
             self.refused = receiver.faults
             return
-        recorder = HoldingRecorder(listener, name, prices=self._prices, by_user=bool(address))
+        recorder = HoldingRecorder(
+            listener, name, prices=self._prices, by_user=bool(address), on_settled=self._on_settled
+        )
         if address:
             routers, upstreams = address.routers(self._upstream, report)
             held = {path: HoldingRouter(router, self.holds) for path, router in routers.items()}
