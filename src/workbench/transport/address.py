@@ -55,11 +55,15 @@ class Address:
 
     @property
     def is_loopback(self) -> bool:
-        try:
-            address = ipaddress.ip_address(self.host)
-        except ValueError:
-            return self.host == "localhost" or self.host.endswith(".localhost")
-        return address.is_loopback or address.is_unspecified
+        return is_loopback(self.host)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.rstrip(".").rpartition(".")[2] == "localhost"
+    return address.is_loopback or address.is_unspecified
 
 
 def checked_headers(headers: Mapping[str, str], holder: object = None) -> dict[str, str]:

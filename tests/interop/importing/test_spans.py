@@ -103,3 +103,22 @@ def test_messages_are_ordered_by_number_and_a_cut_attribute_is_a_warning():
 def test_refusals_name_the_cause(spans, message):
     with pytest.raises(FileError, match=message):
         turns(*spans)
+
+
+def warnings_of(step):
+    return [note.message for note in step.noted(WarningNote)]
+
+
+def test_an_agents_answer_outlasts_its_unreadable_messages_and_the_loss_is_told():
+    answer = json.dumps([{"role": "assistant", "content": "Hi"}])
+    told = {"gen_ai.input.messages": '[{"role": "us', "gen_ai.output.messages": answer}
+    (turn,) = turns(span(1, "", {KIND: "AGENT", **told}))
+    assert turn.text == "Hi"
+    assert "messages cannot be read" in warnings_of(turn.step)[0]
+
+
+def test_the_failed_attempts_inside_a_call_are_told():
+    failed = span(2, 1, {KIND: "LLM"}, status={"code": 2, "message": "Slow down"})
+    (turn,) = turns(span(1, "", {KIND: "LLM"}), failed, span(3, 1, {KIND: "LLM"}))
+    (call,) = turn.chat_calls
+    assert (call.status, warnings_of(call)[0]) == ("ok", "An earlier attempt failed: Slow down")

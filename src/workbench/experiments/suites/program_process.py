@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -15,10 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from workbench.core.errors import FileError, UsageError
+from workbench.core.errors import FileError
 from workbench.core.events import Failure
 from workbench.core.running import in_thread
 from workbench.core.secrets import redact_error
+from workbench.interop.proxy.program import shell_status, start_program
 from workbench.storage.files import MEGABYTE
 
 DEFAULT_SECONDS = 300.0
@@ -43,8 +43,6 @@ async def run_to_end(
     seconds: float = DEFAULT_SECONDS,
 ) -> ProgramExit:
     name = command[0]
-    is_path = os.path.basename(name) != name
-    program = str(folder / name) if is_path else shutil.which(name) or name
     # Files, as a pipe stays open for as long as any process that the program left running.
     with (
         tempfile.TemporaryFile() as given,
@@ -53,19 +51,15 @@ async def run_to_end(
     ):
         given.write(stdin.encode())
         given.seek(0)
-        try:
-            child = subprocess.Popen(
-                command,
-                executable=program,
-                cwd=folder,
-                env={**environment, "PWD": str(folder)},
-                stdin=given,
-                stdout=out,
-                stderr=err,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise UsageError(f"Cannot run {name}: {error.strerror or error}.") from None
+        child = start_program(
+            command,
+            cwd=folder,
+            env={**environment, "PWD": str(folder)},
+            stdin=given,
+            stdout=out,
+            stderr=err,
+            start_new_session=True,
+        )
         try:
             status = await asyncio.wait_for(in_thread(child.wait), seconds)
         except TimeoutError:
@@ -93,7 +87,7 @@ def _failure(status: int | None, seconds: float, err: IO[bytes]) -> Failure | No
     if status is None:
         code, what = "timeout", f"was stopped after {seconds:g} s. timeout gives it more"
     else:
-        code, what = "exit_status", f"exited with {status if status > 0 else 128 - status}"
+        code, what = "exit_status", f"exited with {shell_status(status)}"
     size = err.seek(0, os.SEEK_END)
     err.seek(max(0, size - _LAST_BYTES))
     lines = err.read().decode(errors="replace").rstrip().splitlines()

@@ -1,1 +1,1 @@
-"""Traces in other forms: OpenTelemetry spans, live or afterwards, and Markdown."""
+"""Traces as OpenTelemetry spans, live or afterwards."""

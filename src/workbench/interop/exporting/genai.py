@@ -103,6 +103,7 @@ def _own_attributes(step: Step) -> JsonObject:
                 **_server(step),
                 **{f"gen_ai.request.{name}": settings.get(name) for name in _SETTINGS},
                 "gen_ai.output.type": "json" if request.response_format else None,
+                "gen_ai.response.id": response and response.id,
                 "gen_ai.response.model": response and response.model,
                 "gen_ai.response.finish_reasons": [reason] if reason else None,
                 "workbench.purpose": step.name or None,

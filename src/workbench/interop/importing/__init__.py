@@ -1,1 +1,1 @@
-"""Other programs' model calls as traces: from OpenAI JSON, message lists and OTLP spans."""
+"""Other programs' model calls as traces: from logged requests, message lists and spans."""

@@ -5,13 +5,12 @@ A download, the API and the tables' export use camelCase; the export to blob sto
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from workbench.core.json_fields import as_count, as_object, as_objects, as_text
 from workbench.core.jsondata import DataError, Json, JsonObject, without_blanks
-from workbench.interop.importing.otlp import Span, failure_of
+from workbench.interop.importing.otlp import Span, failure_of, snake_case
 from workbench.protocols.messages import parse_embedded
 
 
@@ -26,7 +25,7 @@ def read_spans(record: Json) -> Iterator[Span]:
 
 def _observations(record: Json, trace: JsonObject) -> Iterator[tuple[JsonObject, JsonObject]]:
     """Yield each observation, with what the file says of its trace."""
-    fields = {re.sub("(?=[A-Z])", "_", k).lower(): v for k, v in as_object(record).items()}
+    fields = {snake_case(k): v for k, v in as_object(record).items()}
     if {"id", "trace_id", "type", "start_time"} <= fields.keys():
         yield fields, trace
         return

@@ -17,6 +17,7 @@ from workbench.core.messages import AiMessage, UserMessage
 from workbench.core.notes import WarningNote
 from workbench.core.payloads import HttpInput
 from workbench.interop.importing.replies import ChatReply
+from workbench.interop.importing.steps import LATEST_TIME
 from workbench.interop.importing.turns import TurnJoiner
 from workbench.protocols.embeddings import embedding_input, embedding_output
 from workbench.protocols.failures import AttemptError
@@ -30,8 +31,6 @@ from workbench.traces.jsontext import write_json
 MAX_LISTED_MESSAGES = 5000
 MAX_SENT_MESSAGES = 10_000_000
 """In all requests together. Each request of a message list repeats the messages before it."""
-
-_LATEST_TIME = 10**10
 
 
 @dataclass
@@ -197,7 +196,7 @@ class _Log:
         first = events[0] if events else {}
         first = as_object(first.get("response")) or first
         created = as_number(first.get("created") or first.get("created_at"))
-        time = created if created and 0 < created < _LATEST_TIME else self._time
+        time = created if created and 0 < created < LATEST_TIME else self._time
         model = protocol.addressed(path, body).model or (response and response.model)
         model = model or as_text(first.get("model")) or UNKNOWN_MODEL
         assert request.verbatim

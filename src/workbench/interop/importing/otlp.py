@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from workbench.core.events import Failure
 from workbench.core.json_fields import as_count, as_number, as_object, as_objects, as_text
 from workbench.core.jsondata import Json, JsonObject, digest
+from workbench.interop.importing.steps import LATEST_TIME
 from workbench.protocols.messages import parse_embedded
 
 _SECTIONS = ("resourceSpans", "batches", "resourceLogs", "resourceMetrics")
 _ATTRIBUTE_LIMIT = 128
 _ERROR_CODES = (2, "2", "STATUS_CODE_ERROR")
-_LATEST_TIME = 10**10
 
 
 @dataclass(eq=False)
@@ -36,8 +37,8 @@ class Span:
     """How many attributes its SDK left out."""
 
     def __post_init__(self) -> None:
-        self.start = self.start if 0 <= self.start < _LATEST_TIME else 0
-        self.end = self.end if self.start <= self.end < _LATEST_TIME else self.start
+        self.start = self.start if 0 <= self.start < LATEST_TIME else 0
+        self.end = self.end if self.start <= self.end < LATEST_TIME else self.start
         # Some backends forget the count, but a span that is exactly full was cut.
         self.dropped = self.dropped or int(len(self.attributes) == _ATTRIBUTE_LIMIT)
 
@@ -181,4 +182,9 @@ def _id(fields: JsonObject, key: str) -> str:
 
 def _get(fields: JsonObject, key: str) -> Json:
     """Protobuf's JSON may also keep the field names of the schema, as in `span_id`."""
-    return fields[key] if key in fields else fields.get(re.sub("(?=[A-Z])", "_", key).lower())
+    return fields[key] if key in fields else fields.get(snake_case(key))
+
+
+@lru_cache(maxsize=256)
+def snake_case(name: str) -> str:
+    return re.sub("(?=[A-Z])", "_", name).lower()

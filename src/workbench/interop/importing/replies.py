@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from codecs import BOM_UTF8
 from dataclasses import replace
 from itertools import islice
 
@@ -51,7 +52,7 @@ class ChatReply:
 
     def whole_result(self, head: bytes) -> ChatResponse:
         """Like `result`, for a stream that was taken up midway and so lacks its first pieces."""
-        if len(self._events) == 1 and head.lstrip().startswith(b"{"):
+        if self._is_one_value(head):
             return self.result(head)
         whole = ChatReply(self._protocol, self._request)
         whole.read([self._protocol.join_stream(self._events)])
@@ -59,7 +60,7 @@ class ChatReply:
 
     def whole(self, head: bytes) -> JsonObject | None:
         """Return the reply in its protocol's own words, as if it had not been streamed."""
-        if len(self._events) == 1 and head.lstrip().startswith(b"{"):
+        if self._is_one_value(head):
             return self._events[0]
         return self._protocol.join_stream(self._events) if self._events else None
 
@@ -68,6 +69,9 @@ class ChatReply:
         known, events = packing.reply_values(self._request, response), self._events
         if not events:
             return HttpOutput(status)
-        if len(events) == 1 and head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
+        if self._is_one_value(head):
             return HttpOutput(status, reply=packing.pack_reply(events[0], known))
         return HttpOutput(status, stream=packing.pack_stream(events, known))
+
+    def _is_one_value(self, head: bytes) -> bool:
+        return len(self._events) == 1 and head.removeprefix(BOM_UTF8).lstrip().startswith(b"{")

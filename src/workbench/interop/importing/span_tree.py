@@ -24,6 +24,13 @@ class SpanNode:
     kind: str
     children: list[SpanNode] = field(default_factory=list)
     conversation: str = ""
+    failures: list[str] = field(default_factory=list)
+    """The errors of a call's earlier attempts."""
+
+    @property
+    def warnings(self) -> list[str]:
+        failed = [f"An earlier attempt failed: {message}" for message in self.failures]
+        return [*failed, self.call.warning] if self.call.warning else failed
 
     @cached_property
     def call(self) -> conventions.SpanCall:
@@ -44,6 +51,7 @@ class SpanNode:
 
     def absorb(self, twin: SpanNode) -> None:
         self.scopes.update(twin.scopes)
+        self.failures = self.failures or twin.failures
         self.span.end = max(self.span.end, twin.span.end)
         if self.kind == "chat":
             self.call = self.call.completed_by(twin.call)
@@ -74,7 +82,7 @@ class TreeBuilder:
                 if node in lone or known not in lone:
                     twins.add(node)
                 else:  # the one inside an agent keeps its place
-                    node.call, node.scopes = known.call, known.scopes
+                    node.call, node.scopes, node.failures = known.call, known.scopes, known.failures
                     self._calls[self._calls.index(known)] = node
                     twins.add(known)
         for node in calls:
@@ -146,7 +154,8 @@ def _nested(spans: Sequence[Span]) -> list[SpanNode]:
                 return children
             for twin in twins[-1:]:
                 node.absorb(twin)
-            node.children = []  # the other twins are attempts that failed
+            node.failures += [twin.span.error.message for twin in twins[:-1] if twin.span.error]
+            node.children = []
             return [node, *(child for child in children if child.kind != kind)]
         if kind == "tool" and len(children) == 1 and _is_same_tool(node, children[0]):
             node.absorb(children[0])

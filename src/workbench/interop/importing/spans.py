@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 
 from workbench.core.chat import ChatRequest
@@ -153,8 +152,8 @@ class SpanImporter:
 def _emit_lone_call(node: SpanNode, turns: TurnJoiner) -> None:
     span, read = node.span, node.call
     call = turns.begin(span.key, span.start, read.model, read.request)
-    if read.warning:
-        call.step.note(WarningNote(read.warning))
+    for warning in node.warnings:
+        call.step.note(WarningNote(warning))
     if span.error:
         turns.failed(call, span.end, span.error, may_repeat=bool(read.request.messages))
     else:
@@ -169,8 +168,15 @@ def _emit_invocation(
     name = span.text("gen_ai.agent.name", "agent.name", "gen_ai.workflow.name") or span.name
     asked: tuple[Message, ...] = ()
     answer: AiMessage | None = None
-    with suppress(DataError):
-        asked, answer = read_input(span, is_call=False)[0], read_output(span, is_call=False)
+    warnings = []
+    try:
+        asked = read_input(span, is_call=False)[0]
+    except DataError as error:  # most often an attribute that was cut at a length limit
+        warnings += [f"The span's messages cannot be read: {error}."] * (not calls)
+    try:
+        answer = read_output(span, is_call=False)
+    except DataError as error:
+        warnings.append(f"The span's answer cannot be read: {error}.")
     request = calls[0].request if calls else ChatRequest(asked) if asked else None
     model = calls[0].model if calls else span.text("gen_ai.request.model") or None
     kinds = {child.kind for child in node.children}
@@ -185,6 +191,8 @@ def _emit_invocation(
         step = parent.child(span.start, input, name)
     else:
         step = ImportedStep(listener, span.key, span.start, input | details, name)
+    for warning in warnings:
+        step.note(WarningNote(warning))
     if request:
         emit_prompt(step, request.messages)
     _emit_children(node, step, listener)
@@ -272,8 +280,8 @@ def _emit_chat(node: SpanNode, parent: ImportedStep, purpose: str) -> None:
     span, call = node.span, node.call
     input = chat_input(call.model, call.request)
     step = parent.child(span.start, input, span.text("workbench.purpose") or purpose)
-    if call.warning:
-        step.note(WarningNote(call.warning))
+    for warning in node.warnings:
+        step.note(WarningNote(warning))
     step.end(span.end, None if span.error else ChatOutput(call.response), span.error)
 
 

@@ -36,6 +36,9 @@ from workbench.core.payloads import (
 from workbench.core.steps import step_class
 from workbench.protocols.messages import parse_embedded
 
+LATEST_TIME = 10**10
+"""In seconds. A time in another program's file that is later than this is not one."""
+
 _GATED = (ChatInput, ToolInput, EmbeddingInput, RetrieverInput)
 
 

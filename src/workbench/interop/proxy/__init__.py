@@ -1,1 +1,1 @@
-"""The loopback proxy of `workbench record`, which traces any program or answers it from a trace."""
+"""The proxy of `record` and `debug`: it traces a program's calls, holds them, or replays them."""

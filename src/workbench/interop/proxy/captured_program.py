@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import codecs
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -15,8 +14,8 @@ from contextlib import suppress
 from io import BufferedReader
 from typing import TypeAlias, cast
 
-from workbench.core.errors import UsageError
 from workbench.core.secrets import StreamRedactor
+from workbench.interop.proxy.program import shell_status, start_program
 
 OnOutput: TypeAlias = Callable[[str, bool], None]
 """Gets a piece of text, and whether it is from standard error. It is called on any thread."""
@@ -33,18 +32,14 @@ class CapturedProgram:
         self, command: Sequence[str], environment: Mapping[str, str], on_output: OnOutput
     ) -> None:
         self.was_stopped = False
-        try:
-            self._child = child = subprocess.Popen(
-                command,
-                executable=shutil.which(command[0]) or command[0],
-                env={"PYTHONUNBUFFERED": "1", **environment},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise UsageError(f"Cannot run {command[0]}: {error.strerror or error}.") from None
+        self._child = child = start_program(
+            command,
+            env={"PYTHONUNBUFFERED": "1", **environment},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
         self._readers = [
             threading.Thread(
                 target=_read, args=(pipe, pipe is child.stderr, on_output), daemon=True
@@ -55,12 +50,12 @@ class CapturedProgram:
             reader.start()
 
     async def wait(self) -> int:
-        """Return its exit status: as in a shell, 128 plus the signal if one ended it."""
+        """Return its `shell_status`."""
         while (status := self._child.poll()) is None:
             await asyncio.sleep(_POLL_SECONDS)
         # A process that it has left running may keep the pipes open.
         await _until(lambda: not any(r.is_alive() for r in self._readers), _LAST_OUTPUT_SECONDS)
-        return status if status >= 0 else 128 - status
+        return shell_status(status)
 
     async def stop(self) -> None:
         """Interrupt it as Ctrl+C would, so that it cleans up, and insist if it does not end."""

@@ -8,12 +8,14 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from workbench.core.errors import ModelError
 from workbench.core.jsondata import JsonObject
 from workbench.interop.proxy.calls import Origin, RecordedCall
 from workbench.protocols.interface import WireProtocol
 from workbench.protocols.registry import DEFAULT_PROTOCOL
 
 Headers = Sequence[tuple[bytes, bytes]]
+JSON_TYPE = "application/json"
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,22 @@ class Reply:
     pieces: AsyncIterator[bytes]
 
     @classmethod
-    def of(cls, status: int, media_type: str, pieces: Iterable[bytes], **headers: str) -> Reply:
-        async def each() -> AsyncIterator[bytes]:
-            for piece in pieces:
-                yield piece
+    def of(
+        cls, status: int, media_type: str, pieces: Iterable[bytes], error: ModelError | None = None
+    ) -> Reply:
+        return cls(status, [("content-type", media_type)], given(pieces, error))
 
-        named = [(name.replace("_", "-"), value) for name, value in headers.items()]
-        return cls(status, [("content-type", media_type), *named], each())
+    @classmethod
+    def of_json(cls, body: JsonObject) -> Reply:
+        return cls.of(200, JSON_TYPE, [json.dumps(body).encode()])
+
+
+async def given(pieces: Iterable[bytes], error: ModelError | None) -> AsyncIterator[bytes]:
+    """Yield `pieces`, and then break off with `error` if there is one."""
+    for piece in pieces:
+        yield piece
+    if error:
+        raise error
 
 
 class Answerer(Origin, Protocol):

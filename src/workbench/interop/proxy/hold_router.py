@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -16,14 +15,21 @@ from workbench.core.events import Failure
 from workbench.core.jsondata import JsonObject
 from workbench.core.notes import DebuggerNote, HookChange, WarningNote
 from workbench.core.text import one_line
-from workbench.interop.proxy.exchange import Answerer, Reply, Request, Router, error_body
+from workbench.interop.proxy.exchange import (
+    JSON_TYPE,
+    Answerer,
+    Reply,
+    Request,
+    Router,
+    error_body,
+    given,
+)
 from workbench.interop.proxy.held_call import HeldCall
 from workbench.interop.proxy.holds import AskAgain, Decision, Fail, GoOn, Hold, Holds
 from workbench.interop.proxy.reply_edits import ReplyEdit
 from workbench.interop.proxy.request_edits import Outgoing, RequestEdit
 from workbench.protocols.body import encode_json
 
-_JSON = "application/json"
 _STEP = "step"
 
 
@@ -73,13 +79,7 @@ class _Buffered:
     def reply(self) -> Reply:
         if self.error and not self.status:
             raise self.error
-        return Reply(self.status, self.headers, self._each())
-
-    async def _each(self) -> AsyncIterator[bytes]:
-        for piece in self.pieces:
-            yield piece
-        if self.error:
-            raise self.error
+        return Reply(self.status, self.headers, given(self.pieces, self.error))
 
 
 class _Passage:
@@ -246,7 +246,7 @@ class _Passage:
     def _written(self, whole: JsonObject) -> Reply:
         protocol = self._call.protocol
         if not self._outgoing.sent.stream:
-            return Reply.of(200, _JSON, [json.dumps(whole).encode()])
+            return Reply.of_json(whole)
         events = protocol.split_reply(whole, (), self._outgoing.body)
         return Reply.of(200, *protocol.encode_stream(events, self._request.query))
 
@@ -255,7 +255,7 @@ class _Passage:
         message = f"{phrase}. The call was made to fail in workbench debug."
         body = error_body(self._call.protocol, message, "debugger", status)
         self._call.discard()
-        await self._stand_in(Reply.of(status, _JSON, [body]))
+        await self._stand_in(Reply.of(status, JSON_TYPE, [body]))
         return self._release()
 
     async def _stand_in(self, reply: Reply) -> None:

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from workbench.core.errors import UsageError
 from workbench.core.running import in_thread
@@ -37,9 +38,25 @@ def program_name(command: Sequence[str], cwd: Path = Path()) -> str:
     return Path(next(scripts, command[0])).name
 
 
+def start_program(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    """`options` are those of `Popen`. A program that cannot be started is a UsageError."""
+    name, folder = command[0], options.get("cwd")
+    is_path = os.path.basename(name) != name
+    # On Windows, `which` finds npm.cmd.
+    program = os.path.join(folder, name) if folder and is_path else shutil.which(name) or name
+    try:
+        return subprocess.Popen(command, executable=program, **options)
+    except OSError as error:
+        raise UsageError(f"Cannot run {name}: {error.strerror or error}.") from None
+
+
+def shell_status(returncode: int) -> int:
+    """As in a shell, it is 128 plus the signal if one ended the program."""
+    return returncode if returncode >= 0 else 128 - returncode
+
+
 async def run_program(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Return the program's exit status: as in a shell, 128 plus the signal if one ended it."""
-    program = shutil.which(command[0]) or command[0]  # on Windows this finds npm.cmd
+    """Return the program's `shell_status`."""
     children: list[subprocess.Popen[bytes]] = []
     early: list[int] = []
 
@@ -50,10 +67,7 @@ async def run_program(command: Sequence[str], environment: Mapping[str, str]) ->
             early.append(number)
 
     with _signals_going_to(send):
-        try:
-            child = subprocess.Popen(command, executable=program, env=environment, close_fds=False)
-        except OSError as error:
-            raise UsageError(f"Cannot run {command[0]}: {error.strerror or error}.") from None
+        child = start_program(command, env=environment, close_fds=False)
         children.append(child)
         for number in early:
             send(number)
@@ -62,7 +76,7 @@ async def run_program(command: Sequence[str], environment: Mapping[str, str]) ->
         except asyncio.CancelledError:
             child.kill()
             raise
-    return status if status >= 0 else 128 - status
+    return shell_status(status)
 
 
 @contextmanager

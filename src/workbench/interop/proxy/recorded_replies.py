@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from workbench.core.jsondata import DataError, JsonObject
 from workbench.core.payloads import HttpOutput
 from workbench.core.steps import ChatStep, EmbeddingStep, HttpStep, Step
-from workbench.interop.proxy.exchange import Reply, Request, error_body
+from workbench.interop.proxy.exchange import JSON_TYPE, Reply, Request, error_body, given
 from workbench.protocols import packing
 from workbench.protocols.embeddings import embedding_reply
 from workbench.protocols.failures import cut_short, reported
 from workbench.protocols.interface import WireProtocol
 from workbench.protocols.registry import PROTOCOLS
-
-_JSON = "application/json"
 
 
 def recorded_reply(step: ChatStep | EmbeddingStep, request: Request) -> Reply:
@@ -27,7 +25,9 @@ def recorded_reply(step: ChatStep | EmbeddingStep, request: Request) -> Reply:
     if isinstance(step, EmbeddingStep) or protocol is None:
         if step.error:
             return _refusal(step, heard, None)
-        return _whole(embedding_reply(request.path, body, step.output.data(), heard.reply or {}))
+        return Reply.of_json(
+            embedding_reply(request.path, body, step.output.data(), heard.reply or {})
+        )
     if http and http.input.api != protocol.name:
         heard = HttpOutput(heard.status)
     known = packing.reply_values(step.request, step.response)
@@ -41,12 +41,12 @@ def recorded_reply(step: ChatStep | EmbeddingStep, request: Request) -> Reply:
     whole = heard.reply and packing.unpack_reply(heard.reply, known)
     if step.error or step.response is None:
         if whole and heard.status and not wants_stream:  # an error with the status of success
-            return _whole(whole)
+            return Reply.of_json(whole)
         return _refusal(step, heard, protocol, whole)
     whole = whole or (protocol.join_stream(events) if events else None)
     whole = whole or protocol.write_reply(step.response)
     if not wants_stream:
-        return _whole(whole)
+        return Reply.of_json(whole)
     pieces = [piece.text for piece in step.pieces if piece.channel == "text"]
     return _stream(
         *protocol.encode_stream(protocol.split_reply(whole, pieces, body), request.query)
@@ -72,24 +72,14 @@ def polled_reply(poll: HttpStep, request: Request) -> Reply:
         encoded = protocol.encode_stream(packing.unpack_stream(heard.stream, known), request.query)
         return _stream(*encoded, drops=bool(heard.stream.get("dropped")))
     if heard.reply:
-        return _whole(packing.unpack_reply(heard.reply, known))
+        return Reply.of_json(packing.unpack_reply(heard.reply, known))
     if not poll.error:
         raise DataError("never came")
     return _refusal(poll, heard, protocol)
 
 
-def _whole(reply: JsonObject) -> Reply:
-    return Reply.of(200, _JSON, [json.dumps(reply).encode()])
-
-
 def _stream(media_type: str, encoded: Iterable[bytes], *, drops: bool = False) -> Reply:
-    async def pieces() -> AsyncIterator[bytes]:
-        for piece in encoded:
-            yield piece
-        if drops:
-            raise cut_short()
-
-    return Reply(200, [("content-type", media_type)], pieces())
+    return Reply.of(200, media_type, encoded, cut_short() if drops else None)
 
 
 def _refusal(
@@ -103,4 +93,6 @@ def _refusal(
     status = status if 400 <= status < 600 else 502
     body = (json.dumps(logged) if logged else heard.body or "").encode(errors="replace")
     body = body or error_body(protocol, step.error.message, step.error.code, status)
-    return Reply.of(status, _JSON, [body], retry_after_ms="1")
+    return Reply(
+        status, [("content-type", JSON_TYPE), ("retry-after-ms", "1")], given([body], None)
+    )

@@ -18,7 +18,7 @@ from workbench.core.jsondata import DataError
 from workbench.core.text import one_line
 from workbench.interop.loopback import listening
 from workbench.interop.proxy.calls import RecordedCall
-from workbench.interop.proxy.exchange import Answerer, Reply, Request, Router, error_body
+from workbench.interop.proxy.exchange import JSON_TYPE, Answerer, Reply, Request, Router, error_body
 from workbench.interop.proxy.recorder import Recorder
 from workbench.interop.proxy.upstream import Upstream
 from workbench.protocols.embeddings import is_embedding
@@ -122,9 +122,7 @@ class _Proxy:
             if error.status is None and incoming.transport:
                 incoming.transport.close()  # the reply broke off, and so must ours
             body = error_body(protocol_serving(path), str(error), error.code, error.status or 502)
-            return web.Response(
-                status=error.status or 502, body=body, content_type="application/json"
-            )
+            return web.Response(status=error.status or 502, body=body, content_type=JSON_TYPE)
         finally:
             if begun and (call := begun()):
                 await call.abandon()

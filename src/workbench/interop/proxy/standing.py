@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import ipaddress
 import json
 import os
 import re
@@ -22,6 +21,7 @@ from workbench.interop.proxy.exchange import Router
 from workbench.interop.proxy.providers import AZURE, PROVIDERS, provider_of
 from workbench.interop.proxy.routing import Destination, Forwarder, Routes, open_upstream
 from workbench.storage.files import read_text, write_atomically
+from workbench.transport.address import is_loopback
 
 _VERSION = 1
 _PORTS = range(20_000, 30_000)  # below those that the system hands to outgoing connections
@@ -71,7 +71,7 @@ class StandingAddress:
     def is_named_by(self, url: str) -> bool:
         try:
             parts = urlsplit(url.strip())
-            is_ours = parts.port == self.port and _is_this_machine(parts.hostname or "")
+            is_ours = parts.port == self.port and is_loopback(parts.hostname or "")
         except ValueError:
             return False
         return is_ours or self.secret in url
@@ -159,18 +159,9 @@ def _check_kept(name: str, held: str, upstream: str | None, is_running: bool) ->
 
 def _same_server(one: str, other: str) -> bool:
     """Clients differ on whether the address holds the API's version."""
-    first, second = (re.sub(r"/v\d+\w*$", "", str(Destination.of(url))) for url in (one, other))
-    return first.replace("//localhost", "//127.0.0.1") == second.replace(
-        "//localhost", "//127.0.0.1"
-    )
-
-
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host.rstrip(".").rpartition(".")[2] == "localhost"
-    return address.is_loopback or address.is_unspecified
+    bare = (re.sub(r"/v\d+\w*$", "", str(Destination.of(url))) for url in (one, other))
+    first, second = (url.replace("//localhost", "//127.0.0.1") for url in bare)
+    return first == second
 
 
 def _read(file: Path) -> StandingAddress:
