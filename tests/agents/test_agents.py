@@ -340,3 +340,23 @@ def test_a_tool_keeps_its_time_limit_as_an_agent():
 
     with pytest.raises(ToolError, match="hang did not finish"):
         agent(hang)("Hi")
+
+
+def test_a_type_that_cannot_be_read_costs_no_other_parameter_its_key():
+    def review(text: "Annotated[str, Key('draft', str)]" = "", client: "Unknown" = None):  # noqa: F821
+        return text
+
+    def keyed(text: "Annotated[Unknown, Key('draft', str)]" = ""):  # noqa: F821
+        return text
+
+    assert agent(review)(draft="A poem") == "A poem"
+    with pytest.raises(DeclarationError, match="Unknown"):
+        agent(keyed)
+
+
+@pytest.mark.parametrize("mark", [MemoryId, Annotated[str, MemoryId] | None])
+def test_the_memory_id_is_marked_as_for_a_tool(mark):
+    def whose(user: mark):
+        return user
+
+    assert agent(whose)() == "default"

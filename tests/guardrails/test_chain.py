@@ -178,3 +178,9 @@ def test_usage_covers_all_attempts():
             ai_service(Chat, model=model, output_guardrails=[regex(forbid="bad")]).result("a").usage
         )
     assert (usage.input_tokens, usage.output_tokens) == (30, 3)
+
+
+def test_a_rewrite_without_a_text_does_not_blank_the_answer():
+    service, _ = scripted("Hello", output_guardrails=[giving(Verdict.rewrite(None))])
+    with pytest.raises(GuardrailError, match="rewrite takes a string"):
+        service.say("Hi")

@@ -209,3 +209,10 @@ async def test_nested_calls_that_would_wait_for_each_other_raise(store):
     async with asyncio.timeout(10):
         answers = await asyncio.gather(service.ask("x", "y"), service.ask("y", "x"))
     assert "inner" in answers and any("wait forever" in answer for answer in answers)
+
+
+def test_only_messages_can_be_added(store):
+    memory = ChatMemory("c", store=store)
+    with pytest.raises(ArgumentError, match=r"add\(\*messages\)"):
+        memory.add([UserMessage("Hi"), AiMessage("Hello")])
+    assert memory.messages == ()

@@ -198,3 +198,8 @@ async def test_what_is_no_retriever_or_no_source_is_named():
 async def test_one_field_needs_no_list():
     message = await NumberedSources("source", "")(UserMessage("q"), [Source("text", "a.md")])
     assert message.text == "q\n\n[1] a.md\ntext"
+
+
+async def test_a_dicts_keys_are_not_taken_for_sources():
+    with pytest.raises(DeclarationError, match="returned a dict"):
+        await sources(as_augmentor(lambda text: {"text": "Refunds", "source": "a.md"}))

@@ -1,6 +1,7 @@
 """From a method's arguments to the messages that the model gets."""
 
 import re
+from collections import deque
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Protocol
@@ -192,3 +193,36 @@ def test_options_and_settings_can_be_overridden_for_one_call():
     service.say("c")
     seen = [(r.messages[0].text, r.settings.temperature, r.settings.seed) for r in model.requests]
     assert seen == [("declared", 0, 3), ("other", 1, 4), ("declared", 1, 3)]
+
+
+class Lists(Protocol):
+    @user_message("Items: {{items}}")
+    def say(self, items: object) -> str: ...
+
+
+@pytest.mark.parametrize("items", [{"a": 1, "b": 2}.values(), deque([1, 2]), range(1, 3)])
+def test_any_collection_is_written_as_a_list(items):
+    assert lines(sent(Lists, lambda service: service.say(items))) == ["user: Items: 1, 2"]
+
+
+@dataclass
+class Listing:
+    photos: list[Attachment]
+
+
+@pytest.mark.parametrize(
+    ("items", "words"),
+    [
+        (iter([1, 2]), "Give a list"),
+        ({"photo": PICTURE}, "attachment inside a dict"),
+        (Listing([PICTURE]), "attachment inside a Listing"),
+    ],
+)
+def test_a_value_that_has_no_text_for_a_model_is_refused(items, words):
+    with pytest.raises(ArgumentError, match=words):
+        sent(Lists, lambda service: service.say(items))
+
+
+def test_an_attachment_beside_records_is_not_also_written_out():
+    [message] = sent(Lists, lambda service: service.say([{"id": 1}, PICTURE])).messages
+    assert (message.text, message.attachments) == ('Items: [{"id": 1}]', (PICTURE,))

@@ -44,9 +44,9 @@ def test_a_call_that_timed_out_is_not_started_again_until_it_ends(till, kind):
         return till.charge(card, cents)
 
     spec = ToolSpec("charge", "", {"type": "object"})
-    tools = [tool(timeout=0.3)(charge)]
+    tools = [tool(timeout=1.5)(charge)]
     if kind == "executor":
-        tools = [Tool(spec, lambda given, context: till.charge(**given), timeout=0.3)]
+        tools = [Tool(spec, lambda given, context: till.charge(**given), timeout=1.5)]
     slow, other = tool_call("charge", card="slow"), tool_call("charge", card="other")
     first, second, third = results(slow, slow, other, tools=tools)
     assert "may still do so" in first and "still running" in second and third == "Charged"

@@ -350,3 +350,11 @@ def test_a_specification_is_checked_as_far_as_its_references_resolve():
         "The arguments for pay are wrong: price: 0.005 is not a multiple of 0.01",
         True,
     )
+
+
+def test_only_true_approves():
+    pay = tool(name="pay", approval=True)(lambda: "Paid.")
+    [(result, failed)] = executions(
+        tool_call("pay"), tools=[pay], approver=lambda name, arguments: Approval("no")
+    )
+    assert failed and "did not allow" in result

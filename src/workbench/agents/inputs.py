@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from keyword import iskeyword
+from types import SimpleNamespace
 from typing import Annotated, Any, cast
 
 from workbench.agents.scope import ABSENT, Key, Scope
@@ -64,7 +67,7 @@ class AgentParameters:
         except ValueError:
             problem = f"The parameters of {where} cannot be read. Wrap it in a function."
             raise DeclarationError(problem) from None
-        hints = _hints(function)
+        hints = _hints(function, signature)
         inputs, scope = [], None
         supplied: dict[str, Callable[[], object]] = {}
         for name, parameter in signature.parameters.items():
@@ -100,14 +103,25 @@ def _from_tool_context(read: Callable[[object], object]) -> object:
     return read(gate.current_tool_context())
 
 
-def _hints(function: Callable[..., Any]) -> dict[str, Any]:
+def _hints(function: Callable[..., Any], signature: inspect.Signature) -> dict[str, Any]:
+    """Leave out each type that exists only for the type checker, unless it carries a mark."""
     owner = function.func if isinstance(function, partial) else function
-    try:
-        return type_hints(
-            owner if inspect.isroutine(owner) else type(owner).__call__, local_types()
+    owner = owner if inspect.isroutine(owner) else type(owner).__call__
+    local = local_types()
+    with suppress(DeclarationError):
+        return type_hints(owner, local)
+    written = {name: item.annotation for name, item in signature.parameters.items()}
+    hints: dict[str, Any] = {}
+    for name, annotation in (written | {"return": signature.return_annotation}).items():
+        alone: Any = SimpleNamespace(
+            __wrapped__=owner, __qualname__=owner.__qualname__, __annotations__={name: annotation}
         )
-    except DeclarationError:  # a type that exists only for the type checker
-        return {}
+        try:
+            hints |= {} if annotation is _Parameter.empty else type_hints(alone, local)
+        except DeclarationError:
+            if re.search(r"\b(Key|MemoryId|ToolContext)\b", str(annotation)):
+                raise
+    return hints
 
 
 def _known(annotation: Any) -> Any:
@@ -115,7 +129,7 @@ def _known(annotation: Any) -> Any:
 
 
 def _input(parameter: inspect.Parameter, annotation: Any) -> Input:
-    bare, marks = split_annotated(annotation)
+    bare, marks = split_annotated(annotation)[0], marks_of(annotation)
     found = Input.named(next((mark for mark in marks if isinstance(mark, Key)), parameter.name))
     found = replace(found, parameter=parameter.name, annotation=bare)
     if parameter.default is not parameter.empty:

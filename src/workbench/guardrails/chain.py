@@ -173,6 +173,8 @@ async def _ask(guardrail: Guardrail, name: str, request: GuardrailRequest) -> Ve
             raise DeclarationError(
                 f"It returned a {type(verdict).__name__}. Return a Verdict, or None to pass."
             )
+        if verdict.outcome == "rewrite" and not isinstance(verdict.text, str):
+            raise DeclarationError(f"Verdict.rewrite takes a string, not {verdict.text!r}.")
         if request.stage == "input" and verdict.outcome in ("retry", "reprompt"):
             verdict = Verdict("fatal", verdict.message)  # there is no answer to ask for again
         step.output = GuardrailOutput(**vars(verdict))

@@ -116,6 +116,8 @@ class ChatMemory:
 
     def add(self, *messages: Message) -> None:
         """Append whole turns. A turn starts with a user's message."""
+        if not all(isinstance(message, Message) for message in messages):
+            raise ArgumentError("add takes messages, each as an argument: memory.add(*messages).")
         if self._rows:
             self._rows.append(self._key, messages)
         elif isinstance(self._store, InMemoryStore) and not self.summary_model:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence, Set
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from dataclasses import dataclass, is_dataclass
 from enum import Enum
 from typing import TypeAlias
 
+from workbench.core.errors import ArgumentError
 from workbench.core.jsondata import to_json
 from workbench.core.messages import Attachment, Message
 
@@ -96,6 +98,10 @@ def text_of(value: object) -> str:
         return ""
     if isinstance(value, bool):
         return "true" if value else "false"
+    if isinstance(value, Iterator):  # it could be read only once, and may have no end
+        raise ArgumentError(f"A {type(value).__name__} cannot be written in a prompt. Give a list.")
+    if isinstance(value, ValuesView | deque | range):
+        value = list(value)
     if messages := messages_in(value):
         return "\n".join(f"{message.role}: {message.text}" for message in messages)
     if not is_structure(value):
@@ -105,7 +111,31 @@ def text_of(value: object) -> str:
         if not any(map(is_structure, items)):
             texts = map(text_of, items)
             return ", ".join(sorted(texts) if isinstance(value, Set) else texts)
+        if len(items) < len(value):
+            value = items
+    if _holds_attachment(value):  # the model would get its bytes as text
+        raise ArgumentError(
+            f"An attachment inside a {type(value).__name__} cannot be sent. Give it as an "
+            "argument of its own, or name it in the template, as in {{order.photo}}."
+        )
     return json_of(value)
+
+
+def _holds_attachment(value: object) -> bool:
+    waiting, seen = [value], set()
+    while waiting:
+        if isinstance(item := waiting.pop(), Attachment):
+            return True
+        if type(item) in (str, int, float) or id(item) in seen:
+            continue
+        seen.add(id(item))
+        if isinstance(item, Mapping):
+            waiting += item.values()
+        elif isinstance(item, list | tuple | Set):
+            waiting += item
+        elif is_structure(item):
+            waiting += getattr(item, "__dict__", {}).values()
+    return False
 
 
 def json_of(value: object) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -149,7 +149,7 @@ async def _retrieve(query: Query, retriever: Retriever, fingerprint: object) -> 
 
     async def search(step: gate.OpenStep) -> RetrieverOutput:
         found = await call_user(retriever.retrieve, query)
-        items = [found] if isinstance(found, str | Source) else found or ()
+        items = [found] if isinstance(found, str | Source | Mapping) else found or ()
         sources = tuple(_as_source(item, name) for item in items)
         if isinstance(found, ExplainedSources):
             return RetrieverOutput(sources, found.search, found.candidates)

@@ -102,8 +102,8 @@ async def require_approval(name: str, arguments: JsonObject, approver: Approver 
         if approver is None:
             return ApprovalOutput(False, "Nobody is there to approve it.")
         answer = await call_user(approver, name, arguments)
-        approval = answer if isinstance(answer, Approval) else Approval(answer is True)
-        return ApprovalOutput(approval.approved, approval.reason)
+        approval = answer if isinstance(answer, Approval) else Approval(answer)
+        return ApprovalOutput(approval.approved is True, approval.reason)
 
     answer = await gate.perform(ApprovalInput(arguments), ask, name)
     if not answer.approved:

@@ -61,7 +61,7 @@ async def test_a_stall_before_any_text_is_retried():
 
 
 async def test_a_stall_after_text_fails_and_doubles_nothing():
-    step = await answered([delta(content="Par"), HANG], says("Paris"), timeout=0.5)
+    step = await answered([delta(content="Par"), HANG], says("Paris"), timeout=2)
     assert (step.error.code, step.streamed()) == ("timeout", "Par")
 
 
