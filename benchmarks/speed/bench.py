@@ -123,18 +123,22 @@ class Bench:
 
 
 @contextmanager
+def serving(*certificate):
+    """Start the server, and give its address. With a certificate it speaks HTTPS."""
+    command = [sys.executable, HERE / "server.py", *certificate]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            yield f"http{'s' * len(certificate)}://127.0.0.1:{int(server.stdout.readline())}/v1"
+        finally:
+            server.kill()
+
+
+@contextmanager
 def open_bench(scratch, repeats, pairs):
     if not shutil.which("uv"):
         sys.exit("The peers are installed with uv, which is not on the PATH.")
-    with (
-        tempfile.TemporaryDirectory() as name,
-        subprocess.Popen([sys.executable, HERE / "server.py"], stdout=subprocess.PIPE) as server,
-    ):
-        try:
-            folder = Path(name)
-            scratch = (scratch or folder / "scratch").resolve()
-            scratch.mkdir(parents=True, exist_ok=True)
-            url = f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
-            yield Bench(scratch, folder, url, repeats, pairs)
-        finally:
-            server.kill()
+    with tempfile.TemporaryDirectory() as name, serving() as url:
+        folder = Path(name)
+        scratch = (scratch or folder / "scratch").resolve()
+        scratch.mkdir(parents=True, exist_ok=True)
+        yield Bench(scratch, folder, url, repeats, pairs)

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import answers
-from bench import MODEL_KEYS
+import trustme
+from bench import MODEL_KEYS, serving
 from table import Line
 
 WORKBENCH = Path(sys.executable).with_name("workbench")
@@ -56,6 +57,32 @@ def ask_row(bench):
     """Both stream the answer to a pipe and log the turn to SQLite."""
     ours, theirs = bench.in_pairs(_our_answer(bench, "chat"), _llm_answer(bench))
     yield from _lines("One streamed answer, whole process", ours, theirs, "llm", ANSWER_AIM)
+
+
+def https_row(bench):
+    """We load the system's authorities and the benchmark's. llm loads only the latter."""
+    authority, own, trusted = trustme.CA(), bench.folder / "server.pem", bench.folder / "ca.pem"
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(own)
+    authority.cert_pem.write_to_path(trusted)
+    trusting = ["env", f"SSL_CERT_FILE={trusted}"]
+    with serving(own) as url:
+        ours, theirs = bench.in_pairs(
+            _our_answer(bench, "https", MODEL_KEYS.format(url=url), trusting),
+            _llm_answer(bench, trusting, api_base=url),
+        )
+    yield from _lines("One answer over HTTPS", ours, theirs, "llm", ANSWER_AIM)
+
+
+def tool_row(bench):
+    """Both read a tool's signature with pydantic, and offer it to the model."""
+    source = 'def add(a: int, b: int) -> int:\n    """Add two numbers."""\n    return a + b\n'
+    (tools := bench.project("tools") / "tools").mkdir(exist_ok=True)
+    (tools / "sums.py").write_text(f"from workbench import tool\n@tool\n{source}")
+    ours, theirs = bench.in_pairs(
+        _our_answer(bench, "tools"),
+        _llm_answer(bench, flags=["--functions", source], supports_tools=True),
+    )
+    yield from _lines("One answer, with a tool on offer", ours, theirs, "llm")
 
 
 def sdk_row(bench):
@@ -120,15 +147,15 @@ def _lines(work, ours, theirs, peer, target=None):
     yield Line.of_pairs("  by the clock", our_wall, wall, "ms", peer)
 
 
-def _our_answer(bench, project, model_keys=None):
+def _our_answer(bench, project, model_keys=None, prefix=()):
     bench.project(project, model_keys)
-    return partial(_to_the_end, bench, project, [WORKBENCH, "ask", QUESTION], ANSWER)
+    return partial(_to_the_end, bench, project, [*prefix, WORKBENCH, "ask", QUESTION], ANSWER)
 
 
-def _llm_answer(bench, **keys):
+def _llm_answer(bench, prefix=(), flags=(), **keys):
     model = {"model_id": "bench", "model_name": "bench", "api_base": bench.url, **keys}
     (bench.project("llm") / "extra-openai-models.yaml").write_text(json.dumps([model]))
-    command = [bench.peer_program("llm", "llm"), "-m", "bench", QUESTION]
+    command = [*prefix, bench.peer_program("llm", "llm"), "-m", "bench", *flags, QUESTION]
     return partial(_to_the_end, bench, "llm", command, ANSWER)
 
 
@@ -187,6 +214,8 @@ def _cpu_of(process):
 PROCESSES = {
     "help": help_row,
     "ask": ask_row,
+    "https": https_row,
+    "tools": tool_row,
     "sdk": sdk_row,
     "responses": responses_row,
     "anthropic": anthropic_row,

@@ -9,6 +9,8 @@ anything else                             say how many messages came
 
 import asyncio
 import json
+import ssl
+import sys
 import time
 from functools import cache, partial
 
@@ -124,7 +126,11 @@ async def main():
         app.router.add_post(path, partial(answer_in, reply_for))
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
+    tls = None
+    if certificate := sys.argv[1:]:  # a file that also holds the key
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(*certificate)
+    await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048, ssl_context=tls).start()
     print(runner.addresses[0][1], flush=True)
     await asyncio.Event().wait()
 
