@@ -5,10 +5,12 @@ import select
 import socket
 import socketserver
 import ssl
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx2
 import pytest
 import trustme
 
@@ -22,6 +24,7 @@ from workbench.interop.proxy.exchange import Request
 from workbench.interop.proxy.upstream import Upstream
 from workbench.models import downloads
 from workbench.traces.file import Trace
+from workbench.transport.clients import new_ssl_context
 
 HOST = "models.test"
 
@@ -209,3 +212,12 @@ async def test_a_proxy_that_cannot_be_used_is_explained(monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", "gopher://127.0.0.1")
     with serve() as server:
         assert "HTTP_PROXY" in (await exchange(named(server))).error.message
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere the system checks certificates")
+def test_the_authorities_and_the_checks_are_those_of_httpx(monkeypatch):
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    ours, theirs = new_ssl_context(), httpx2.create_ssl_context(trust_env=False)
+    assert ours.get_ca_certs() == theirs.get_ca_certs()
+    assert (ours.verify_mode, ours.check_hostname) == (ssl.CERT_REQUIRED, True)

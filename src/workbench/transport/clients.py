@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import platform
 import ssl
 from functools import lru_cache
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -55,8 +57,9 @@ def uses_proxies(address: Address) -> bool:
 
 def is_proxied(address: Address) -> bool:
     """Whether a proxy may stand in between. Only httpx knows SOCKS, ALL_PROXY and NO_PROXY."""
-    if not uses_proxies(address):
-        return False
+    is_named = any(name.lower().endswith("_proxy") for name in os.environ)
+    if not uses_proxies(address) or (platform.system() == "Linux" and not is_named):
+        return False  # other systems also have a setting of their own
     from urllib.request import getproxies
 
     return bool(getproxies().keys() & {"http", "https", "all"})
@@ -77,9 +80,7 @@ def _authorities() -> tuple[tuple[str, str], ...]:
 
 
 def _context(authorities: tuple[tuple[str, str], ...]) -> ssl.SSLContext:
-    import httpx2
-
-    context = httpx2.create_ssl_context(trust_env=False)
+    context = _system_context()
     # The variables often name the same large file, which is read once.
     for path, variable in {path: variable for variable, path in authorities}.items():
         try:
@@ -91,6 +92,22 @@ def _context(authorities: tuple[tuple[str, str], ...]) -> ssl.SSLContext:
             message = f"{variable} names {path}, which is not a readable file of PEM certificates."
             raise ConfigError(message) from error
     return context
+
+
+def _system_context() -> ssl.SSLContext:
+    """What httpx trusts. Its import is slow, so it is asked only where the system is unusual."""
+    if platform.system() in ("Darwin", "Windows"):
+        import truststore
+
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    paths = ssl.get_default_verify_paths()
+    file, folder = Path(paths.openssl_cafile), Path(paths.openssl_capath)
+    if file.is_file() or any(folder.glob("*.0")):
+        cafile, capath = file if file.is_file() else None, folder if folder.is_dir() else None
+        return ssl.create_default_context(cafile=cafile, capath=capath)
+    import httpx2
+
+    return httpx2.create_ssl_context(trust_env=False)
 
 
 _shared_context = lru_cache(maxsize=4)(_context)

@@ -189,7 +189,7 @@ class _Log:
             outcome = reply.result(head)
         except AttemptError as error:
             if error.code == "bad_reply":
-                known = " or ".join(each.title for each in reversed(PROTOCOLS.values()))
+                known = " or ".join(each.title for each in [*PROTOCOLS.values()][::-1])
                 raise DataError(f"is not a reply of {known}", "response") from None
             protocol.classify(outcome := error)
         response = outcome if isinstance(outcome, ChatResponse) else None

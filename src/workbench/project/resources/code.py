@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -101,7 +103,8 @@ def _importing(root: Path, what: str) -> Iterator[None]:
             raise ConfigError(_explain(error, root, what), code="import") from error
         finally:
             sys.dont_write_bytecode = wrote_bytecode
-            _remember_own(set(sys.modules) - before, root)
+            _remember_own(new := set(sys.modules) - before, root)
+            _write_bytecode(new - _modules.keys())
 
 
 def _remember_own(names: set[str], root: Path) -> None:
@@ -112,6 +115,17 @@ def _remember_own(names: set[str], root: Path) -> None:
         homes = [folder / end for folder in (root, root / "tools") for end in (top, f"{top}.py")]
         if file and any(Path(file).is_relative_to(home) for home in homes):
             _modules[name] = Path(file)
+
+
+def _write_bytecode(names: set[str]) -> None:
+    """Make up for the libraries, or one that only a tool imports would compile at every start."""
+    for name in () if sys.dont_write_bytecode else names:
+        spec = getattr(sys.modules.get(name), "__spec__", None)
+        if not (spec and isinstance(spec.loader, SourceFileLoader) and spec.cached):
+            continue
+        if not os.path.exists(spec.cached) and os.access(spec.loader.path, os.W_OK):
+            with suppress(OSError, ImportError, SyntaxError):  # it has changed since its import
+                spec.loader.get_code(spec.name)
 
 
 def _explain(error: BaseException, root: Path, what: str) -> str:
