@@ -203,7 +203,7 @@ def test_ci_records_nothing_and_nor_does_a_failure(project, server):
 
 
 UNRECORDABLE = """
-import contextlib, http.client, json, os, urllib.parse
+import contextlib, http.client, json, os, subprocess, sys, urllib.parse
 import botocore.session, grpc, pytest, requests
 from websockets.sync.client import connect
 
@@ -239,7 +239,15 @@ def test_bare_http():
 def test_realtime():
     connect(f"ws://{HOST}/v1/realtime", proxy=None)
 
+def test_child():
+    code = (
+        "import os, urllib.request as r; url = os.environ['OPENAI_BASE_URL'] + '/chat/completions';"
+        f"r.urlopen(url, {json.dumps(BODY).encode()!r})"
+    )
+    subprocess.run([sys.executable, "-S", "-c", code])
+
 def test_other_services():
+    assert subprocess.check_output([sys.executable, "-S", "-c", "print(1)"]).strip() == b"1"
     assert channel.unary_unary("/qdrant.Points/Search")(b"Hi") == b"Hi"
 """
 CALLS_AT_IMPORT = """
@@ -267,7 +275,7 @@ def test_a_call_that_cannot_be_recorded_is_not_sent_and_fails_its_test(project, 
     other.start()
     try:
         said = _pytest(project, server, **variables)
-        assert "6 failed, 1 passed" in said and "hush" not in said, said
+        assert "7 failed, 1 passed" in said and "hush" not in said, said
         assert not server.requests and echo.methods == ["Search"]
         for words in (
             "/model/m/converse was stopped, because the marker cannot record this API",
@@ -275,6 +283,7 @@ def test_a_call_that_cannot_be_recorded_is_not_sent_and_fails_its_test(project, 
             "PredictionService/Predict was stopped, because the marker cannot record gRPC",
             "/v1/realtime was stopped, because the marker cannot record a WebSocket",
             "/chat/completions was stopped, because the marker records only from httpx",
+            "because a program that the test started made it",
         ):
             assert words in said
         allowed = "-o", "workbench_passthrough=PredictionService", "-k", "grpc"

@@ -15,6 +15,7 @@ from workbench.core.jsondata import digest
 from workbench.experiments.suites.credentials import hidden
 from workbench.interop.proxy.ignore_patterns import mask_of
 from workbench.interop.proxy.interception import intercepting, is_model_call
+from workbench.pytest_plugin.child_programs import ChildPrograms
 from workbench.pytest_plugin.proxy_thread import ProxyThread
 from workbench.pytest_plugin.recording import CallRecording, MarkerOptions
 from workbench.pytest_plugin.unrecordable import Refusals, watching, why_unrecordable
@@ -43,6 +44,8 @@ class MarkedTest:
         with ExitStack() as stack:
             stack.enter_context(intercepting(self._divert))
             stack.enter_context(watching(self._check))
+            if not self._options.subprocess:
+                stack.enter_context(ChildPrograms(self._refusals).refused())
             stack.enter_context(self._recording(self._item.path, self._name + suffix))
             self._phase = stack.pop_all()
 

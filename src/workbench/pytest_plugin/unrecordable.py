@@ -48,8 +48,11 @@ class Refusals:
         parts = urlsplit(url)
         shown = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
         reason = hidden(f"A model call to {shown} was stopped, because {why}.")
-        self._reasons[reason] = None
+        self.note(reason)
         raise RefusedCall(reason)
+
+    def note(self, reason: str) -> None:
+        self._reasons[reason] = None
 
     def take(self) -> str:
         """Return the report of those refused since the last time, or an empty text."""
