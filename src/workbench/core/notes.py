@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from workbench.core.event_fields import Payload
 from workbench.core.jsondata import Count, Json, JsonObject, Number
-from workbench.core.payloads import Payload
 
 
 class Note(Payload, frozen=True):

@@ -6,11 +6,12 @@ that may be None is UNSET where there is none.
 
 from typing import Any
 
-from msgspec import UNSET, Struct
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings, Usage
 from workbench.core.decisions import Answer, Question
+from workbench.core.event_fields import Payload
 from workbench.core.jsondata import Amount, Count, Json, JsonObject, Number, to_json
 from workbench.core.messages import Attachment, Message, UserMessage
 from workbench.core.overrides import Overrides
@@ -19,38 +20,6 @@ from workbench.core.sources import Source
 Messages = tuple[Message, ...]
 TRIAL = "why trial"
 """The service of an invocation that `why` made. No class or function can have this name."""
-_TYPED_KEYS = frozenset({"messages", "request", "response", "sources"})
-
-
-class Payload(Struct, frozen=True):
-    """The typed fields of an event."""
-
-    def fields(self) -> dict[str, Any]:
-        """Return the fields that say something: those that are not at a blank default."""
-        names, defaults = self.__struct_fields__, self.__struct_defaults__
-        found = {name: getattr(self, name) for name in names}
-        for name, default in zip(names[len(names) - len(defaults) :], defaults, strict=True):
-            if found[name] is default and not default:
-                del found[name]
-        return found
-
-    def data(self) -> dict[str, Any]:
-        """Return `fields` as JSON data, but for messages, requests, responses and sources."""
-        fields = self.fields().items()
-        return {name: item if name in _TYPED_KEYS else _plain(item) for name, item in fields}
-
-
-def _plain(value: object) -> Json:
-    match value:
-        case Payload():
-            return {name: _plain(item) for name, item in value.fields().items()}
-        case Usage() | ChatSettings() | Overrides() | Question() | Answer() | Source():
-            return value.as_json()
-        case tuple():
-            return [_plain(item) for item in value]
-        case dict() if isinstance(next(iter(value.values()), None), Answer):
-            return {name: _plain(item) for name, item in value.items()}
-    return value
 
 
 class StepInput(Payload, frozen=True):

@@ -19,12 +19,13 @@ from workbench.core.chat import (
     TokenLogprobs,
     request_values,
 )
+from workbench.core.event_fields import Payload
 from workbench.core.events import Ended, Event, Noted, Started, Streamed, Unknown
 from workbench.core.jsondata import DataError, JsonObject
 from workbench.core.message_lists import MessageList
 from workbench.core.messages import AiMessage, Message, message_from_stored
 from workbench.core.notes import NOTE_KINDS, UnknownNote
-from workbench.core.payloads import Payload, UnknownInput, UnknownOutput
+from workbench.core.payloads import UnknownInput, UnknownOutput
 from workbench.core.steps import STEP_KINDS, InferenceStep, Step
 from workbench.core.verbatim import VerbatimBody, expand
 from workbench.traces.format import (

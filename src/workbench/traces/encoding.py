@@ -9,10 +9,11 @@ from operator import ne
 from typing import TypeAlias
 
 from workbench.core.chat import ChatRequest, ChatResponse, ToolSpec, request_values
+from workbench.core.event_fields import Payload
 from workbench.core.events import Ended, Event, Noted, Started, Streamed, Unknown
 from workbench.core.jsondata import Json, JsonObject, digest, without_blanks
 from workbench.core.messages import Message
-from workbench.core.payloads import ChatOutput, Payload
+from workbench.core.payloads import ChatOutput
 from workbench.core.secrets import redact
 from workbench.core.verbatim import VerbatimBody, abbreviate
 from workbench.traces.coercion import readable

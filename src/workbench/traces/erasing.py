@@ -9,9 +9,10 @@ from typing import TypeVar
 import msgspec
 
 from workbench.core.chat import ChatRequest
+from workbench.core.event_fields import Payload
 from workbench.core.events import Ended, Event, Started, Streamed
 from workbench.core.messages import AiMessage, Message, ToolCall, ToolMessage, UserMessage
-from workbench.core.payloads import ChatInput, ChatOutput, ModerationInput, Payload
+from workbench.core.payloads import ChatInput, ChatOutput, ModerationInput
 from workbench.core.steps import MemoryStep, Step
 from workbench.memory import summary
 from workbench.memory.trimming import shortened

@@ -12,10 +12,10 @@ from typing import TypeAlias
 
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.credentials import find_credentials
+from workbench.core.event_fields import Payload
 from workbench.core.jsondata import Json, JsonObject, digest, without_blanks
 from workbench.core.messages import AiMessage, Attachment, Message, ToolMessage, UserMessage
 from workbench.core.notes import ResultNote
-from workbench.core.payloads import Payload
 from workbench.core.steps import (
     AgentStep,
     ChatStep,

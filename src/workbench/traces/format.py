@@ -11,10 +11,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from workbench.core.chat import ChatSettings, HostedCall, ResponseFormat, ToolSpec, Usage
+from workbench.core.event_fields import Payload
 from workbench.core.events import Channel, Failure, Outcome
 from workbench.core.jsondata import Amount, Count, DataError, Json, JsonObject, Number
 from workbench.core.notes import NOTE_KINDS
-from workbench.core.payloads import Payload
 from workbench.core.sources import Source
 from workbench.core.steps import STEP_KINDS
 from workbench.core.verbatim import HeldHistory, VerbatimItems

@@ -24,13 +24,13 @@ class ListEntry(NamedTuple):
     text: str
 
 
-class TableBlock(NamedTuple):
+class CellRows(NamedTuple):
     """A table whose first row names its columns."""
 
     rows: list[list[str]]
 
 
-Block: TypeAlias = str | Title | ListEntry | TableBlock
+Block: TypeAlias = str | Title | ListEntry | CellRows
 
 
 class TableCell(NamedTuple):
@@ -58,11 +58,11 @@ def table_blocks(rows: Sequence[Sequence[TableCell]], header_rows: int = 1) -> l
         above = ([row[n] for row in grid[:header_rows] if n < len(row)] for n in range(width))
         grid[:header_rows] = [[" ".join(dict.fromkeys(names)).strip() for names in above]]
     grid = [row for row in grid if any(row)]
-    return [*captions, TableBlock(grid)] if grid else captions
+    return [*captions, CellRows(grid)] if grid else captions
 
 
 def _is_a_page(blocks: Sequence[Block]) -> bool:
-    is_long = len(blocks) > 1 or any(isinstance(block, TableBlock) for block in blocks)
+    is_long = len(blocks) > 1 or any(isinstance(block, CellRows) for block in blocks)
     return is_long and len(flat_text(blocks)) > _LONGEST_CELL
 
 
@@ -92,7 +92,7 @@ def _repeated(row: list[str], column: int) -> str:
 def flat_text(blocks: Iterable[Block]) -> str:
     texts = []
     for block in blocks:
-        if isinstance(block, TableBlock):
+        if isinstance(block, CellRows):
             texts.append("; ".join(", ".join(filter(None, row)) for row in block.rows))
         else:
             texts.append(block if isinstance(block, str) else block.text)
@@ -115,7 +115,7 @@ def part_of(
         lines += text.split("\n")
         if isinstance(block, Title):
             titles.append((start, block.level))
-        elif isinstance(block, TableBlock) and len(block.rows) > 1:
+        elif isinstance(block, CellRows) and len(block.rows) > 1:
             tables.append(TextTable(start, range(start + 2, len(lines) + 1), "|"))
     text = hide("\n".join(lines))
     lines = text.split("\n")
@@ -132,7 +132,7 @@ def _written(block: Block) -> str:
             return text.strip() and f"{'#' * min(level, 6)} {' '.join(text.split())}"
         case ListEntry(text):
             return text
-        case TableBlock([header, *body]):
+        case CellRows([header, *body]):
             rows = [header, ["---"] * len(header), *body] if body else [header]
             escaped = ((cell.replace("|", "\\|") for cell in row) for row in rows)
             return "\n".join(f"| {' | '.join(row)} |" for row in escaped)
