@@ -1,26 +1,18 @@
 import pytest
 
 from tests.support.cli import run, write_project
-from tests.support.documents import HANDBOOK, store_options, word_vector, write_files
-from tests.support.server import Whole, error, says, serve
-
-
-def answer(request):
-    """Serve chat, embeddings and re-ranking, as one server may."""
-    if "messages" in request:
-        return says("Fourteen days [1].")
-    if "documents" in request:
-        scores = [4.0 if "Schools" in text else -4.0 for text in request["documents"]]
-        return Whole(
-            {"results": [{"index": n, "relevance_score": s} for n, s in enumerate(scores)]}
-        )
-    vectors = map(word_vector, request["input"])
-    return Whole({"data": [{"index": n, "embedding": v} for n, v in enumerate(vectors)]})
+from tests.support.documents import (
+    HANDBOOK,
+    retrieval_server,
+    store_options,
+    write_files,
+)
+from tests.support.server import error, says
 
 
 @pytest.fixture
 def server():
-    with serve(otherwise=answer) as running:
+    with retrieval_server(lambda _: says("Fourteen days [1]."), "Schools") as running:
         yield running
 
 

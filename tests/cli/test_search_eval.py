@@ -9,7 +9,12 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import run, write_project
-from tests.support.documents import HANDBOOK, store_options, word_vector, write_files
+from tests.support.documents import (
+    HANDBOOK,
+    retrieval_server,
+    store_options,
+    write_files,
+)
 from tests.support.server import Whole, error, says, serve
 from workbench.project.project import Project
 
@@ -30,24 +35,15 @@ plum,docs/d.txt
 LONG = " ".join(f"Sentence number {n} is about topic{n}." for n in range(12))
 
 
-def answer(request):
-    if "messages" in request:
-        prompt = request["messages"][-1]["content"]
-        if sentence := re.search(r"One of its sentences: (.*)\.", prompt):
-            return says(f"Sure:\n1. =Is it so that {sentence[1]}? Hope that helps.")
-        return says("1")
-    if "documents" in request:
-        scores = [4.0 if "plum" in text else -4.0 for text in request["documents"]]
-        return Whole(
-            {"results": [{"index": n, "relevance_score": s} for n, s in enumerate(scores)]}
-        )
-    vectors = map(word_vector, request["input"])
-    return Whole({"data": [{"index": n, "embedding": v} for n, v in enumerate(vectors)]})
+def chat(request):
+    if sentence := re.search(r"One of its sentences: (.*)\.", request["messages"][-1]["content"]):
+        return says(f"Sure:\n1. =Is it so that {sentence[1]}? Hope that helps.")
+    return says("1")
 
 
 @pytest.fixture
 def server():
-    with serve(otherwise=answer) as running:
+    with retrieval_server(chat, "plum") as running:
         yield running
 
 

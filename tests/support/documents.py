@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.support.server import Whole, serve
 from workbench.core import gate
 from workbench.core.messages import UserMessage
 from workbench.core.payloads import RetrievalInput, RetrievalOutput
@@ -145,3 +146,24 @@ def docx_of(build):
     build(document)
     document.save(data)
     return data.getvalue()
+
+
+def embeddings_reply(request):
+    vectors = map(word_vector, request["input"])
+    return Whole({"data": [{"index": n, "embedding": v} for n, v in enumerate(vectors)]})
+
+
+def retrieval_server(chat, preferred):
+    """Serve `chat`, embeddings, and a re-ranker that prefers the passages with a word."""
+
+    def reply(request):
+        if "messages" in request:
+            return chat(request)
+        if "documents" not in request:
+            return embeddings_reply(request)
+        scores = [4.0 if preferred in text else -4.0 for text in request["documents"]]
+        return Whole(
+            {"results": [{"index": n, "relevance_score": s} for n, s in enumerate(scores)]}
+        )
+
+    return serve(otherwise=reply)

@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from tests.support.documents import HANDBOOK, word_vector, write_files
+from tests.support.documents import HANDBOOK, embeddings_reply, write_files
 from tests.support.screens import chatting, write_project
-from tests.support.server import Whole, says, serve
+from tests.support.server import says, serve
 
 ASSISTANT = 'documents = ["docs"]\nembedder = "vectors"\ntop_k = 1'
 
@@ -24,8 +24,7 @@ def project(tmp_path, released):
         if "messages" in request:
             return says("Fine.")
         released.wait(60)
-        vectors = map(word_vector, request["input"])
-        return Whole({"data": [{"index": n, "embedding": v} for n, v in enumerate(vectors)]})
+        return embeddings_reply(request)
 
     with serve(otherwise=answer) as server:
 
