@@ -4,7 +4,8 @@ from tests.support.cli import run, write_project
 from tests.support.server import error, says, serve
 from workbench.core.errors import ArgumentError, FileError, TemplateError
 from workbench.core.overrides import Overrides
-from workbench.experiments.lab.draft import Draft
+from workbench.experiments.lab.draft import Draft, create_prompt
+from workbench.experiments.lab.preview import preview_of
 from workbench.project.project import Project
 
 NO_SERVER = "http://127.0.0.1:9/v1"  # never contacted
@@ -17,7 +18,7 @@ def draft_of(folder, text, url=NO_SERVER, **options):
 
 
 async def previewed(draft):
-    return "|".join(message.text for message in (await draft.preview()).messages)
+    return "|".join(message.text for message in (await preview_of(draft)).messages)
 
 
 async def test_the_preview_runs_nothing_and_reuses_the_last_runs_results(tmp_path):
@@ -36,9 +37,9 @@ async def test_the_preview_runs_nothing_and_reuses_the_last_runs_results(tmp_pat
 
 async def test_a_broken_text_keeps_the_last_variables(tmp_path):
     draft = draft_of(tmp_path, "{{b}} {{a}}")
-    await draft.preview()
+    await preview_of(draft)
     draft.texts[draft.files.template] += " {{"
-    assert "p.md:1:13: This tag is never closed" in (await draft.preview()).problem
+    assert "p.md:1:13: This tag is never closed" in (await preview_of(draft)).problem
     assert [variable.name for variable in draft.variables] == ["b", "a"]
 
 
@@ -81,8 +82,8 @@ def test_the_chats_model_answers_unless_the_prompt_names_its_own(tmp_path):
 
 async def test_a_new_prompt_stays_inside_the_prompts_folder(tmp_path):
     project = Project(write_project(tmp_path, NO_SERVER) / "workbench.toml")
-    draft = Draft.create(project, "Writer/short")
+    draft = Draft(project, create_prompt(project, "Writer/short"))
     assert draft.files.path == tmp_path / "prompts" / "Writer" / "short.md"
     assert "‹input›" in await previewed(draft)
     with pytest.raises(ArgumentError, match="cannot name a prompt"):
-        Draft.create(project, "../outside")
+        create_prompt(project, "../outside")

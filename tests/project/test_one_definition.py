@@ -8,6 +8,7 @@ from tests.support.server import says, serve
 from workbench import load_assistant
 from workbench.core.overrides import Overrides
 from workbench.experiments.lab.draft import MESSAGE, Draft
+from workbench.experiments.lab.preview import preview_of
 from workbench.project.project import Project
 
 QUESTION = "When are refunds paid?"
@@ -73,7 +74,7 @@ async def test_the_lab_runs_unsaved_text_with_the_chats_overrides(tmp_path):
         await draft.run()
         draft.change_setting("model_id", "mock:small")
         draft.change_setting("max_tokens", "9")
-        preview = await draft.preview()
+        preview = await preview_of(draft)
         await draft.run()
     sent = ["You work at Beans. Monday. Friday. Be dry.", "Hello"]
     assert [message["content"] for message in server.requests[0]["messages"]] == sent

@@ -164,7 +164,7 @@ async def test_a_run_of_a_prompt_opens_at_a_line_with_its_variables(server, conf
         project = user.screen.session.opened.project
         trace = project.traces.load("last")
         turn = RecordedTurn(trace, trace.tree.roots[0])
-        await user.app.push_screen(LabScreen(project, turns=[turn], line=2))
+        await user.app.push_screen(LabScreen(project, "poem", turns=[turn], line=2))
         await user.sees("rain", "ValueArea")
         await user.rests()
         await user.press("X", "ctrl+r")

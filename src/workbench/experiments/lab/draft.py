@@ -1,29 +1,24 @@
-"""The prompt lab without its screen: a prompt being edited, its preview, its runs, and saving."""
+"""A prompt that is being edited: its texts, its values, its runs, and saving it."""
 
 from __future__ import annotations
 
 import copy
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from workbench.core import gate
-from workbench.core.errors import ArgumentError, FileError, WorkbenchError
-from workbench.core.events import Event, Listener, Noted, Progressed
+from workbench.core.errors import ArgumentError, FileError
+from workbench.core.events import Event, Listener, Progressed
 from workbench.core.invocation import Invocation
-from workbench.core.jsondata import Json
-from workbench.core.messages import Message, UserMessage
-from workbench.core.notes import WarningNote
+from workbench.core.jsondata import Json, JsonObject
 from workbench.core.overrides import Overrides
-from workbench.core.payloads import PromptInput, PromptVersion
+from workbench.core.payloads import PromptVersion
 from workbench.core.running import in_thread
-from workbench.core.steps import FunctionStep, Step
-from workbench.core.tokens import estimate_message_tokens
+from workbench.core.steps import Step
 from workbench.experiments.lab.inputs import LabInput, is_prompt_at, prompt_of
 from workbench.project.consent import AskConsent
 from workbench.project.loading.assistant import (
@@ -46,7 +41,7 @@ from workbench.prompts.files import PromptFiles, texts_with_partials
 from workbench.prompts.formats import respelled
 from workbench.prompts.prompt import InputVariable
 from workbench.prompts.setting_edits import with_setting
-from workbench.prompts.values import blank, text_of, typed
+from workbench.prompts.values import text_of, typed
 from workbench.rerun.engine import rerun
 from workbench.rerun.policy import Asker, RerunPolicy
 from workbench.rerun.subjects import NewTurn, RecordedTurn, Subject, typed_message, variables_of
@@ -64,17 +59,15 @@ description: Sum up a text.
 """
 
 
-@dataclass(frozen=True)
-class Preview:
-    """What a draft makes of its values. With a `problem` there are no messages."""
-
-    messages: tuple[Message, ...] = ()
-    warnings: tuple[str, ...] = ()
-    problem: str | None = None
-
-    @property
-    def tokens(self) -> int:
-        return sum(map(estimate_message_tokens, self.messages))
+def create_prompt(project: Project, name: str) -> str:
+    """Start prompts/NAME.md, and return its name. A dot or a slash makes a folder."""
+    parts = re.split(r"[./]", name.removesuffix(".md"))
+    if not all(re.fullmatch(r"[^\W_][\w-]{0,80}", part) for part in parts):
+        raise ArgumentError(f"{name!r} cannot name a prompt. Use letters, digits, '_' or '-'.")
+    path = project.prompts_folder.joinpath(*parts).with_suffix(".md")
+    if not path.exists():
+        write_atomically(path, _NEW_PROMPT)
+    return ".".join(parts)
 
 
 class Draft:
@@ -94,24 +87,13 @@ class Draft:
         self.has_chosen_model = False
         self.last_good: ProjectPrompt | None = None
         """The last version that parsed, whose variables and settings the forms keep showing."""
-        self._variables: list[InputVariable] = []
-        self._message_field: InputVariable | None = None
+        self.prompt_variables: list[InputVariable] = []
+        self.message_field: InputVariable | None = None
         self._project = project
         self._chat = chat or Overrides()
         self._saved = dict(self.texts)
         if version := named_version(project, name):
             self.take_version(version)
-
-    @classmethod
-    def create(cls, project: Project, name: str, chat: Overrides | None = None) -> Draft:
-        """Start prompts/NAME.md. A dot or a slash in the name makes a folder."""
-        parts = re.split(r"[./]", name.removesuffix(".md"))
-        if not all(re.fullmatch(r"[^\W_][\w-]{0,80}", part) for part in parts):
-            raise ArgumentError(f"{name!r} cannot name a prompt. Use letters, digits, '_' or '-'.")
-        path = project.prompts_folder.joinpath(*parts).with_suffix(".md")
-        if not path.exists():
-            write_atomically(path, _NEW_PROMPT)
-        return cls(project, ".".join(parts), chat)
 
     def add_turns(self, turns: Sequence[RecordedTurn]) -> list[LabInput]:
         """Take on those of `turns` that this prompt made, show the first, and return them."""
@@ -174,18 +156,18 @@ class Draft:
     @property
     def variables(self) -> list[InputVariable]:
         """The form's fields. For a system prompt, the last is the user's message."""
-        return [*self._variables, *filter(None, [self._message_field])]
+        return [*self.prompt_variables, *filter(None, [self.message_field])]
 
     @property
     def message(self) -> str:
-        field = self._message_field
+        field = self.message_field
         return (self.values.get(field.name) or field.default or "") if field else ""
 
     @property
     def overrides(self) -> Overrides:
         """All that a run of the texts and the values as they are now changes, the message too."""
         project, assistant, opened = self._project, self.assistant, self.opened()
-        edits = Overrides(drafts=self.unsaved(), variables=self._given())
+        edits = Overrides(drafts=self.unsaved(), variables=self.given())
         if assistant is None:
             # A rerun forces a recorded model on inner prompts too, so the usual one is left out.
             is_usual = opened.own_model or opened.model_name == project.assistant()[1].model
@@ -203,10 +185,10 @@ class Draft:
         one, opened, before = self.input, self.opened(), _given_to(self.input)
         variables = {
             name: value
-            for name, value in self._given().items()
+            for name, value in self.given().items()
             if self.values[name] != before.get(name)
         }
-        message = self.message if self._message_field else None
+        message = self.message if self.message_field else None
         own_model = one.overrides.model if one.overrides.model == self._chat.model else None
         is_named = own_model not in self._project.model_names()
         edits = Overrides(
@@ -237,13 +219,12 @@ class Draft:
             if not opened.own_model or (self.input.turn and not self.has_chosen_model):
                 opened = open_prompt(project, self.name, replace(unsaved, model=model))
         turn = self.input.turn.turn if self.input.turn else None
-        usual = assistant.variables if assistant else variables_of(turn) if turn else {}
-        own = respelled(usual, [variable.name for variable in opened.variables])
-        self._variables = [
+        own = respelled(self.usual(assistant), [variable.name for variable in opened.variables])
+        self.prompt_variables = [
             replace(item, default=text_of(own[item.name])) if item.name in own else item
             for item in opened.variables
         ]
-        self._message_field = _message_field(assistant, turn) if assistant else None
+        self.message_field = _message_field(assistant, turn) if assistant else None
         self.last_good = opened
         return opened
 
@@ -257,49 +238,6 @@ class Draft:
         self.files.parse({**self.texts, config: text})  # keeps the old text if this one is wrong
         self.texts[config] = text
         self.has_chosen_model |= key == "model_id"
-
-    async def preview(self) -> Preview:
-        """Render with no effect on anything: no model, function or hook runs.
-
-        An empty variable shows its name, and a function the result that it had in the last run.
-        """
-        events: list[Event] = []
-        try:
-            with gate.detached(events.append), gate.span(PromptInput()):
-                opened = self.opened()
-                prompt, assistant = opened.prompt, self.assistant
-                turn = self.input.turn.turn if self.input.turn else None
-                usual = assistant.variables if assistant else variables_of(turn) if turn else {}
-                values = {**usual, **self._given()}
-                for warning in _passed_over(assistant, opened) if assistant else ():
-                    gate.warn(warning)
-                values |= {
-                    item.name: blank(f"‹{item.name}›")
-                    for item in self._variables
-                    if item.name not in values and item.default in (None, "")
-                }
-                if opened.model_problem:
-                    gate.warn(str(opened.model_problem))
-                calls = prompt.template.calls_functions
-                functions = {
-                    name: replace(function, call=partial(self._last_result, name))
-                    for name, function in (opened.functions() if calls else {}).items()
-                }
-                messages = await prompt.render(
-                    values,
-                    functions,
-                    role=opened.role,
-                    service_id=opened.settings.service_id,
-                    preview=True,
-                )
-                if field := self._message_field:
-                    messages += (UserMessage(self.message or f"‹{field.name}›"),)
-        except WorkbenchError as error:
-            return Preview(problem=str(error))
-        notes = (event.note for event in events if isinstance(event, Noted))
-        return Preview(
-            messages, tuple(note.message for note in notes if isinstance(note, WarningNote))
-        )
 
     async def run(
         self,
@@ -366,17 +304,15 @@ class Draft:
         model = None if self.has_chosen_model else own.model
         return replace(own, model=model, prompt=own.prompt and self.name)  # never a version
 
-    def _given(self) -> dict[str, str]:
-        """An empty field gives no value: the variable has its default, or is missing."""
-        names = (variable.name for variable in self._variables)
-        return {name: typed(self.values[name]) for name in names if self.values.get(name)}
+    def usual(self, assistant: Assistant | None) -> JsonObject:
+        """Return the values that the assistant, or else the recorded turn, gives the variables."""
+        turn = self.input.turn
+        return assistant.variables if assistant else variables_of(turn.turn) if turn else {}
 
-    async def _last_result(self, name: str, arguments: dict[str, Any]) -> object:
-        steps = self.runs[-1].steps(FunctionStep) if self.runs else []
-        for step in steps:
-            if (step.name, step.input.arguments, step.status) == (name, arguments, "ok"):
-                return step.output.result
-        return f"‹{name}›"
+    def given(self) -> dict[str, str]:
+        """An empty field gives no value: the variable has its default, or is missing."""
+        names = (variable.name for variable in self.prompt_variables)
+        return {name: typed(self.values[name]) for name in names if self.values.get(name)}
 
 
 def _given_to(one: LabInput) -> dict[str, str]:
@@ -396,17 +332,6 @@ def _message_field(assistant: Assistant, turn: Step | None) -> InputVariable:
         f"What to ask the assistant {assistant.name}",
         typed_message(turn) if turn else next(iter(assistant.config.suggestions), None),
     )
-
-
-def _passed_over(assistant: Assistant, opened: ProjectPrompt) -> Iterator[str]:
-    """Say where the assistant's table keeps an edit of the prompt from working."""
-    own = opened.settings.chat.as_json()
-    for key, value in assistant.settings.as_json().items():
-        if own.get(key, value) != value:
-            yield f"The assistant {assistant.name} has {key} = {value}, which beats this prompt's."
-    for name in assistant.variables if not assistant.config.service else ():
-        if not opened.can_use(name):
-            yield f"The assistant {assistant.name} has the variable {name!r}, which is unused."
 
 
 def _setting(key: str, written: str) -> Json:

@@ -25,6 +25,8 @@ async def open_lab(
     if turn and not own:
         app.notify("No prompt file made this turn, so the lab runs without it. e edits the turn.")
     prompt = own or session.setup.prompt
+    if shown and not (prompt or turn):
+        prompt = await session.call(lambda _: prompt_of(chat.project, shown[0].root))
     app.push_screen(
         LabScreen(
             chat.project, prompt, chat.overrides, context=chat.context, turns=turns, line=line

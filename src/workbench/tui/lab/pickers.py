@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from textual.app import App
 
 from workbench.core.payloads import PromptVersion
-from workbench.experiments.lab.draft import Draft
+from workbench.core.running import in_thread
+from workbench.experiments.lab.draft import Draft, create_prompt
+from workbench.project.project import Project
+from workbench.project.prompt_files import split_version
 from workbench.project.prompt_history import LogEntry
+from workbench.prompts.files import find_prompts
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.view.figures import plural
 
 
-def prompt_picker(
-    known: Mapping[str, Path], shown: Draft | None, drafts: Iterable[Draft]
-) -> Picker:
+async def choose_prompt(
+    app: App[Any], project: Project, shown: Draft | None, drafts: Iterable[Draft]
+) -> str | None:
+    """Return the name of the prompt to open. A name that none has starts a new file."""
+    known = await in_thread(find_prompts, project.prompts_folder)
     current = shown.files.path if shown else None
     unsaved = {draft.files.path for draft in drafts if draft.is_modified}
     choices = [
@@ -24,7 +32,11 @@ def prompt_picker(
         for name, path in known.items()
     ]
     ask = "Type to narrow the list, or" if known else "There are none in prompts/ yet. Type"
-    return Picker("Prompts", choices, placeholder=f"{ask} a name for a new one", other=True)
+    picker = Picker("Prompts", choices, placeholder=f"{ask} a name for a new one", other=True)
+    name = await app.push_screen_wait(picker)
+    if name and split_version(project, name)[0] not in known:
+        return await in_thread(create_prompt, project, name)
+    return name
 
 
 def version_picker(log: Sequence[LogEntry], shown: PromptVersion | None) -> Picker:

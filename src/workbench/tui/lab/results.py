@@ -13,11 +13,11 @@ from workbench.core.invocation import Invocation
 from workbench.core.messages import UserMessage
 from workbench.core.steps import ToolStep
 from workbench.core.text import one_line
-from workbench.experiments.lab.draft import Preview
 from workbench.experiments.lab.inputs import LabInput
+from workbench.experiments.lab.preview import Preview
 from workbench.reports.diff import render_side
 from workbench.traces.changes import Change, Mark
-from workbench.tui.lab.assistant import AssistantFacts
+from workbench.tui.lab.facts import AssistantFacts
 from workbench.tui.widgets.drawing import MUTED, Target, clipped, foreign, spread
 from workbench.tui.widgets.item_list import Item, ItemList, hint
 from workbench.tui.widgets.items import SPACE, message_items

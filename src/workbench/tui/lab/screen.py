@@ -5,11 +5,9 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import copy
-import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual import events, work
 from textual.app import ComposeResult
@@ -23,38 +21,30 @@ from workbench.core import gate
 from workbench.core.errors import FileError, WorkbenchError
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import PromptVersion
-from workbench.core.running import BackgroundTask, in_thread
+from workbench.core.running import in_thread
 from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.experiments.lab.draft import Draft
-from workbench.experiments.lab.inputs import LabInput, prompt_of, turns_marked_bad
-from workbench.project.conversation import Conversation
+from workbench.experiments.lab.inputs import LabInput, turns_marked_bad
 from workbench.project.project import Project
-from workbench.project.prompt_files import split_version
 from workbench.project.prompt_history import version_log
-from workbench.prompts.files import find_prompts
 from workbench.rerun.policy import Asker
 from workbench.rerun.subjects import RecordedTurn
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.dialogs.viewer import Viewer
 from workbench.tui.external_editor import edit_outside
 from workbench.tui.inspector import details
-from workbench.tui.lab.assistant import assistant_facts
+from workbench.tui.lab.facts import draft_facts
 from workbench.tui.lab.fields import Settings, SourceArea, ValueArea, Variables
 from workbench.tui.lab.keys import HINTS, LAB_BINDINGS, lab_help
-from workbench.tui.lab.pickers import prompt_picker, version_picker
+from workbench.tui.lab.pickers import choose_prompt, version_picker
 from workbench.tui.lab.results import Messages, Runs, TurnList, turn_words
 from workbench.tui.lab.save_prompt import save_draft, settle_drafts
 from workbench.tui.running.runner import Runner
-from workbench.tui.running.session import Session
 from workbench.tui.widgets.activity import Activity
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.key_bar import KeyBar, KeyHint
 from workbench.tui.widgets.lazy_list import LazyList
-from workbench.view.figures import plural
-
-if TYPE_CHECKING:
-    from workbench.tui.grid.suites import SuiteRun
 
 _TYPING_PAUSE_SECONDS = 0.05
 _WATCH_SECONDS = 1.0
@@ -63,10 +53,9 @@ _TALL = 40
 
 
 class LabScreen(Screen[None]):
-    """Opens on the first of `turns`, with the cursor on `line`; or on `prompt`, or on the list.
+    """Opens `prompt`, or the list of prompts, to try on `turns`, with the cursor on `line`.
 
-    `prompt` defaults to that of the first turn. `chat` and `context` are the chat's overrides
-    and what its tools get.
+    `chat` and `context` are the chat's overrides, and what its tools get.
     """
 
     CSS_PATH = "lab.tcss"
@@ -111,14 +100,7 @@ class LabScreen(Screen[None]):
         self.runs.present([])
         self._show_titles()
         self.set_interval(_WATCH_SECONDS, self._take_up_saved)
-        self._open_first()
-
-    @work
-    async def _open_first(self) -> None:
-        name = self._first_prompt
-        if name is None and self._turns:
-            name = await in_thread(prompt_of, self._project, self._turns[0].turn)
-        self.action_choose(name)
+        self.action_choose(self._first_prompt)
 
     def on_resize(self, event: events.Resize) -> None:
         self.set_class(event.size.width < _NARROW, "-narrow")
@@ -137,16 +119,11 @@ class LabScreen(Screen[None]):
     async def action_choose(self, name: str | None = None) -> None:
         while True:
             with self._explained("Not opened"):
-                known = await in_thread(find_prompts, self._project.prompts_folder)
-                create: Callable[[Project, str, Overrides | None], Draft] = Draft
                 if name is None:
-                    name = await self.app.push_screen_wait(
-                        prompt_picker(known, self.draft, self._drafts.values())
-                    )
-                    is_new = name and split_version(self._project, name)[0] not in known
-                    create = Draft.create if is_new else Draft
+                    drafts = self._drafts.values()
+                    name = await choose_prompt(self.app, self._project, self.draft, drafts)
                 if name is not None:
-                    draft = await in_thread(create, self._project, name, self._chat)
+                    draft = await in_thread(Draft, self._project, name, self._chat)
                     await in_thread(draft.add_turns, self._turns)
                     if not self._has_closed:
                         self._open(draft)
@@ -218,16 +195,7 @@ class LabScreen(Screen[None]):
     @work(group="preview", exclusive=True)
     async def _preview(self, draft: Draft) -> None:
         await asyncio.sleep(_TYPING_PAUSE_SECONDS)
-        rendering = asyncio.wrap_future(BackgroundTask(draft.preview()).future)
-        preview = await asyncio.shield(rendering)
-        if preview.problem:  # the project's own folder would fill a small box
-            problem = preview.problem.removeprefix(f"{self._project.root}{os.sep}")
-            preview = replace(preview, problem=problem)
-        assistant = await asyncio.shield(in_thread(assistant_facts, draft))
-        version = None
-        with contextlib.suppress(WorkbenchError):
-            version = await asyncio.shield(in_thread(lambda: draft.version))
-        self._version = version
+        preview, assistant, self._version = await draft_facts(draft, self._project.root)
         if self._has_closed:
             return
         self.set_class(preview.problem is not None, "-broken")
@@ -296,16 +264,11 @@ class LabScreen(Screen[None]):
         if draft is None or self.runner.busy:
             return
         with self._explained("Not run"):
-            options = await in_thread(batches.batch_options, project, draft)
-            if not options:
-                self.notify("There is no suite, and no other turn. In a transcript, P pins one.")
-                return
-            options.sort(key=lambda option: option.value != self._last_batch)
-            if not (chosen := await self.app.push_screen_wait(Picker("Run it on", options))):
+            if not (chosen := await batches.choose(self.app, project, draft, self._last_batch)):
                 return
             self._last_batch = chosen
             if chosen not in (batches.TURNS, batches.MARKED):
-                self._show_grid(*await in_thread(batches.suite_run, project, draft, chosen))
+                await batches.run_suites(self.app, project, draft, chosen, self._changed)
                 return
             inputs = draft.inputs
             if chosen == batches.MARKED:
@@ -315,14 +278,6 @@ class LabScreen(Screen[None]):
             elif not self.runner.busy:
                 self._show_input(draft, draft.input)
                 self.runner.begin(self._run(draft, inputs))
-
-    def _show_grid(self, run: SuiteRun, left_out: int) -> None:
-        from workbench.tui.grid.screen import GridScreen
-
-        if left_out:
-            self.notify(f"Left out: {plural(left_out, 'case')} without this prompt.")
-        session = Session(lambda: Conversation(self._project))
-        self.app.push_screen(GridScreen(session, run.grid, run.fill), lambda _: self._changed())
 
     def action_turn(self, direction: int) -> None:
         if draft := self.draft:

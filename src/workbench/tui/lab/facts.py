@@ -1,12 +1,19 @@
-"""What an assistant adds to a run of its system prompt."""
+"""What the lab shows of a draft, worked out away from the screen's loop."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import asyncio
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.jsondata import JsonObject
+from workbench.core.payloads import PromptVersion
+from workbench.core.running import BackgroundTask, in_thread
 from workbench.experiments.lab.draft import Draft
+from workbench.experiments.lab.preview import Preview, preview_of
 from workbench.project.loading.prompts import SystemPrompt
 
 
@@ -18,7 +25,20 @@ class AssistantFacts:
     problem: str | None = None
 
 
-def assistant_facts(draft: Draft) -> AssistantFacts | None:
+async def draft_facts(
+    draft: Draft, root: Path
+) -> tuple[Preview, AssistantFacts | None, PromptVersion | None]:
+    """The work is shielded, so that the next key never cancels it half-way."""
+    preview = await asyncio.shield(asyncio.wrap_future(BackgroundTask(preview_of(draft)).future))
+    if preview.problem:  # the project's own folder would fill a small box
+        preview = replace(preview, problem=preview.problem.removeprefix(f"{root}{os.sep}"))
+    assistant, version = await asyncio.shield(in_thread(_assistant_facts, draft)), None
+    with suppress(WorkbenchError):
+        version = await asyncio.shield(in_thread(lambda: draft.version))
+    return preview, assistant, version
+
+
+def _assistant_facts(draft: Draft) -> AssistantFacts | None:
     """Return None if the draft is no assistant's system prompt. This may load the tool files."""
     try:
         assistant = draft.assistant
