@@ -174,6 +174,13 @@ def test_a_text_that_was_never_sent_needs_no_model(desk, words, location, reason
     assert reason in found["causes"][0]["reason"]
 
 
+def test_documents_that_the_turn_did_not_search_are_not_blamed(desk):
+    (desk.folder / "other").mkdir()
+    (desk.folder / "other" / "a.md").write_text("Returns are free.")
+    desk.ask(QUESTION, "--set", 'documents=["other"]')
+    assert desk.why("--lacks", "30 days")["verdict"] != "never_sent"
+
+
 def test_a_text_that_was_sent_and_is_held_back(desk):
     desk.rule = lambda sent: "take 90 days" in sent and "Never" not in sent and mock.says("90 days")
     desk.ask(QUESTION, "--system", "Be brief.\nNever say 90 days.")

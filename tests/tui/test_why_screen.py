@@ -16,6 +16,8 @@ def reply(request):
     sent = json.dumps(request)
     if "Add things" in sent and "2+2" in sent and "tools" in request and "call_id" not in sent:
         return mock.calls("add", a=2, b=2)
+    if "Returns?" in sent:
+        return mock.says("Within 130 days." if "voucher" in sent else "Within 30 days.")
     return mock.says("Have a **free** coupon." if "voucher" in sent else "Hello there.")
 
 
@@ -77,3 +79,12 @@ async def test_a_tool_call_needs_one_key_and_an_answer_asks_for_words(config):
         await user.enters("Hello there")
         await user.sees("does not say “Hello there”", "Header")
         await user.sees("prompts/desk.md:2", "#verdict")
+
+
+async def test_a_number_inside_another_is_not_said(config):
+    async with chatting(config) as user:
+        await user.says("Returns?")
+        await user.press("shift+tab", "w")
+        await user.sees("Which words of the answer")
+        await user.enters("30 days")
+        await user.sees("does not say “30 days”", "Header")

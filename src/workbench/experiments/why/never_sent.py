@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from workbench.core.chat import ChatRequest
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import UsageError, WorkbenchError
 from workbench.core.invocation import Invocation
 from workbench.core.messages import Message, ToolMessage, UserMessage, attachments_of
 from workbench.core.notes import ResultNote, TrimmedNote
@@ -19,6 +19,7 @@ from workbench.core.text import one_line
 from workbench.experiments.why.symptoms import holds
 from workbench.memory.summary import QUESTION
 from workbench.project.config.retrieval import RetrievalConfig
+from workbench.project.overrides import assistant_table, recorded_overrides
 from workbench.project.project import Project
 from workbench.protocols.dialect import attached_text
 from workbench.rag.documents.chunking import chunk_document
@@ -156,8 +157,11 @@ def _fate(candidate: Candidate, found: Explanation) -> str:
 
 def _in_documents(project: Project, turn: Invocation, words: str) -> Iterator[Loss]:
     """Read the documents as they are today. The index is not touched."""
-    table = project.config.assistants.get(turn.input.assistant or "")
-    if table is None or not table.documents:
+    try:
+        table = assistant_table(project, recorded_overrides(project, turn.step))[1]
+    except UsageError:  # it ran with documents or a filter that a trace may not choose
+        return
+    if turn.input.assistant not in project.config.assistants or not table.documents:
         return
     root, paths = Path(os.path.abspath(project.root)), [*map(Path, table.document_paths)]
     folders = Folders(paths, root, table.exclude)

@@ -60,6 +60,7 @@ async def _symptom(app: App[Any], trace: Trace, place: Step, marked: str) -> Sym
         return None
     # The screen shows Markdown rendered, so the answer may have other signs between the words.
     loose = r"[\W_]+".join(map(re.escape, re.findall(r"[^\W_]+", words))) or re.escape(words)
+    loose = r"(?<!\d)" * loose[0].isdigit() + loose + r"(?!\d)" * loose[-1].isdigit()
     for symptom in (Symptom("says", words), Symptom("regex", loose)):
         if any(map(symptom.shows_in, answers)):
             return symptom
