@@ -1,8 +1,9 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.support.cli import run
+from tests.support.cli import run, write_project
 from tests.support.recordings import record
+from tests.support.server import completion, serve
 from workbench.testing.scripted import tool_call
 from workbench.tools.functions import collect_tools, tool
 from workbench.traces.file import Trace, save_trace
@@ -65,3 +66,9 @@ def test_a_suffix_that_names_another_format_is_refused(folder, arguments):
 @pytest.mark.parametrize("name", ["x", "x.trace", "run.2026-01-31", "x.txt"])
 def test_a_suffix_that_names_no_format_gets_json(folder, name):
     assert export(folder, name).status == 0 and (folder / name).read_text().startswith("{")
+
+
+def test_markdown_says_that_an_answer_was_cut_off(tmp_path):
+    with serve(completion("It is", finish_reason="length")) as server:
+        run("ask", "Hi", "--trace", "t.json", cwd=write_project(tmp_path, server.url))
+    assert "**Incomplete**" in export(tmp_path, "--format", "markdown").out

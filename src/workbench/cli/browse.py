@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING, Annotated
+from contextlib import closing
+from typing import Annotated
 
 import typer
 
 from workbench.cli import options
 from workbench.cli.output import at_terminal
 from workbench.core.errors import UsageError
-
-if TYPE_CHECKING:
-    from workbench.project.conversation import Conversation
 
 
 def browse(
@@ -35,13 +32,5 @@ def browse(
     from workbench.project.state.references import open_store_to_write
     from workbench.tui.launch import run_browser
 
-    with ExitStack() as cleanup:
-
-        def open_conversation() -> Conversation:
-            from workbench.project.conversation import Conversation
-            from workbench.project.project import Project
-
-            return Conversation(cleanup.enter_context(closing(Project.open(config))))
-
-        store = cleanup.enter_context(closing(open_store_to_write(config)))
-        run_browser(store, " ".join(query or ()), open_conversation)
+    with closing(open_store_to_write(config)) as store:
+        run_browser(store, " ".join(query or ()), config)

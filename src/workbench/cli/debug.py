@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shlex
 from contextlib import closing
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,7 +14,7 @@ from workbench.cli.output import at_terminal
 from workbench.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from workbench.project.conversation import Conversation
+    pass
 
 SETTINGS = {"context_settings": {"allow_interspersed_args": False}}
 
@@ -107,7 +106,7 @@ def debug(
             on_settled=store.write_now,
         )
         try:
-            run_debug(debugger, lambda: _open_conversation(config))
+            run_debug(debugger, config)
         finally:  # the program has a session of its own, so nothing else would end it
             debugger.stop().exception()
     status = 0 if debugger.was_stopped else debugger.status or int(bool(debugger.refused))
@@ -130,10 +129,3 @@ def _print_exports(variables: dict[str, str]) -> None:
                 print(f"$env:{name} = '" + value.replace("'", "''") + "'")
             else:
                 print(f"export {name}={shlex.quote(value)}")
-
-
-def _open_conversation(config: Path | None) -> Conversation:
-    from workbench.project.conversation import Conversation
-    from workbench.project.project import Project
-
-    return Conversation(Project.open(config))

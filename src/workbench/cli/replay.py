@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from workbench.core.jsondata import JsonObject
     from workbench.core.overrides import Overrides
     from workbench.core.steps import Step
-    from workbench.project.conversation import Conversation
     from workbench.project.project import Project
     from workbench.rerun.engine import Rerun
     from workbench.rerun.subjects import RecordedTurn
@@ -218,12 +217,7 @@ def _show(
     else:
         from workbench.tui.launch import run_replay
 
-        run_replay(
-            shown,
-            title=title,
-            running=running,
-            open_conversation=partial(_open_conversation, config),
-        )
+        run_replay(shown, config, title=title, running=running)
 
 
 def _show_tokens(
@@ -244,13 +238,6 @@ def _show_tokens(
     else:
         out = Printer(sys.stdout)
         out.print(*report.lines(out.console.width if out.is_terminal else 200))
-
-
-def _open_conversation(config: Path | None) -> Conversation:
-    from workbench.project.conversation import Conversation
-    from workbench.project.project import Project
-
-    return Conversation(Project.open(config))
 
 
 def _summary(turn: Invocation) -> JsonObject:

@@ -316,7 +316,7 @@ def prune(
     from workbench.core.jsondata import without_blanks
     from workbench.experiments.suites.stored_runs import erase_answers
     from workbench.project.config.paths import find_config, state_folder
-    from workbench.project.state.prune import prune_traces, untraced_conversations
+    from workbench.project.state.prune import PruneChoice, prune_traces
     from workbench.project.state.references import open_store
     from workbench.traces.queries import read_moment
     from workbench.view.figures import plural
@@ -328,31 +328,12 @@ def prune(
         )
     with closing(open_store(config)) as store:
         until = read_moment("--older-than", older_than)
-        whole = until is None and not keep and status is None
-        untraced = untraced_conversations(store, config) if whole else []
-        if conversation is not None:
-            untraced = [id for id in untraced if id == conversation]
-            conversation = conversation if untraced else store.conversation_id(conversation)
-        found = store.search(
-            status=status.value if status else None,
-            until=until,
-            conversation=conversation,
-            limit=None,
-        )
-        latest = {summary.id for summary in store.search(branches=False, limit=keep or 0)}
-        doomed = store.with_branches([s for s in found if not latest & {s.id, s.origin}])
+        chosen = PruneChoice.of(store, config, until, keep, status and status.value, conversation)
+        doomed, untraced = chosen.traces, chosen.untraced
         if not dry_run:
-            everything = whole and conversation is None
             state = state_folder(find_config(config))
-            erase_answers(state, [summary.id for summary in doomed], everything=everything)
-            prune_traces(
-                store,
-                doomed,
-                config,
-                untraced=untraced,
-                by_age=status is None,
-                everything=everything,
-            )
+            erase_answers(state, [one.id for one in doomed], everything=chosen.is_everything)
+            prune_traces(store, chosen, config)
     if as_json:
         erased = [summary.id for summary in doomed]
         print_json({"erased": erased, "dry_run": dry_run} | without_blanks(memories=untraced))

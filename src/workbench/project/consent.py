@@ -18,6 +18,15 @@ class Consent:
     always: bool = False
     reason: str | None = None
 
+    @classmethod
+    def read(cls, answer: str) -> Consent:
+        """Read what was typed. Anything but yes or always is a no, with its reason."""
+        if answer.casefold() in ("y", "yes", "a", "always"):
+            return cls(True, always=answer.casefold().startswith("a"))
+        word, _, rest = answer.partition(" ")
+        reason = rest if word.casefold().rstrip(",.:") in ("n", "no") else answer
+        return cls(False, reason=reason.strip() or None)
+
 
 AskConsent: TypeAlias = Callable[[str, JsonObject], Awaitable[Consent]]
 

@@ -98,12 +98,7 @@ async def ask_consent(display: LiveDisplay, name: str, arguments: JsonObject) ->
         display.printer.print([(name, "bold"), (" asks to run with:", "")], [(shown, "")])
     else:
         display.printer.print([(name, "bold"), (" asks to run.", "")])
-    answer = await ask_line("Run it? [y]es, [a]lways, or [n]o and a reason: ")
-    word, _, rest = answer.partition(" ")
-    if answer.lower() in ("y", "yes", "a", "always"):
-        return Consent(True, always=answer.lower().startswith("a"))
-    reason = rest if word.lower().rstrip(",.:") in ("n", "no") else answer
-    return Consent(False, reason=reason.strip() or None)
+    return Consent.read(await ask_line("Run it? [y]es, [a]lways, or [n]o and a reason: "))
 
 
 async def ask_secret(display: LiveDisplay, place: str) -> str:

@@ -8,26 +8,20 @@ from functools import cache
 from operator import attrgetter
 from pathlib import Path
 
+from workbench.core.overrides import Overrides
 from workbench.core.shell import quoted
 from workbench.core.spending import Spent
 from workbench.core.text import one_line
 from workbench.experiments.suites.case import shown_path
 from workbench.experiments.suites.comparison import Standing, by_case, pairings
 from workbench.experiments.suites.results import CaseResult, variant_label
-from workbench.reports.grid import pairing_lines
+from workbench.reports.grid import MARKS, interval_words, pairing_lines, rate_words
 from workbench.reports.printer import Printer
 from workbench.reports.result_files import Report
 from workbench.traces.changes import Change
 from workbench.view import figures
 from workbench.view.lines import Line
 
-_MARKS = {
-    "passed": ("✓", "green"),
-    "failed": ("✗", "red"),
-    "stale": ("~", "yellow"),
-    "error": ("!", "red"),
-    "skipped": ("-", "yellow"),
-}
 _MOVED = {"fixed": "green", "regressed": "red", "unchanged": "dim", "new": "cyan"}
 _OTHERS = {"judge": attrgetter("judge_spent"), "user": attrgetter("user_spent")}
 _NAME_WIDTH = 60
@@ -88,7 +82,7 @@ def _edit(change: Change) -> Hashable:
 
 
 def _stale_group(results: Sequence[CaseResult]) -> Iterator[Line]:
-    mark, colour = _MARKS["stale"]
+    mark, colour = MARKS["stale"]
     yield [(f"{mark} {len(results):,} cases are stale for one cause", f"bold {colour}")]
     yield from explanation(replace(results[0], problems=results[0].problems[:1]))
     by_suite: dict[Path, list[str]] = {}
@@ -104,7 +98,7 @@ def _stale_group(results: Sequence[CaseResult]) -> Iterator[Line]:
 
 
 def _row(result: CaseResult) -> Line:
-    mark, colour = _MARKS[result.outcome]
+    mark, colour = MARKS[result.outcome]
     line = [(f"  {mark} ", colour), (one_line(result.case.name, _NAME_WIDTH), "")]
     if result.outcome != "passed":
         at = f" at turn {result.failed_turn}" if result.failed_turn else ""
@@ -155,7 +149,7 @@ def closing_lines(report: Report) -> Iterator[Line]:
             word = (
                 figures.plural(number, outcome) if outcome == "error" else f"{number:,} {outcome}"
             )
-            line += [(", " if line else "", ""), (word, f"bold {_MARKS[outcome][1]}")]
+            line += [(", " if line else "", ""), (word, f"bold {MARKS[outcome][1]}")]
     if not report.is_whole:
         left = report.planned - len(results)
         line += [(", " if line else "", ""), (f"{left:,} not run", "bold yellow")]
@@ -205,7 +199,7 @@ def comparison_lines(report: Report) -> Iterator[Line]:
     rows = [
         [
             (f"{number}", "dim"),
-            (_label(standing), "bold" if best and standing.rate == best else ""),
+            (_label(report.variants[number - 1]), "bold" if best and standing.rate == best else ""),
             *_figures(standing, others),
             *([(f"{standing.errors:,}", "red")] if "errors" in titles else []),
         ]
@@ -216,8 +210,8 @@ def comparison_lines(report: Report) -> Iterator[Line]:
     yield from pairing_lines(pairings(report.results, report.variants))
 
 
-def _label(standing: Standing) -> str:
-    return one_line(variant_label(standing.variant), 40) or "as configured"
+def _label(variant: Overrides) -> str:
+    return one_line(variant_label(variant), 40) or "as configured"
 
 
 def _figures(standing: Standing, others: Sequence[str]) -> Line:
@@ -225,9 +219,9 @@ def _figures(standing: Standing, others: Sequence[str]) -> Line:
     spent = [standing.spent, *(_OTHERS[who](standing) for who in others)]
     return [
         (f"{standing.passed:,}/{standing.judged:,}", ""),
-        (figures.UNKNOWN if rate is None else f"{rate:.0%}", "bold"),
+        (figures.UNKNOWN if rate is None else rate_words(rate), "bold"),
         (figures.bar(rate or 0, _BAR), "green"),
-        (f"{interval[0] * 100:.0f}–{interval[1]:.0%}" if interval else figures.UNKNOWN, ""),
+        (interval_words(interval) if interval else figures.UNKNOWN, ""),
         (figures.duration(standing.median_seconds), ""),
         (figures.duration(standing.p95_seconds), ""),
         *((cell, "") for one in spent for cell in _spent_cells(one)),
@@ -262,7 +256,7 @@ def _weak_cases(report: Report) -> Iterator[Line]:
 
 def _marks(results: Sequence[CaseResult]) -> Line:
     shown = next((result for result in results if result.problems), results[0])
-    line: Line = [_MARKS[result.outcome] for result in results]
+    line: Line = [MARKS[result.outcome] for result in results]
     line.append((f"  {shown.trace or ''}", "dim"))
     at = f"turn {shown.failed_turn}: " if shown.failed_turn else ""
     return line + [(f"  {at}{one_line(one.message, 100)}", "") for one in shown.problems[:1]]

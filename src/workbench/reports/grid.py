@@ -47,13 +47,19 @@ def run_figures(run: GridRun) -> str:
     return " · ".join(filter(None, parts))
 
 
+def rate_words(rate: float) -> str:
+    """Rounding must not make 999 of 1,000 perfect, or 1 of them nothing."""
+    return f"{rate if rate in (0, 1) else min(max(rate, 0.01), 0.99):.0%}"
+
+
+def interval_words(interval: tuple[float, float]) -> str:
+    return f"{interval[0] * 100:.0f}–{interval[1]:.0%}"
+
+
 def passed_words(column: GridColumn) -> Line:
     line: Line = [("no verdict" if column.runs else "", "dim")]
-    if column.judged:
-        rate = column.passed / column.judged
-        # Rounding must not make 999 of 1,000 perfect, or 1 of them nothing.
-        shown = rate if rate in (0, 1) else min(max(rate, 0.01), 0.99)
-        line = [(f"{shown:.0%}", "bold"), (f" {column.passed:,}/{column.judged:,}", "")]
+    if column.rate is not None:
+        line = [(rate_words(column.rate), "bold"), (f" {column.passed:,}/{column.judged:,}", "")]
     return [*line, (f" {plural(column.errors, 'error')}", "red")] if column.errors else line
 
 

@@ -94,6 +94,8 @@ def _turn(turn: Invocation, results: _Results) -> Iterator[str]:
             yield from ("**Assistant**", _block(partial))
         unfinished = "**Paused**" if turn.step.is_paused else "**Interrupted**"
         yield "**Cancelled**" if turn.status == "cancelled" else unfinished
+    elif incomplete := turn.incomplete:
+        yield from ("**Incomplete**", _block(incomplete.message))
 
 
 def _step(step: Step, turn: Invocation, results: _Results) -> Iterator[str]:

@@ -92,7 +92,9 @@ def as_json(report: Report) -> JsonObject:
         "counts": report.outcomes,
         "changes": report.movements if report.live else None,
         "cases": [_with_hidden(_result(result), hiding(result)) for result in report.results],
-        "variants": [_standing(one) for one in report.standings] if report.live else None,
+        "variants": list(map(_standing, report.variants, report.standings))
+        if report.live
+        else None,
         "notes": list(map(hidden, report.notes)),
         "error": None,
     }
@@ -125,8 +127,7 @@ def _result(result: CaseResult) -> JsonObject:
     }
 
 
-def _standing(standing: Standing) -> JsonObject:
-    variant = standing.variant
+def _standing(variant: Overrides, standing: Standing) -> JsonObject:
     return {
         "variant": hidden(variant_label(variant)) or None,
         "prompt": variant.prompt,

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from textual.screen import Screen
@@ -33,19 +35,15 @@ def run_chat(open_conversation: Callable[[], Conversation]) -> None:
 
 
 def run_replay(
-    trace: Trace,
-    *,
-    title: str,
-    running: Collection[str] = (),
-    open_conversation: Callable[[], Conversation] | None = None,
+    trace: Trace, config: Path | None, *, title: str, running: Collection[str] = ()
 ) -> None:
     """Play a trace. The project is opened only if the user asks for a rerun, a chat or a case."""
     from workbench.tui.replay.screen import ReplayScreen
 
     if not trace.events:
         raise UsageError(f"{title} holds no turn, so there is nothing to play.", code="bad_trace")
-    opening = open_conversation or _nearest_project
-    _run(lambda: ReplayScreen(trace.events, title, Session(opening), running))
+    with _opened_on_demand(config) as opening:
+        _run(lambda: ReplayScreen(trace.events, title, Session(opening), running))
 
 
 def run_live(title: str, start: Start, open_conversation: Callable[[], Conversation]) -> None:
@@ -55,20 +53,20 @@ def run_live(title: str, start: Start, open_conversation: Callable[[], Conversat
     _run(lambda: RunScreen(title, start, Session(open_conversation)))
 
 
-def run_debug(debugger: Debugger, open_conversation: Callable[[], Conversation]) -> None:
+def run_debug(debugger: Debugger, config: Path | None) -> None:
     """Run the debugger until the user quits. What keeps it from starting is raised here."""
     from workbench.tui.debug.screen import DebugScreen
 
-    _run(lambda: DebugScreen(debugger, Session(open_conversation)))
+    with _opened_on_demand(config) as opening:
+        _run(lambda: DebugScreen(debugger, Session(opening)))
 
 
-def run_browser(
-    store: TraceStore, query: str, open_conversation: Callable[[], Conversation]
-) -> None:
+def run_browser(store: TraceStore, query: str, config: Path | None) -> None:
     """Browse a store. The project is opened only for a rerun, a chat or a suite."""
     from workbench.tui.browser.screen import BrowserScreen
 
-    _run(lambda: BrowserScreen(store, Session(open_conversation), query))
+    with _opened_on_demand(config) as opening:
+        _run(lambda: BrowserScreen(store, Session(opening), query))
 
 
 def run_grid(grid: Grid, fill: Fill | None, open_conversation: Callable[[], Conversation]) -> None:
@@ -78,11 +76,18 @@ def run_grid(grid: Grid, fill: Fill | None, open_conversation: Callable[[], Conv
     _run(lambda: GridScreen(Session(open_conversation), grid, fill))
 
 
-def _nearest_project() -> Conversation:
-    from workbench.project.conversation import Conversation
-    from workbench.project.project import Project
+@contextmanager
+def _opened_on_demand(config: Path | None) -> Iterator[Callable[[], Conversation]]:
+    """Give what opens the project, which is closed at the end with its MCP servers."""
 
-    return Conversation(Project.open())
+    def open_conversation() -> Conversation:
+        from workbench.project.conversation import Conversation
+        from workbench.project.project import Project
+
+        return Conversation(opened.enter_context(closing(Project.open(config))))
+
+    with ExitStack() as opened:
+        yield open_conversation
 
 
 def _run(first_screen: Callable[[], Screen[Any]]) -> None:

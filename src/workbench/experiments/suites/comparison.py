@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import statistics
+from bisect import insort
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 from workbench.core.overrides import Overrides
 from workbench.core.spending import Spent
@@ -29,10 +30,6 @@ class Score(NamedTuple):
             return None
         lead = self.passed * other.judged - other.passed * self.judged
         return (lead > 0) - (lead < 0)
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        return wilson_interval(self.passed / self.judged, self.judged) if self.judged else None
 
 
 def score_of(outcomes: Iterable[str]) -> Score:
@@ -73,35 +70,46 @@ class Pairing:
         return self.p_value >= _CHANCE
 
 
-@dataclass(frozen=True)
+class Counted(Protocol):
+    """A run of a case, as a result or in a grid."""
+
+    @property
+    def outcome(self) -> str: ...
+    @property
+    def seconds(self) -> float | None: ...
+    @property
+    def spent(self) -> Spent: ...
+    @property
+    def judge_spent(self) -> Spent: ...
+    @property
+    def user_spent(self) -> Spent: ...
+
+
+@dataclass(kw_only=True)
 class Standing:
-    """How one variant did. A run that ended in an error has no verdict, and no part in a figure."""
+    """How one variant has done. A run that ended in an error has no verdict, and no time."""
 
-    variant: Overrides
-    passed: int
-    judged: int
-    errors: int
-    median_seconds: float | None
-    p95_seconds: float | None
-    spent: Spent
-    judge_spent: Spent
-    user_spent: Spent
+    runs: int = 0
+    passed: int = 0
+    judged: int = 0
+    errors: int = 0
+    spent: Spent = Spent()
+    judge_spent: Spent = Spent()
+    user_spent: Spent = Spent()
+    times: list[float] = field(default_factory=list)
+    """In rising order."""
 
-    @classmethod
-    def of(cls, variant: Overrides, results: Sequence[CaseResult]) -> Standing:
-        judged = [result for result in results if result.outcome not in ("error", "skipped")]
-        times = sorted(result.seconds for result in judged if result.seconds is not None)
-        return cls(
-            variant,
-            sum(result.outcome == "passed" for result in judged),
-            len(judged),
-            len(results) - len(judged),
-            statistics.median(times) if times else None,
-            times[math.ceil(0.95 * len(times)) - 1] if times else None,
-            sum((result.spent for result in results), Spent()),
-            sum((result.judge_spent for result in results), Spent()),
-            sum((result.user_spent for result in results), Spent()),
-        )
+    def count(self, run: Counted) -> None:
+        passed, judged = score_of([run.outcome])
+        self.runs += 1
+        self.passed += passed
+        self.judged += judged
+        self.errors += run.outcome == "error"
+        self.spent += run.spent
+        self.judge_spent += run.judge_spent
+        self.user_spent += run.user_spent
+        if run.seconds is not None and run.outcome not in ("error", "skipped"):
+            insort(self.times, run.seconds)
 
     @property
     def rate(self) -> float | None:
@@ -109,11 +117,22 @@ class Standing:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        return Score(self.passed, self.judged).interval
+        return None if self.rate is None else wilson_interval(self.rate, self.judged)
+
+    @property
+    def median_seconds(self) -> float | None:
+        return statistics.median(self.times) if self.times else None
+
+    @property
+    def p95_seconds(self) -> float | None:
+        return self.times[math.ceil(0.95 * len(self.times)) - 1] if self.times else None
 
 
 def standings(results: Sequence[CaseResult], variants: Sequence[Overrides]) -> list[Standing]:
-    return [Standing.of(one, [r for r in results if r.variant == one]) for one in variants]
+    tallies = [Standing() for _ in variants]
+    for result in results:
+        tallies[variants.index(result.variant)].count(result)
+    return tallies
 
 
 def by_case(results: Sequence[CaseResult]) -> dict[Case, list[CaseResult]]:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import os
-import statistics
 import time
-from bisect import insort
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from workbench.core.spending import Spent
-from workbench.experiments.suites.comparison import Pairing, Score, score_of
+from workbench.experiments.suites.comparison import Pairing, Score, Standing, score_of
 from workbench.experiments.suites.results import Movement, Outcome, TurnText
 
 Filter: TypeAlias = Literal["all", "failed", "regressed", "differing"]
@@ -74,19 +72,11 @@ class Cell:
 
 
 @dataclass
-class GridColumn:
+class GridColumn(Standing):
     """A variant, and its totals so far."""
 
     label: str
     prompts: tuple[str, ...] = ()
-    runs: int = 0
-    passed: int = 0
-    judged: int = 0
-    errors: int = 0
-    spent: Spent = Spent()
-    judge_spent: Spent = Spent()
-    user_spent: Spent = Spent()
-    times: list[float] = field(default_factory=list)
 
     @property
     def title(self) -> str:
@@ -95,25 +85,6 @@ class GridColumn:
         parts = [versions.get(part, part) for part in self.label.split(" · ") if part]
         unnamed = [version for version in self.prompts if version not in parts]
         return " · ".join([*unnamed, *parts]) or "as configured"
-
-    @property
-    def median_seconds(self) -> float | None:
-        middle = self.times[(len(self.times) - 1) // 2 : len(self.times) // 2 + 1]
-        return statistics.mean(middle) if middle else None
-
-    def count(self, run: GridRun) -> None:
-        passed, judged = score_of([run.outcome])
-        self.runs += 1
-        self.passed += passed
-        self.judged += judged
-        self.errors += run.outcome == "error"
-        self.spent += run.spent
-        self.judge_spent += run.judge_spent
-        self.user_spent += run.user_spent
-        if run.seconds is not None and run.outcome not in ("error", "skipped"):
-            insort(self.times, run.seconds)
-        if run.prompt and run.prompt not in self.prompts:
-            self.prompts += (run.prompt,)
 
 
 class Grid:
@@ -143,7 +114,10 @@ class Grid:
     def add(self, run: GridRun) -> None:
         runs = sorted((*self.cell(run.row, run.column).runs, run), key=lambda one: one.repeat)
         self._cells[run.row][run.column] = Cell(tuple(runs), score_of(r.outcome for r in runs))
-        self.columns[run.column].count(run)
+        column = self.columns[run.column]
+        column.count(run)
+        if run.prompt and run.prompt not in column.prompts:
+            column.prompts += (run.prompt,)
         self.runs.append(run)
 
     def cell(self, row: int, column: int) -> Cell:

@@ -34,7 +34,7 @@ from workbench.experiments.suites.program_keys import check_program_keys
 from workbench.experiments.suites.rows import Columns, read_rows
 from workbench.project.config.paths import CONFIG_NAME, config_above
 from workbench.project.config.tables import parse_table
-from workbench.project.config.toml import read_toml
+from workbench.project.config.toml import read_versioned
 from workbench.project.loading.targets import names_code
 from workbench.project.overrides import read_keys
 from workbench.project.project import Project
@@ -86,17 +86,9 @@ def read_suite(path: Path) -> SuiteTable:
     if path.suffix.lower() != ".toml":
         raise FileError(
             f"{shown_path(path)} is not a suite, which is a .toml file. A suite names a CSV or "
-            "JSON "
-            'Lines file with inputs = "FILE", and `workbench test --add` takes a trace.'
+            'JSON Lines file with inputs = "FILE", and `workbench test --add` takes a trace.'
         )
-    data = read_toml(path)
-    version = data.get("version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ConfigError(
-            f"{shown_path(path)} has format version {version}, and this workbench reads up to "
-            f"{FORMAT_VERSION}. Upgrade workbench.",
-            code="newer_version",
-        )
+    data = read_versioned(path, FORMAT_VERSION)
     try:
         return parse_table(SuiteTable, data, shown_path(path))
     except ConfigError as error:

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from workbench.core.chat import ChatSettings
-from workbench.core.errors import ConfigError, suggest
+from workbench.core.errors import suggest
 from workbench.project.config.retrieval import RetrievalConfig
 from workbench.project.config.tables import After, Filled, Limits, Table, parse_table
-from workbench.project.config.toml import read_toml
+from workbench.project.config.toml import read_versioned
 
 FORMAT_VERSION = 1
 Positive = Annotated[int, Limits(gt=0, strict=True)]
@@ -129,14 +129,7 @@ class Config(Table):
 
 
 def load_config(path: Path) -> Config:
-    data = read_toml(path)
-    version = data.get("version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ConfigError(
-            f"{path} has format version {version}, and this workbench reads up to "
-            f"{FORMAT_VERSION}. Upgrade workbench.",
-            code="newer_version",
-        )
+    data = read_versioned(path, FORMAT_VERSION)
     config = parse_table(Config, data, path)
     return _with_mcp_files(config, path) if config.mcp_files else config
 

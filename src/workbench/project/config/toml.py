@@ -38,6 +38,18 @@ def read_toml(path: Path) -> dict[str, Any]:
     return data
 
 
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """Read a file whose `version` says its format, and refuse one that is past `newest`."""
+    data = read_toml(path)
+    if isinstance(version := data.get("version"), int) and version > newest:
+        raise ConfigError(
+            f"{path} has format version {version}, and this workbench reads up to {newest}. "
+            "Upgrade workbench.",
+            code="newer_version",
+        )
+    return data
+
+
 def _check_sizes(value: object, levels: int) -> None:
     if isinstance(value, int) and value.bit_length() > _LONGEST_NUMBER_BITS:
         raise ValueError

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from workbench.core.messages import Message
@@ -18,13 +18,45 @@ from workbench.project.state.stores import memory_store_of, trace_of
 from workbench.project.state.typed_history import TypedHistory
 from workbench.traces.erasing import Eraser, remembered_turns
 from workbench.traces.file import Trace, trace_text
-from workbench.traces.listing import InvocationSummary
+from workbench.traces.listing import InvocationSummary, StoredStatus
 from workbench.traces.store import TraceStore
 
 _Turn = tuple[Message, ...]
 
 
-def untraced_conversations(traces: TraceStore, config: Path | None) -> list[str]:
+@dataclass(frozen=True)
+class PruneChoice:
+    """What is to be erased: `traces`, and the memories of the conversations in `untraced`."""
+
+    traces: Sequence[InvocationSummary]
+    untraced: Sequence[str]
+    by_age: bool
+    """Older turns that have no trace go too."""
+    is_everything: bool
+
+    @classmethod
+    def of(
+        cls,
+        store: TraceStore,
+        config: Path | None,
+        until: float | None,
+        keep: int | None,
+        status: StoredStatus | None,
+        conversation: str | None,
+    ) -> PruneChoice:
+        """Choose what meets every condition, with its branches, but for the latest `keep`."""
+        is_whole = until is None and not keep and status is None
+        untraced = _untraced_conversations(store, config) if is_whole else []
+        if conversation is not None:
+            untraced = [id for id in untraced if id == conversation]
+            conversation = conversation if untraced else store.conversation_id(conversation)
+        found = store.search(status=status, until=until, conversation=conversation, limit=None)
+        latest = {summary.id for summary in store.search(branches=False, limit=keep or 0)}
+        traces = store.with_branches([s for s in found if not latest & {s.id, s.origin}])
+        return cls(traces, untraced, status is None, is_whole and conversation is None)
+
+
+def _untraced_conversations(traces: TraceStore, config: Path | None) -> list[str]:
     """List the conversations of which the memory is all that is left."""
     with closing(memory_store_of(find_config(config))) as memory:
         keys = memory.stored_keys() if memory.database.exists() else []
@@ -32,21 +64,9 @@ def untraced_conversations(traces: TraceStore, config: Path | None) -> list[str]
     return [id for id in ids if not traces.search(conversation=id, branches=False, limit=1)]
 
 
-def prune_traces(
-    traces: TraceStore,
-    doomed: Sequence[InvocationSummary],
-    config: Path | None,
-    *,
-    untraced: Sequence[str] = (),
-    by_age: bool = False,
-    everything: bool = False,
-) -> None:
-    """Erase these invocations, and the memories of the conversations in `untraced`.
-
-    `by_age` also takes older turns that have no trace. The traces go last, so that a prune that
-    was cut short can be run again.
-    """
-    config = find_config(config)
+def prune_traces(traces: TraceStore, chosen: PruneChoice, config: Path | None) -> None:
+    """The traces go last, so that a prune that was cut short can be run again."""
+    config, doomed, untraced = find_config(config), chosen.traces, chosen.untraced
     state, ids = state_folder(config), {summary.id for summary in doomed}
     chats = [s for s in doomed if s.conversation and s.assistant and not s.origin]
     typed = traces.typed_messages(chats)
@@ -56,11 +76,13 @@ def prune_traces(
         summaries: list[StoredTurn] = []  # the next turn writes one of the turns that stay
         for conversation in {*untraced, *(s.conversation or "" for s in chats)}:
             stored = memory.turns(memory_key(conversation)) if memory.database.exists() else []
-            if gone := _prune_conversation(traces, pauses, conversation, ids, stored, by_age):
+            if gone := _prune_conversation(
+                traces, pauses, conversation, ids, stored, chosen.by_age
+            ):
                 forgotten += gone
                 summaries += memory.turns(summary_key(memory_key(conversation)))
         typed += [turn.messages[0].text for turn in forgotten]
-        TypedHistory(state).erase(None if everything else typed)
+        TypedHistory(state).erase(None if chosen.is_everything else typed)
         if memory.database.exists():
             pauses.erase(ids, untraced)
             memory.erase([*forgotten, *summaries])

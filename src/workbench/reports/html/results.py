@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from workbench.core.text import one_line
-from workbench.experiments.suites.comparison import Score
 from workbench.experiments.suites.grid import FILTERS, Grid, GridRun
 from workbench.reports import grid as words
 from workbench.reports.html.markup import Child, Markup, folded_block, page, styled, tag, text_block
@@ -77,8 +76,8 @@ def _passed(grid: Grid, column: int) -> Markup:
 
 def _totals(grid: Grid, number: int, baseline: int | None) -> Markup:
     column, lines = grid.columns[number], []
-    if interval := Score(column.passed, column.judged).interval:
-        lines.append(f"95% interval {interval[0] * 100:.0f}–{interval[1]:.0%}")
+    if interval := column.interval:
+        lines.append(f"95% interval {words.interval_words(interval)}")
     if figures := words.column_figures(column):
         lines.append("median " * bool(column.times) + figures)
     for whose, spent in (("judge", column.judge_spent), ("simulated user", column.user_spent)):

@@ -271,9 +271,10 @@ class BrowserScreen(Screen[str | None]):
 
     def _choose(self) -> None:
         summary = self.traces.chosen()
-        self.action_resume() if self._picks and summary and _chat_of(
-            summary
-        ) else self.action_replay()
+        if self._picks and summary and _chat_of(summary):
+            self.action_resume()
+        else:
+            self.action_replay()
 
     def _type(self, query: str) -> None:
         self.field.value = printable(query)

@@ -53,18 +53,10 @@ class ApprovalDialog(ModalScreen[Consent | None]):
             yield Input(placeholder="Type y, a, n or a reason to refuse, then Enter", compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        answer = event.value.strip()
-        match answer.casefold():
-            case "y" | "yes":
-                close(self, Consent(True))
-            case "a" | "always":
-                close(self, Consent(True, always=True))
-            case "n" | "no":
-                close(self, Consent(False))
-            case "":
-                self.app.bell()
-            case _:
-                close(self, Consent(False, reason=answer))
+        if answer := event.value.strip():
+            close(self, Consent.read(answer))
+        else:
+            self.app.bell()
 
     def action_scroll(self, lines: int) -> None:
         self.query_one(PageView).scroll_lines(lines)
