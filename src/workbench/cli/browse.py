@@ -15,7 +15,7 @@ from workbench.core.errors import UsageError
 def browse(
     query: Annotated[
         list[str] | None,
-        typer.Argument(metavar="WORD", help="To search for, or a filter such as marked:bad."),
+        typer.Argument(metavar="WORD", help="Text to find, or a filter such as marked:bad."),
     ] = None,
     config: options.ConfigOption = None,
 ) -> None:

@@ -24,7 +24,7 @@ def debug(
         list[str] | None,
         typer.Argument(
             metavar="[-- COMMAND]",
-            help="The program, with its own arguments. Left out: wait for any program's calls.",
+            help="The program, with its own arguments. Without one, wait for any program's calls.",
         ),
     ] = None,
     breakpoints: Annotated[
@@ -32,7 +32,7 @@ def debug(
         typer.Option(
             "--break",
             metavar="WHEN",
-            help="Hold a call at all, error, tool:NAME, model:NAME or text:REGEX. Repeatable.",
+            help="A breakpoint: all, error, tool:NAME, model:NAME or text:REGEX. Repeatable.",
         ),
     ] = None,
     trace: options.TraceOption = None,

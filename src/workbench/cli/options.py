@@ -61,7 +61,7 @@ UpstreamOption = Annotated[
     Option(
         "--upstream",
         metavar="URL",
-        help="The real server. Left out: the one that the program would have called.",
+        help="The real server. The default is the one that the program would have called.",
     ),
 ]
 

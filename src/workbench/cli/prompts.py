@@ -91,7 +91,7 @@ def diff(
     old: Annotated[str, typer.Argument(metavar="NAME@1", help="A version, or a prompt's file.")],
     new: Annotated[
         str | None,
-        typer.Argument(metavar="[NAME@2]", help="Another. Left out, it is the file as it is now."),
+        typer.Argument(metavar="[NAME@2]", help="The other version. The default is the file."),
     ] = None,
     config: options.ConfigOption = None,
 ) -> None:

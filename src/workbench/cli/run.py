@@ -24,7 +24,7 @@ def run(
     variables: VariablesOption = None,
     trace: options.TraceOption = None,
     plain: Annotated[
-        bool, typer.Option("--plain", help="Print lines, also where the panes would open.")
+        bool, typer.Option("--plain", help="Print plain lines, and never open the TUI.")
     ] = False,
     model: options.ModelOption = None,
     system: options.SystemOption = None,

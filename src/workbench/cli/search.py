@@ -35,15 +35,28 @@ def search(
         list[str] | None, typer.Argument(metavar="QUERY", show_default=False, help="The question.")
     ] = None,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Show each candidate's places, and the near misses.")
+        bool, typer.Option("--explain", help="Show each candidate's ranks, and the near misses.")
     ] = False,
     top_k: Annotated[
         int | None,
-        typer.Option("--top-k", "-k", metavar="N", min=1, max=MOST_SOURCES, help="How many."),
+        typer.Option(
+            "--top-k",
+            "-k",
+            metavar="N",
+            min=1,
+            max=MOST_SOURCES,
+            help="How many sources to return.",
+        ),
     ] = None,
     min_score: Annotated[
         float | None,
-        typer.Option("--min-score", metavar="X", min=0, max=1, help="The least relevance."),
+        typer.Option(
+            "--min-score",
+            metavar="X",
+            min=0,
+            max=1,
+            help="Leave out sources that score below this.",
+        ),
     ] = None,
     method: Annotated[Method | None, typer.Option("--by", help="How to search.")] = None,
     table: Annotated[
@@ -56,7 +69,7 @@ def search(
         ),
     ] = None,
     yes: Annotated[
-        bool, typer.Option("--yes", help="Embed much on a paid server without asking.")
+        bool, typer.Option("--yes", help="Accept the cost of embedding on a paid server.")
     ] = False,
     draft: Annotated[
         Path | None,

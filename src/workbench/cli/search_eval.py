@@ -98,4 +98,6 @@ def draft(
         return
     short = f", of the {count:,} asked for" if made < count else ""
     print(f"Wrote {plural(made, f'{MODEL_LABELLED} question')} to {printable(str(path))}{short}.")
-    print(f"Read and mend them, then run: workbench search --eval {printable(quoted(str(path)))}")
+    print(
+        f"Check and correct them, then run: workbench search --eval {printable(quoted(str(path)))}"
+    )

@@ -24,7 +24,7 @@ _SEVERAL = "Give it several times to compare."
 def test(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="PATH", help="Suite files or folders. Left out: suites/."),
+        typer.Argument(metavar="PATH", help="Suite files or folders. The default is suites/."),
     ] = None,
     live: Annotated[bool, typer.Option("--live", help="Ask the real model.")] = False,
     update: Annotated[
@@ -67,7 +67,7 @@ def test(
             metavar="N",
             min=1,
             max=256,
-            help="Live runs at a time: 4, or 1 locally.",
+            help="How many live runs at once. The default is 4, or 1 for a model in this process.",
         ),
     ] = None,
     run_tools: Annotated[
@@ -109,7 +109,8 @@ def test(
         Path | None, typer.Option("--junit", metavar="FILE", help="Also write JUnit XML.")
     ] = None,
     csv: Annotated[
-        Path | None, typer.Option("--csv", metavar="FILE", help="Also write a row a run as CSV.")
+        Path | None,
+        typer.Option("--csv", metavar="FILE", help="Also write CSV, with one row for each run."),
     ] = None,
     html: Annotated[
         Path | None, typer.Option("--html", metavar="FILE", help="Also write the grid as a page.")

@@ -31,7 +31,9 @@ class Format(StrEnum):
 FormatOption = Annotated[
     Format | None,
     typer.Option(
-        "--format", case_sensitive=False, help="Left out: by the suffix (.md, .html), else json."
+        "--format",
+        case_sensitive=False,
+        help="The default follows the file's suffix (.md, .html), or else is json.",
     ),
 ]
 EndpointOption = Annotated[

@@ -46,29 +46,32 @@ class Status(StrEnum):
 _LIMIT = 30
 _WHEN = "2026-03-31, 2026-03-31T14:00, today, yesterday, or an age such as 2h, 7d or 4w"
 StatusOption = Annotated[
-    Status | None, typer.Option("--status", case_sensitive=False, help="Only those that ended so.")
+    Status | None,
+    typer.Option("--status", case_sensitive=False, help="Only traces with this status."),
 ]
 ToolOption = Annotated[
-    str | None, typer.Option("--tool", metavar="NAME", help="Only those that called this tool.")
+    str | None, typer.Option("--tool", metavar="NAME", help="Only traces that called this tool.")
 ]
 SinceOption = Annotated[str | None, typer.Option("--since", metavar="WHEN", help=f"From {_WHEN}.")]
 UntilOption = Annotated[
-    str | None, typer.Option("--until", metavar="WHEN", help="Up to then; a day counts whole.")
+    str | None,
+    typer.Option("--until", metavar="WHEN", help="Up to this time, or to the end of this day."),
 ]
 ConversationOption = Annotated[
     str | None,
     typer.Option("--conversation", metavar="ID", help="Only turns of this conversation."),
 ]
 MarkedOption = Annotated[
-    Marked | None, typer.Option("--marked", case_sensitive=False, help="Only those marked so.")
+    Marked | None,
+    typer.Option("--marked", case_sensitive=False, help="Only traces with this mark."),
 ]
 TagOption = Annotated[
     list[str] | None,
-    typer.Option("--tag", metavar="TAG", help="Only those with this tag. Repeatable."),
+    typer.Option("--tag", metavar="TAG", help="Only traces with this tag. Repeatable."),
 ]
 OutcomeOption = Annotated[
     CaseOutcome | None,
-    typer.Option("--outcome", case_sensitive=False, help="Only suite runs whose case ended so."),
+    typer.Option("--outcome", case_sensitive=False, help="Only suite runs with this outcome."),
 ]
 ModelOption = Annotated[
     str | None, typer.Option("--model", metavar="NAME", help="Only turns of this model.")
@@ -120,7 +123,7 @@ def traces(
 def search(
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="WORD", help="In a question, answer, tool call, error or note."),
+        typer.Argument(metavar="WORD", help="Text to find in messages, tool calls, errors, notes."),
     ] = None,
     status: StatusOption = None,
     tool: ToolOption = None,
@@ -251,10 +254,10 @@ def export(
         str, typer.Argument(metavar="TRACE", help="A file, the start of a stored id, or last.")
     ],
     file: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="Left out: standard output.")
+        Path | None, typer.Argument(metavar="FILE", help="The default is standard output.")
     ] = None,
     conversation: Annotated[
-        bool, typer.Option("--conversation", help="The whole conversation that it belongs to.")
+        bool, typer.Option("--conversation", help="Export the whole conversation of this turn.")
     ] = False,
     redact: Annotated[
         bool, typer.Option("--redact", help="Put placeholders for secrets and personal data.")
@@ -302,7 +305,9 @@ def prune(
     ] = None,
     status: StatusOption = None,
     conversation: ConversationOption = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only list what would be erased.")
+    ] = False,
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -328,7 +333,8 @@ def prune(
         )
     with closing(open_store(config)) as store:
         until = read_moment("--older-than", older_than)
-        chosen = PruneChoice.of(store, config, until, keep, status and status.value, conversation)
+        ended = status.value if status else None
+        chosen = PruneChoice.of(store, config, until, keep, ended, conversation)
         doomed, untraced = chosen.traces, chosen.untraced
         if not dry_run:
             state = state_folder(find_config(config))

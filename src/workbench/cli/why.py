@@ -26,13 +26,13 @@ def why(
         str | None, typer.Option("--says", metavar="TEXT", help="The answer has these words.")
     ] = None,
     lacks: Annotated[
-        str | None, typer.Option("--lacks", metavar="TEXT", help="It should have had these words.")
+        str | None, typer.Option("--lacks", metavar="TEXT", help="The answer lacks these words.")
     ] = None,
     regex: Annotated[
-        str | None, typer.Option("--regex", metavar="RE", help="It matches this pattern.")
+        str | None, typer.Option("--regex", metavar="RE", help="The answer matches this pattern.")
     ] = None,
     calls: Annotated[
-        str | None, typer.Option("--calls", metavar="TOOL", help="It calls this tool.")
+        str | None, typer.Option("--calls", metavar="TOOL", help="The model calls this tool.")
     ] = None,
     judge: Annotated[
         str | None,
@@ -40,26 +40,37 @@ def why(
     ] = None,
     step: Annotated[
         str | None,
-        typer.Option("--step", metavar="STEP", help="The model call, or a turn or tool call."),
+        typer.Option(
+            "--step", metavar="STEP", help="The model call, turn or tool call to explain."
+        ),
     ] = None,
     since: Annotated[
         str | None,
-        typer.Option("--since", metavar="GOOD_TRACE", help="Search only what differs from this."),
+        typer.Option(
+            "--since", metavar="GOOD_TRACE", help="Search only what differs from this trace."
+        ),
     ] = None,
     model: options.ModelOption = None,
     judge_model: Annotated[
         str | None,
-        typer.Option("--judge-model", metavar="NAME", help="The judge, if not the same model."),
+        typer.Option(
+            "--judge-model", metavar="NAME", help="The judge. The default is the trace's model."
+        ),
     ] = None,
     budget: Annotated[
-        int, typer.Option("--budget", metavar="CALLS", min=1, help="The most model calls.")
+        int, typer.Option("--budget", metavar="CALLS", min=1, help="The limit on model calls.")
     ] = 100,
     jobs: Annotated[
         int | None,
-        typer.Option("--jobs", metavar="N", min=1, help="Trials at once: 4, or 1 in this process."),
+        typer.Option(
+            "--jobs",
+            metavar="N",
+            min=1,
+            help="How many trials at once. The default is 4, or 1 for a model in this process.",
+        ),
     ] = None,
     yes: Annotated[
-        bool, typer.Option("--yes", help="Accept the cost, and tools that the provider runs.")
+        bool, typer.Option("--yes", help="Accept the cost, and let the provider run its tools.")
     ] = False,
     config: options.ConfigOption = None,
     as_json: options.JsonOption = False,

@@ -66,7 +66,7 @@ async def draft_questions(
         raise FileError("The documents have no sentence that is long enough to ask about.")
     if not rows:
         raise OutputError(
-            f"{model.name} wrote no question, but such as {one_line(answer)!r}. "
+            f"{model.name} wrote no question. Its last answer was {one_line(answer)!r}. "
             "Name a more capable model with --model.",
             code="no_query",
             text=answer,

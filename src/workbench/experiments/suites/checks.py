@@ -74,7 +74,7 @@ def in_some_turn(key: str, check: TurnCheck) -> Expectation:
         for turn in turns:
             if (fault := await check(turn)) is None:
                 return None
-        return Unmet(f"{fault}" + f" It is so in all {len(turns)} turns." * (len(turns) > 1))
+        return Unmet(f"{fault}" + f" This holds for all {len(turns)} turns." * (len(turns) > 1))
 
     return Expectation(key, some)
 

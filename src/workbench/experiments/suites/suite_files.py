@@ -290,7 +290,9 @@ def _check_conversation(project: Project, table: CaseTable) -> None:
     if "turns" in table.given and not table.turns:
         raise ConfigError("turns is empty. Add a [[cases.turns]] table with an input.")
     if table.turns and table.user:
-        raise ConfigError("give either turns or user, not both. An input opens a user's talk.")
+        raise ConfigError(
+            "give either turns or user, not both. With user, input is the first message."
+        )
     if table.is_conversation and (table.target or table.as_recorded):
         raise ConfigError(f"{key} goes with an assistant, and not with target or as_recorded.")
     if table.turns and table.input is not None:

@@ -113,7 +113,7 @@ def open_around(turn: Trace, config: Path | None = None) -> tuple[Trace, int]:
     for number, root in enumerate(whole.tree.roots, 1):
         if root.id == id:
             return whole, number
-    raise UsageError("This is a branch, and no turn of its conversation.", code="no_trace")
+    raise UsageError("This is a branch, not a turn of a conversation.", code="no_trace")
 
 
 def _from_file(path: Path) -> Trace:
