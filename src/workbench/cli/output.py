@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from workbench.core.errors import UsageError, WorkbenchError
 from workbench.core.human_input import standard_input
+from workbench.core.secrets import redact_error
 
 if TYPE_CHECKING:
     from workbench.core.invocation import Invocation
@@ -39,15 +40,17 @@ def at_terminal() -> bool:
 
 
 @contextmanager
-def json_on_error(as_json: bool, empty: Callable[[], dict[str, object]] = dict) -> Iterator[None]:
+def json_on_error(
+    as_json: bool,
+    empty: Callable[[], dict[str, object]] = dict,
+    hide: Callable[[str], str] = redact_error,
+) -> Iterator[None]:
     """With `--json`, print the command's usual keys, empty, beside an error that ends it."""
     try:
         yield
     except WorkbenchError as error:
         if as_json:
-            from workbench.core.secrets import redact_error
-
-            failure = {"code": error.code, "message": redact_error(str(error))}
+            failure = {"code": error.code, "message": hide(str(error))}
             print_json(empty() | {"error": failure})
         raise
 

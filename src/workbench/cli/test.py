@@ -148,6 +148,7 @@ def test(
         add_program_case,
         run_suites,
     )
+    from workbench.experiments.suites.credentials import hidden
     from workbench.experiments.suites.suite_files import config_of_suites
     from workbench.project.project import Project
 
@@ -167,7 +168,7 @@ def test(
         del for_live["--run-tools"]
     view = view or (past is not None and not html)
     output = ReportOptions(as_json=as_json, quiet=quiet, junit=junit, csv=csv, html=html, view=view)
-    with json_on_error(as_json, _empty_report):
+    with json_on_error(as_json, _empty_report, hidden):
         if runs or past is not None:
             running: dict[str, object] = {"PATH": paths, "--live": live, "--update": update}
             running |= {"--match": match, "--add": add, "--junit": junit, "--csv": csv, "-q": quiet}

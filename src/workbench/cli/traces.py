@@ -333,8 +333,9 @@ def prune(
         )
     with closing(open_store(config)) as store:
         until = read_moment("--older-than", older_than)
-        ended = status.value if status else None
-        chosen = PruneChoice.of(store, config, until, keep, ended, conversation)
+        chosen = PruneChoice.of(
+            store, config, until, keep, status.value if status else None, conversation
+        )
         doomed, untraced = chosen.traces, chosen.untraced
         if not dry_run:
             state = state_folder(find_config(config))

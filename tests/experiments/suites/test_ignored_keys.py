@@ -52,3 +52,9 @@ def test_a_folder_above_one_project_runs_on_that_project(tmp_path, server):
     project = shop(tmp_path / "a", server, '[[cases]]\ninput = "Hi"\n')
     project.test("--update")
     assert type(project)(tmp_path).outcomes(".") == ["passed"]
+
+
+def test_a_refusal_in_a_report_holds_no_card_number(tmp_path, server):
+    suite = '[[cases]]\nname = "Card 4111 1111 1111 1111"\ninput = "Hi"\ntools_off = "x"\n'
+    message = shop(tmp_path, server, suite).test("--json").json["error"]["message"]
+    assert "tools_off" in message and "4111 1111 1111 1111" not in message
