@@ -1,8 +1,11 @@
 import json
+import os
 import signal
 import socket
 import subprocess
 import sys
+
+import pytest
 
 from tests.support.cli import SUMS, run, write_project
 from tests.support.server import HANG, calls, delta, error, says, serve
@@ -143,3 +146,15 @@ def test_a_closed_pipe_ends_quietly(tmp_path):
         process.stdout.close()
         assert process.stderr.read() == b""
         process.wait()
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_reader_that_has_gone_ends_it_with_status_1(tmp_path, stream):
+    gone, pipe = os.pipe()
+    os.close(gone)
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL) | {stream: pipe}
+    with serve(says("Fine.")) as server:
+        folder = write_project(tmp_path, server.url)
+        ran = subprocess.run([*WORKBENCH, "ask", "Hi"], cwd=folder, **streams)
+    os.close(pipe)
+    assert ran.returncode == 1

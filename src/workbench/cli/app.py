@@ -74,7 +74,8 @@ def _run(words: list[str]) -> None:
         finally:
             sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit flushes again
+        for stream in (sys.stdout, sys.stderr):  # or the exit flushes again
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -61,11 +61,11 @@ def _effects(call: ChatStep, model: ModelAlone) -> tuple[str, ...]:
     hosted = [
         f"let the provider run its tool {one_line(tool.name, 40)}"
         for api, body in bodies
-        if body and api in PROTOCOLS
+        if body and api and api in PROTOCOLS
         for tool in PROTOCOLS[api].hosted_tools(body)
         if not (tool.server and sent and body is sent.body)  # side_effects names the server too
     ]
-    if model.extra_body and model.api in PROTOCOLS:
+    if model.extra_body and model.api and model.api in PROTOCOLS:
         stored = PROTOCOLS[model.api].written_to(model.extra_body)
         hosted += [f"add to the stored conversation {one_line(stored)}"] if stored else []
     return tuple(dict.fromkeys([*hosted, *side_effects(call.request)]))

@@ -298,8 +298,8 @@ def _as_sent(step: _Call) -> ChatInput | EmbeddingInput:
     if not isinstance(step, ChatStep) or step.input.reconstructed:
         return step.input
     http = next(reversed(step.children_of(HttpStep)), None)
-    if http and http.input.parameters is not None and http.input.api in PROTOCOLS:
-        protocol = PROTOCOLS[http.input.api]
+    if http and http.input.parameters is not None and (api := http.input.api or "") in PROTOCOLS:
+        protocol = PROTOCOLS[api]
         with suppress(UsageError, DataError):
             request = RequestReader().read(protocol, wire_body(http))
             if not (request.verbatim and request.verbatim.held):
