@@ -10,8 +10,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from workbench.core.errors import UsageError, WorkbenchError
-from workbench.core.human_input import standard_input
 from workbench.core.secrets import redact_error
+from workbench.storage.stdin import standard_input
 
 if TYPE_CHECKING:
     from workbench.core.invocation import Invocation

@@ -6,7 +6,7 @@ import sys
 import threading
 
 from workbench.core.errors import UsageError
-from workbench.core.human_input import standard_input
+from workbench.storage.stdin import standard_input
 
 _PATIENCE_SECONDS = 2
 _WAITING = (

@@ -10,7 +10,7 @@ import typer
 from workbench.cli import options
 from workbench.cli.output import print_json
 from workbench.cli.variables import VariablesOption, read_variables
-from workbench.core.text import diverted_prints
+from workbench.project.prints import diverted_prints
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -15,7 +15,7 @@ from workbench.cli import options
 from workbench.cli.output import at_terminal, print_json, summary_on_error
 from workbench.cli.variables import VariablesOption, read_variables
 from workbench.core.errors import UsageError
-from workbench.core.text import diverted_prints
+from workbench.project.prints import diverted_prints
 
 if TYPE_CHECKING:
     from workbench.core.invocation import Invocation
@@ -258,12 +258,12 @@ def _rerun(
     carry: bool,
     edited: Step | None = None,
 ) -> Rerun:
-    from workbench.core.human_input import can_ask_at_terminal
     from workbench.core.running import run_sync
     from workbench.repl.turns import ask_consent, ask_secret
     from workbench.reports.live import LiveDisplay
     from workbench.rerun.engine import rerun_turns
     from workbench.rerun.policy import RerunPolicy
+    from workbench.storage.stdin import can_ask_at_terminal
 
     if not live:
         return run_sync(rerun_turns(project, subjects, overrides, offline=True))

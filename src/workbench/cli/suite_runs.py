@@ -17,16 +17,16 @@ from workbench.cli.output import print_json
 from workbench.core import gate
 from workbench.core.errors import UsageError
 from workbench.core.events import Event, Progressed
-from workbench.core.human_input import can_ask_at_terminal
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
 from workbench.core.running import run_sync
-from workbench.core.text import caseless, diverted_prints, one_line
+from workbench.core.text import caseless, one_line
 from workbench.experiments.suites.case import Case, shown_path
 from workbench.experiments.suites.offline import check_cases
 from workbench.experiments.suites.results import CaseResult
 from workbench.experiments.suites.suite_files import find_suites, load_suite, unused_recordings
 from workbench.project.consent import Consent
+from workbench.project.prints import diverted_prints
 from workbench.project.project import Project
 from workbench.reports import result_files
 from workbench.reports.cases import CaseRows, closing_lines, comparison_lines
@@ -35,6 +35,7 @@ from workbench.reports.printer import Printer
 from workbench.reports.result_files import Report
 from workbench.rerun.policy import Asker, RerunPolicy
 from workbench.storage.files import write_atomically
+from workbench.storage.stdin import can_ask_at_terminal
 from workbench.view.figures import plural
 
 if TYPE_CHECKING:

@@ -11,19 +11,20 @@ from functools import partial
 from typing import TextIO
 
 from workbench.core.events import Event, Listener, Progressed
-from workbench.core.human_input import answered_by, can_ask_at_terminal
+from workbench.core.human_input import answered_by
 from workbench.core.invocation import Invocation
 from workbench.core.overrides import Overrides
 from workbench.core.running import run_sync
-from workbench.core.text import diverted_prints
 from workbench.project.consent import AskConsent, approver_asking
 from workbench.project.conversation import Conversation
 from workbench.project.loading.targets import run_target
+from workbench.project.prints import diverted_prints
 from workbench.project.project import Project
 from workbench.repl.turns import ask_consent, person_at_terminal
 from workbench.reports.live import LiveDisplay
 from workbench.reports.plain import answer_text, closing_lines
 from workbench.reports.printer import Printer
+from workbench.storage.stdin import can_ask_at_terminal
 from workbench.tools.execution import Approver
 
 

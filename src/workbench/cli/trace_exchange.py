@@ -13,9 +13,9 @@ import typer
 from workbench.cli import options
 from workbench.cli.output import print_json
 from workbench.core.errors import UsageError
-from workbench.core.human_input import standard_input
 from workbench.core.text import one_line, printable
 from workbench.reports.suffixes import format_named_by, require_suffix
+from workbench.storage.stdin import standard_input
 
 if TYPE_CHECKING:
     from workbench.traces.file import Trace

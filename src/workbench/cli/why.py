@@ -12,7 +12,7 @@ from workbench.cli import options
 from workbench.cli.output import json_on_error, print_json
 from workbench.cli.replay import TraceArgument
 from workbench.core.errors import UsageError
-from workbench.core.text import diverted_prints
+from workbench.project.prints import diverted_prints
 
 if TYPE_CHECKING:
     from workbench.experiments.why.forecast import Forecast
@@ -125,10 +125,10 @@ def _run(inquiry: Inquiry, yes: bool) -> bool:
     """Say whether it ran to its end."""
     import asyncio
 
-    from workbench.core.human_input import can_ask_at_terminal
     from workbench.core.running import run_sync
     from workbench.repl.turns import ask_secret
     from workbench.reports.live import LiveDisplay
+    from workbench.storage.stdin import can_ask_at_terminal
 
     if inquiry.forecast is None:
         return True
@@ -149,9 +149,9 @@ def _run(inquiry: Inquiry, yes: bool) -> bool:
 
 
 def _agree(forecast: Forecast, printer: Printer, yes: bool) -> None:
-    from workbench.core.human_input import can_ask_at_terminal
     from workbench.core.running import run_sync
     from workbench.repl.turns import ask_line
+    from workbench.storage.stdin import can_ask_at_terminal
 
     printer.say(forecast.words, "dim")
     if forecast.warning:

@@ -1,11 +1,7 @@
 """Foreign text made safe to show."""
 
 import re
-import sys
 import unicodedata
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, redirect_stdout
-from typing import TextIO, cast
 
 from workbench.core.secrets import redact
 
@@ -40,26 +36,6 @@ def caseless(text: str) -> str:
         return text.lower()
     folded = unicodedata.normalize("NFD", text).casefold().replace("ı", "i")
     return unicodedata.normalize("NFC", folded.replace("i\u0307", "i"))
-
-
-def diverted_prints() -> AbstractContextManager[object]:
-    """Send what the project's own code prints to standard error, printable."""
-    return redirect_stdout(cast(TextIO, _PrintableStream(sys.stderr)))
-
-
-class _PrintableStream:
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-
-    def write(self, text: str) -> int:
-        self._stream.write(printable(text))
-        return len(text)
-
-    def writelines(self, lines: Iterable[str]) -> None:
-        self.write("".join(lines))
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._stream, name)
 
 
 def _sign(match: re.Match[str]) -> str:

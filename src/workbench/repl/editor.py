@@ -15,11 +15,11 @@ from prompt_toolkit.keys import Keys
 from prompt_toolkit.styles import Style
 
 from workbench.core.errors import WorkbenchError
-from workbench.core.human_input import standard_input
 from workbench.core.text import one_line
 from workbench.project.conversation import Conversation
 from workbench.project.slash_commands import COMMANDS
 from workbench.project.state.typed_history import TypedHistory
+from workbench.storage.stdin import standard_input
 from workbench.terminal.signals import ending_status, stopped_by
 
 

@@ -10,7 +10,6 @@ from contextlib import suppress
 from datetime import datetime
 
 from workbench.core.errors import UsageError, WorkbenchError
-from workbench.core.human_input import standard_input
 from workbench.core.invocation import Invocation
 from workbench.core.messages import AiMessage
 from workbench.core.steps import ChatStep, HttpStep, StepTree
@@ -22,6 +21,7 @@ from workbench.repl.turns import run_turn
 from workbench.reports.plain import print_trace
 from workbench.reports.printer import Printer
 from workbench.storage.files import decode_lines
+from workbench.storage.stdin import standard_input
 from workbench.terminal.signals import ending_status
 from workbench.view.figures import plural
 from workbench.view.steps import call_text

@@ -9,16 +9,18 @@ from contextlib import closing
 from functools import partial
 from typing import TextIO
 
-from workbench.core.human_input import AskPerson, answered_by, can_ask_at_terminal, standard_input
+from workbench.core.human_input import AskPerson, answered_by
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
 from workbench.core.running import run_sync
-from workbench.core.text import diverted_prints, one_line
+from workbench.core.text import one_line
 from workbench.project.consent import Consent
 from workbench.project.conversation import Conversation, TurnResult
+from workbench.project.prints import diverted_prints
 from workbench.rag.keyword_choice import offering_keywords
 from workbench.reports.live import LiveDisplay
 from workbench.reports.plain import answer_text, closing_lines
+from workbench.storage.stdin import can_ask_at_terminal, standard_input
 from workbench.terminal.streams import own
 
 _OFFER_AFTER_SECONDS = 0.5

@@ -16,7 +16,7 @@ from typing import Any, TextIO, cast
 
 from workbench.core import user_code
 from workbench.core.errors import UsageError
-from workbench.core.human_input import can_ask_at_terminal, keep_input, standard_input
+from workbench.storage.stdin import can_ask_at_terminal, keep_input, standard_input
 from workbench.terminal.descriptors import moved
 from workbench.terminal.output import UserOutput
 

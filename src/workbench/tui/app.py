@@ -17,8 +17,8 @@ from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.widget import Widget
 
-from workbench.core.human_input import standard_input
 from workbench.core.text import printable
+from workbench.storage.stdin import standard_input
 from workbench.terminal.signals import end_as_if_by, ending_status
 from workbench.terminal.streams import hear_prints
 from workbench.tui import themes

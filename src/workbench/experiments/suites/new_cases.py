@@ -22,7 +22,7 @@ from workbench.core.notes import EditedNote
 from workbench.core.running import run_sync
 from workbench.core.secrets import redact
 from workbench.core.steps import FunctionStep, MemoryStep, Step, ToolStep
-from workbench.core.text import diverted_prints, one_line
+from workbench.core.text import one_line
 from workbench.experiments.suites.case import RECORDINGS, Case, shown_path
 from workbench.experiments.suites.case_text import case_text
 from workbench.experiments.suites.checks import answer_of
@@ -42,6 +42,7 @@ from workbench.experiments.suites.update import require_outcome
 from workbench.project.config.tables import parse_table
 from workbench.project.loading.targets import refuse_paths
 from workbench.project.overrides import recorded_overrides
+from workbench.project.prints import diverted_prints
 from workbench.project.project import Project
 from workbench.project.prompt_history import lasting_name
 from workbench.rerun.subjects import allowed_target, has_assistant, user_input

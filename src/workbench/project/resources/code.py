@@ -17,7 +17,7 @@ from typing import Any
 from workbench.core import forks
 from workbench.core.errors import ConfigError, FileError, suggest
 from workbench.core.secrets import redact_error
-from workbench.core.text import diverted_prints
+from workbench.project.prints import diverted_prints
 from workbench.storage.files import decode_text, encoding_of, read_bytes
 
 _TOOL_MODULES = "workbench_tool_"
