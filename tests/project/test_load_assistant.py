@@ -178,3 +178,9 @@ def test_the_readmes_program_runs_shares_its_modules_and_loads_no_screen(server,
     assert (ran.returncode, ran.stderr) == (0, "")
     assert ran.stdout.startswith("You work at Tea.|What is 17 * 23?|")
     assert run("replay", "last", "--json").json["text"] == "You work at Tea.|What is 17 * 23?|"
+
+
+def test_an_empty_model_is_not_the_default(tmp_path):
+    (tmp_path / "workbench.toml").write_text("")
+    with pytest.raises(ArgumentError, match="model"):
+        load_assistant(config=tmp_path, model="")

@@ -59,6 +59,8 @@ def load_assistant(
     `trace_store=None` no trace is stored. Without an `approver`, a tool that needs one is refused.
     With `pause`, a turn that waits for a person is stored instead, and raises Paused.
     """
+    if model == "":
+        raise ArgumentError("model is empty. Name a model, or leave it out.")
     path = find_config(None if config is None else Path(config).expanduser())
     if path is None:
         raise ConfigError(

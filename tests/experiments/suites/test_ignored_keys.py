@@ -58,3 +58,11 @@ def test_a_refusal_in_a_report_holds_no_card_number(tmp_path, server):
     suite = '[[cases]]\nname = "Card 4111 1111 1111 1111"\ninput = "Hi"\ntools_off = "x"\n'
     message = shop(tmp_path, server, suite).test("--json").json["error"]["message"]
     assert "tools_off" in message and "4111 1111 1111 1111" not in message
+
+
+def test_the_model_that_a_prompt_names_judges_and_not_the_demo_model(tmp_path, server):
+    files = {"prompts/brief.md": "---\nmodel: mock\n---\nBe brief."}
+    project = shop(tmp_path, server, '[[cases]]\ninput = "Hi"\nexpect.judge = "Kind."', files=files)
+    project.edit("workbench.toml", 'model = "mock"\n', "")
+    server.replies.extend([says("Hello."), says('{"reason": "Curt.", "passed": false}')])
+    assert project.outcomes("--live") == ["failed"] and len(server.requests) == 2

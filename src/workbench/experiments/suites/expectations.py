@@ -13,6 +13,7 @@ from workbench.core.errors import ConfigError, FileError
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import Json, JsonObject, to_json
 from workbench.core.messages import AiMessage
+from workbench.core.overrides import Overrides
 from workbench.core.running import call_user
 from workbench.core.secrets import redact_error
 from workbench.core.sources import cited_numbers
@@ -36,7 +37,8 @@ from workbench.experiments.suites.promptfoo import FILE, Assertion, json_in
 from workbench.experiments.suites.step_rules import is_from, step_rules, within_cost
 from workbench.guardrails.chain import guardrail_name
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
-from workbench.project.project import Project
+from workbench.project.loading.assistant import open_assistant
+from workbench.project.project import LOCAL_MODEL, Project
 from workbench.rerun.subjects import user_input
 from workbench.rerun.values import as_text, holds_words, quoted, same
 from workbench.storage.files import read_text
@@ -213,10 +215,19 @@ def _as_json(invocation: Invocation) -> str | None:
     return json.dumps(output["value"]) if "value" in output else invocation.text
 
 
+def default_judge(project: Project, table: CaseTable) -> str:
+    """An assistant whose table names no model has that of its prompt, if that names one."""
+    config = project.assistant(table.assistant)[1]
+    if named := table.judge_model or table.model or config.model:
+        return named
+    if config.service:
+        return LOCAL_MODEL
+    return open_assistant(project, Overrides(assistant=table.assistant)).model_name
+
+
 def _judge(project: Project, table: CaseTable, entry: Judge) -> Expectation:
     """No flag changes the judge's model, so that one judges all sides of a comparison."""
-    own = entry.model or table.judge_model or table.model
-    model = project.chat_model(own or project.assistant(table.assistant)[1].model)
+    model = project.chat_model(entry.model or default_judge(project, table))
     guardrail = guardrails.judge(model, entry.rubric)
 
     async def check(turns: Turns) -> Unmet | None:

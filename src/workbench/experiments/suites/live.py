@@ -17,6 +17,7 @@ from workbench.core.steps import ChatStep
 from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.checks import Turns, answer_of
 from workbench.experiments.suites.credentials import credentials_in
+from workbench.experiments.suites.expectations import default_judge
 from workbench.experiments.suites.findings import judge, judge_offline
 from workbench.experiments.suites.offline import broken, stopped_turn, with_turns
 from workbench.experiments.suites.quota import Quota
@@ -247,7 +248,7 @@ def _unchosen_judge(project: Project, case: Case, invocation: Invocation) -> Usa
     judges = [entry for expect in table.expects for entry in expect.judges]
     if table.judge_model or table.model or all(entry.model for entry in judges):
         return None
-    name = project.assistant(table.assistant)[1].model or LOCAL_MODEL
+    name = default_judge(project, table)
     calls = invocation.chat_calls or [s for s in invocation.step.walk() if isinstance(s, ChatStep)]
     asked = set(map(server_called, calls)) - {None}
     server = server_of(project.chat_model(name))
