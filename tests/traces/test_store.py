@@ -13,6 +13,7 @@ from tests.support.cli import run, write_project
 from tests.support.databases import sql, stored_bytes
 from tests.support.recorded import plan, record
 from tests.support.server import says, serve
+from workbench import chat_model
 from workbench.core import gate, secrets
 from workbench.core.chat import ChatRequest, ChatResponse, Usage
 from workbench.core.errors import FileError, ModelError, UsageError
@@ -27,6 +28,7 @@ from workbench.testing.scripted import ScriptedModel, tool_call
 from workbench.tools.execution import ToolPolicy
 from workbench.traces import journal
 from workbench.traces.diff import diff_traces
+from workbench.traces.entries import Entry
 from workbench.traces.store import TraceStore
 
 
@@ -272,6 +274,40 @@ async def test_a_result_that_a_handler_replaced_is_stored_as_the_model_got_it(st
     policy = ToolPolicy(on_unknown_tool=lambda error, call: "Try later.")
     await turn(store, "hi", tool_call("gone"), "ok", tool_policy=policy)
     assert store.load("last").turns[0].tool_executions[0].result == "Try later."
+
+
+@in_a_file
+async def test_a_request_is_in_the_file_before_its_server_has_it(store, monkeypatch):
+    monkeypatch.setattr(journal, "_DELAY_SECONDS", 600)
+    seen = []
+
+    def answer(request):
+        seen.extend(TraceStore(store.path).load("last").turns)
+        return says("Hi.")
+
+    with serve(answer) as server:
+        await invoke(plan(chat_model("m", base_url=server.url), "Oslo?", listeners=[store.record]))
+    [call] = seen[0].chat_calls
+    assert (call.request.messages[-1].text, len(call.children)) == ("Oslo?", 1)
+
+
+@in_a_file
+async def test_a_steps_end_waits_for_a_long_write_of_other_streams(store, monkeypatch):
+    monkeypatch.setattr(journal, "_DELAY_SECONDS", 0)
+    monkeypatch.setattr(journal, "_STEP_WAIT_SECONDS", 0.001)
+    is_writing, write = threading.Event(), Entry.write
+
+    def slow_write(entry, connection):
+        if isinstance(threading.current_thread(), threading.Timer):
+            is_writing.set()
+            time.sleep(0.1)
+        return write(entry, connection)
+
+    monkeypatch.setattr(Entry, "write", slow_write)
+    with gate.invocation("test", listeners=[store.record]) as (step, _):
+        step.text("A piece")
+        assert is_writing.wait(20)
+    assert sql(str(store.path), "SELECT status FROM invocations") == [("ok",)]
 
 
 @in_a_file

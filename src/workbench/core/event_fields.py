@@ -1,8 +1,10 @@
 """The base of the typed fields of steps and notes, and how those become JSON data."""
 
+from functools import cache
 from typing import Any
 
-from msgspec import Struct
+from msgspec import NODEFAULT, Struct
+from msgspec.structs import astuple
 
 from workbench.core.chat import ChatSettings, Usage
 from workbench.core.decisions import Answer, Question
@@ -10,6 +12,7 @@ from workbench.core.jsondata import Json
 from workbench.core.overrides import Overrides
 from workbench.core.sources import Source
 
+_SCALARS = frozenset({str, int, float, bool})
 _TYPED_KEYS = frozenset({"messages", "request", "response", "sources"})
 
 
@@ -18,12 +21,8 @@ class Payload(Struct, frozen=True):
 
     def fields(self) -> dict[str, Any]:
         """Return the fields that say something: those that are not at a blank default."""
-        names, defaults = self.__struct_fields__, self.__struct_defaults__
-        found = {name: getattr(self, name) for name in names}
-        for name, default in zip(names[len(names) - len(defaults) :], defaults, strict=True):
-            if found[name] is default and not default:
-                del found[name]
-        return found
+        fields = zip(self.__struct_fields__, astuple(self), _blanks(type(self)), strict=True)
+        return {name: value for name, value, blank in fields if value is not blank}
 
     def data(self) -> dict[str, Any]:
         """Return `fields` as JSON data, but for messages, requests, responses and sources."""
@@ -31,7 +30,16 @@ class Payload(Struct, frozen=True):
         return {name: item if name in _TYPED_KEYS else _plain(item) for name, item in fields}
 
 
+@cache
+def _blanks(kind: type[Payload]) -> tuple[object, ...]:
+    """Return each field's default where that is blank, and else what no field holds."""
+    defaults = [NODEFAULT if default else default for default in kind.__struct_defaults__]
+    return (*[NODEFAULT] * (len(kind.__struct_fields__) - len(defaults)), *defaults)
+
+
 def _plain(value: object) -> Json:
+    if type(value) in _SCALARS:
+        return value
     match value:
         case Payload():
             return {name: _plain(item) for name, item in value.fields().items()}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import contextlib
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
 from dataclasses import replace
 from functools import partial
@@ -24,45 +25,63 @@ R = TypeVar("R")
 StreamedRun: TypeAlias = Callable[[Callable[[T], None], Listener], Awaitable[Result[Any]]]
 """Runs an invocation, given what takes its items and what hears its events."""
 _Work: TypeAlias = Callable[[], Awaitable[Result[Any]]]
+_Waiter: TypeAlias = "asyncio.Future[None] | concurrent.futures.Future[None]"
 _running: set[asyncio.Task[None]] = set()  # a loop keeps only weak references to its tasks
 
 
 class _Feed(Generic[T]):
-    """A growing list that any number of threads and tasks may follow."""
+    """A growing list that any number of threads and tasks may follow.
+
+    It needs no lock, since a reader asks to be woken before it looks for news a last time.
+    """
 
     def __init__(self) -> None:
         self.items: list[T] = []
         self.closed = False
-        self._lock = forks.Lock()
-        self._change: concurrent.futures.Future[None] | None = None
+        self._waiters: deque[_Waiter] = deque()
 
     def add(self, item: T) -> None:
         self.items.append(item)
-        self._wake()
+        if self._waiters:
+            self._wake()
 
     def close(self) -> None:
         self.closed = True
         self._wake()
 
-    def change_after(self, seen: int) -> concurrent.futures.Future[None] | None:
-        """Return what to wait for, or None when there is news already."""
-        with self._lock:
-            if self.closed or len(self.items) > seen:
-                return None
-            if self._change is None:
-                self._change = concurrent.futures.Future()
-                self._change.set_running_or_notify_cancel()  # so that no waiter can cancel it
-            return self._change
+    def must_wait(self, seen: int, waiter: _Waiter) -> bool:
+        """Have `waiter` settled at the next news. Return False if there is news already."""
+        self._waiters.append(waiter)
+        return not self.closed and len(self.items) == seen
 
     def close_unheard(self) -> None:
         """Close it without waking anybody: in a forked child, the waiters are the parent's."""
-        self.closed, self._change = True, None
+        self.closed = True
+        self._waiters.clear()
 
     def _wake(self) -> None:
-        with self._lock:
-            change, self._change = self._change, None
-        if change:
-            change.set_result(None)
+        for _ in range(len(self._waiters)):
+            try:
+                waiter = self._waiters.popleft()
+            except IndexError:  # another thread has woken the rest
+                return
+            if isinstance(waiter, asyncio.Future) and waiter.get_loop() is not _running_loop():
+                with contextlib.suppress(RuntimeError):  # the loop has closed
+                    waiter.get_loop().call_soon_threadsafe(_settle, waiter)
+            else:
+                _settle(waiter)
+
+
+def _settle(waiter: _Waiter) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
 
 
 class Following(Generic[T]):
@@ -75,8 +94,10 @@ class Following(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         feed, seen = self._feed, 0
         while not feed.closed or seen < len(feed.items):
-            if change := feed.change_after(seen):
-                self._stream._wait_for(change)
+            if seen == len(feed.items):
+                news: concurrent.futures.Future[None] = concurrent.futures.Future()
+                if feed.must_wait(seen, news):
+                    self._stream._wait_for(news)
             fresh = feed.items[seen:]
             seen += len(fresh)
             yield from fresh
@@ -85,8 +106,10 @@ class Following(Generic[T]):
     async def __aiter__(self) -> AsyncIterator[T]:
         feed, seen = self._feed, 0
         while not feed.closed or seen < len(feed.items):
-            if change := feed.change_after(seen):
-                await asyncio.wrap_future(change)
+            if seen == len(feed.items):
+                news = asyncio.get_running_loop().create_future()
+                if feed.must_wait(seen, news):
+                    await news
             for item in feed.items[seen:]:
                 seen += 1
                 yield item
@@ -222,10 +245,7 @@ class Stream(Generic[T, R]):
             raise self._error
 
     def _is_on_own_loop(self) -> bool:
-        try:
-            return asyncio.get_running_loop() is self._loop
-        except RuntimeError:
-            return False
+        return _running_loop() is self._loop
 
     def _wait_for(
         self, change: concurrent.futures.Future[None], timeout: float | None = None

@@ -111,6 +111,7 @@ class Entry:
         """
         events, self.events = self.events, []
         self.encoded += self.encoder.encode(events)
+        is_new = self.number is None
         number = self._insert(connection) if self.number is None else self.number
         lists, shared = self._write_shared(connection)
         body = write_json({"lists": lists, "events": self.encoded})
@@ -122,7 +123,7 @@ class Entry:
             " SELECT number, ?, ?, ?, ? FROM invocations WHERE number = ?",
             (tools, shared, words, body, number),
         )
-        if self.title:
+        if self.title and not is_new:
             title = one_line(self.title, _TITLE_WIDTH)
             connection.execute("UPDATE invocations SET title = ? WHERE number = ?", (title, number))
         if self.end:
@@ -193,7 +194,7 @@ class Entry:
     def _insert(self, connection: Connection) -> int:
         start = self.start
         given = start.input.fields()  # a listener of one agent has that as its root
-        title = one_line(" ".join(_strings(given.get("arguments"))), _TITLE_WIDTH)
+        title = one_line(self.title or " ".join(_strings(given.get("arguments"))), _TITLE_WIDTH)
         details = [given.get(key) for key in ("conversation", "assistant", "model")]
         texts = (start.step, start.name, title, *details, self.origin, self.label, *_purpose(given))
         if self.replaces:

@@ -13,7 +13,9 @@ from workbench.core import forks
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Ended, Event, Noted, Progressed, Started, Streamed
 from workbench.core.payloads import (
+    ChatInput,
     ClockInput,
+    InvocationInput,
     MemoryInput,
     PromptInput,
 )
@@ -58,7 +60,7 @@ class Journal:
         self._timer: threading.Timer | None = None
         self._loops: dict[bool, object] = {}
         """Which loop has a timer set: for steps (True), and for pieces."""
-        self._has_writer = self._is_due = self._has_new_end = False
+        self._has_writer = self._is_due = self._has_new_end = self._is_patient = False
         self._readers: list[threading.Event] = []
 
     def record(self, event: Event, origin: str | None = None, label: str | None = None) -> None:
@@ -126,8 +128,7 @@ class Journal:
 
     def flush(self) -> None:
         """Write all that waits, however long the store takes."""
-        with self._writing:
-            self._write(WAIT_SECONDS)
+        self._write_patiently()
         with self._lock:
             if self._timer is not None:
                 self._timer.cancel()
@@ -165,12 +166,22 @@ class Journal:
             self._keep_writing()
 
     def _write_at_once(self, steps_only: bool) -> bool:
-        if not self._writing.acquire(timeout=_STEP_WAIT_SECONDS):
-            return False
+        # The timer may have hundreds of streams to write, but it does not wait for a lock either.
+        while not self._writing.acquire(timeout=_STEP_WAIT_SECONDS):
+            if self._is_patient or self._has_writer:
+                return False
         try:
             return self._write(_STEP_WAIT_SECONDS, may_be_busy=True, steps_only=steps_only)
         finally:
             self._writing.release()
+
+    def _write_patiently(self) -> None:
+        with self._writing:
+            self._is_patient = True
+            try:
+                self._write(WAIT_SECONDS)
+            finally:
+                self._is_patient = False
 
     def _keep_writing(self) -> None:
         while True:
@@ -180,8 +191,7 @@ class Journal:
                     break
                 readers, self._readers, self._is_due = self._readers, [], False
             try:
-                with self._writing:
-                    self._write(WAIT_SECONDS)
+                self._write_patiently()
             except Exception:
                 _log.exception("A trace could not be stored.")
             for written in readers:
@@ -283,4 +293,12 @@ class Journal:
 
 
 def _is_brief(event: Event) -> bool:
-    return type(event) is Started and isinstance(event.input, _BRIEF)
+    """Whether it starts a step whose end, or whose first step, is about to be written."""
+    if type(event) is not Started:
+        return False
+    match event.input:
+        case InvocationInput(features=features):  # a service's, which renders its prompt next
+            return features is not None
+        case ChatInput(api=api):  # to a server, so its `http` step is written before it is sent
+            return api is not None
+    return isinstance(event.input, _BRIEF)
