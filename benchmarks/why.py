@@ -24,10 +24,10 @@ import numpy as np
 
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatSettings, ToolSpec
+from workbench.core.concurrency import run_sync
 from workbench.core.events import Progressed
 from workbench.core.messages import AiMessage, SystemMessage, ToolCall, ToolMessage, UserMessage
 from workbench.core.payloads import RetrievalInput, RetrievalOutput
-from workbench.core.running import run_sync
 from workbench.core.sources import Source
 from workbench.experiments.why.inquiry import DEFAULT_BUDGET, Inquiry
 from workbench.experiments.why.search import CauseSearch

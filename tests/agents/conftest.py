@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from workbench.core.running import background_loop
+from workbench.core.concurrency import background_loop
 
 
 @pytest.fixture(autouse=True)

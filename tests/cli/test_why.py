@@ -11,7 +11,7 @@ from tests.support import anthropic, gemini, responses
 from tests.support import server as mock
 from tests.support.cli import run, write_project
 from workbench.core import gate
-from workbench.core.running import run_sync
+from workbench.core.concurrency import run_sync
 from workbench.models.calls import call_chat
 from workbench.project.project import Project
 from workbench.protocols.registry import PROTOCOLS

@@ -6,9 +6,10 @@ import pytest
 
 from workbench import ModelError
 from workbench.core import gate
+from workbench.core.clock import read_clock
+from workbench.core.concurrency import all_of, in_thread, run_sync
 from workbench.core.events import Progressed
 from workbench.core.payloads import ChatInput, ClockOutput, PromptInput, ToolInput
-from workbench.core.running import all_of, in_thread, run_sync
 from workbench.core.steps import ClockStep, StepTree
 
 
@@ -47,7 +48,7 @@ async def test_a_recording_answers_gated_steps_in_their_place():
 
     with gate.answering_from(Recording()), gate.invocation("Service") as (_, view):
         assert gate.is_offline()
-        assert (await gate.read_clock()).year == 2020
+        assert (await read_clock()).year == 2020
     assert view.steps(ClockStep)[0].reused
     assert not gate.is_offline()
 

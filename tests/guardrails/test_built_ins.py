@@ -12,7 +12,7 @@ from workbench import (
     Source,
     UserMessage,
 )
-from workbench.core.running import call_user
+from workbench.core.concurrency import call_user
 from workbench.core.secrets import register_secret
 from workbench.guardrails import (
     GuardrailRequest,

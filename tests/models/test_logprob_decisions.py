@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from workbench import AiMessage, ChatResponse, OutputError, Usage
 from workbench.core import gate
 from workbench.core.chat import TokenLogprobs
-from workbench.core.running import run_sync
+from workbench.core.concurrency import run_sync
 from workbench.core.steps import InferenceStep
 from workbench.models.decisions import DecisionRequest, Question, call_decision
 from workbench.testing.scripted import ScriptedModel

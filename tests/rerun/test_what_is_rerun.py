@@ -12,7 +12,7 @@ from workbench.core import gate
 from workbench.core.chat import Usage
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import EmbeddingInput, EmbeddingOutput
-from workbench.core.spending import Spent
+from workbench.core.totals import Spent
 from workbench.project.project import Project
 from workbench.rerun.engine import rerun
 from workbench.rerun.subjects import RecordedTurn, typed_message, variables_of

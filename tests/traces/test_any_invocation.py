@@ -10,9 +10,9 @@ import pytest
 from tests.support.recorded import reloaded, settle
 from workbench.core import gate
 from workbench.core.chat import ChatSettings, ToolSpec
+from workbench.core.concurrency import all_of
 from workbench.core.errors import ModelError, ReplayError
 from workbench.core.messages import SystemMessage, ToolCall, UserMessage
-from workbench.core.running import all_of
 from workbench.core.sources import Source
 from workbench.core.steps import GuardrailStep, InvocationStep
 from workbench.guardrails.verdicts import Verdict

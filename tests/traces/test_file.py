@@ -12,11 +12,12 @@ from rich.console import Console
 from tests.support.recorded import plan, record, reloaded
 from workbench.core import gate, secrets
 from workbench.core.chat import ChatResponse, ChatSettings, ResponseFormat, TokenLogprobs, Usage
+from workbench.core.clock import read_clock
+from workbench.core.concurrency import run_sync
 from workbench.core.errors import FileError, ModelError
 from workbench.core.events import Streamed, Unknown
 from workbench.core.messages import AiMessage, Attachment, UserMessage
 from workbench.core.payloads import FunctionInput
-from workbench.core.running import run_sync
 from workbench.core.sources import Augmented, Source
 from workbench.guardrails.verdicts import Verdict
 from workbench.memory.window import ChatMemory
@@ -42,7 +43,7 @@ class Policy:
 
 def full_plan():
     async def render(arguments):
-        await gate.read_clock()
+        await read_clock()
         return [UserMessage("Café 17 + 4?", (Attachment("image/png", b"\x89PNG"),))]
 
     logprobs = (TokenLogprobs("It", -0.1, (("It", -0.1), ("No", -3.0))),)

@@ -7,10 +7,11 @@ import pytest
 from tests.support.recorded import Unreachable, plan, record, reloaded, rerun
 from workbench import replay
 from workbench.core import gate
+from workbench.core.concurrency import run_sync
 from workbench.core.errors import ModelError, ReplayError
 from workbench.core.events import Ended, Failure
+from workbench.core.failures import describe_failure
 from workbench.core.messages import AiMessage, ToolCall, ToolMessage, UserMessage
-from workbench.core.running import run_sync
 from workbench.core.steps import PromptStep, ToolStep
 from workbench.guardrails.verdicts import Verdict
 from workbench.memory.window import ChatMemory
@@ -114,7 +115,7 @@ def test_any_recorded_type_becomes_an_ordinary_exception(name):
     failure = Failure("exception", "It broke.", name)
     error = recorded_error(failure)
     assert isinstance(error, Exception)
-    assert gate.describe_failure(error) == failure
+    assert describe_failure(error) == failure
 
 
 async def test_an_interrupted_turn_is_reproduced_up_to_its_end(email):

@@ -16,11 +16,11 @@ from tests.support.server import says, serve
 from workbench import chat_model
 from workbench.core import gate, secrets
 from workbench.core.chat import ChatRequest, ChatResponse, Usage
+from workbench.core.concurrency import run_sync
 from workbench.core.errors import FileError, ModelError, UsageError
 from workbench.core.messages import AiMessage, UserMessage
 from workbench.core.payloads import InvocationInput
-from workbench.core.running import run_sync
-from workbench.core.spending import Spent
+from workbench.core.totals import Spent
 from workbench.memory.window import ChatMemory
 from workbench.models.calls import call_chat
 from workbench.services.pipeline import invoke

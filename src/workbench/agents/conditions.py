@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from workbench.agents.scope import Scope
+from workbench.core.concurrency import call_user
 from workbench.core.errors import ArgumentError, DeclarationError
-from workbench.core.running import call_user
 
 ScopeFunction: TypeAlias = Callable[[Scope], Any]
 

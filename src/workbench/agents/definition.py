@@ -15,11 +15,11 @@ from workbench.agents.recovery import ErrorHandler
 from workbench.agents.runner import AgentSpec, run_outermost
 from workbench.agents.scope import Key, Scope, type_name
 from workbench.core import gate
+from workbench.core.concurrency import run_sync
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import DeclarationError, suggest
 from workbench.core.events import Listener
 from workbench.core.payloads import InvocationInput, InvocationOutput
-from workbench.core.running import run_sync
 from workbench.services.result import Result
 
 

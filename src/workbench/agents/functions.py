@@ -13,10 +13,10 @@ from workbench.agents.inputs import AgentParameters
 from workbench.agents.runner import Call
 from workbench.core import gate
 from workbench.core.annotations import local_types, type_adapter
+from workbench.core.concurrency import call_user
 from workbench.core.errors import DeclarationError, ReplayError
 from workbench.core.jsondata import Json, to_json
 from workbench.core.payloads import FunctionInput, FunctionOutput
-from workbench.core.running import call_user
 from workbench.services.decisions.method import is_decision
 from workbench.services.partial_stream import PartialStream
 from workbench.services.pipeline import invoke

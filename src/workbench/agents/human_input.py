@@ -10,10 +10,10 @@ from workbench.agents.definition import Agent, AgentOptions, configured
 from workbench.agents.inputs import Input
 from workbench.agents.runner import Call
 from workbench.core import forks, gate
+from workbench.core.concurrency import call_user, in_thread
 from workbench.core.errors import DeclarationError, UsageError
 from workbench.core.human_input import current_person
 from workbench.core.payloads import HumanInput, HumanOutput
-from workbench.core.running import call_user, in_thread
 from workbench.core.text import printable
 from workbench.prompts.templates import Template
 from workbench.storage.stdin import can_ask_at_terminal, standard_input

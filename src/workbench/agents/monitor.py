@@ -14,8 +14,8 @@ from workbench.core.chat import Usage
 from workbench.core.events import Event, Failure, Started
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.payloads import AgentInput
-from workbench.core.spending import Spent
 from workbench.core.steps import AgentStep, DecisionStep, Step, StepTree
+from workbench.core.totals import Spent
 from workbench.models.decisions.protocol import DecisionResponse
 
 

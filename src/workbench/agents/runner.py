@@ -12,12 +12,13 @@ from workbench.agents.inputs import Input
 from workbench.agents.recovery import MAX_ATTEMPTS, AgentFailure, ErrorHandler, Recovery
 from workbench.agents.scope import ABSENT, Key, Promise, Scope, key_name
 from workbench.core import gate
+from workbench.core.concurrency import call_user
 from workbench.core.errors import ArgumentError, DeclarationError, ReplayError
 from workbench.core.events import Listener
+from workbench.core.failures import describe_failure
 from workbench.core.jsondata import JsonObject, to_json
 from workbench.core.notes import RecoveredNote, WarningNote
 from workbench.core.payloads import AgentInput, AgentOutput
-from workbench.core.running import call_user
 
 T = TypeVar("T")
 
@@ -295,7 +296,7 @@ class _Run:
             if recovery.action == "retry" and attempt >= MAX_ATTEMPTS:
                 step.note(WarningNote(f"{failure.agent} failed {attempt} times, the limit."))
             elif recovery.action != "raise":
-                reason = gate.describe_failure(error).message
+                reason = describe_failure(error).message
                 step.note(RecoveredNote(action=recovery.action, reason=reason))
                 self._again = recovery.action == "retry"
                 return recovery

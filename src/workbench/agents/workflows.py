@@ -20,9 +20,9 @@ from workbench.agents.inputs import Input, merged
 from workbench.agents.runner import AgentSpec, Call, MemberAnswer, is_active
 from workbench.agents.scope import ABSENT, Key, key_name, type_name
 from workbench.core import gate
+from workbench.core.concurrency import all_of
 from workbench.core.errors import ArgumentError, DeclarationError, WorkbenchError
 from workbench.core.notes import ExitNote
-from workbench.core.running import all_of
 
 Body: TypeAlias = Callable[[Call], Coroutine[Any, Any, list[MemberAnswer]]]
 

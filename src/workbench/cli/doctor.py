@@ -22,7 +22,7 @@ def doctor(config: options.ConfigOption = None, as_json: options.JsonOption = Fa
     """
     from contextlib import closing
 
-    from workbench.core.running import run_sync
+    from workbench.core.concurrency import run_sync
     from workbench.project.loading.health import HealthCheck, examine
     from workbench.project.project import Project
     from workbench.reports.printer import Printer

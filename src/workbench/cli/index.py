@@ -41,7 +41,7 @@ def index(
     """
     from dataclasses import asdict, replace
 
-    from workbench.core.running import run_sync
+    from workbench.core.concurrency import run_sync
     from workbench.project.project import Project
     from workbench.rag.filters import reads_metadata
 

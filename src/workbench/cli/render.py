@@ -45,8 +45,8 @@ def render(
 
     from workbench.cli.target_run import terminal_approver
     from workbench.core import gate
+    from workbench.core.concurrency import run_sync
     from workbench.core.payloads import PromptInput
-    from workbench.core.running import run_sync
     from workbench.project.project import Project
     from workbench.reports.live import LiveDisplay
 

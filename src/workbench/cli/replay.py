@@ -258,7 +258,7 @@ def _rerun(
     carry: bool,
     edited: Step | None = None,
 ) -> Rerun:
-    from workbench.core.running import run_sync
+    from workbench.core.concurrency import run_sync
     from workbench.repl.turns import ask_consent, ask_secret
     from workbench.reports.live import LiveDisplay
     from workbench.rerun.engine import rerun_turns

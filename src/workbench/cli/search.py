@@ -98,7 +98,7 @@ def search(
       workbench search --draft questions.csv --count 50
       workbench search --eval questions.csv --set chunk_size=400 --set chunk_size=800
     """
-    from workbench.core.running import run_sync
+    from workbench.core.concurrency import run_sync
     from workbench.project.loading.retrieval import build_retrieval
     from workbench.project.project import Project
     from workbench.rag.augmentor import searched

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from workbench.cli.index import require_documents, searching_assistant
 from workbench.cli.output import print_json
+from workbench.core.concurrency import run_sync
 from workbench.core.errors import UsageError
 from workbench.core.jsondata import to_json
-from workbench.core.running import run_sync
 from workbench.core.shell import quoted
 from workbench.core.text import one_line, printable
 from workbench.experiments.retrieval.drafts import draft_questions

@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING
 from workbench.cli import suite_grid
 from workbench.cli.output import print_json
 from workbench.core import gate
+from workbench.core.concurrency import run_sync
 from workbench.core.errors import UsageError
 from workbench.core.events import Event, Progressed
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
-from workbench.core.running import run_sync
 from workbench.core.text import caseless, one_line
 from workbench.experiments.suites.case import Case, shown_path
 from workbench.experiments.suites.offline import check_cases

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TextIO
 
+from workbench.core.concurrency import run_sync
 from workbench.core.events import Event, Listener, Progressed
 from workbench.core.human_input import answered_by
 from workbench.core.invocation import Invocation
 from workbench.core.overrides import Overrides
-from workbench.core.running import run_sync
 from workbench.project.consent import AskConsent, approver_asking
 from workbench.project.conversation import Conversation
 from workbench.project.loading.targets import run_target

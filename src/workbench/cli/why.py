@@ -125,7 +125,7 @@ def _run(inquiry: Inquiry, yes: bool) -> bool:
     """Say whether it ran to its end."""
     import asyncio
 
-    from workbench.core.running import run_sync
+    from workbench.core.concurrency import run_sync
     from workbench.repl.turns import ask_secret
     from workbench.reports.live import LiveDisplay
     from workbench.storage.stdin import can_ask_at_terminal
@@ -149,7 +149,7 @@ def _run(inquiry: Inquiry, yes: bool) -> bool:
 
 
 def _agree(forecast: Forecast, printer: Printer, yes: bool) -> None:
-    from workbench.core.running import run_sync
+    from workbench.core.concurrency import run_sync
     from workbench.repl.turns import ask_line
     from workbench.storage.stdin import can_ask_at_terminal
 

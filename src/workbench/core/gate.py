@@ -11,17 +11,16 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, M
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from datetime import datetime
 from types import TracebackType
 from typing import Any, Protocol, TypeVar, cast, final
 
+from workbench.core.concurrency import calling_thread
 from workbench.core.context import DEFAULT_MEMORY_ID, InvocationContext
 from workbench.core.errors import ReplayError, WorkbenchError
 from workbench.core.events import (
     Channel,
     Ended,
     Event,
-    Failure,
     Listener,
     Noted,
     Outcome,
@@ -29,12 +28,12 @@ from workbench.core.events import (
     Started,
     Streamed,
 )
+from workbench.core.failures import call_failure, describe_failure
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import to_json
 from workbench.core.notes import Note, WarningNote
 from workbench.core.payloads import (
     ClockInput,
-    ClockOutput,
     FunctionInput,
     InvocationInput,
     MemoryInput,
@@ -42,10 +41,8 @@ from workbench.core.payloads import (
     StepOutput,
     ToolInput,
 )
-from workbench.core.running import calling_thread
 from workbench.core.secrets import StreamRedactor, redact_error
 from workbench.core.steps import step_class
-from workbench.core.tracebacks import RecordedError, users_traceback
 
 _log = logging.getLogger("workbench")
 _EPOCH = time.time() - time.perf_counter()  # so that durations survive a change of the clock
@@ -405,30 +402,6 @@ def report_progress(label: str, done: float, total: float | None, unit: str = ""
     frame = _frame.get()
     step_id = frame.step.id if frame.step else ""
     _deliver(frame.listeners, Progressed(step_id, _now(), label, done, total, unit))
-
-
-async def read_clock() -> datetime:
-    """Return the local time. A rerun gets the recorded one, so its prompts come out the same."""
-
-    async def read(step: OpenStep) -> ClockOutput:
-        return ClockOutput(datetime.now().astimezone().isoformat())
-
-    return datetime.fromisoformat((await perform(ClockInput(), read)).now)
-
-
-def describe_failure(error: BaseException) -> Failure:
-    code = error.code if isinstance(error, WorkbenchError) else "exception"
-    name = type(error).__name__
-    return Failure(code, redact_error(str(error)) or name, name)
-
-
-def call_failure(error: BaseException) -> Failure:
-    """Describe what a tool or a function raised, with the place in its code."""
-    if isinstance(error, RecordedError):
-        return error.failure
-    if isinstance(error, WorkbenchError):
-        return describe_failure(error)
-    return replace(describe_failure(error), traceback=users_traceback(error))
 
 
 def _now() -> float:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar, get_args
 
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse
+from workbench.core.concurrency import call_user
 from workbench.core.errors import (
     DeclarationError,
     GuardrailError,
@@ -19,7 +20,6 @@ from workbench.core.errors import (
 from workbench.core.hook_changes import changes, snapshot
 from workbench.core.messages import Message
 from workbench.core.notes import HookNote
-from workbench.core.running import call_user
 from workbench.core.text import one_line
 
 

@@ -18,7 +18,6 @@ from workbench.core.notes import HookNote, ResultNote
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import InvocationInput, InvocationOutput, PromptVersion
 from workbench.core.sources import Source
-from workbench.core.spending import Spent
 from workbench.core.steps import (
     AgentStep,
     ChatStep,
@@ -33,6 +32,7 @@ from workbench.core.steps import (
     StepTree,
     ToolStep,
 )
+from workbench.core.totals import Spent
 
 S = TypeVar("S", bound=Step)
 

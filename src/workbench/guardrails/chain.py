@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, TypeVar, cast
 
 from workbench.core import gate
+from workbench.core.concurrency import call_user
 from workbench.core.errors import DeclarationError, GuardrailError, ReplayError
+from workbench.core.failures import describe_failure
 from workbench.core.invocation import GuardrailVerdict
 from workbench.core.messages import UserMessage
 from workbench.core.payloads import GuardrailInput, GuardrailOutput
-from workbench.core.running import call_user
 from workbench.guardrails.parts import Rendered
 from workbench.guardrails.verdicts import Guardrail, GuardrailRequest, Verdict
 
@@ -134,7 +135,7 @@ class GuardrailChain:
         except ReplayError:
             raise
         except Exception as error:
-            cause, verdict = error, Verdict.fatal(gate.describe_failure(error).message)
+            cause, verdict = error, Verdict.fatal(describe_failure(error).message)
         self._verdicts.append(
             GuardrailVerdict(
                 name, request.stage, request.attempt, verdict.outcome, verdict.message, request.text

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from workbench.core import forks, gate
+from workbench.core.concurrency import blocked_loop
 from workbench.core.errors import UsageError
-from workbench.core.running import blocked_loop
 
 _LONGEST_WAIT_SECONDS = 600  # processes cannot see that they wait for each other
 _LONGEST_POLL_SECONDS = 0.1

@@ -11,11 +11,12 @@ from math import inf
 from typing import TypeVar
 
 from workbench.core import gate
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import ArgumentError, DeclarationError, ReplayError, UsageError
+from workbench.core.failures import describe_failure
 from workbench.core.messages import Message, UserMessage
 from workbench.core.notes import SummaryNote, TrimmedNote
 from workbench.core.payloads import MemoryInput, MemoryOutput
-from workbench.core.running import in_thread
 from workbench.memory import summary as summaries
 from workbench.memory.database import DatabaseMemoryStore, PendingTurn
 from workbench.memory.queue import turn_on, wait_for_other_processes
@@ -274,7 +275,7 @@ class TurnMemory:
             except (ReplayError, UsageError):
                 raise
             except Exception as error:
-                reason = gate.describe_failure(error).message
+                reason = describe_failure(error).message
                 problem = f"The summary was not updated, so the next turn tries again: {reason}"
                 break
             taken = len(joined(leaving[:count]))

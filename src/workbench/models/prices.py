@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from workbench.core.chat import Usage
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import ConfigError, suggest
-from workbench.core.running import in_thread
 
 _KINDS = ("input", "output", "cached", "cache_write", "cache_write_1h", "web_search")
 _MILLION = 1_000_000

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.core import gate
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import FileError, UsageError, suggest
 from workbench.core.events import Event, Listener, Progressed
 from workbench.core.invocation import Invocation
@@ -18,7 +19,6 @@ from workbench.core.jsondata import digest
 from workbench.core.messages import Attachment, Message, UserMessage
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import InvocationInput
-from workbench.core.running import in_thread
 from workbench.core.text import one_line
 from workbench.memory.stores import MemoryStore
 from workbench.memory.window import ChatMemory

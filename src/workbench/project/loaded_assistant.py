@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from workbench.core import gate
+from workbench.core.concurrency import in_thread, run_sync
 from workbench.core.errors import ArgumentError, ConfigError, UsageError
 from workbench.core.events import Listener
 from workbench.core.messages import Attachment, UserMessage
 from workbench.core.overrides import Overrides
-from workbench.core.running import in_thread, run_sync
 from workbench.memory.pauses import Pause, Pauses
 from workbench.memory.stores import InMemoryStore, MemoryStore
 from workbench.memory.window import row_store

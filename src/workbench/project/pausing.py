@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from workbench.core import gate
+from workbench.core.concurrency import call_user, in_thread
 from workbench.core.errors import ArgumentError, ReplayError, UsageError, WorkbenchError
 from workbench.core.events import Event, Listener
 from workbench.core.human_input import answered_by
@@ -19,7 +20,6 @@ from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
 from workbench.core.messages import UserMessage
 from workbench.core.payloads import ApprovalOutput, HumanOutput, StepOutput
-from workbench.core.running import call_user, in_thread
 from workbench.core.steps import ApprovalStep, HumanStep, Step
 from workbench.memory.pauses import Pause, Paused, PausedTurn, Pauses, no_such_pause
 from workbench.project.conversation import Conversation

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from workbench.core import gate
+from workbench.core.clock import read_clock
 from workbench.core.errors import TemplateError
 from workbench.core.messages import Message
 from workbench.prompts.formats import (
@@ -136,7 +136,7 @@ class Template:
         self, values: Mapping[str, Any], functions: Functions | None, strict: bool = False
     ) -> Sequence[Piece]:
         if any(name not in values for name in self._clock_names):
-            now = (await gate.read_clock()).replace(microsecond=0)
+            now = (await read_clock()).replace(microsecond=0)
             clock = {
                 "current_date": now.date().isoformat(),
                 "current_time": now.time().isoformat(),

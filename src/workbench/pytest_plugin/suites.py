@@ -85,7 +85,7 @@ class CaseItem(pytest.Item):
         self._project, self._case = project, case
 
     def runtest(self) -> None:
-        from workbench.core.running import run_sync
+        from workbench.core.concurrency import run_sync
         from workbench.experiments.suites.offline import check_cases
 
         results: list[CaseResult] = []

@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import cast
 
 from workbench.core import gate
+from workbench.core.concurrency import all_of, call_user
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import DeclarationError
 from workbench.core.jsondata import to_json
 from workbench.core.messages import Message, UserMessage
 from workbench.core.notes import RoutedNote
 from workbench.core.payloads import RetrievalInput, RetrievalOutput, RetrieverInput, RetrieverOutput
-from workbench.core.running import all_of, call_user
 from workbench.core.sources import Augmented, Augmentor, Source
 from workbench.core.steps import RetrievalStep, StepTree
 from workbench.rag.aggregation import RankFusion

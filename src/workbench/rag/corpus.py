@@ -10,11 +10,11 @@ from itertools import groupby
 from pathlib import Path, PurePosixPath
 
 from workbench.core import forks, gate
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import FileError
 from workbench.core.fork_delay import forks_delayed
 from workbench.core.jsondata import digest
 from workbench.core.masks import HELD_A_KEY
-from workbench.core.running import in_thread
 from workbench.core.secrets import redact
 from workbench.models.protocols import EmbeddingModel
 from workbench.rag.documents.chunking import chunk_document

@@ -12,9 +12,9 @@ import weakref
 from collections.abc import Sequence
 
 from workbench.core import forks, gate
+from workbench.core.concurrency import all_of, in_thread
 from workbench.core.errors import ModelError
 from workbench.core.events import Event, Listener, Progressed
-from workbench.core.running import all_of, in_thread
 from workbench.models.encoders.embedder import OnnxEmbedder
 from workbench.models.protocols import EmbeddingModel
 from workbench.rag.documents.chunking import Chunk, model_text

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from workbench.core.chat import Usage
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import ConfigError
 from workbench.core.human_input import current_person
-from workbench.core.running import in_thread
 from workbench.core.tokens import estimate_tokens
 from workbench.models.protocols import EmbeddingModel
 from workbench.models.wire.text_models import ServerTextModel

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Literal
 
 from workbench.core import forks, gate
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import ConfigError, WorkbenchError
 from workbench.core.events import Listener
-from workbench.core.running import in_thread
 from workbench.models.encoders import local_embedder
 from workbench.models.protocols import EmbeddingModel
 from workbench.rag.corpus import Corpus, IndexReport

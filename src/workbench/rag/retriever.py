@@ -12,11 +12,11 @@ from typing import Literal, TypeAlias, get_args
 import msgspec
 
 from workbench.core import gate
+from workbench.core.concurrency import call_user, in_thread
 from workbench.core.errors import ConfigError, FileError, ModelError, suggest
 from workbench.core.jsondata import JsonObject, digest
 from workbench.core.notes import WarningNote
 from workbench.core.payloads import IndexSearch, Ranking, RetrieverInput
-from workbench.core.running import call_user, in_thread
 from workbench.core.sources import Source
 from workbench.core.text import one_line
 from workbench.models.calls import call_embedding

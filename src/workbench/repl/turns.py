@@ -9,10 +9,10 @@ from contextlib import closing
 from functools import partial
 from typing import TextIO
 
+from workbench.core.concurrency import run_sync
 from workbench.core.human_input import AskPerson, answered_by
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
-from workbench.core.running import run_sync
 from workbench.core.text import one_line
 from workbench.project.consent import Consent
 from workbench.project.conversation import Conversation, TurnResult

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from workbench.core.overrides import Overrides
 from workbench.core.shell import quoted
-from workbench.core.spending import Spent
 from workbench.core.text import one_line
+from workbench.core.totals import Spent
 from workbench.experiments.suites.case import shown_path
 from workbench.experiments.suites.comparison import Standing, by_case, pairings
 from workbench.experiments.suites.results import CaseResult, variant_label

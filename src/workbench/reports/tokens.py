@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from workbench.core.jsondata import JsonObject
-from workbench.core.spending import Spent
 from workbench.core.steps import ChatStep, ModelStep, Step
 from workbench.core.text import one_line
+from workbench.core.totals import Spent
 from workbench.traces.totals import Reruns
 from workbench.view.figures import bar, count, plural, spent_dollars, spent_tokens
 from workbench.view.lines import Line

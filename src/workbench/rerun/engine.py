@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from workbench.core import gate
+from workbench.core.concurrency import in_thread
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import ReplayError, UsageError
 from workbench.core.events import Event, Listener, Started
@@ -16,7 +17,6 @@ from workbench.core.invocation import Invocation
 from workbench.core.messages import SystemMessage
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import InvocationInput, PromptVersion
-from workbench.core.running import in_thread
 from workbench.core.steps import CallStep, MemoryStep, Step
 from workbench.core.text import one_line
 from workbench.project.conversation import Conversation

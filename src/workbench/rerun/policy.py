@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from workbench.core.concurrency import call_user
 from workbench.core.errors import ReplayError
 from workbench.core.jsondata import Json, JsonObject
-from workbench.core.running import call_user
 from workbench.project.consent import AskConsent, approver_asking
 from workbench.protocols.recorded_requests import resending_refused
 from workbench.rerun.values import has_values

@@ -7,13 +7,13 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
 from workbench.core.messages import UserMessage
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import InvocationInput
-from workbench.core.running import in_thread
 from workbench.core.steps import ApprovalStep, InvocationStep, Step
 from workbench.core.text import one_line
 from workbench.models.protocols import ChatModel

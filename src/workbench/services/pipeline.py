@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from workbench.core import gate, masks
+from workbench.core.concurrency import call_user, in_thread
 from workbench.core.context import InvocationContext
 from workbench.core.errors import OutputError, ReplayError
 from workbench.core.hooks import (
@@ -33,7 +34,6 @@ from workbench.core.payloads import (
     RetrievalInput,
     RetrievalOutput,
 )
-from workbench.core.running import call_user, in_thread
 from workbench.core.sources import Source
 from workbench.guardrails.chain import GuardrailChain
 from workbench.guardrails.parts import Rendered, Span

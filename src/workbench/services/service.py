@@ -12,9 +12,9 @@ from typing import Any, TypeVar, Unpack, cast, get_args, get_origin
 
 from workbench.core.annotations import local_types
 from workbench.core.chat import ChatSettings
+from workbench.core.concurrency import run_sync
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import ArgumentError, DeclarationError
-from workbench.core.running import run_sync
 from workbench.guardrails.chain import guardrail_name
 from workbench.guardrails.verdicts import Guardrail
 from workbench.memory.provided import ProvidedMemories

@@ -12,10 +12,10 @@ from functools import partial
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from workbench.core import forks
+from workbench.core.concurrency import background_loop
 from workbench.core.errors import UsageError, WorkbenchError
 from workbench.core.events import Event, Listener
 from workbench.core.invocation import Invocation
-from workbench.core.running import background_loop
 from workbench.services.pipeline import invoke
 from workbench.services.plan import Plan
 from workbench.services.result import Result

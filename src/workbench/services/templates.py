@@ -8,10 +8,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from workbench.core.concurrency import call_user
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import ArgumentError, DeclarationError, FileError, suggest
 from workbench.core.messages import Attachment, Message, SystemMessage, UserMessage
-from workbench.core.running import call_user
 from workbench.prompts.files import load_prompt
 from workbench.prompts.prompt import ExecutionSettings, Prompt, default_of, required_models
 from workbench.prompts.templates import Template

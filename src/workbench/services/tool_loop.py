@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from workbench.core import gate, masks
 from workbench.core.chat import ChatRequest, ChatResponse
+from workbench.core.concurrency import all_of
 from workbench.core.context import InvocationContext
 from workbench.core.errors import ModelError, ModerationError, ReplayError, ToolError
 from workbench.core.finish_reasons import PAUSED
@@ -19,7 +20,6 @@ from workbench.core.hooks import (
 from workbench.core.jsondata import digest
 from workbench.core.messages import AiMessage, Message, SystemMessage, ToolMessage, UserMessage
 from workbench.core.notes import TrimmedNote
-from workbench.core.running import all_of
 from workbench.guardrails.parts import text_in
 from workbench.memory.summary import split_summary
 from workbench.memory.trimming import halved, shortened_tools, tokens_of, turns_of

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from workbench.core import gate, masks
+from workbench.core.concurrency import all_of, call_user
 from workbench.core.context import InvocationContext
 from workbench.core.errors import ReplayError, ToolError, WorkbenchError, suggest
+from workbench.core.failures import call_failure
 from workbench.core.hooks import NO_RESULT, FunctionInvoked, FunctionInvoking, Hooks
 from workbench.core.invocation import CANCELLED_RESULT
 from workbench.core.jsondata import Json, JsonObject, to_json
@@ -18,7 +20,6 @@ from workbench.core.messages import ToolCall, ToolMessage, UserMessage
 from workbench.core.notes import ResultNote, StubbedNote
 from workbench.core.parsing.json_search import decode
 from workbench.core.payloads import ApprovalInput, ApprovalOutput, ToolInput, ToolOutput
-from workbench.core.running import all_of, call_user
 from workbench.core.secrets import redact, redact_error
 from workbench.tools.context import BAD_CONTEXT
 from workbench.tools.results import drained_async, readable, still_named
@@ -248,7 +249,7 @@ class ToolRound:
         self, index: int, step: gate.OpenStep, error: Exception, handler: ToolErrorHandler | None
     ) -> None:
         call = self._calls[index]
-        text = gate.call_failure(error).described
+        text = call_failure(error).described
         self.results[index] = ToolMessage(call.id, call.name, text, failed=True)
         if text.endswith(str(error)) and not isinstance(error, WorkbenchError):  # ours come masked
             masks.written_now([self.results[index]])

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from workbench.core import forks, gate, user_code
+from workbench.core.concurrency import in_task, in_thread, is_async, is_ours
 from workbench.core.errors import ToolError
 from workbench.core.jsondata import digest, to_json
 from workbench.core.masks import holds_mask
-from workbench.core.running import in_task, in_thread, is_async, is_ours
 from workbench.core.secrets import PLACEHOLDER
 from workbench.tools.results import drained, drained_async
 

@@ -12,7 +12,6 @@ from typing import Literal, TypeAlias
 from workbench.core.errors import ReplayError
 from workbench.core.jsondata import JsonObject
 from workbench.core.payloads import GuardrailInput
-from workbench.core.spending import Spent
 from workbench.core.steps import (
     CallStep,
     GuardrailStep,
@@ -24,6 +23,7 @@ from workbench.core.steps import (
     ToolStep,
     TransportStep,
 )
+from workbench.core.totals import Spent
 from workbench.traces.changes import Change, input_changes, output_changes
 from workbench.traces.file import Trace
 from workbench.traces.fingerprints import Mask, fingerprint

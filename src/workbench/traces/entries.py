@@ -23,9 +23,9 @@ from workbench.core.payloads import (
     ToolOutput,
 )
 from workbench.core.secrets import redact
-from workbench.core.spending import Spent
 from workbench.core.steps import StepTree
 from workbench.core.text import caseless, one_line
+from workbench.core.totals import Spent
 from workbench.storage.database import Claim, Connection
 from workbench.traces.blocks import fold
 from workbench.traces.encoding import Encoder, stored_message

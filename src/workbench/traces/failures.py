@@ -7,7 +7,7 @@ import builtins
 from workbench.core import errors
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Failure
-from workbench.core.tracebacks import RecordedError
+from workbench.core.failures import RecordedError
 
 _UNFIT = (StopIteration, StopAsyncIteration, BaseExceptionGroup, errors.ReplayError)
 

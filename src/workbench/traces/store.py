@@ -15,8 +15,8 @@ from workbench.core.errors import FileError, UsageError, WorkbenchError
 from workbench.core.events import Event, Listener, Started
 from workbench.core.jsondata import JsonObject
 from workbench.core.payloads import TRIAL
-from workbench.core.spending import Spent
 from workbench.core.text import one_line
+from workbench.core.totals import Spent
 from workbench.storage.database import Place
 from workbench.storage.sqlite import Database
 from workbench.traces import blocks, totals

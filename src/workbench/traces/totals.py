@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.core.chat import Usage
-from workbench.core.spending import Spent
 from workbench.core.steps import Step
+from workbench.core.totals import Spent
 
 COLUMNS = "id, origin, input_tokens, output_tokens, cost, uncounted, unpriced"
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Hashable
 from typing import Any, TypeVar
 
 from workbench.core import forks
-from workbench.core.running import in_thread
+from workbench.core.concurrency import in_thread
 
 _Client = TypeVar("_Client")
 

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.core.running import in_thread
+from workbench.core.concurrency import in_thread
 from workbench.transport.address import Address
 from workbench.transport.errors import ERROR_BYTES, NetworkError, StatusError, is_http_error
 from workbench.transport.reuse import closes_after, retire_connection

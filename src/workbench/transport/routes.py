@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import ConfigError
-from workbench.core.running import in_thread
 from workbench.core.secrets import register_secret
 from workbench.transport.address import hide_secret_values
 from workbench.transport.errors import connection_error, is_http_error

@@ -11,8 +11,8 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.events import Ended, Event, Failure, Progressed, Started
 from workbench.core.invocation import Invocation
 from workbench.core.payloads import InvocationInput, InvocationOutput
-from workbench.core.spending import Spent
 from workbench.core.steps import ModelStep, Step, StepTree
+from workbench.core.totals import Spent
 from workbench.view.steps import StepView, step_view
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from msgspec import UNSET
 
 from workbench.core.jsondata import Json
 from workbench.core.notes import ScopeNote
-from workbench.core.spending import Spent
 from workbench.core.steps import AgentStep, DecisionStep, HumanStep, InvocationStep, Step
 from workbench.core.text import one_line
+from workbench.core.totals import Spent
 from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.view.lines import Line
 from workbench.view.steps import value_text

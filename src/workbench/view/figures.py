@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from workbench.core.chat import Usage
-    from workbench.core.spending import Spent
+    from workbench.core.totals import Spent
 
 UNKNOWN = "–"
 _EIGHTHS = " ▏▎▍▌▋▊▉█"

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import JsonObject
 from workbench.core.messages import AiMessage, Message, SystemMessage, ToolMessage, UserMessage
-from workbench.core.spending import Spent
 from workbench.core.steps import ChatStep, InvocationStep, RetrievalStep, Step, ToolStep
 from workbench.core.tokens import estimate_message_tokens, estimate_tokens
+from workbench.core.totals import Spent
 from workbench.memory.summary import QUESTION
 from workbench.view.parts import PartKind, turn_ranges
 

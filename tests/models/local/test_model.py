@@ -13,8 +13,8 @@ from tests.support.hub import CHATML, REPO, serving, tiny_model
 from workbench import AiMessage, ArgumentError, ModelError, UserMessage, chat_model
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatSettings, ResponseFormat, ToolSpec
+from workbench.core.concurrency import run_sync
 from workbench.core.messages import Attachment, SystemMessage, ToolCall, ToolMessage
-from workbench.core.running import run_sync
 from workbench.core.steps import HttpStep, InferenceStep
 from workbench.models.calls import call_chat
 from workbench.models.local.weights import gguf_path
@@ -156,7 +156,7 @@ def test_a_process_prints_nothing_and_exits_in_the_middle_of_an_answer(files, tm
 import sys, threading
 from workbench import ModelError, UserMessage, chat_model
 from workbench.core.chat import ChatRequest
-from workbench.core.running import BackgroundTask, run_sync
+from workbench.core.concurrency import BackgroundTask, run_sync
 from workbench.models.calls import call_chat
 
 request, begun = ChatRequest((UserMessage("hi"),)), threading.Event()

@@ -11,13 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from workbench.core import gate
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import ArgumentError, FileError
 from workbench.core.events import Event, Listener, Progressed
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import Json, JsonObject
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import PromptVersion
-from workbench.core.running import in_thread
 from workbench.core.steps import Step
 from workbench.experiments.lab.inputs import LabInput, is_prompt_at, prompt_of
 from workbench.project.consent import AskConsent

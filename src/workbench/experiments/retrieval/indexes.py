@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from workbench.core.concurrency import in_thread
 from workbench.core.jsondata import digest
-from workbench.core.running import in_thread
 from workbench.project.config.retrieval import RetrievalConfig
 from workbench.project.loading.retrieval import (
     coverage,

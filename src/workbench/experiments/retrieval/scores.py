@@ -7,10 +7,10 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from workbench.core import gate
+from workbench.core.concurrency import in_thread
 from workbench.core.events import Event
 from workbench.core.jsondata import JsonObject
 from workbench.core.payloads import StepOutput
-from workbench.core.running import in_thread
 from workbench.experiments.intervals import wilson_interval
 from workbench.experiments.retrieval.indexes import embed_missing, trial_index
 from workbench.experiments.retrieval.misses import Miss, explain_miss

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from workbench.core.overrides import Overrides
-from workbench.core.spending import Spent
+from workbench.core.totals import Spent
 from workbench.experiments.intervals import wilson_interval
 from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.results import CaseResult

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from workbench import guardrails
+from workbench.core.concurrency import call_user
 from workbench.core.errors import ConfigError, FileError
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import Json, JsonObject, to_json
 from workbench.core.messages import AiMessage
 from workbench.core.overrides import Overrides
-from workbench.core.running import call_user
 from workbench.core.secrets import redact_error
 from workbench.core.sources import cited_numbers
 from workbench.core.text import one_line

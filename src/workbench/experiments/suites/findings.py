@@ -9,6 +9,7 @@ from math import inf
 
 from workbench.core import gate
 from workbench.core.errors import ModelError, ReplayError, UsageError
+from workbench.core.failures import describe_failure
 from workbench.core.payloads import InvocationInput, InvocationOutput
 from workbench.core.secrets import redact_error
 from workbench.experiments.suites.case import Case
@@ -136,5 +137,5 @@ async def _apply(
         except (ModelError, UsageError) as error:
             findings.broken.append(Problem(key, redact_error(str(error)), turn=own))
         except Exception as error:
-            failure = gate.describe_failure(error)
+            failure = describe_failure(error)
             findings.broken.append(Problem(key, f"{failure.type}: {failure.message}", turn=own))

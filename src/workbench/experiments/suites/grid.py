@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
-from workbench.core.spending import Spent
+from workbench.core.totals import Spent
 from workbench.experiments.suites.comparison import Pairing, Score, Standing, score_of
 from workbench.experiments.suites.results import Movement, Outcome, TurnText
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from workbench.core import gate
+from workbench.core.concurrency import all_of, in_thread
 from workbench.core.errors import FileError, ModelError, UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.notes import FallbackNote
 from workbench.core.overrides import Overrides
-from workbench.core.running import all_of, in_thread
 from workbench.core.steps import ChatStep
 from workbench.experiments.suites.case import Case
 from workbench.experiments.suites.checks import Turns, answer_of

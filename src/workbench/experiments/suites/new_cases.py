@@ -13,13 +13,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from workbench.core.concurrency import run_sync
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import ConfigError, UsageError
 from workbench.core.invocation import Invocation
 from workbench.core.jsondata import Json, JsonObject, without_blanks
 from workbench.core.messages import Attachment, Message, UserMessage
 from workbench.core.notes import EditedNote
-from workbench.core.running import run_sync
 from workbench.core.secrets import redact
 from workbench.core.steps import FunctionStep, MemoryStep, Step, ToolStep
 from workbench.core.text import one_line

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from workbench.core import gate
 from workbench.core.errors import FileError, ReplayError, UsageError
+from workbench.core.failures import describe_failure
 from workbench.core.invocation import Invocation
 from workbench.core.steps import ApprovalStep, MemoryStep, Step
 from workbench.core.text import one_line
@@ -111,7 +112,7 @@ def runs_nothing(case: Case, recorded: Step) -> bool:
 
 
 def broken(result: CaseResult, error: BaseException | None, turn: int | None = None) -> CaseResult:
-    message = gate.describe_failure(error).message if error else "Nothing was run."
+    message = describe_failure(error).message if error else "Nothing was run."
     return replace(
         result,
         outcome="error",

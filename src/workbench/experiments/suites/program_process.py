@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import FileError
 from workbench.core.events import Failure
-from workbench.core.running import in_thread
 from workbench.core.secrets import redact_error
 from workbench.interop.proxy.program import shell_status, start_program
 from workbench.storage.files import MEGABYTE

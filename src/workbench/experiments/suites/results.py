@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 from workbench.core.jsondata import JsonObject
 from workbench.core.overrides import Overrides
-from workbench.core.spending import Spent as Spent
+from workbench.core.totals import Spent as Spent
 from workbench.experiments.suites.case import Case
 from workbench.rerun.values import as_text
 from workbench.traces.changes import Change

@@ -12,9 +12,9 @@ from workbench.core.errors import ConfigError
 from workbench.core.invocation import GuardrailVerdict
 from workbench.core.jsondata import to_json
 from workbench.core.sources import Source
-from workbench.core.spending import Spent
 from workbench.core.steps import ChatStep, GuardrailStep, ModelStep, RetrievalStep, Step
 from workbench.core.text import one_line
+from workbench.core.totals import Spent
 from workbench.experiments.suites.checks import Expectation, Turns, at_all_times, in_all_together
 from workbench.experiments.suites.format import Expect, ExpectedCall, ExpectedVerdict, TurnTable
 from workbench.experiments.suites.tool_calls import AskedCall, asked_calls

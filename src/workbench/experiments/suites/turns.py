@@ -6,12 +6,12 @@ import asyncio
 from dataclasses import dataclass, field
 
 from workbench.core import gate
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import ModelError, OutputError, ReplayError, UsageError
 from workbench.core.events import Event
 from workbench.core.invocation import Invocation
 from workbench.core.messages import AiMessage, Message, UserMessage
 from workbench.core.overrides import Overrides
-from workbench.core.running import in_thread
 from workbench.experiments.suites.case import Case, CaseTurn
 from workbench.experiments.suites.checks import answer_of
 from workbench.experiments.suites.format import UserTable

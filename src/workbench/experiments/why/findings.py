@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from workbench.core.jsondata import JsonObject
 from workbench.core.messages import AiMessage
-from workbench.core.spending import Spent
+from workbench.core.totals import Spent
 from workbench.experiments.why.explanations import Join
 from workbench.experiments.why.symptoms import Symptom
 from workbench.project.part_locations import FileLine

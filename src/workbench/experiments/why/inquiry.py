@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from workbench.core.chat import ChatRequest, ChatSettings
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import ModelError, OutputError, UsageError
 from workbench.core.events import Listener, Progressed
 from workbench.core.invocation import Invocation
-from workbench.core.running import in_thread
-from workbench.core.spending import Spent
 from workbench.core.steps import ChatStep
 from workbench.core.text import one_line
+from workbench.core.totals import Spent
 from workbench.experiments.why.changes import SplitRequest, changes, setting_change
 from workbench.experiments.why.explanations import Masks
 from workbench.experiments.why.findings import Cause, Finding, Tally, Trial, found_words

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 from workbench.core import gate
 from workbench.core.chat import ChatRequest
+from workbench.core.concurrency import all_of
 from workbench.core.errors import ModelError, OutputError, UsageError
 from workbench.core.events import Listener
 from workbench.core.messages import AiMessage, UserMessage
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import TRIAL, InvocationInput
-from workbench.core.running import all_of
-from workbench.core.spending import Spent
 from workbench.core.steps import ChatStep
+from workbench.core.totals import Spent
 from workbench.experiments.why.findings import Trial
 from workbench.experiments.why.symptoms import Symptom, answer_text
 from workbench.models.protocols import ChatModel

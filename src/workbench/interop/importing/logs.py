@@ -9,7 +9,7 @@ from itertools import count
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ModelError
-from workbench.core.gate import describe_failure
+from workbench.core.failures import describe_failure
 from workbench.core.json_fields import as_number, as_object, as_objects, as_text
 from workbench.core.jsondata import DataError, Json, JsonObject
 from workbench.core.message_lists import MessageList

@@ -10,7 +10,7 @@ from typing import Protocol
 from workbench.core.credentials import hide_credentials
 from workbench.core.errors import ModelError
 from workbench.core.events import Failure
-from workbench.core.gate import describe_failure
+from workbench.core.failures import describe_failure
 from workbench.core.jsondata import JsonObject
 from workbench.core.payloads import (
     ChatInput,

@@ -14,8 +14,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import UsageError
-from workbench.core.running import in_thread
 
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 _PASSED_ON = (*_FROM_THE_KEYBOARD, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")

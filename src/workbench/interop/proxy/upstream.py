@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from workbench.core.running import in_thread
+from workbench.core.concurrency import in_thread
 from workbench.interop.proxy.exchange import Reply, Request
 from workbench.models.prices import PriceList
 from workbench.protocols.failures import AttemptError, cut_short

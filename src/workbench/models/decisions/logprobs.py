@@ -16,11 +16,11 @@ from typing import TypeAlias
 
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings, total_cost, total_usage
+from workbench.core.concurrency import all_of
 from workbench.core.decisions import Answer, Question
 from workbench.core.errors import OutputError
 from workbench.core.messages import SystemMessage, UserMessage
 from workbench.core.payloads import InferenceInput, InferenceOutput
-from workbench.core.running import all_of
 from workbench.core.text import caseless, one_line
 from workbench.models.decisions.protocol import DecisionRequest, DecisionResponse
 from workbench.models.enforcement import require_whole

@@ -10,9 +10,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from workbench.core import forks
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import ModelError
 from workbench.core.fork_delay import forks_delayed
-from workbench.core.running import in_thread
 from workbench.models.encoders.onnx_files import OnnxFiles, minilm_files
 from workbench.models.encoders.tokenizer import Encode, encodable, load_tokenizer, loading
 from workbench.models.protocols import Embeddings

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from workbench.core import forks
+from workbench.core.concurrency import in_thread
 from workbench.core.fork_delay import forks_delayed
-from workbench.core.running import in_thread
 from workbench.models import downloads
 from workbench.models.encoders.tokenizer import Encode, encodable, load_tokenizer, loading
 from workbench.models.protocols import Scores

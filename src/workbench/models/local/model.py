@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from workbench.core import forks
 from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import ArgumentError, ModelError
 from workbench.core.messages import AiMessage, Message, ToolMessage, UserMessage
-from workbench.core.running import in_thread
 from workbench.models.decisions import DecisionModel, DecisionRequest, DecisionResponse
 from workbench.models.decisions.logprobs import LogprobDecisions
 from workbench.models.local import weights

@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from workbench.core import forks
+from workbench.core.concurrency import run_sync
 from workbench.core.errors import ModelError
 from workbench.core.jsondata import JsonObject
-from workbench.core.running import run_sync
 from workbench.models.cache import cache_folder
 from workbench.models.local.prompt_cache import PromptCache
 from workbench.models.wire.connection import open_reply

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from workbench.core import forks
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import ConfigError
-from workbench.core.running import in_thread
 from workbench.core.secrets import redact_error, register_secret
 from workbench.core.text import one_line
 

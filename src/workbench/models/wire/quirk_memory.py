@@ -7,10 +7,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import FileError
 from workbench.core.json_fields import as_list, as_number, as_object
 from workbench.core.jsondata import JsonObject
-from workbench.core.running import in_thread
 from workbench.core.secrets import redact
 from workbench.protocols.quirks import NEW_LIMIT_NAME, Quirks
 from workbench.storage.files import read_text, write_atomically

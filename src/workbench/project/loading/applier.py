@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.core import gate
 from workbench.core.chat import ChatRequest, ChatSettings
+from workbench.core.concurrency import call_user
 from workbench.core.messages import Message, SystemMessage, UserMessage
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import FunctionInput, GuardrailInput, RetrievalInput, ToolInput
-from workbench.core.running import call_user
 from workbench.models.protocols import ChatModel
 from workbench.project.overrides import refuse_overrides, refuse_unread_drafts
 from workbench.project.project import Project

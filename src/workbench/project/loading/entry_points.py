@@ -7,11 +7,11 @@ from collections.abc import AsyncIterable, Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 from workbench.core import gate
+from workbench.core.concurrency import call_user, in_thread
 from workbench.core.context import DEFAULT_MEMORY_ID
 from workbench.core.errors import ConfigError
 from workbench.core.events import Listener
 from workbench.core.payloads import InvocationInput, InvocationOutput
-from workbench.core.running import call_user, in_thread
 from workbench.services.result import Result
 from workbench.services.service import service_methods
 from workbench.services.stream import Stream

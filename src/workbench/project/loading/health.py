@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from workbench.core.concurrency import all_of
 from workbench.core.errors import ConfigError, FileError, ModelError, WorkbenchError, suggest
 from workbench.core.overrides import Overrides
-from workbench.core.running import all_of
 from workbench.models import factory, local
 from workbench.project.loading.assistant import open_assistant
 from workbench.project.project import LOCAL_MODEL, Project

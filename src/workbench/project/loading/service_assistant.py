@@ -9,12 +9,12 @@ from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import ArgumentError, ConfigError, UsageError, suggest
 from workbench.core.jsondata import digest
 from workbench.core.messages import Message, UserMessage
 from workbench.core.parsing.kinds import alternatives, item_type, unwrapped
 from workbench.core.payloads import InvocationInput
-from workbench.core.running import in_thread
 from workbench.memory.window import ChatMemory
 from workbench.models.protocols import ChatModel
 from workbench.project.loading.arguments import bind_arguments, parameter_hints

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import UsageError
 from workbench.core.events import Listener
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import InvocationInput
-from workbench.core.running import in_thread
 from workbench.core.text import one_line
 from workbench.models.protocols import ChatModel
 from workbench.project.loading.applier import Applier

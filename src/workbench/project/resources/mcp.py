@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Annotated, Any, Protocol
 
 from workbench.core import forks
+from workbench.core.concurrency import all_of
 from workbench.core.errors import ConfigError
-from workbench.core.running import all_of
 from workbench.project.config.file import Config
 from workbench.project.config.tables import Limits, Table, parse_table
 from workbench.project.resources.tool_files import ToolFiles

@@ -10,7 +10,6 @@ from workbench.core.invocation import GuardrailVerdict, Invocation, ToolExecutio
 from workbench.core.jsondata import Json
 from workbench.core.messages import AiMessage, Attachment, Message, ToolMessage, UserMessage
 from workbench.core.sources import Source
-from workbench.core.spending import Spent
 from workbench.core.steps import (
     ChatStep,
     DecisionStep,
@@ -21,6 +20,7 @@ from workbench.core.steps import (
     TransportStep,
 )
 from workbench.core.text import one_line
+from workbench.core.totals import Spent
 from workbench.reports.html.markup import Child, Markup, folded_block, page, styled, tag, text_block
 from workbench.traces.file import Trace
 from workbench.view import figures

@@ -8,9 +8,9 @@ from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, TypeVar, cast
 
 from workbench.core.chat import ChatSettings
+from workbench.core.concurrency import run_sync
 from workbench.core.errors import DeclarationError
 from workbench.core.events import Listener
-from workbench.core.running import run_sync
 from workbench.core.settings_checks import settings_fault
 from workbench.models.decisions import DecisionModel, as_decision_model
 from workbench.models.decisions.calls import check_model_name

@@ -11,6 +11,7 @@ from typing import Any
 
 from workbench.core import gate
 from workbench.core.chat import ToolSpec
+from workbench.core.concurrency import call_user
 from workbench.core.context import InvocationContext
 from workbench.core.errors import (
     ArgumentError,
@@ -19,6 +20,7 @@ from workbench.core.errors import (
     TemplateError,
     ToolError,
 )
+from workbench.core.failures import call_failure
 from workbench.core.hooks import (
     NO_RESULT,
     FunctionInvoked,
@@ -36,7 +38,6 @@ from workbench.core.payloads import (
     InvocationOutput,
     PromptVersion,
 )
-from workbench.core.running import call_user
 from workbench.models.protocols import ChatModel
 from workbench.prompts.formats import Functions, TemplateFunction, respelled
 from workbench.prompts.prompt import ExecutionSettings, Prompt, default_of
@@ -302,7 +303,7 @@ class KernelCall:
             raise error
         if handler := self.tool_policy.on_error:
             return str(await call_user(handler, error, call))
-        return gate.call_failure(error).described
+        return call_failure(error).described
 
 
 def with_system_prompt(

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from workbench.core import gate
+from workbench.core.concurrency import run_sync
 from workbench.core.errors import ArgumentError, DeclarationError
 from workbench.core.hooks import Hooks
 from workbench.core.messages import Message
-from workbench.core.running import run_sync
 from workbench.core.settings_checks import settings_fault
 from workbench.models.protocols import ChatModel
 from workbench.prompts.prompt import DEFAULT_SERVICE, ExecutionSettings, Prompt

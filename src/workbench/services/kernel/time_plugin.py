@@ -5,8 +5,8 @@ from __future__ import annotations
 from datetime import UTC
 from typing import Any
 
-from workbench.core import gate
 from workbench.core.chat import ToolSpec
+from workbench.core.clock import read_clock
 from workbench.core.context import InvocationContext
 from workbench.tools.tool import Tool
 
@@ -38,7 +38,7 @@ def time_plugin() -> list[Tool]:
 
 def _reading(name: str, what: str, form: str) -> Tool:
     async def read(arguments: dict[str, Any], context: InvocationContext) -> str:
-        now = await gate.read_clock()
+        now = await read_clock()
         return (now.astimezone(UTC) if name == "utc_now" else now).strftime(form)
 
     return Tool(ToolSpec(name, f"Get the current {what}."), read, convert=lambda given: {})

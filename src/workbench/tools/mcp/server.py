@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from workbench.core import forks, gate
 from workbench.core.chat import ToolSpec
+from workbench.core.concurrency import background_loop, in_thread, refuse_to_block_background_loop
 from workbench.core.context import InvocationContext
 from workbench.core.errors import ConfigError, ToolError, UsageError, suggest
-from workbench.core.running import background_loop, in_thread, refuse_to_block_background_loop
 from workbench.core.text import one_line
 from workbench.storage.packages import needs_extra
 from workbench.tools.mcp.conversion import read_result, tool_specs

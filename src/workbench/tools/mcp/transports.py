@@ -16,8 +16,8 @@ import httpx2
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import ConfigError, ToolError
-from workbench.core.running import in_thread
 from workbench.core.secrets import redact_error
 from workbench.core.text import one_line
 from workbench.tools.mcp import watchdog

@@ -16,8 +16,8 @@ from textual.widgets import Static
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Event
-from workbench.core.spending import Spent
 from workbench.core.text import one_line
+from workbench.core.totals import Spent
 from workbench.reports.comparison import render_side_by_side
 from workbench.reports.diff import render_diff
 from workbench.traces.diff import TraceDiff, diff_turn

@@ -7,8 +7,8 @@ from typing import Any
 
 from textual.app import App
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import WorkbenchError
-from workbench.core.running import in_thread
 from workbench.core.text import one_line
 from workbench.traces.listing import InvocationSummary, TraceFilter
 from workbench.traces.store import TraceStore

@@ -15,10 +15,10 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Input, Static
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import UsageError, WorkbenchError
-from workbench.core.running import in_thread
-from workbench.core.spending import Spent
 from workbench.core.text import printable
+from workbench.core.totals import Spent
 from workbench.traces.listing import InvocationSummary, TraceFilter
 from workbench.traces.marks import Mark, Marked
 from workbench.traces.queries import read_query

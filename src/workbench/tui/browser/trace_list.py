@@ -10,8 +10,8 @@ from textual.cache import LRUCache
 from textual.message import Message
 from textual.widget import Widget
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import WorkbenchError
-from workbench.core.running import in_thread
 from workbench.core.text import one_line
 from workbench.traces.listing import InvocationSummary, Listing
 from workbench.tui.widgets.drawing import MUTED, Line, Target, clipped, draw

@@ -6,8 +6,8 @@ import asyncio
 from functools import partial
 from typing import TYPE_CHECKING
 
+from workbench.core.concurrency import BackgroundTask, in_thread
 from workbench.core.errors import ModelError, WorkbenchError
-from workbench.core.running import BackgroundTask, in_thread
 from workbench.models import factory
 from workbench.models.local.weights import LARGER_MODELS, size_summary
 from workbench.tui.dialogs.picker import Picker, PickerOption

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from workbench.core.running import in_thread
+from workbench.core.concurrency import in_thread
 from workbench.rag.keyword_choice import offering_keywords
 from workbench.tui.chat.paths import looks_like_path, mentioned_file
 from workbench.tui.running.runner import Runner

@@ -17,8 +17,8 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Input, Static
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import WorkbenchError
-from workbench.core.running import in_thread
 from workbench.core.text import caseless, one_line
 from workbench.experiments.suites.grid import FILTERS, Filter, Grid, GridRun, side_by_side
 from workbench.experiments.suites.stored_runs import load_run, past_runs

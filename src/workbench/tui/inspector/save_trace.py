@@ -8,9 +8,9 @@ from typing import Any
 
 from textual.app import App
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import WorkbenchError
 from workbench.core.events import Event
-from workbench.core.running import in_thread
 from workbench.core.shell import quoted
 from workbench.traces.file import Trace, save_trace
 from workbench.tui.dialogs.question import QuestionDialog

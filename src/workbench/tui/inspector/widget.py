@@ -15,8 +15,8 @@ from textual.containers import Container, Vertical
 from textual.message import Message
 from textual.widget import Widget
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import WorkbenchError
-from workbench.core.running import in_thread
 from workbench.tui.inspector.timeline import Timeline
 from workbench.tui.panes.column import Panes
 from workbench.tui.running.runner import Runner
@@ -30,8 +30,8 @@ from workbench.tui.widgets.lazy_list import LazyList
 
 if TYPE_CHECKING:
     from workbench.core.events import Event
-    from workbench.core.spending import Spent
     from workbench.core.steps import Step
+    from workbench.core.totals import Spent
     from workbench.traces.totals import Reruns
     from workbench.tui.turns import Turn, Turns
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from textual.app import App
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import UsageError
 from workbench.core.overrides import Overrides
-from workbench.core.running import in_thread
 from workbench.experiments.lab.draft import Draft
 from workbench.experiments.lab.inputs import MOST_MARKED, cases_of_prompt
 from workbench.experiments.suites.case import shown_path

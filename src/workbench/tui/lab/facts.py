@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from workbench.core.concurrency import BackgroundTask, in_thread
 from workbench.core.errors import WorkbenchError
 from workbench.core.jsondata import JsonObject
 from workbench.core.payloads import PromptVersion
-from workbench.core.running import BackgroundTask, in_thread
 from workbench.experiments.lab.draft import Draft
 from workbench.experiments.lab.preview import Preview, preview_of
 from workbench.project.loading.prompts import SystemPrompt

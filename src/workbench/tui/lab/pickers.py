@@ -7,8 +7,8 @@ from typing import Any
 
 from textual.app import App
 
+from workbench.core.concurrency import in_thread
 from workbench.core.payloads import PromptVersion
-from workbench.core.running import in_thread
 from workbench.experiments.lab.draft import Draft, create_prompt
 from workbench.project.project import Project
 from workbench.project.prompt_files import split_version

@@ -7,8 +7,8 @@ from typing import Any
 
 from textual.app import App
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import FileError, WorkbenchError
-from workbench.core.running import in_thread
 from workbench.experiments.lab.draft import Draft
 from workbench.tui.dialogs.picker import Picker, PickerOption
 

@@ -18,12 +18,12 @@ from textual.screen import Screen
 from textual.widgets import Input, TextArea
 
 from workbench.core import gate
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import FileError, WorkbenchError
 from workbench.core.overrides import Overrides
 from workbench.core.payloads import PromptVersion
-from workbench.core.running import in_thread
-from workbench.core.spending import Spent
 from workbench.core.text import one_line
+from workbench.core.totals import Spent
 from workbench.experiments.lab.draft import Draft
 from workbench.experiments.lab.inputs import LabInput, turns_marked_bad
 from workbench.project.project import Project

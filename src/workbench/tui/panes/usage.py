@@ -8,9 +8,9 @@ from functools import cached_property
 from rich.console import RenderableType
 from rich.text import Text
 
-from workbench.core.spending import Spent
 from workbench.core.steps import ChatStep, ModelStep
 from workbench.core.text import one_line
+from workbench.core.totals import Spent
 from workbench.tui.panes.pane import Pane, PaneSubject
 from workbench.tui.panes.token_rows import TokenRows
 from workbench.tui.widgets.drawing import MUTED, Target, clipped, meter, spread

@@ -13,8 +13,8 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.worker import Worker
 
+from workbench.core.concurrency import BackgroundTask
 from workbench.core.human_input import answered_by
-from workbench.core.running import BackgroundTask
 from workbench.tui.dialogs.frame import close
 from workbench.tui.running.feed import Feed
 from workbench.tui.widgets.activity import Activity

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, TypeVar
 
+from workbench.core.concurrency import in_thread
 from workbench.core.errors import WorkbenchError
-from workbench.core.running import in_thread
 
 if TYPE_CHECKING:
     from workbench.core.events import Listener

@@ -12,7 +12,7 @@ from workbench.tui.widgets.drawing import FAINT
 from workbench.view.figures import spent_dollars, spent_tokens
 
 if TYPE_CHECKING:
-    from workbench.core.spending import Spent
+    from workbench.core.totals import Spent
 
 
 class Header(Widget):

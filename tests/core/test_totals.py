@@ -5,7 +5,7 @@ import pytest
 from tests.support.cli import run, write_project
 from tests.support.recorded import plan, record
 from workbench.core.chat import Usage
-from workbench.core.spending import Spent
+from workbench.core.totals import Spent
 from workbench.reports.markdown import markdown_text
 from workbench.testing.scripted import ScriptedModel, tool_call
 from workbench.traces.diff import Totals

@@ -1,11 +1,13 @@
-"""Where in the user's code an error was raised."""
+"""An exception as a trace records it, with the place in the user's code that raised it."""
 
 from __future__ import annotations
 
 import os
 import traceback
+from dataclasses import replace
 from pathlib import PurePath
 
+from workbench.core.errors import WorkbenchError
 from workbench.core.events import Failure
 from workbench.core.secrets import redact_error
 
@@ -19,6 +21,21 @@ class RecordedError(Exception):
     """A base of the errors that a recording raises again."""
 
     failure: Failure
+
+
+def describe_failure(error: BaseException) -> Failure:
+    code = error.code if isinstance(error, WorkbenchError) else "exception"
+    name = type(error).__name__
+    return Failure(code, redact_error(str(error)) or name, name)
+
+
+def call_failure(error: BaseException) -> Failure:
+    """Describe what a tool or a function raised, with the place in its code."""
+    if isinstance(error, RecordedError):
+        return error.failure
+    if isinstance(error, WorkbenchError):
+        return describe_failure(error)
+    return replace(describe_failure(error), traceback=users_traceback(error))
 
 
 def users_traceback(error: BaseException) -> str:
