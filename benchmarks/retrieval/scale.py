@@ -25,7 +25,8 @@ import numpy as np
 
 from workbench import UserMessage
 from workbench.models.protocols import Embeddings
-from workbench.rag import DocumentIndex, as_augmentor
+from workbench.rag import DocumentIndex
+from workbench.rag.augmentor import as_augmentor
 
 DIMENSIONS = 384
 PASSAGES_A_FILE = 50

@@ -35,10 +35,10 @@ def call_failure(error: BaseException) -> Failure:
         return error.failure
     if isinstance(error, WorkbenchError):
         return describe_failure(error)
-    return replace(describe_failure(error), traceback=users_traceback(error))
+    return replace(describe_failure(error), traceback=_traceback(error))
 
 
-def users_traceback(error: BaseException) -> str:
+def _traceback(error: BaseException) -> str:
     """Return the traceback and those of its causes, with no folder outside the project named."""
     parts: list[str] = []
     current: BaseException | None = error
