@@ -107,8 +107,8 @@ class MessageLists:
         for at in range(middle, max(0, middle - _ANCHORS_TRIED), -1):
             if base := self._by_middle.get(_pair(messages, at)):
                 earlier, there = base.whole(), len(base) // 2
-                left = _alike(messages[at - 1 :: -1], earlier[there - 1 :: -1])
-                right = _alike(messages[at:], earlier[there:])
+                left = same_start(messages[at - 1 :: -1], earlier[there - 1 :: -1])
+                right = same_start(messages[at:], earlier[there:])
                 if left + right > middle:
                     head, tail = messages[: at - left], messages[at + right :]
                     return MessageList(head, base, there - left, there + right, tail)
@@ -119,5 +119,6 @@ def _pair(messages: tuple[Message, ...], at: int) -> tuple[int, int]:
     return id(messages[at - 1]), id(messages[at])
 
 
-def _alike(one: Sequence[Message], other: Sequence[Message]) -> int:
+def same_start(one: Sequence[Message], other: Sequence[Message]) -> int:
+    """Return for how long two lists begin with the very same messages."""
     return next(compress(count(), map(is_not, one, other)), min(len(one), len(other)))

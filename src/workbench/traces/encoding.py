@@ -5,22 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import blake2b
 from itertools import accumulate, compress, count, pairwise, repeat
-from operator import ne
+from operator import attrgetter, ne
 from typing import TypeAlias
 
 from workbench.core.chat import ChatRequest, ChatResponse, ToolSpec, request_values
 from workbench.core.event_fields import Payload
 from workbench.core.events import Ended, Event, Noted, Started, Streamed, Unknown
 from workbench.core.jsondata import Json, JsonObject, digest, without_blanks
+from workbench.core.message_lists import same_start
 from workbench.core.messages import Message
 from workbench.core.payloads import ChatOutput
 from workbench.core.secrets import redact
 from workbench.core.verbatim import VerbatimBody, abbreviate
+from workbench.traces.blocks import SHORT_LIST, FoldedHistory, HistoryFolder
 from workbench.traces.coercion import readable
 from workbench.traces.format import StoredMessage, stored_type
 
 _LOWEST_LOGPROB = -9999.0  # stands for minus infinity, which JSON lacks
 _SHORTEST_SLICE = 3
+_digest_of = attrgetter("digest")
 _List: TypeAlias = tuple[str, tuple[str, ...]]
 """A list's name, and those of its members."""
 
@@ -28,19 +31,22 @@ _List: TypeAlias = tuple[str, tuple[str, ...]]
 class Encoder:
     """Encodes events, and gathers what they refer to in `messages`, `tools` and `lists`.
 
-    Entries are named m1, t1, l1 and so on, or with `by_digest` after their content, so that a store
-    can share them between invocations. Whoever has written an entry may remove it.
+    Entries are named m1, t1, l1 and so on, or with a store's `folder` after their content, so that
+    it can share them between invocations. Whoever has written an entry may remove it.
     """
 
-    def __init__(self, *, by_digest: bool = False) -> None:
+    def __init__(self, folder: HistoryFolder | None = None) -> None:
         self.messages: dict[str, Message] = {}
         self.tools: dict[str, list[JsonObject]] = {}
         self.lists: dict[str, list[Json]] = {}
-        self._by_digest = by_digest
+        self.histories: dict[str, FoldedHistory] = {}
+        """Those of the `lists` that are blocks already. Their messages are not in `messages`."""
+        self._folder, self._by_digest = folder, folder is not None
         self._numbers = {prefix: count(1) for prefix in "mtl"}
         self._names: dict[str, str] = {}
         self._list_names: dict[bytes, str] = {}
         self._latest: _List = ("", ())
+        self._last_named: tuple[Sequence[Message], tuple[str, ...]] = (), ()
         self._pairs: dict[tuple[str, ...], tuple[_List, int]] = {}
         """Where each two neighbours were last seen, in the lists before the latest."""
         self._last_tools: tuple[Sequence[ToolSpec] | None, str] = (None, "")
@@ -57,7 +63,7 @@ class Encoder:
         self._names.update((message.digest, name) for name, message in messages.items())
         self._names.update((digest(specs), name) for name, specs in self.tools.items())
         for name, members in lists.items():
-            self._list_names[_list_key([message.digest for message in members])] = name
+            self._list_names[_list_key(self._members(tuple(members)))] = name
 
     def encode(self, events: Iterable[Event]) -> list[JsonObject]:
         """Return the stored events. A stream's pieces become one, in the place of the first."""
@@ -198,30 +204,38 @@ class Encoder:
         return self._last_tools[1]
 
     def _list(self, messages: Sequence[Message]) -> str:
-        digests = [message.digest for message in messages]
-        key = _list_key(digests)
-        name = self._list_names.get(key)
-        if name is None:
-            name = self._list_names[key] = self._unused("l", self.lists)
-            members = self._members(digests, messages)
-            if len(members) < _SHORTEST_SLICE:
-                self.lists[name] = list(members)
-            else:
-                self.lists[name] = self._parts(members)
-                self._latest = name, members
+        messages, history = tuple(messages), None
+        if self._folder and len(messages) > SHORT_LIST >= len(self._latest[1]):
+            history = self._folder.fold(messages)
+            self._last_named = messages, history.digests
+        members = history.digests if history else self._members(messages)
+        key = _list_key(members)
+        if name := self._list_names.get(key):
+            return name
+        name = self._list_names[key] = self._unused("l", self.lists)
+        if history:
+            self.histories[name], self.lists[name] = history, history.parts
+        else:
+            is_short = len(members) < _SHORTEST_SLICE
+            self.lists[name] = list(members) if is_short else self._parts(members)
+            at = 0
+            for part in self.lists[name]:  # a slice's messages came with the list that it is of
+                if type(part) is str:
+                    self._message(messages[at])
+                at += 1 if type(part) is str else part["stop"] - part["start"]
+        if len(members) >= _SHORTEST_SLICE:
+            self._latest = name, members
         return name
 
-    def _members(self, digests: list[str], messages: Sequence[Message]) -> tuple[str, ...]:
-        """As `_message` for each, without a call for each: every request repeats its history."""
-        names = self._names
-        new = {key: item for key, item in zip(digests, messages, strict=True) if key not in names}
-        if self._by_digest:
-            names.update(zip(new, new, strict=True))
-            self.messages.update(new)
-            return tuple(digests)
-        for message in new.values():
-            self._message(message)
-        return tuple(map(names.__getitem__, digests))
+    def _members(self, messages: tuple[Message, ...]) -> tuple[str, ...]:
+        """Name the messages. Every request repeats its history, which is not gone through again."""
+        name = _digest_of if self._by_digest else self._message
+        if len(messages) < _SHORTEST_SLICE:
+            return tuple(map(name, messages))
+        earlier, names = self._last_named
+        same = same_start(messages, earlier)
+        self._last_named = messages, names[:same] + tuple(map(name, messages[same:]))
+        return self._last_named[1]
 
     def _parts(self, members: tuple[str, ...]) -> list[Json]:
         """Cover `members` with slices of the lists in which their neighbours were last seen."""
@@ -285,9 +299,9 @@ def _logprob(token: str, logprob: float) -> JsonObject:
     return {"token": token, "logprob": max(_LOWEST_LOGPROB, logprob)}
 
 
-def _list_key(digests: list[str]) -> bytes:
+def _list_key(names: Sequence[str]) -> bytes:
     """Keeping each list itself would take memory by the square of a conversation's length."""
-    return blake2b("".join(digests).encode(), digest_size=16).digest()
+    return blake2b(" ".join(names).encode(), digest_size=16).digest()
 
 
 def _common_length(one: Sequence[str], other: Sequence[str]) -> int:

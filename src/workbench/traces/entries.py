@@ -27,7 +27,7 @@ from workbench.core.steps import StepTree
 from workbench.core.text import caseless, one_line
 from workbench.core.totals import Spent
 from workbench.storage.database import Claim, Connection
-from workbench.traces.blocks import fold
+from workbench.traces.blocks import HistoryFolder, fold
 from workbench.traces.encoding import Encoder, stored_message
 from workbench.traces.format import VERSION
 from workbench.traces.jsontext import write_json
@@ -59,7 +59,7 @@ class Entry:
     words: list[str] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
     tree: StepTree = field(default_factory=StepTree)
-    encoder: Encoder = field(default_factory=lambda: Encoder(by_digest=True))
+    encoder: Encoder = field(default_factory=lambda: Encoder(HistoryFolder()))
 
     def has_heard(self, event: Event) -> bool:
         is_repeated_end = type(event) is Ended and event.step not in self.open_steps
@@ -146,13 +146,16 @@ class Entry:
         encoder = self.encoder
         blocks: dict[str, list[str]] = {}
         lists = {
-            name: fold(parts, encoder.messages, blocks) for name, parts in encoder.lists.items()
+            name: parts if name in encoder.histories else fold(parts, encoder.messages, blocks)
+            for name, parts in encoder.lists.items()
         }
-        if not (encoder.messages or encoder.tools):
+        if not (encoder.messages or encoder.tools or encoder.histories):
             return lists, "[]"
         names = [*encoder.messages, *encoder.tools, *blocks]
         if blocks:
             names = list(filterfalse(set().union(*blocks.values()).__contains__, names))
+        for history in encoder.histories.values():
+            names = list(dict.fromkeys(names + history.parts))
         self._share(connection, names, blocks)
         return lists, json.dumps(names)
 
@@ -165,11 +168,13 @@ class Entry:
             " WHERE NOT EXISTS (SELECT 1 FROM shared WHERE shared.id = value)"
         )
         missing: set[str] = set()
+        tools, messages = self.encoder.tools, self.encoder.messages.copy()
         while names:
             lacking = [name for (name,) in connection.execute(query, (json.dumps(names),))]
             missing.update(lacking)
+            for history in self.encoder.histories.values() if lacking else ():
+                history.open(lacking, blocks, messages)
             names = [member for name in lacking for member in blocks.get(name, ())]
-        tools, messages = self.encoder.tools, self.encoder.messages
         # In one order, so that two writers of the same messages cannot deadlock.
         rows = [
             (
@@ -188,7 +193,7 @@ class Entry:
         encoder = self.encoder
         for waiting in (self.encoded, self.words, self.tools):
             waiting.clear()
-        for entries in (encoder.messages, encoder.tools, encoder.lists):
+        for entries in (encoder.messages, encoder.tools, encoder.lists, encoder.histories):
             entries.clear()
 
     def _insert(self, connection: Connection) -> int:

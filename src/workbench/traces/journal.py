@@ -20,6 +20,8 @@ from workbench.core.payloads import (
     PromptInput,
 )
 from workbench.storage.database import WAIT_SECONDS, BusyError, SharedDatabase
+from workbench.traces.blocks import HistoryFolder
+from workbench.traces.encoding import Encoder
 from workbench.traces.entries import Entry, storable
 from workbench.traces.tables import LOCK
 
@@ -45,6 +47,7 @@ class Journal:
     def __init__(self, database: SharedDatabase, *, is_file: bool) -> None:
         self._database = database
         self._is_file = is_file
+        self._folder = HistoryFolder()
         self._lock = forks.Lock()  # never held for long
         self._writing = forks.Lock()  # whoever has it owns the entries
         self._start_empty()
@@ -256,7 +259,9 @@ class Journal:
             if event.step in self._entries:
                 return
             parent = self._entries.get(event.parent or "")
-            self._entries[event.step] = parent or Entry(event, origin, label)
+            self._entries[event.step] = parent or Entry(
+                event, origin, label, encoder=Encoder(self._folder)
+            )
         entry = self._entries.get(event.step)
         if entry is None or entry.has_heard(event):
             return  # a service and one nested in it may both name this store as a listener

@@ -20,6 +20,7 @@ from workbench.core.totals import Spent
 from workbench.storage.database import Place
 from workbench.storage.sqlite import Database
 from workbench.traces import blocks, totals
+from workbench.traces.encoding import Encoder
 from workbench.traces.entries import Entry, storable
 from workbench.traces.file import Trace, from_document
 from workbench.traces.format import FORMAT, VERSION
@@ -110,9 +111,12 @@ class TraceStore:
     def add(self, trace: Trace) -> list[str]:
         """Keep the turns of a finished trace, and return the ids of those that were new."""
         entries: dict[str, Entry] = {}
+        folder = blocks.HistoryFolder()
         for event in trace.events:
             if isinstance(event, Started):
-                entries[event.step] = entries.get(event.parent or "") or Entry(event, process=None)
+                entries[event.step] = entries.get(event.parent or "") or Entry(
+                    event, process=None, encoder=Encoder(folder)
+                )
             if entry := entries.get(event.step):
                 entry.add(event)
         added = []
