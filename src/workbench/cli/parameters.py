@@ -1,6 +1,6 @@
 """Parameters that can be read without typer, for the commands that people wait for most.
 
-Typer and the pydantic that it loads take longer than all else that `ask` does. So a command line
+Typer and the pydantic that it loads would add over a third to the time of `ask`. So a command line
 that is plainly right is read here, and typer gets every other: it helps, or says what is wrong.
 """
 

@@ -1,6 +1,6 @@
 """Tables of a TOML file, checked with errors that name the key and the fix.
 
-Every command reads the config, and pydantic's import would be a third of a short one's time.
+Every command reads the config, and pydantic's import would add a third to a short one's time.
 """
 
 from __future__ import annotations
