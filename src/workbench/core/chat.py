@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -157,9 +156,11 @@ def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
     known = [usage for usage in every if usage is not None]
     if not known or len(known) < len(every):
         return None
-    totals: Counter[str] = Counter()
+    totals: dict[str, int] = {}
     for usage in known:
-        totals.update({name: count for name, count in vars(usage).items() if count is not None})
+        for name, count in vars(usage).items():
+            if count is not None:
+                totals[name] = totals.get(name, 0) + count
     return Usage(**totals)
 
 

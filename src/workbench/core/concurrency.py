@@ -255,7 +255,9 @@ async def _without_exit(work: Awaitable[T]) -> T:
 
 
 def is_async(function: Callable[..., Any]) -> bool:
-    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+    if inspect.iscoroutinefunction(function):
+        return True
+    return not inspect.isfunction(function) and inspect.iscoroutinefunction(type(function).__call__)
 
 
 def is_ours(work: object) -> bool:

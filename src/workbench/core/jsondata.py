@@ -15,6 +15,7 @@ JsonObject: TypeAlias = dict[str, Any]
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=10**15)]
 Amount: TypeAlias = Annotated[float, Meta(ge=0, le=1e15)]
 Number: TypeAlias = Annotated[float, Meta(ge=-1e300, le=1e300)]
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
 
 
@@ -120,8 +121,7 @@ def refuse_constant(name: str) -> NoReturn:
 
 def digest(data: Json) -> str:
     """Return a short hash of JSON data that does not depend on the order of its keys."""
-    canonical = json.dumps(data, sort_keys=True, separators=(",", ":"))
-    return hashlib.blake2b(canonical.encode(), digest_size=10).hexdigest()
+    return hashlib.blake2b(_canonical(data).encode(), digest_size=10).hexdigest()
 
 
 def without_blanks(**fields: Json) -> JsonObject:

@@ -58,7 +58,9 @@ class _Index:
         if len(text) < self._shortest or not forms:
             return []
         if len(forms) <= _FEW_FORMS:
-            starts = sorted({at for form in forms if form in text for at in _starts(form, text)})
+            if not (present := list(filter(text.__contains__, forms))):
+                return []
+            starts = sorted({at for form in present for at in _starts(form, text)})
         else:
             starts = [
                 at

@@ -1,6 +1,5 @@
 """The tree of steps that a list of events folds into. Each kind of step is a class to match on."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import ClassVar, Literal, TypeAlias, TypeVar
 
@@ -330,7 +329,7 @@ class StepTree:
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self.roots: list[Step] = []
         self.steps: dict[str, Step] = {}
-        self._occurrences: Counter[tuple[str, str]] = Counter()
+        self._occurrences: dict[tuple[str, str], int] = {}
         for event in events:
             self.add(event)
 
@@ -373,8 +372,9 @@ class StepTree:
             self.roots.append(step)
         else:
             label = f"{event.kind}:{event.name}" if event.name else event.kind
-            step = Step.of(event, parent, f"{label}#{self._occurrences[parent.id, label]}")
-            self._occurrences[parent.id, label] += 1
+            earlier = self._occurrences.get(kin := (parent.id, label), 0)
+            step = Step.of(event, parent, f"{label}#{earlier}")
+            self._occurrences[kin] = earlier + 1
             parent.children.append(step)
-        self.steps[step.id] = step
+        self.steps[event.step] = step
         return step

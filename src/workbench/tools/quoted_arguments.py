@@ -24,6 +24,8 @@ def unquoted(arguments: JsonObject, schema: JsonObject) -> JsonObject:
         return [option for member in members for option in options(member, depth + 1)]
 
     def read(value: Json, part: Json) -> Json:
+        if not isinstance(value, str | list | dict):
+            return value
         allowed = options(part)
         if isinstance(value, str) and not any(_allows(option, value) for option in allowed):
             with suppress(ValueError):

@@ -53,9 +53,8 @@ async def call_once(
 
     If it `drains`, a generator is run to its end as part of the call.
     """
-    call = (function, call_key(arguments))
     with _lock:
-        if call in _left_running.values():
+        if _left_running and (function, call_key(arguments)) in _left_running.values():
             raise ToolError(
                 f"{name} was not started again: an earlier call with the same arguments is still "
                 "running, and may take effect.",
@@ -73,6 +72,7 @@ async def call_once(
         result = function(*args, **kwargs)
         if is_ours(result):  # it can be trusted to stop, and hands the user's code on to here
             return await result
+    call = (function, call_key(arguments))
     with user_code.collecting_output():
         if not is_async(function):
             with _until_ended(call) as end:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 from dataclasses import dataclass, field
 from itertools import filterfalse
 
 from msgspec import UNSET
+from msgspec.json import encode
 
 from workbench.core.chat import ChatResponse
 from workbench.core.events import Ended, Event, Started, Streamed
@@ -33,6 +33,7 @@ from workbench.traces.format import VERSION
 from workbench.traces.jsontext import write_json
 
 _TITLE_WIDTH = 120
+_OUTCOME = "ended, status, input_tokens, output_tokens, cost, uncounted, unpriced"
 
 
 @dataclass(eq=False)
@@ -111,8 +112,10 @@ class Entry:
         """
         events, self.events = self.events, []
         self.encoded += self.encoder.encode(events)
-        is_new = self.number is None
-        number = self._insert(connection) if self.number is None else self.number
+        if (number := self.number) is None:
+            number = self._insert(connection)
+        else:
+            self._update(connection)
         lists, shared = self._write_shared(connection)
         body = write_json({"lists": lists, "events": self.encoded})
         tools = "".join([f"\n{searchable(name)}\n" for name in self.tools])
@@ -123,23 +126,25 @@ class Entry:
             " SELECT number, ?, ?, ?, ? FROM invocations WHERE number = ?",
             (tools, shared, words, body, number),
         )
-        if self.title and not is_new:
-            title = one_line(self.title, _TITLE_WIDTH)
-            connection.execute("UPDATE invocations SET title = ? WHERE number = ?", (title, number))
-        if self.end:
-            spent = (Spent.afresh if self.origin else Spent.on)(*self.tree.roots)
-            usage = spent.known_usage
-            tokens = (usage.input_tokens, usage.output_tokens) if usage else (None, None)
-            figures = (*tokens, spent.known_cost, spent.uncounted, spent.unpriced)
-            connection.execute(
-                "UPDATE invocations SET ended = ?, status = ?, input_tokens = ?, output_tokens = ?,"
-                " cost = ?, uncounted = ?, unpriced = ? WHERE number = ?",
-                (self.end.time, self.end.status, *(n and float(n) for n in figures), number),
-            )
-        elif self.is_paused:
-            query = "UPDATE invocations SET status = 'paused' WHERE number = ?"
-            connection.execute(query, (number,))
         return number
+
+    def _update(self, connection: Connection) -> None:
+        if self.title:
+            query = "UPDATE invocations SET title = ? WHERE number = ?"
+            connection.execute(query, (one_line(self.title, _TITLE_WIDTH), self.number))
+        if self.end or self.is_paused:
+            query = f"UPDATE invocations SET ({_OUTCOME}) = (?, ?, ?, ?, ?, ?, ?) WHERE number = ?"
+            connection.execute(query, (*self._outcome(), self.number))
+
+    def _outcome(self) -> tuple[object, ...]:
+        """Return the values of _OUTCOME."""
+        if not self.end:
+            return None, "paused" if self.is_paused else None, *[None] * 5
+        spent = (Spent.afresh if self.origin else Spent.on)(*self.tree.roots)
+        usage = spent.known_usage
+        tokens = (usage.input_tokens, usage.output_tokens) if usage else (None, None)
+        figures = (*tokens, spent.known_cost, spent.uncounted, spent.unpriced)
+        return self.end.time, self.end.status, *[n and float(n) for n in figures]
 
     def _write_shared(self, connection: Connection) -> tuple[JsonObject, str]:
         """Return the new lists, folded, and as JSON the names of the entries first used."""
@@ -157,7 +162,7 @@ class Entry:
         for history in encoder.histories.values():
             names = list(dict.fromkeys(names + history.parts))
         self._share(connection, names, blocks)
-        return lists, json.dumps(names)
+        return lists, encode(names).decode()
 
     def _share(
         self, connection: Connection, names: list[str], blocks: dict[str, list[str]]
@@ -170,7 +175,7 @@ class Entry:
         missing: set[str] = set()
         tools, messages = self.encoder.tools, self.encoder.messages.copy()
         while names:
-            lacking = [name for (name,) in connection.execute(query, (json.dumps(names),))]
+            lacking = [name for (name,) in connection.execute(query, (encode(names).decode(),))]
             missing.update(lacking)
             for history in self.encoder.histories.values() if lacking else ():
                 history.open(lacking, blocks, messages)
@@ -206,13 +211,14 @@ class Entry:
             connection.execute("DELETE FROM invocations WHERE id = ?", (storable(start.step),))
         inserted = connection.execute(
             "INSERT INTO invocations (id, name, title, conversation, assistant, model, origin,"
-            " label, purpose, case_name, started, process, version)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            f" label, purpose, case_name, started, process, version, {_OUTCOME})"
+            f" VALUES (?{', ?' * 19}) ON CONFLICT DO NOTHING",
             (
                 *(storable(t) if isinstance(t, str) else None for t in texts),
                 start.time,
                 self.process,
                 VERSION,
+                *self._outcome(),
             ),
         )
         if not inserted.rowcount:

@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import NoReturn
 
+import msgspec
+
 from workbench.core.jsondata import Json, is_deeper, to_json
 from workbench.core.secrets import redact
 from workbench.storage.typos import RepeatedKeyError, distinct_keys, likely_fix
@@ -24,9 +26,20 @@ def _plain(value: object) -> Json:
     return dict(value) if isinstance(value, Mapping) else to_json(value)
 
 
-_compact = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
+_ascii = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
 READABLE = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain).encode
 SORTED = json.JSONEncoder(sort_keys=True, allow_nan=False, default=_plain).encode
+
+
+def _compact(value: Json) -> str:
+    """msgspec is quicker, but has its own way with NaN, bytes and accents, so it is read back."""
+    try:
+        data = msgspec.json.encode(value)
+        if data.isascii() and msgspec.json.decode(data) == value:
+            return data.decode()
+    except (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError):
+        pass
+    return _ascii(value)
 
 
 def write_json(value: Json, encode: Callable[[Json], str] = _compact) -> str:
@@ -35,7 +48,7 @@ def write_json(value: Json, encode: Callable[[Json], str] = _compact) -> str:
         text = encode(value)
         shallow = text.count("{") + text.count("[") <= _WRITTEN_NESTING
         # A secret is known as it is and as ASCII JSON, but not with only some characters escaped.
-        probe = text if text.isascii() or "\\" not in text else _compact(value)
+        probe = text if text.isascii() or "\\" not in text else _ascii(value)
         if redact(probe) == probe and (shallow or not is_deeper(value, _WRITTEN_NESTING)):
             return text
     except (TypeError, ValueError, RecursionError):

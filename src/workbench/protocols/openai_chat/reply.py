@@ -70,7 +70,8 @@ class CompletionsReply:
         is_unstreamed = self._whole_message and head.lstrip().startswith(b"{")
         if self.patience is None and not is_unstreamed:
             raise cut_short()
-        self._read_whole_message()
+        if self._whole_message:
+            self._read_whole_message()
         text, reasoning = self._answer.close()
         calls = self._calls.finish()
         opaque = without_blanks(
