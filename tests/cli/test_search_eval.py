@@ -295,7 +295,8 @@ def test_drafts_survive_a_failure_and_a_model_that_asks_nothing_is_named(tmp_pat
 
 
 def test_the_manuals_commands_run(project):
-    page = (Path(__file__).parents[2] / "docs/retrieval.md").read_text(encoding="utf-8")
+    docs = Path(__file__).parents[2] / "docs"
+    page = "\n".join(path.read_text(encoding="utf-8") for path in docs.glob("retrieval*.md"))
     [table] = re.findall(r"```csv\n(.*?)```", page, re.DOTALL)
     search = project(keys="", files={**HANDBOOK, "questions.csv": table})
     commands = re.findall(r"^workbench search (.*)", page, re.MULTILINE)
