@@ -20,6 +20,7 @@ import answers
 from calls import expect
 from rich.console import Console
 
+from workbench.cli import collect_garbage_rarely
 from workbench.core import gate
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
@@ -166,6 +167,7 @@ async def window(repeats):
 
 def diffs(size, repeats):
     """Time the command's work on two logs of a conversation that differ in the first answer."""
+    collect_garbage_rarely()  # as the command does
     found = []
     for count in (size, size, 10 * size):  # the first is for the imports
         log = [{"role": role, "content": text} for role, text in answers.history(2 * count)]

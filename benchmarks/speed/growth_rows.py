@@ -1,5 +1,6 @@
 """Rows that compare ten times the work with the work. growth.py measures them."""
 
+from index_rows import index_rows
 from table import Line
 
 ABOUT_TEN, ABOUT_THE_SAME = 12, 1.2
@@ -12,11 +13,15 @@ GROWTH = {
     "stored": ("stored traces", 500),
     "diff": ("turns in two logs", 100),
     "window": ("", 0),
+    "index": ("", 0),
 }
 UNITS = {"memory": "MB", "store": "kB", "trace file": "kB"}
 
 
 def growth_rows(bench, name):
+    if name == "index":
+        yield from index_rows(bench, min(bench.repeats, MOST_REPEATS))
+        return
     what, size = GROWTH[name]
     repeats = min(bench.repeats, MOST_REPEATS)
     small, large = bench.ask_script("growth.py", name, size, repeats, project=name)

@@ -10,13 +10,32 @@ from table import Line
 
 MOST_REPEATS = 3  # a stream takes 20 s, and the peer opens its messages in about a minute
 LAG_MILLISECONDS = 200
+LONG_ANSWER = 15_000  # chunks; as a table they are just over 2,000 rows
 
 
-def stream_row(kind, bench):
-    ours, theirs = _best_in_turn(bench, ("our_stream", kind), ("their_stream", kind))
-    work = {"prose": "TUI, 4,000 chunks of prose", "code": "TUI, 4,000 chunks in one code block"}
-    yield Line(work[kind], ours["cpu"], theirs["cpu"], "s", "Markdown.get_stream", 0.25)
+def stream_row(kind, chunks, what, bench):
+    """The peer's time for one block grows by the square, so it gets fewer chunks of those."""
+    pace = kind, chunks, 200
+    ours, theirs = _best_in_turn(bench, ("our_stream", *pace), ("their_stream", *pace))
+    work = f"TUI, {chunks:,} chunks {what}"
+    yield Line(work, ours["cpu"], theirs["cpu"], "s", "Markdown.get_stream", 0.25)
     yield Line("  done after the last chunk", ours["lag"], LAG_MILLISECONDS, "ms", "the limit", 1)
+
+
+def long_block_rows(works, bench):
+    """Each is one block, at 1,000 chunks a second. Prose is the same length in short blocks."""
+    cases = [("our_stream", kind, LONG_ANSWER, 1_000) for kind in ("prose", *works)]
+    prose, *blocks = _best_in_turn(bench, *cases)
+    for work, block in zip(works.values(), blocks, strict=True):
+        yield Line(f"Streaming {work}", block["cpu"], prose["cpu"], "s", "our prose", 1.5)
+
+
+def paste_row(bench):
+    for shape, what in ("lines", "of lines"), ("line", "on one line"):
+        ours, theirs = _best_in_turn(bench, ("our_paste", shape), ("their_paste", shape))
+        peer = "a bare TextArea"
+        yield Line(f"Pasting 2 MB {what}", ours["paste"], theirs["paste"], "ms", peer, 0.25)
+        yield Line("  the next key", ours["key"], theirs["key"], "ms", peer)
 
 
 def open_row(bench):
@@ -107,8 +126,13 @@ def _best(rounds):
 
 
 SCREENS = {
-    "prose": partial(stream_row, "prose"),
-    "code": partial(stream_row, "code"),
+    "prose": partial(stream_row, "prose", 4_000, "of prose"),
+    "code": partial(stream_row, "code", 2_000, "in one code block"),
+    "table": partial(stream_row, "table", 2_000, "in one table"),
+    "long-table": partial(long_block_rows, {"table": "a table of 2,000 rows"}),
+    "long-list": partial(long_block_rows, {"list": "one nested list", "quote": "one quote"}),
+    "long-line": partial(long_block_rows, {"paragraph": "one paragraph", "line": "one code line"}),
+    "paste": paste_row,
     "open": open_row,
     "key": key_row,
     "resume": resume_row,

@@ -1,4 +1,4 @@
-"""One measurement of a TUI, headless at 160×50: `screens.py MEASURE ARGUMENT` prints it as JSON.
+"""One measurement of a TUI, headless at 160×50: `screens.py MEASURE ARGUMENTS` prints it as JSON.
 
 Ours is the real chat screen on the project in the working folder, so the request, the pipeline and
 the trace store all count. The peer reads the same stream from the same server, as the floor does.
@@ -16,9 +16,10 @@ import answers
 from calls import expect, open_client
 from growth import converse, new_conversation
 from textual import events
+from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.containers import VerticalScroll
-from textual.widgets import Markdown
+from textual.widgets import Markdown, TextArea
 
 from workbench.cli import collect_garbage_rarely
 from workbench.experiments.suites.grid import Grid, GridRow, GridRun
@@ -28,6 +29,7 @@ from workbench.tui.app import WorkbenchApp
 from workbench.tui.chat.editor import Editor
 from workbench.tui.chat.screen import ChatScreen
 from workbench.tui.grid.screen import GridScreen
+from workbench.tui.pasting import PasteParser
 from workbench.tui.replay.screen import ReplayScreen
 from workbench.tui.running.session import Session
 
@@ -35,6 +37,7 @@ SIZE = 160, 50
 CHUNKS, CHUNKS_A_SECOND = 4_000, 200
 KEYS, SECONDS_BETWEEN_KEYS = 200, 0.047
 REPLAY_STEPS = 30
+TERMINAL_READ = 4_096
 GRID_ROUND = ["down"] * 9 + ["right"] * 3 + ["up"] * 9 + ["left"] * 3
 
 
@@ -62,7 +65,7 @@ async def settled(app):
 
 async def resume(screen, messages):
     screen.action_command("resume", "stored")
-    await until(lambda: len(screen.inspector.turns) >= int(messages) // 2)
+    await until(lambda: len(screen.inspector.turns) >= messages // 2)
     await painted(screen)
 
 
@@ -73,41 +76,72 @@ def peak_megabytes():
 
 async def store_messages(messages):
     conversation = Conversation(Project.open())
-    for n in range(int(messages) // 2):
+    for n in range(messages // 2):
         conversation.start("stored")
         turn = await conversation.send(f"turn {n}")
         expect(turn.invocation.text, answers.PROSE.format(n=n))
     conversation.project.close()
 
 
-async def our_stream(kind):
+async def our_stream(kind, chunks, a_second):
     async with (app := chat_app()).run_test(size=SIZE):
         screen = await settled(app)
         start = time.process_time()
-        screen.send(Editor.Submitted(f"stream {kind} {CHUNKS} {CHUNKS_A_SECOND}"))
-        await asyncio.sleep(CHUNKS / CHUNKS_A_SECOND)
+        screen.send(Editor.Submitted(f"stream {kind} {chunks} {a_second}"))
+        await asyncio.sleep(chunks / a_second)
         await until(lambda: screen.inspector.turn and not screen.inspector.turn.running, 0.005)
         await painted(screen)
         cpu, done = time.process_time() - start, time.time()
         (call,) = screen.inspector.turn.invocation.chat_calls
-        expect(call.streamed(), answers.text(kind, CHUNKS))
+        expect(call.streamed(), answers.text(kind, chunks))
         # The server keeps to a timetable, so a reader that falls behind is late by this measure.
-        last_chunk = call.pieces[0].time + (CHUNKS - 1) / CHUNKS_A_SECOND
+        last_chunk = call.pieces[0].time + (chunks - 1) / a_second
         return {"cpu": cpu, "lag": 1000 * (done - last_chunk)}
 
 
-async def their_stream(kind):
+async def their_stream(kind, chunks, a_second):
     client = open_client("bare_sdk")
     async with (app := App()).run_test(size=SIZE):
         await app.mount(scroll := VerticalScroll(markdown := Markdown()))
         scroll.anchor()
         start, stream = time.process_time(), Markdown.get_stream(markdown)
-        async for piece in client.stream(f"stream {kind} {CHUNKS} {CHUNKS_A_SECOND}"):
+        async for piece in client.stream(f"stream {kind} {chunks} {a_second}"):
             await stream.write(piece)
         await stream.stop()
         await painted(app.screen)
-        expect(markdown.source, answers.text(kind, CHUNKS))
+        expect(markdown.source, answers.text(kind, chunks))
         return {"cpu": time.process_time() - start}
+
+
+async def our_paste(shape):
+    async with (app := chat_app()).run_test(size=SIZE):
+        return await paste((await settled(app)).editor, PasteParser(), shape)
+
+
+async def their_paste(shape):
+    async with (app := App()).run_test(size=SIZE):
+        await app.mount(area := TextArea())
+        area.styles.height = 10
+        area.focus()
+        await painted(app.screen)
+        return await paste(area, XTermParser(), shape)
+
+
+async def paste(area, parser, shape):
+    """The CPU time from the terminal's characters to their paint, and then that of a key."""
+    text = ("Refunds are open for fourteen days, in every shop." + " \n"[shape == "lines"]) * 40_000
+    figures = {}
+    for name, sent in ("paste", f"\x1b[200~{text}\x1b[201~"), ("key", "x"):
+        start, end = time.process_time(), area.document.end
+        for at in range(0, len(sent), TERMINAL_READ):
+            for event in parser.feed(sent[at : at + TERMINAL_READ]):
+                area.app.post_message(event)
+        await until(lambda end=end: area.document.end != end, 0.005)
+        for _ in range(3):  # the field grows, and gets its scroll bar
+            await painted(area.screen)
+        figures[name] = 1000 * (time.process_time() - start)
+    expect(area.text, f"{text}x")
+    return figures
 
 
 async def our_opening(messages):
@@ -127,13 +161,13 @@ async def resumed(turns):
         return conversation
 
     async with (app := WorkbenchApp(lambda: ChatScreen(Session(latest)))).run_test(size=SIZE):
-        await until(lambda: len(app.screen.inspector.turns) == int(turns))
+        await until(lambda: len(app.screen.inspector.turns) == turns)
         await painted(await settled(app))
         return {"cpu": time.process_time(), "memory": peak_megabytes()}
 
 
 async def their_opening(messages):
-    texts = [text for _, text in answers.history(int(messages))]
+    texts = [text for _, text in answers.history(messages)]
     async with (app := App()).run_test(size=SIZE):
         start, memory = time.process_time(), peak_megabytes()
         await app.mount(scroll := VerticalScroll(*map(Markdown, texts)))
@@ -161,7 +195,7 @@ async def replay_steps(calls):
 
 async def grid_keys(cases):
     """The median CPU time from an arrow key to its paint, within the view and past its edge."""
-    grid = Grid((GridRow(name=f"Case {n}", input=f"turn {n}") for n in range(int(cases))), "abcd")
+    grid = Grid((GridRow(name=f"Case {n}", input=f"turn {n}") for n in range(cases)), "abcd")
     for row, column in product(range(len(grid.rows)), range(4)):
         outcome = "passed" if (row + column) % 5 else "failed"
         answer = answers.PROSE.format(n=row)
@@ -229,4 +263,5 @@ async def press_keys(app):
 
 if __name__ == "__main__":
     collect_garbage_rarely()  # as the command does; the peer gains from it too
-    print(json.dumps(asyncio.run(globals()[sys.argv[1]](sys.argv[2]))))
+    arguments = [int(word) if word.isdigit() else word for word in sys.argv[2:]]
+    print(json.dumps(asyncio.run(globals()[sys.argv[1]](*arguments))))
