@@ -10,7 +10,7 @@ from table import Line
 
 MOST_REPEATS = 3  # a stream takes 20 s, and the peer opens its messages in about a minute
 LAG_MILLISECONDS = 200
-LONG_ANSWER = 15_000  # chunks; as a table they are just over 2,000 rows
+LONG_ANSWER = 15_600  # chunks; as a table they are just over 2,000 rows
 
 
 def stream_row(kind, chunks, what, bench):
@@ -128,7 +128,7 @@ def _best(rounds):
 SCREENS = {
     "prose": partial(stream_row, "prose", 4_000, "of prose"),
     "code": partial(stream_row, "code", 2_000, "in one code block"),
-    "table": partial(stream_row, "table", 2_000, "in one table"),
+    "table": partial(stream_row, "table", 1_000, "in one table"),
     "long-table": partial(long_block_rows, {"table": "a table of 2,000 rows"}),
     "long-list": partial(long_block_rows, {"list": "one nested list", "quote": "one quote"}),
     "long-line": partial(long_block_rows, {"paragraph": "one paragraph", "line": "one code line"}),
