@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from textual.app import App
 from textual.events import Key, Paste
+from textual.widgets import Input
 from textual.widgets.text_area import Selection
 
 from tests.support.screens import User, chatting, write_project
@@ -51,6 +52,17 @@ async def test_a_large_paste_is_shown_and_sent_whole(tmp_path, part):
             await user.sees("Fine.", "Transcript")
             await user.sees("more characters", "Transcript")
     assert server.requests[0]["messages"][-1]["content"] == f"{text}!"
+
+
+async def test_a_field_of_one_line_refuses_a_large_paste(tmp_path):
+    with serve() as server:
+        async with chatting(write_project(tmp_path, server.url)) as user:
+            await user.press("ctrl+f")
+            await user.until(lambda: isinstance(user.app.focused, Input))
+            for text in ("x" * 10_001, "short"):
+                user.app.post_message(Paste(text))
+            await user.sees("Nothing was pasted")
+            await user.until(lambda: user.app.focused.value == "short")
 
 
 async def test_edits_keep_the_rows_right_and_a_long_line_looks_like_any_other(monkeypatch):

@@ -16,6 +16,7 @@ from textual.binding import Binding, BindingType
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.widget import Widget
+from textual.widgets import TextArea
 
 from workbench.core.text import printable
 from workbench.storage.stdin import standard_input
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _KITTY_KEYS_WITHOUT_TEXT = "\x1b[=1;1u"
 _TERMINAL_CHECK_SECONDS = 1
+_LONGEST_PASTED_LINE = 10_000  # a field of one line draws all its text, and acts on it at once
 _OTHER_STYLES = [Path(__file__).parent / f"styles/{name}.tcss" for name in ("screens", "dialogs")]
 
 
@@ -109,6 +111,14 @@ class WorkbenchApp(App[Exception]):
         """
         if self._driver and not constants.DISABLE_KITTY_KEY:
             self._driver.write(_KITTY_KEYS_WITHOUT_TEXT)
+
+    async def on_event(self, event: events.Event) -> None:
+        is_long = isinstance(event, events.Paste) and len(event.text) > _LONGEST_PASTED_LINE
+        if is_long and not isinstance(self.focused, TextArea):
+            limit = f"{_LONGEST_PASTED_LINE:,} characters"
+            self.notify(f"Nothing was pasted: more than {limit} fit only in an editor.")
+        else:
+            await super().on_event(event)
 
     def on_click(self, event: events.Click) -> None:
         if event.widget is self.screen:
