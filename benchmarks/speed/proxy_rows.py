@@ -21,6 +21,7 @@ CALLS = 100
 STREAMS = 200
 CHUNKS = 100
 CHUNKS_A_SECOND = 20
+SECONDS_TO_SETTLE = 0.3  # what a side does after its replies must not delay the next
 WAITING = "import os, sys; print(os.environ['OPENAI_BASE_URL'], flush=True); sys.stdin.read()"
 
 
@@ -32,10 +33,13 @@ def proxy_rows(bench, names):
 
 
 async def _measure(row, urls, repeats):
-    headers = {"Authorization": "Bearer sk-benchmark-key", "Content-Type": "application/json"}
-    connector = aiohttp.TCPConnector(limit=0)
-    async with aiohttp.ClientSession(headers=headers, connector=connector) as session:
+    async with _new_session() as session:
         return [line async for line in row(session, urls, repeats)]
+
+
+def _new_session():
+    headers = {"Authorization": "Bearer sk-benchmark-key", "Content-Type": "application/json"}
+    return aiohttp.ClientSession(headers=headers, connector=aiohttp.TCPConnector(limit=0))
 
 
 async def _call_rows(session, urls, repeats):
@@ -61,21 +65,34 @@ async def _call_rows(session, urls, repeats):
 
 async def _token_rows(session, urls, repeats):
     async def call(url, number):
-        return (await _stream(session, url, "stream prose 5 1000", 5))[0]
+        first, read = await _stream(session, url, "stream prose 5 1000")
+        _check(read, 5)
+        return first
 
     for line in _added("a first token", await _in_turn(call, urls, CALLS * repeats)):
         yield line
 
 
-async def _stream_rows(session, urls, repeats):
-    """The server holds every stream until all are open, so none can wait for another's end."""
+async def _stream_rows(_, urls, repeats):
+    """The server holds every stream until all are open, so none can wait for another's end.
+
+    Each round opens new connections, or some rounds would find the last one's still open. The
+    answers are checked once all have ended, so that checking one does not delay the others.
+    """
     question = f"stream prose {CHUNKS} {CHUNKS_A_SECOND} {STREAMS}"
 
     async def call(url, number):
-        streams = (_stream(session, url, question, CHUNKS) for _ in range(STREAMS))
-        return max(last for _, last in await asyncio.gather(*streams))
+        async with _new_session() as session:
+            start = time.perf_counter()
+            streams = (_stream(session, url, question) for _ in range(STREAMS))
+            answered = await asyncio.gather(*streams)
+            seconds = time.perf_counter() - start
+        for _, read in answered:
+            _check(read, CHUNKS)
+        await asyncio.sleep(SECONDS_TO_SETTLE)
+        return seconds
 
-    for line in _added(f"the last of {STREAMS} streams", await _in_turn(call, urls, repeats)):
+    for line in _added(f"the last of {STREAMS} streams", await _in_turn(call, urls, 3 * repeats)):
         yield line
 
 
@@ -84,20 +101,22 @@ def _body(question, history=(), **keys):
     return json.dumps({"model": "bench", "messages": messages, **keys}).encode()
 
 
-async def _stream(session, url, question, chunks):
-    """Return the seconds until the first text and until the end, having checked the answer."""
-    body, read, first = _body(question, stream=True), b"", None
+async def _stream(session, url, question):
+    """Return the seconds until the first text, and all that came."""
+    body, read, first = _body(question, stream=True), bytearray(), None
     start = time.perf_counter()
     async with session.post(f"{url}/chat/completions", data=body) as reply:
         async for piece in reply.content.iter_any():
             read += piece
             if first is None and b'"delta":{"content"' in read:
                 first = time.perf_counter() - start
-    last = time.perf_counter() - start
+    return first, read
+
+
+def _check(read, chunks):
     events = [json.loads(line[6:]) for line in read.splitlines() if line.startswith(b"data: {")]
     deltas = (choice["delta"] for event in events for choice in event["choices"])
     assert "".join(d.get("content", "") for d in deltas) == answers.text("prose", chunks)
-    return first, last
 
 
 async def _in_turn(call, urls, count):
