@@ -119,6 +119,9 @@ def refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
 def digest(data: Json) -> str:
     """Return a short hash of JSON data that does not depend on the order of its keys."""
     return hashlib.blake2b(_canonical(data).encode(), digest_size=10).hexdigest()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from importlib import import_module
 
 from workbench.core.errors import ConfigError, suggest
@@ -50,5 +51,6 @@ def protocol_named(api: str) -> WireProtocol:
     return PROTOCOLS[api]
 
 
+@lru_cache(maxsize=64)  # the proxy asks with each request
 def protocol_serving(path: str) -> WireProtocol | None:
     return next((p for p in PROTOCOLS.values() if p.serves(path.rstrip("/"))), None)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, repeat, takewhile
+from itertools import accumulate, chain, repeat, takewhile
 from operator import eq
 
 from workbench.core.chat import ChatRequest, ChatResponse
 from workbench.core.credentials import hide_credentials
 from workbench.core.json_fields import as_object, as_text
 from workbench.core.jsondata import DataError, Json, JsonObject, digest
-from workbench.core.message_lists import MessageList, MessageLists
+from workbench.core.message_lists import MessageList, MessageLists, same_start
 from workbench.core.messages import Message, ToolMessage
 from workbench.core.verbatim import HeldHistory, VerbatimBody, VerbatimItems
 from workbench.protocols.interface import WireProtocol
@@ -30,6 +31,8 @@ class RequestReader:
         self._histories: dict[str, tuple[MessageList, JsonObject]] = {}
         self._lists = MessageLists()
         self._last: tuple[Message, ...] = ()
+        self._last_starts = [0]
+        """How many items came before each of those messages, and in all."""
         self._last_source: tuple[str | None, ...] = ()
         self._last_items: list[Json] = []
         self._frames: dict[tuple[str, str], tuple[JsonObject, ChatRequest]] = {}
@@ -50,9 +53,8 @@ class RequestReader:
         key = protocol.history_key
         items = body.get(key, [])
         # The frame keeps the key, which says whether the history was a list, a bare text or absent.
-        frame = hide_credentials({**body, key: "" if type(items) is str else []})
-        if key not in body:
-            del frame[key]
+        given = {**body, key: "" if type(items) is str else []} if key in body else body
+        frame, head = self._shared_frame(protocol, given)
         pointers = {name: frame[name] for name in protocol.history_pointers if frame.get(name)}
         known = (self._histories[id] for id in _ids(pointers) if id in self._histories)
         history, root = next(known, ((), pointers))
@@ -66,37 +68,39 @@ class RequestReader:
         except DataError as error:
             raise error.within(key) from None
         held = HeldHistory(len(earlier), history_digest(earlier), root) if pointers else None
-        frame, head = self._shared_frame(protocol, frame)
-        messages = self._last = tuple(map(self._shared, messages, chain(self._last, repeat(None))))
+        self._keep_as_last(messages)
         self._last_source, self._last_items = source or (), list(items) if source else []
         features = protocol.features_in(headers or {})
         sent = VerbatimBody(protocol.name, frame, model, addressed.stream, origin, held, features)
-        return head.with_shared(self._lists.share(head.messages + messages), sent)
+        return head.with_shared(self._lists.share(head.messages + self._last), sent)
 
     def _read_on(
         self, protocol: WireProtocol, items: list[Json], origin: str | None
     ) -> tuple[Message, ...] | None:
         """Read only from the last answer that the request before had too, or return None."""
         same = sum(takewhile(bool, map(eq, items, self._last_items)))
-        cut, count, role = None, 0, ""
-        for at, message in enumerate(self._last):
-            length = len(message.verbatim.items) if message.verbatim else 0
-            if count + length > same:
+        last, starts = self._last, self._last_starts
+        for at in range(bisect_right(starts, same) - 2, 0, -1):
+            is_answer = last[at].role == "assistant" and starts[at] < starts[at + 1]
+            if is_answer and last[at - 1].role in ("user", "tool"):
                 break
-            if length and message.role == "assistant" and role in ("user", "tool"):
-                cut = at, count
-            count, role = count + length, message.role
-        if cut is None:
+        else:
             return None
-        at, count = cut
         try:
             read = protocol.read_history(
-                _without_signatures(items[count:]), self._last[:at], origin
+                _without_signatures(items[starts[at] :]), last[:at], origin
             )
         except DataError:  # its place is counted from the start
             return None
         has_stray_result = any(isinstance(m, ToolMessage) and not m.name for m in read[at:])
         return None if has_stray_result else read
+
+    def _keep_as_last(self, messages: tuple[Message, ...]) -> None:
+        same = same_start(messages, self._last)
+        new = tuple(map(self._shared, messages[same:], chain(self._last[same:], repeat(None))))
+        lengths = [len(message.verbatim.items) if message.verbatim else 0 for message in new]
+        self._last_starts[same:] = accumulate(lengths, initial=self._last_starts[same])
+        self._last = messages[:same] + new
 
     def _shared(self, message: Message, last: Message | None) -> Message:
         """`last` stood in its place in the request before. To compare is faster than to hash."""
@@ -108,7 +112,9 @@ class RequestReader:
         self, protocol: WireProtocol, frame: JsonObject
     ) -> tuple[JsonObject, ChatRequest]:
         key = protocol.name, repr(frame)
-        shared = self._frames.pop(key, None) or (frame, protocol.read_frame(frame))
+        if (shared := self._frames.pop(key, None)) is None:
+            frame = hide_credentials(frame)
+            shared = frame, protocol.read_frame(frame)
         self._frames[key] = shared
         if len(self._frames) > _SHARED_FRAMES:
             del self._frames[next(iter(self._frames))]
