@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import logging
+import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from urllib.parse import urlsplit
 
-from aiohttp import web
-
 from workbench.core.errors import UsageError
+from workbench.interop.incoming import ClientConnection, Incoming
 
 
 @asynccontextmanager
 async def listening(
-    handle: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]],
+    handle: Callable[[Incoming], Awaitable[None]],
     port: int,
     last_seconds: float,
 ) -> AsyncIterator[int]:
@@ -24,30 +24,35 @@ async def listening(
     A fixed `port` is no secret, so there a request of a web page is turned away.
     """
 
-    async def guarded(incoming: web.BaseRequest) -> web.StreamResponse:
-        if _is_foreign(incoming.headers.get("Host", ""), incoming.headers.get("Origin")):
-            return web.Response(status=403, text="workbench answers only on 127.0.0.1.")
-        return await handle(incoming)
+    async def guarded(incoming: Incoming) -> None:
+        if _is_foreign(incoming.named.get("host", ""), incoming.named.get("origin")):
+            await incoming.respond(403, b"workbench answers only on 127.0.0.1.")
+        else:
+            await handle(incoming)
 
-    # The terminal is the program's, and a logged request would show the path.
-    silent = logging.Logger("workbench.proxy", logging.CRITICAL)
-    server = web.Server(
-        guarded if port else handle, handler_cancellation=True, access_log=None, logger=silent
-    )
-    runner = web.ServerRunner(server, shutdown_timeout=last_seconds)
-    await runner.setup()
+    opened: set[ClientConnection] = set()
+    connect = partial(ClientConnection, guarded if port else handle, opened)
     try:
-        try:
-            await web.TCPSite(runner, "127.0.0.1", port, backlog=1024).start()
-        except OSError as error:
-            why = os.strerror(error.errno) if error.errno else error
-            advice = " If another `workbench debug` has it, use that one, or give --port." * bool(
-                port
-            )
-            raise UsageError(f"Cannot listen on 127.0.0.1:{port}: {why}.{advice}") from None
-        yield runner.addresses[0][1]
+        loop = asyncio.get_running_loop()
+        server = await loop.create_server(connect, "127.0.0.1", port, backlog=1024)
+    except OSError as error:
+        why = os.strerror(error.errno) if error.errno else error
+        advice = " If another `workbench debug` has it, use that one, or give --port."
+        raise UsageError(
+            f"Cannot listen on 127.0.0.1:{port}: {why}.{advice * bool(port)}"
+        ) from None
+    try:
+        yield server.sockets[0].getsockname()[1]
     finally:
-        await runner.cleanup()
+        server.close()
+        try:
+            if tasks := [each.task for each in opened if each.task]:
+                await asyncio.wait(tasks, timeout=last_seconds)
+        finally:
+            while opened:  # a connection that is lost cancels its handler
+                for connection in opened:
+                    connection.transport.abort()
+                await asyncio.sleep(0)
 
 
 def _is_foreign(host: str, origin: str | None) -> bool:

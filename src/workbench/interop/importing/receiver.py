@@ -10,17 +10,17 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from functools import cache
 
-from aiohttp import web
-
 from workbench.core.events import Listener
 from workbench.core.jsondata import DataError, Json
 from workbench.core.payloads import InvocationInput
 from workbench.core.text import one_line
 from workbench.interop.importing import otlp
 from workbench.interop.importing.spans import SpanImporter
+from workbench.interop.incoming import Incoming
 from workbench.interop.loopback import listening
 from workbench.storage.files import MEGABYTE
 from workbench.traces.jsontext import read_json
+from workbench.transport.errors import NetworkError
 
 MAX_BATCH_BYTES = 128 * MEGABYTE
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
@@ -76,30 +76,35 @@ class SpanReceiver:
             with self._reporting():
                 self._importer.close()
 
-    async def _handle(self, incoming: web.BaseRequest) -> web.Response:
-        given, path = incoming.path[: len(self._base)], incoming.path[len(self._base) :]
+    async def _handle(self, incoming: Incoming) -> None:
+        target = incoming.target.partition("?")[0]
+        given, path = target[: len(self._base)], target[len(self._base) :]
         signal = path.rstrip("/").removeprefix("/v1/")
         is_ours = hmac.compare_digest(given.encode(errors="replace"), self._base.encode())
-        if not is_ours or signal not in _SIGNALS or "Origin" in incoming.headers:
-            return web.Response(status=404)
-        if incoming.method != "POST":
-            return web.Response(status=405)
-        form = incoming.content_type
+        form = incoming.named.get("content-type", "").partition(";")[0].strip().lower()
+        if not is_ours or signal not in _SIGNALS or "origin" in incoming.named:
+            await incoming.respond(404)
+        elif incoming.method != "POST":
+            await incoming.respond(405)
+        elif refusal := await self._read(incoming, form, signal):
+            await incoming.respond(refusal[0], self._fault(refusal[1]).encode(errors="replace"))
+        else:
+            await incoming.respond(200, b"{}" if form == _JSON else b"", form)
+
+    async def _read(self, incoming: Incoming, form: str, signal: str) -> tuple[int, str] | None:
+        """Take a batch, or return the status of its refusal and the reason."""
         if form not in (_PROTOBUF, _JSON):
-            return self._refuse(415, f"its type is {one_line(form, 60)}, and not protobuf or JSON")
-        data = bytearray()
+            return 415, f"its type is {one_line(form, 60) or 'not given'}, and not protobuf or JSON"
         try:
-            async for piece in incoming.content.iter_any():  # aiohttp undoes gzip and deflate
-                data += piece
-                if len(data) > MAX_BATCH_BYTES:
-                    return self._refuse(413, f"it is over {MAX_BATCH_BYTES // MEGABYTE} MB")
+            if (data := await incoming.read(MAX_BATCH_BYTES)) is None:
+                return 413, f"it is over {MAX_BATCH_BYTES // MEGABYTE} MB"
             if signal != "metrics":
-                self._take(_decoded(bytes(data), form, signal))
-        except web.RequestPayloadError:
-            return self._refuse(400, "it is not compressed as its Content-Encoding says")
+                self._take(_decoded(data, form, signal))
+        except NetworkError:
+            return 400, "it is not compressed as its Content-Encoding says"
         except ValueError as error:
-            return self._refuse(400, f"it {error}")
-        return web.Response(body=b"{}" if form == _JSON else b"", content_type=form)
+            return 400, f"it {error}"
+        return None
 
     def _take(self, batch: Json) -> None:
         spans = list(otlp.read_spans(batch))
@@ -121,17 +126,17 @@ class SpanReceiver:
 
         self._timer = asyncio.get_running_loop().call_later(_LOG_SECONDS, tell)
 
-    def _refuse(self, status: int, why: str) -> web.Response:
+    def _fault(self, why: str) -> str:
         self.faults += 1
         self._report(message := f"A batch of spans was not read: {one_line(why, 300)}.")
-        return web.Response(status=status, text=message)
+        return message
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
         except DataError as error:
-            self._refuse(400, str(error))
+            self._fault(str(error))
 
 
 def _decoded(data: bytes, form: str, signal: str) -> Json:

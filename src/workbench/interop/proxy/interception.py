@@ -15,9 +15,6 @@ from importlib.util import find_spec
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit, urlunsplit
 
-import aiohttp
-from yarl import URL
-
 from workbench.interop.proxy.exchange import Request
 from workbench.protocols.embeddings import is_embedding
 from workbench.protocols.registry import PROTOCOLS, protocol_serving
@@ -95,7 +92,8 @@ def hooked_by(hooks: Iterable[tuple[type, str, Hook]], divert: Divert) -> Iterat
 
 def _hooks() -> Iterator[tuple[type, str, Hook]]:
     yield urllib.request.OpenerDirector, "open", _urllib_hook
-    yield aiohttp.ClientSession, "_request", _aiohttp_hook
+    if find_spec("aiohttp"):
+        yield import_module("aiohttp").ClientSession, "_request", _aiohttp_hook
     yield ModelServerClient, "send", _direct_hook
     for name in filter(find_spec, ("httpx", "httpx2")):
         yield import_module(name).HTTPTransport, "handle_request", _httpx_hook
@@ -176,7 +174,7 @@ def _aiohttp_hook(send: Any, divert: Divert) -> Any:
         url = str(self._build_url(str_or_url))
         if proxy := divert(method.upper(), url, lambda: options.get("json") or options.get("data")):
             url, options["headers"] = _diverted(proxy, url, options.get("headers"))
-            str_or_url, options["proxy"] = URL(url, encoded=True), None
+            str_or_url, options["proxy"] = import_module("yarl").URL(url, encoded=True), None
         return await send(self, method, str_or_url, **options)
 
     return hooked

@@ -8,24 +8,34 @@ import secrets
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
-from functools import cache, partial
 from urllib.parse import parse_qsl
 
-from aiohttp import web
+from jiter import from_json
 
 from workbench.core.errors import ModelError
-from workbench.core.jsondata import DataError
+from workbench.core.jsondata import DataError, JsonObject, is_deeper
 from workbench.core.text import one_line
+from workbench.interop.incoming import Incoming
 from workbench.interop.loopback import listening
 from workbench.interop.proxy.calls import RecordedCall
-from workbench.interop.proxy.exchange import JSON_TYPE, Answerer, Reply, Request, Router, error_body
+from workbench.interop.proxy.exchange import (
+    JSON_TYPE,
+    Answerer,
+    Headers,
+    Reply,
+    Request,
+    Router,
+    error_body,
+)
 from workbench.interop.proxy.recorder import Recorder
 from workbench.interop.proxy.upstream import Upstream
 from workbench.protocols.embeddings import is_embedding
 from workbench.protocols.registry import PROTOCOLS, protocol_serving
 from workbench.storage.files import MEGABYTE
+from workbench.traces.format import MAX_NESTING, MAX_VALUES
 from workbench.traces.jsontext import read_json
 from workbench.transport.address import hide_secret_values
+from workbench.transport.errors import NetworkError
 
 MAX_REQUEST_BYTES = 128 * MEGABYTE
 _LAST_SECONDS = 0.5  # for replies that are still under way when the program has ended
@@ -66,9 +76,9 @@ async def serving_at(
 ) -> AsyncIterator[None]:
     """Serve each router at its base path."""
 
-    async def handle(incoming: web.BaseRequest) -> web.StreamResponse:
+    async def handle(incoming: Incoming) -> None:
         proxy = next((proxy for proxy in proxies if proxy.serves(incoming)), None)
-        return await proxy.handle(incoming) if proxy else web.Response(status=404)
+        await (proxy.handle(incoming) if proxy else incoming.respond(404))
 
     proxies = [_Proxy(router, recorder, report, base) for base, router in routers.items()]
     async with AsyncExitStack() as stack:
@@ -86,7 +96,7 @@ class _Proxy:
         self._router = router
         self._recorder = recorder
         self._report = report
-        self._last_values: set[tuple[str, str]] = set()
+        self._last_headers: set[tuple[bytes, bytes]] = set()
         self._prepared = asyncio.create_task(router.prepare())
 
     async def aclose(self) -> None:
@@ -94,67 +104,73 @@ class _Proxy:
         self._recorder.close()
         await self._router.close()
 
-    def serves(self, incoming: web.BaseRequest) -> bool:
-        given = incoming.raw_path[: len(self.base) + 1]
+    def serves(self, incoming: Incoming) -> bool:
+        given = incoming.target[: len(self.base) + 1]
         return hmac.compare_digest(given.encode(errors="replace"), f"{self.base}/".encode())
 
-    async def handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
+    async def handle(self, incoming: Incoming) -> None:
         if not self.serves(incoming):
-            return web.Response(status=404)
-        path, _, query = incoming.raw_path[len(self.base) :].partition("?")
+            await incoming.respond(404)
+            return
+        path, _, query = incoming.target[len(self.base) :].partition("?")
         self._hide_keys(incoming.headers, query)
-        begun = None
+        request = answerer = None
+        calls: list[RecordedCall | None] = []
+
+        def begun() -> RecordedCall | None:
+            if not calls and request and answerer:
+                calls.append(self._begin(request, answerer))
+            return calls[0] if calls else None
+
         try:
-            await asyncio.shield(self._prepared)
+            if not self._prepared.done():
+                await asyncio.shield(self._prepared)
             request = await self._read(incoming, path, query)
             answerer = self._router.route(request)
-            begun = cache(partial(self._begin, request, answerer))
             if isinstance(answerer, Upstream):
                 # It needs no steps, so it goes out first, and they open while the server works.
                 asyncio.get_running_loop().call_soon(begun)
             else:
                 request = replace(request, call=begun())
             async with answerer.answer(request) as reply:
-                return await _relay(incoming, reply, begun())
+                await _relay(incoming, reply, begun())
         except ModelError as error:
-            if begun and (call := begun()):
+            if call := begun():
                 call.fail(error, was_dropped=error.status is None)
-            if error.status is None and incoming.transport:
-                incoming.transport.close()  # the reply broke off, and so must ours
-            body = error_body(protocol_serving(path), str(error), error.code, error.status or 502)
-            return web.Response(status=error.status or 502, body=body, content_type=JSON_TYPE)
+            if error.status is None or incoming.has_started:
+                incoming.break_off()  # the reply broke off, and so must ours
+            else:
+                body = error_body(protocol_serving(path), str(error), error.code, error.status)
+                await incoming.respond(error.status, body, JSON_TYPE)
         finally:
-            if begun and (call := begun()):
+            if call := begun():
                 await call.abandon()
 
-    def _hide_keys(self, headers: Mapping[str, str], query: str) -> None:
-        values = {*headers.items(), *(parse_qsl(query) if query else ())}
-        for name, value in values - self._last_values:  # most come again with each request
+    def _hide_keys(self, headers: Headers, query: str) -> None:
+        earlier, self._last_headers = self._last_headers, set(headers)
+        new = self._last_headers - earlier  # most come again with each request
+        values = [(name.decode(), value.decode(errors="replace")) for name, value in new]
+        for name, value in values + parse_qsl(query) if query else values:
             if "idempotency" not in name.lower():  # a new one with every request, and no secret
                 hide_secret_values({name: value})
-        self._last_values = values
 
-    async def _read(self, incoming: web.BaseRequest, path: str, query: str) -> Request:
-        if "websocket" in incoming.headers.get("Upgrade", "").lower():
+    async def _read(self, incoming: Incoming, path: str, query: str) -> Request:
+        if "websocket" in incoming.named.get("upgrade", "").lower():
             raise self._refusal("workbench record does not carry WebSockets.", 501)
-        if incoming.headers.get("Expect", "").lower() == "100-continue":
-            await incoming.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        dropped = _OF_ONE_CONNECTION
-        if "Content-Encoding" in incoming.headers:  # aiohttp has undone it
-            dropped |= {"content-encoding", "content-length"}
-        headers = [h for h in incoming.raw_headers if h[0].decode("latin-1").lower() not in dropped]
         protocol = protocol_serving(path)
-        is_traced = protocol or is_embedding(path)
-        if not is_traced or incoming.method != "POST":
-            content = incoming.content.iter_any() if incoming.body_exists else b""
+        is_traced = incoming.method == "POST" and (protocol or is_embedding(path))
+        dropped = _OF_ONE_CONNECTION
+        if is_traced and incoming.is_deflated:  # it is undone
+            dropped |= {"content-encoding", "content-length"}
+        headers = [h for h in incoming.headers if h[0].decode().lower() not in dropped]
+        if not is_traced:
+            content = incoming.pieces() if incoming.has_body else b""
             polls = ((each, each.polled(incoming.method, path)) for each in PROTOCOLS.values())
             protocol, polled = next((poll for poll in polls if poll[1]), (None, None))
             return Request(incoming.method, path, query, headers, content, protocol, None, polled)
         data = await self._body(incoming)
         try:
-            body = read_json(data.decode("utf-8-sig", errors="replace"))
-            if type(body) is not dict:
-                raise DataError("is not a JSON object")
+            body = _parsed(data)
         except ValueError as error:
             self._not_traced(path, error)
             return Request("POST", path, query, headers, data)
@@ -176,36 +192,48 @@ class _Proxy:
         problem = error if isinstance(error, DataError) else f"it {error}"
         self._report(f"A request to {one_line(path)} is not traced: {problem}.")
 
-    async def _body(self, incoming: web.BaseRequest) -> bytes:
-        data = bytearray()
-        async for piece in incoming.content.iter_any():
-            data += piece
-            if max(len(data), incoming.content_length or 0) > MAX_REQUEST_BYTES:
-                limit = MAX_REQUEST_BYTES / MEGABYTE
-                raise self._refusal(f"The request is larger than the limit of {limit:g} MB.", 413)
-        return bytes(data)
+    async def _body(self, incoming: Incoming) -> bytes:
+        try:
+            data = await incoming.read(MAX_REQUEST_BYTES)
+        except NetworkError:
+            raise self._refusal("The request is not compressed as it says.", 400) from None
+        if data is None:
+            limit = MAX_REQUEST_BYTES / MEGABYTE
+            raise self._refusal(f"The request is larger than the limit of {limit:g} MB.", 413)
+        return data
 
     def _refusal(self, message: str, status: int) -> ModelError:
         self._report(message)
         return ModelError(message, code="refused", status=status)
 
 
-async def _relay(
-    incoming: web.BaseRequest, reply: Reply, call: RecordedCall | None
-) -> web.StreamResponse:
-    """Record each piece before the program gets it, so that its next call finds this one stored."""
+def _parsed(data: bytes) -> JsonObject:
+    """jiter is quicker. What it refuses, `read_json` accepts or explains."""
+    try:
+        is_small = len(data) < MAX_VALUES
+        body = from_json(data, allow_inf_nan=False, cache_mode="keys") if is_small else None
+    except ValueError:
+        body = None
+    if body is None or is_deeper(body, MAX_NESTING):
+        body = read_json(data.decode("utf-8-sig", errors="replace"))
+    if type(body) is not dict:
+        raise DataError("is not a JSON object")
+    return body
+
+
+async def _relay(incoming: Incoming, reply: Reply, call: RecordedCall | None) -> None:
+    """Record each piece before the program gets it, since only that tells if it is the last."""
     headers = [header for header in reply.headers if header[0] not in _OF_ONE_CONNECTION]
-    response = web.StreamResponse(status=reply.status, headers=headers)
-    left = response.content_length
+    incoming.start(reply.status, headers)
+    named = dict(headers)
+    left = int(named["content-length"]) if "content-length" in named else None
     if call:
-        call.respond(reply.status, dict(headers))
-    await response.prepare(incoming)
+        call.respond(reply.status, named)
     async for piece in reply.pieces:
         if call:
             await call.feed(piece)
             if left is not None and (left := left - len(piece)) <= 0:
                 await call.end()
-        await response.write(piece)
+        await incoming.write(piece)
     if call:
         await call.end()
-    return response
