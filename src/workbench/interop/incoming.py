@@ -62,7 +62,7 @@ class Incoming:
         if int(self.named.get("content-length", 0)) > limit:
             return None
         if self._is_read and not self.is_deflated:
-            data = self._body
+            data, self._body = self._body, bytearray()
             if len(data) > _BUFFER_BYTES:
                 self._connection.transport.resume_reading()
         else:
@@ -184,6 +184,7 @@ class ClientConnection(asyncio.Protocol):
         self.transport.close()
 
     def connection_lost(self, error: Exception | None) -> None:
+        del self._parser, self._reading  # each refers back here, and would wait for the collector
         if self.task:
             self.task.cancel()
             self.task.add_done_callback(lambda _: self._opened.discard(self))

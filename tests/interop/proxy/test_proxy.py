@@ -169,6 +169,16 @@ async def test_a_request_that_cannot_be_read_is_forwarded_and_reported():
     assert "messages[0].role is 'narrator'" in run.said[0]
 
 
+@pytest.mark.parametrize(("depth", "is_traced"), [(90, True), (150, False), (300, False)])
+async def test_a_request_that_is_too_deep_for_a_trace_is_only_forwarded(depth, is_traced):
+    deep = json.loads('[{"a":' * (depth // 2) + "1" + "}]" * (depth // 2))
+    with mock.serve(mock.completion("ok")) as server:
+        async with proxied(server.url) as run:
+            await run.http.post("chat/completions", json=HELLO | {"deep": deep})
+    assert server.requests[0]["deep"] == deep and bool(run.events) == is_traced
+    assert is_traced or "nested more than 100 levels" in run.said[0]
+
+
 async def test_a_retry_stays_in_its_turn_and_is_replayed_in_order():
     with mock.serve(
         mock.error(429, "Slow down", retry_after=0.001), mock.completion("Hi")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import hmac
 import secrets
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -13,7 +14,7 @@ from urllib.parse import parse_qsl
 from jiter import from_json
 
 from workbench.core.errors import ModelError
-from workbench.core.jsondata import DataError, JsonObject, is_deeper
+from workbench.core.jsondata import DataError, Json, JsonObject
 from workbench.core.text import one_line
 from workbench.interop.incoming import Incoming
 from workbench.interop.loopback import listening
@@ -214,11 +215,20 @@ def _parsed(data: bytes) -> JsonObject:
         body = from_json(data, allow_inf_nan=False, cache_mode="keys") if is_small else None
     except ValueError:
         body = None
-    if body is None or is_deeper(body, MAX_NESTING):
+    if body is None or _may_be_too_deep(body):
         body = read_json(data.decode("utf-8-sig", errors="replace"))
     if type(body) is not dict:
         raise DataError("is not a JSON object")
     return body
+
+
+def _may_be_too_deep(parsed: Json) -> bool:
+    """What parsed JSON refers to is its members, so each level of a long history takes one call."""
+    level = [parsed]
+    for _ in range(MAX_NESTING):
+        if not (level := gc.get_referents(*level)):
+            return False
+    return True
 
 
 async def _relay(incoming: Incoming, reply: Reply, call: RecordedCall | None) -> None:
