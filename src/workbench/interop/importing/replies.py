@@ -31,7 +31,7 @@ class ChatReply:
         # Given the history, the reader would rename a call whose id repeats. The program won't.
         # It needs only the last answer, whose hosted calls may get their results in this one.
         answers = (each for each in reversed(request.messages) if isinstance(each, AiMessage))
-        last = tuple(replace(answer, tool_calls=()) for answer in islice(answers, 1))
+        last = tuple(replace(a, tool_calls=()) if a.tool_calls else a for a in islice(answers, 1))
         offered = ChatRequest(last, request.tools, verbatim=sent)
         self._reply = protocol.reader(offered, AnswerBuffer(sink), sent.origin or "")
 
@@ -45,9 +45,11 @@ class ChatReply:
 
     def result(self, head: bytes) -> ChatResponse:
         response = self._reply.result(head)
-        spelt = "".join(item.token for item in response.logprobs)
-        if redact(spelt) != spelt:  # token by token, a key would not be recognised
+        spelt = "".join([item.token for item in response.logprobs])
+        if spelt and redact(spelt) != spelt:  # token by token, a key would not be recognised
             response, self._events = replace(response, logprobs=()), []
+        if response.message.origin == self._origin:
+            return response
         return replace(response, message=replace(response.message, origin=self._origin))
 
     def whole_result(self, head: bytes) -> ChatResponse:

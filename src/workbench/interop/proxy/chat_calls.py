@@ -97,6 +97,8 @@ class ChatCall(_ChatReplyCall):
 
     async def priced(self, response: ChatResponse) -> ChatResponse:
         quote = await self._prices.quote(response.usage, response.model, reported=response.cost)
+        if (quote.cost, quote.context_window) == (response.cost, response.context_window):
+            return response
         return replace(response, cost=quote.cost, context_window=quote.context_window)
 
     def answered(self, response: ChatResponse) -> None:
@@ -142,6 +144,7 @@ class ChatCall(_ChatReplyCall):
             del self._run.in_background[self._background or ""]
         for channel, redactor in self._redactors.items():
             self.open.step.stream(time.time(), channel, redactor.flush())
+        self._redactors.clear()
 
     def _read(self, events: list[JsonObject]) -> bool:
         if events and not self._has_begun:

@@ -226,9 +226,10 @@ def _may_be_too_deep(parsed: Json) -> bool:
     """What parsed JSON refers to is its members, so each level of a long history takes one call."""
     level = [parsed]
     for _ in range(MAX_NESTING):
-        if not (level := gc.get_referents(*level)):
-            return False
-    return True
+        level = gc.get_referents(*level)
+        if not level:
+            break
+    return bool(level)
 
 
 async def _relay(incoming: Incoming, reply: Reply, call: RecordedCall | None) -> None:
