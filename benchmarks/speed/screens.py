@@ -179,7 +179,7 @@ async def their_opening(messages):
 async def replay_steps(calls):
     """The median CPU time of a step back or on, near the end of a turn of that many calls."""
     with new_conversation() as conversation:
-        await converse(conversation, [(f"rounds {calls}", calls)])
+        await converse(conversation, [(f"rounds {calls}", str(calls))])
     session, times = Session(lambda: conversation), []
     app = WorkbenchApp(lambda: ReplayScreen(conversation.events, "trace", session))
     async with app.run_test(size=SIZE):

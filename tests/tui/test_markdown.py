@@ -85,6 +85,7 @@ LONG_BLOCKS = {
     "heading": ("# ", "and on "),
     "blank lines": ("- So", "\n"),
     "spaces": ("So\n\n", " "),
+    "padding": ("So", " "),
     "dashes": ("", "-"),
 }
 
@@ -109,7 +110,9 @@ def letters(text):
     return "".join(filter(str.isalnum, text))
 
 
-@pytest.mark.parametrize("kind", sorted(LONG_BLOCKS.keys() - {"cell", "heading", "dashes"}))
+@pytest.mark.parametrize(
+    "kind", sorted(LONG_BLOCKS.keys() - {"cell", "heading", "padding", "dashes"})
+)
 def test_a_long_block_shows_no_seam(kind, monkeypatch):
     start, part = LONG_BLOCKS[kind]
     source = start + part * (5_500 // len(part))
@@ -147,6 +150,11 @@ def test_a_cut_after_any_line_changes_nothing(lines):
         while piece:
             piece = piece[stream._take(piece) :]
     assert [line.text.rstrip() for line in stream.lines()] == text_of("".join(pieces))
+
+
+def test_a_table_is_not_cut_from_its_unfinished_rule():
+    lines = drawn("> So.\n>\n" * 3 + "> On\n>\n> | a | b |\n> |-|-", "|\n> | 1 | 2 |\n")
+    assert lines[-2].text == "▎ │ 1 │ 2 │"
 
 
 def test_a_late_row_widens_the_whole_table():

@@ -108,8 +108,9 @@ def _leaf_opener(leaf: Node, last_line: str) -> tuple[list[str], str]:
             return [f"    {FILLER}"], "    "
         case "table":
             columns = len(leaf.children[0].children[0].children)
-            ended = len(_CELL_END.findall(last_line.lstrip("> ").removeprefix("|")))
-            return [f"|{FILLER}" * columns + "|", "|-" * columns + "|"], "|" * (ended + 1)
+            ended = len(_CELL_END.findall(last_line.lstrip("> \t").removeprefix("|")))
+            lead = "|" * min(ended + 1, columns)
+            return [f"|{FILLER}" * columns + "|", "|-" * columns + "|"], lead
         case "heading" if leaf.markup.startswith("#"):
             return [f"# {FILLER}"], f"{leaf.markup} "
         case _:

@@ -60,7 +60,8 @@ class MarkdownStream:
             return self._settle(blocks, finished, source)
         if in_line := bool(source[-1].strip()):
             row = cuts.last_row(blocks[-1], self.width)
-            if row and text.rstrip(" ").endswith(row) and 2 * len(row) < len(source[-1]):
+            last_line = text.rpartition("\n")[2].rstrip(" ")
+            if row and last_line.endswith(row) and 2 * len(row) < len(last_line):
                 text = text.rstrip(" ").removesuffix(row)
             head = f"{self._opener}{text}\n"
             source, blocks = head.split("\n"), parse(head)
@@ -129,5 +130,6 @@ def _certain_lines(block: Node, source: list[str]) -> range:
     """Return the lines of an unfinished block whose sense nothing that follows can change."""
     whole = len(source) - 1
     leaf = cuts.block_at(block, whole - 1)
-    stop = whole if leaf.type in ("fence", "table") else cuts.lines_of(leaf).start
-    return range(cuts.lines_of(block).start, stop)
+    start = cuts.lines_of(leaf).start
+    goes_by_lines = leaf.type in ("fence", "table") and start + 2 <= whole
+    return range(cuts.lines_of(block).start, whole if goes_by_lines else start)
