@@ -70,7 +70,8 @@ def _worker(bench, python, module, *api):
 
 def _times(bench, workers, work):
     seconds = {name: [] for name in workers}
-    for _ in range(1 + bench.repeats):
+    repeats = min(bench.repeats, 2) if work == "concurrent" else bench.repeats  # 45 s each
+    for _ in range(1 + repeats):
         for name, worker in workers.items():
             print(work, file=worker.stdin, flush=True)
             if not (answer := worker.stdout.readline()):

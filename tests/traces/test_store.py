@@ -321,6 +321,21 @@ async def test_a_locked_store_holds_up_no_turn_and_takes_it_later(store):
 
 
 @in_a_file
+async def test_a_store_that_is_locked_within_a_turn_loses_none_of_its_steps(store):
+    with closing(sqlite3.connect(store.path, check_same_thread=False)) as other:
+
+        def lock() -> None:
+            other.execute("BEGIN IMMEDIATE")
+
+        trace = await turn(store, "one", tool_call("lock"), "ok", tools=[lock])
+    store.close()
+    loaded = store.load("last")
+    assert (store.failure, loaded.turns[0].status) == (None, "ok")
+    assert list(loaded.tree.steps) == list(trace.tree.steps)
+    assert not diff_traces(trace, loaded).differences
+
+
+@in_a_file
 async def test_a_turn_that_met_a_locked_store_is_written_with_the_next(store, monkeypatch):
     monkeypatch.setattr(journal, "WAIT_SECONDS", 0.01)
     await turn(store, "one", "ok")

@@ -124,7 +124,7 @@ class Encoder:
         return {
             "event": "streamed",
             "step": first.step,
-            "time": round(first.time, 6),
+            "time": _rounded(first.time),
             "channel": first.channel,
             **(
                 {"message": self._message(answer.message)}
@@ -285,7 +285,11 @@ def _verbatim(request: ChatRequest, sent: VerbatimBody) -> JsonObject:
 
 
 def _event(tag: str, event: Started | Ended | Noted) -> JsonObject:
-    return {**(event.stored or {}), "event": tag, "step": event.step, "time": round(event.time, 6)}
+    return {**(event.stored or {}), "event": tag, "step": event.step, "time": _rounded(event.time)}
+
+
+def _rounded(time: float) -> float:
+    return round(time * 1e6) / 1e6  # `round(time, 6)` goes through decimal text, which is slow
 
 
 def _set(stored: JsonObject, key: str, value: Json) -> None:

@@ -105,13 +105,28 @@ class Entry:
                 if asked and start.parent == self.start.step:
                     self.title = asked[-1]
 
+    def encode(self) -> None:
+        if self.events:
+            events, self.events = self.events, []
+            self.encoded += self.encoder.encode(events)
+
+    @property
+    def is_one_statement(self) -> bool:
+        """Whether `write` will only add a batch, and so needs no transaction around it."""
+        changes_row = self.number is None or self.title or self.end or self.is_paused
+        return not (self.events or changes_row or self._has_shared)
+
+    @property
+    def _has_shared(self) -> bool:
+        encoder = self.encoder
+        return bool(encoder.messages or encoder.tools or encoder.histories)
+
     def write(self, connection: Connection) -> int:
         """Write what waits, and return the invocation's number, or 0 if its id is taken.
 
         `written` follows the commit.
         """
-        events, self.events = self.events, []
-        self.encoded += self.encoder.encode(events)
+        self.encode()
         if (number := self.number) is None:
             number = self._insert(connection)
         else:
@@ -154,7 +169,7 @@ class Entry:
             name: parts if name in encoder.histories else fold(parts, encoder.messages, blocks)
             for name, parts in encoder.lists.items()
         }
-        if not (encoder.messages or encoder.tools or encoder.histories):
+        if not self._has_shared:
             return lists, "[]"
         names = [*encoder.messages, *encoder.tools, *blocks]
         if blocks:

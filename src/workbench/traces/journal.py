@@ -6,7 +6,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 from workbench.core import forks
@@ -19,7 +19,8 @@ from workbench.core.payloads import (
     MemoryInput,
     PromptInput,
 )
-from workbench.storage.database import WAIT_SECONDS, BusyError, SharedDatabase
+from workbench.storage.database import WAIT_SECONDS, BusyError, Connection, SharedDatabase
+from workbench.storage.sqlite import Database
 from workbench.traces.blocks import HistoryFolder
 from workbench.traces.encoding import Encoder
 from workbench.traces.entries import Entry, storable
@@ -234,9 +235,14 @@ class Journal:
         for entry in entries:
             if not (self._is_file or entry.claim or entry.end or entry.is_paused):
                 entry.claim = self._database.claim(f"trace {storable(entry.start.step)}")
-        numbers = []
+        database, entry, numbers = self._database, entries[0], []
         try:
-            with self._database.writing(patience, lock=LOCK, shared=True) as connection:
+            entry.encode()
+            if len(entries) == 1 and entry.is_one_statement and isinstance(database, Database):
+                using: AbstractContextManager[Connection] = database.reading(patience)
+            else:
+                using = database.writing(patience, lock=LOCK, shared=True)
+            with using as connection:
                 for entry in entries:
                     numbers.append(entry.write(connection))
         except WorkbenchError:
