@@ -35,7 +35,7 @@ TOPICS = {
     "The kernel and hooks": ("kernel.md", "services.kernel core.hooks"),
     "Testing": ("testing.md", "testing"),
     "Traces and replay": ("replay.md", "traces"),
-    "OpenTelemetry": ("other-apps.md", "interop"),
+    "OpenTelemetry": ("observability.md", "interop"),
     "Invocations, messages and events": ("types.md", "core"),
     "Errors": ("types.md#errors", "core.errors"),
 }

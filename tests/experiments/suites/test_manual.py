@@ -8,7 +8,8 @@ from tests.support.server import calls, says, serve
 from tests.support.suites import shop
 from tests.test_docs import ROOT, blocks
 
-PAGE, FILES = ROOT / "docs/suites.md", ROOT / "tests/manual_project"
+PAGES = ROOT / "docs/suites.md", ROOT / "docs/conversation-tests.md"
+FILES = ROOT / "tests/manual_project"
 MARKS = ("[[cases.turns]]", "user = ", "context = ", '"tests.csv"')
 ASSISTANT = """
 documents = ["docs"]
@@ -36,8 +37,8 @@ def clerk(request):
 
 @pytest.mark.parametrize("mark", MARKS)
 def test_the_example_passes(tmp_path, mark):
-    (suite,) = (block for block in blocks(PAGE, "toml") if mark in block)
-    (table,) = blocks(PAGE, "csv")
+    (suite,) = (block for page in PAGES for block in blocks(page, "toml") if mark in block)
+    (table,) = blocks(PAGES[0], "csv")
     assert table.lstrip() == (FILES / "tests.csv").read_text()
     files = {
         "tools/shop.py": (FILES / "tools/shop_tools.py").read_text(),
