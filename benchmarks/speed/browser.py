@@ -20,8 +20,8 @@ from workbench.project.conversation import Conversation
 from workbench.project.project import Project
 from workbench.project.state.references import open_store
 from workbench.tui.app import WorkbenchApp
+from workbench.tui.background.session import Session
 from workbench.tui.browser.screen import BrowserScreen
-from workbench.tui.running.session import Session
 
 REAL_TURNS, KEYS = 10, 40
 

@@ -26,12 +26,12 @@ from workbench.experiments.suites.grid import Grid, GridRow, GridRun
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
 from workbench.tui.app import WorkbenchApp
+from workbench.tui.background.session import Session
 from workbench.tui.chat.editor import Editor
 from workbench.tui.chat.screen import ChatScreen
 from workbench.tui.grid.screen import GridScreen
-from workbench.tui.pasting import PasteParser
+from workbench.tui.paste_parser import PasteParser
 from workbench.tui.replay.screen import ReplayScreen
-from workbench.tui.running.session import Session
 
 SIZE = 160, 50
 CHUNKS, CHUNKS_A_SECOND = 4_000, 200

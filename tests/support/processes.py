@@ -23,7 +23,7 @@ _forks = multiprocessing.get_context("forkserver")
 _PRELOADED = """
     cli.ask cli.chat cli.debug cli.record cli.test cli.suite_runs cli.app terminal.streams
     repl.editor repl.loop tui.launch tui.chat.screen tui.debug.screen interop.proxy.debugger
-    experiments.suites.live project.loaded_assistant project.pausing project.loading.retrieval
+    experiments.suites.live project.loaded_assistant project.paused_turns project.loading.retrieval
     agents models.wire.chat transport.direct tools.signatures rag.stores.sqlite
 """
 _forks.set_forkserver_preload([__name__, *(f"workbench.{name}" for name in _PRELOADED.split())])

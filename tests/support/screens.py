@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager, closing
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
 from workbench.tui.app import WorkbenchApp
+from workbench.tui.background.session import Session
 from workbench.tui.chat.editor import Editor
 from workbench.tui.chat.paths import mentions
 from workbench.tui.chat.screen import ChatScreen
 from workbench.tui.replay.screen import ReplayScreen
-from workbench.tui.running.session import Session
 
 PATIENCE = 12
 TOOLS = '''

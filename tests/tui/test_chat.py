@@ -13,10 +13,10 @@ from workbench.project.project import Project
 from workbench.traces.file import Trace, load_trace
 from workbench.traces.store import StoredTurns
 from workbench.tui.app import WorkbenchApp
+from workbench.tui.background.session import ChatSnapshot, Session
 from workbench.tui.chat.screen import ChatScreen
 from workbench.tui.chat.status import welcome
-from workbench.tui.running.session import ChatSnapshot, Session
-from workbench.tui.widgets.drawing import draw
+from workbench.tui.widgets.strips import draw
 
 DOCUMENTS = 'documents = ["docs"]\nsearch = "keyword"\n'
 CITES = 'output_guardrails = [{ kind = "regex", require = "\\\\[1\\\\]" }]\n'

@@ -3,8 +3,8 @@ from textual.screen import Screen
 from tests.support.screens import User
 from workbench.tui.app import WorkbenchApp
 from workbench.tui.dialogs.picker import Picker, PickerOption
-from workbench.tui.widgets.drawing import draw
 from workbench.tui.widgets.items import field
+from workbench.tui.widgets.strips import draw
 
 
 class Hurried(Picker):

@@ -7,8 +7,8 @@ from workbench.core.errors import ArgumentError
 from workbench.testing.scripted import tool_call
 from workbench.tools.functions import collect_tools, tool
 from workbench.tui.app import WorkbenchApp
+from workbench.tui.background.session import Session
 from workbench.tui.run.screen import RunScreen
-from workbench.tui.running.session import Session
 
 
 def running(work):

@@ -181,7 +181,11 @@ def add_program_case(
     new: NewProgramCase,
 ) -> int:
     """Add a program's run as one case, and check it at once."""
-    from workbench.experiments.suites.program_adding import add_program, command_words, keep_printed
+    from workbench.experiments.suites.new_program_cases import (
+        add_program,
+        command_words,
+        keep_printed,
+    )
     from workbench.experiments.suites.program_tools import tools_called
     from workbench.project.state.references import open_run
 

@@ -379,7 +379,7 @@ class HttpOutput(StepOutput, frozen=True):
     reply: JsonObject | None = None
     """What another program was sent, if it came whole."""
     stream: JsonObject | None = None
-    """The same if it was streamed, as `protocols.packing` writes it."""
+    """The same if it was streamed, as `protocols.stored_replies` writes it."""
 
 
 class InferenceInput(StepInput, frozen=True):

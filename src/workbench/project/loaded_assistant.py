@@ -25,7 +25,7 @@ from workbench.project.config.paths import find_config
 from workbench.project.consent import approver_asking
 from workbench.project.conversation import Conversation
 from workbench.project.loading.assistant import open_assistant
-from workbench.project.pausing import Answer, PausingTurns
+from workbench.project.paused_turns import Answer, PausingTurns
 from workbench.project.project import Project
 from workbench.project.state.stores import memory_store_at, trace_store_at
 from workbench.services.result import Result, whole_output

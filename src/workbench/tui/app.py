@@ -134,8 +134,8 @@ class WorkbenchApp(App[Exception]):
             event.chat.action_command("resume", chosen)
 
     def on_branching_forked(self, event: Branching.Forked) -> None:
+        from workbench.tui.background.session import Session
         from workbench.tui.chat.screen import ChatScreen
-        from workbench.tui.running.session import Session
 
         self.push_screen(ChatScreen(Session(lambda: event.conversation)))
 

@@ -14,8 +14,8 @@ from workbench.core.errors import UsageError
 from workbench.terminal.signals import stopped_by
 from workbench.terminal.streams import under_screen
 from workbench.tui.app import WorkbenchApp
-from workbench.tui.pasting import read_pastes_whole
-from workbench.tui.running.session import Session
+from workbench.tui.background.session import Session
+from workbench.tui.paste_parser import read_pastes_whole
 
 if TYPE_CHECKING:
     from workbench.experiments.suites.grid import Grid

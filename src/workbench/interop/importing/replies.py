@@ -13,7 +13,7 @@ from workbench.core.payloads import HttpOutput
 from workbench.core.secrets import redact
 from workbench.core.verbatim import VerbatimBody
 from workbench.models.protocols import NO_SINK
-from workbench.protocols import packing
+from workbench.protocols import stored_replies
 from workbench.protocols.answer import AnswerBuffer
 from workbench.protocols.interface import WireProtocol
 
@@ -68,12 +68,12 @@ class ChatReply:
 
     def kept(self, status: int | None, head: bytes, response: ChatResponse | None) -> HttpOutput:
         """Return what the program read, since the neutral answer is only a part of that."""
-        known, events = packing.reply_values(self._request, response), self._events
+        known, events = stored_replies.reply_values(self._request, response), self._events
         if not events:
             return HttpOutput(status)
         if self._is_one_value(head):
-            return HttpOutput(status, reply=packing.pack_reply(events[0], known))
-        return HttpOutput(status, stream=packing.pack_stream(events, known))
+            return HttpOutput(status, reply=stored_replies.pack_reply(events[0], known))
+        return HttpOutput(status, stream=stored_replies.pack_stream(events, known))
 
     def _is_one_value(self, head: bytes) -> bool:
         return len(self._events) == 1 and head.removeprefix(BOM_UTF8).lstrip().startswith(b"{")

@@ -9,7 +9,7 @@ from workbench.core.jsondata import DataError, JsonObject
 from workbench.core.payloads import HttpOutput
 from workbench.core.steps import ChatStep, EmbeddingStep, HttpStep, Step
 from workbench.interop.proxy.exchange import JSON_TYPE, Reply, Request, error_body, given
-from workbench.protocols import packing
+from workbench.protocols import stored_replies
 from workbench.protocols.embeddings import embedding_reply
 from workbench.protocols.failures import cut_short, reported
 from workbench.protocols.interface import WireProtocol
@@ -30,15 +30,15 @@ def recorded_reply(step: ChatStep | EmbeddingStep, request: Request) -> Reply:
         )
     if http and http.input.api != protocol.name:
         heard = HttpOutput(heard.status)
-    known = packing.reply_values(step.request, step.response)
+    known = stored_replies.reply_values(step.request, step.response)
     wants_stream = protocol.addressed(request.path, body).stream
-    events = packing.unpack_stream(heard.stream, known) if heard.stream else None
+    events = stored_replies.unpack_stream(heard.stream, known) if heard.stream else None
     sent = step.request.verbatim
     is_same = sent and sent.body.get("stream_options") == body.get("stream_options")
     if events and wants_stream and (is_same or step.error or polls):
         drops = bool(heard.stream and heard.stream.get("dropped"))
         return _stream(*protocol.encode_stream(events, request.query), drops=drops)
-    whole = heard.reply and packing.unpack_reply(heard.reply, known)
+    whole = heard.reply and stored_replies.unpack_reply(heard.reply, known)
     if step.error or step.response is None:
         if whole and heard.status and not wants_stream:  # an error with the status of success
             return Reply.of_json(whole)
@@ -67,12 +67,14 @@ def polled_reply(poll: HttpStep, request: Request) -> Reply:
     chat, heard, protocol = poll.parent, poll.output, request.protocol
     assert isinstance(chat, ChatStep)
     assert protocol
-    known = packing.reply_values(chat.request, chat.response)
+    known = stored_replies.reply_values(chat.request, chat.response)
     if heard.stream:
-        encoded = protocol.encode_stream(packing.unpack_stream(heard.stream, known), request.query)
+        encoded = protocol.encode_stream(
+            stored_replies.unpack_stream(heard.stream, known), request.query
+        )
         return _stream(*encoded, drops=bool(heard.stream.get("dropped")))
     if heard.reply:
-        return Reply.of_json(packing.unpack_reply(heard.reply, known))
+        return Reply.of_json(stored_replies.unpack_reply(heard.reply, known))
     if not poll.error:
         raise DataError("never came")
     return _refusal(poll, heard, protocol)

@@ -11,8 +11,8 @@ from textual.containers import Container
 from textual.message import Message
 
 from workbench.core.errors import WorkbenchError
+from workbench.tui.background.session import Session
 from workbench.tui.inspector.widget import Inspector
-from workbench.tui.running.session import Session
 from workbench.tui.widgets.key_bar import KeyHint
 from workbench.view.figures import plural
 

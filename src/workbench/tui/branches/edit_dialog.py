@@ -25,9 +25,9 @@ from workbench.core.overrides import Overrides
 from workbench.core.steps import CallStep, ChatStep, Step, ToolStep
 from workbench.core.text import one_line
 from workbench.prompts.values import typed
+from workbench.tui.background.session import Session
 from workbench.tui.branches.edit_form import Edit, EditForm, read_form
 from workbench.tui.dialogs.frame import CANCEL, close, frame
-from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn
 from workbench.tui.widgets.plain_area import PlainArea
 from workbench.view.steps import step_view

@@ -19,7 +19,7 @@ from workbench.project.project import Project
 from workbench.project.prompt_files import draft_names, named_version, prompt_files
 from workbench.prompts.files import find_prompts
 from workbench.rerun.subjects import allowed_target, has_assistant, typed_message, variables_of
-from workbench.tui.running.session import PromptEdit
+from workbench.tui.background.session import PromptEdit
 from workbench.tui.turns import Turn
 from workbench.view.program_agents import ProgramAgents, instructions_of
 from workbench.view.turns import question

@@ -15,9 +15,9 @@ from workbench.project.prompt_files import find_prompt
 from workbench.project.prompt_history import is_saved
 from workbench.prompts.files import PromptFiles
 from workbench.traces.file import Trace
+from workbench.tui.background.session import PromptEdit, Session
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.dialogs.question import QuestionDialog
-from workbench.tui.running.session import PromptEdit, Session
 from workbench.tui.turns import Turn
 
 FILE_COUNTS = "later turns have the file as it is saved"

@@ -21,24 +21,24 @@ from workbench.core.totals import Spent
 from workbench.reports.comparison import render_side_by_side
 from workbench.reports.diff import render_diff
 from workbench.traces.diff import TraceDiff, diff_turn
+from workbench.tui.background.runner import Runner
+from workbench.tui.background.session import Session
 from workbench.tui.branches.edit_dialog import ask_for_edit
 from workbench.tui.branches.edit_form import Edit
 from workbench.tui.branches.save_case import FILE_COUNTS, save_case, settle_prompt_edit
 from workbench.tui.branches.versions import Version, rerun_label, rerun_version, stored_turn
 from workbench.tui.dialogs.frame import close
 from workbench.tui.dialogs.help import help_dialog
-from workbench.tui.running.runner import Runner
-from workbench.tui.running.session import Session
 from workbench.tui.transcript import notices
 from workbench.tui.transcript.widget import Transcript
 from workbench.tui.turns import Turns
 from workbench.tui.widgets.activity import Activity
-from workbench.tui.widgets.drawing import foreign
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.item_list import Item
 from workbench.tui.widgets.items import SPACE, heading
 from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint
 from workbench.tui.widgets.page_view import PageView
+from workbench.tui.widgets.strips import foreign
 
 Decision = tuple[str, Version]
 """`switch` or `chat`, and the version that it is for."""

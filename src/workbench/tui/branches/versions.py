@@ -14,9 +14,9 @@ from workbench.rerun.engine import branch_label, chat_from, rerun
 from workbench.rerun.policy import RerunPolicy
 from workbench.rerun.subjects import RecordedTurn
 from workbench.traces.file import Trace
+from workbench.tui.background.runner import Runner
+from workbench.tui.background.session import Session
 from workbench.tui.branches.edit_form import Edit
-from workbench.tui.running.runner import Runner
-from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn
 
 ORIGINAL = "original"

@@ -12,10 +12,10 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.text import one_line
 from workbench.traces.listing import InvocationSummary, TraceFilter
 from workbench.traces.store import TraceStore
+from workbench.tui.background.session import Session
 from workbench.tui.dialogs.help import help_dialog
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.dialogs.viewer import Page, Viewer
-from workbench.tui.running.session import Session
 from workbench.tui.widgets.items import heading, text_items
 from workbench.view.figures import plural
 

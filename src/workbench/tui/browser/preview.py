@@ -12,8 +12,8 @@ from workbench.traces.listing import InvocationSummary
 from workbench.tui.transcript.notices import Notice
 from workbench.tui.transcript.widget import Transcript
 from workbench.tui.turns import Turn
-from workbench.tui.widgets.drawing import MUTED, clipped, foreign
 from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.strips import MUTED, clipped, foreign
 from workbench.view.trace_rows import outcome_word, state_style
 
 

@@ -23,11 +23,11 @@ from workbench.traces.listing import InvocationSummary, TraceFilter
 from workbench.traces.marks import Mark, Marked
 from workbench.traces.queries import read_query
 from workbench.traces.store import TraceStore
+from workbench.tui.background.session import Session
 from workbench.tui.browser import dialogs
 from workbench.tui.browser.preview import TracePreview
 from workbench.tui.browser.trace_list import ColumnNames, Found, TraceList
 from workbench.tui.dialogs.question import QuestionDialog
-from workbench.tui.running.session import Session
 from workbench.tui.transcript import notices
 from workbench.tui.turns import Turn, Turns
 from workbench.tui.widgets.clipboard import copy

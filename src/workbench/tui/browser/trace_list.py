@@ -14,8 +14,8 @@ from workbench.core.concurrency import in_thread
 from workbench.core.errors import WorkbenchError
 from workbench.core.text import one_line
 from workbench.traces.listing import InvocationSummary, Listing
-from workbench.tui.widgets.drawing import MUTED, Line, Target, clipped, draw
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
+from workbench.tui.widgets.strips import MUTED, Line, Target, clipped, draw
 from workbench.view.trace_rows import headline, outcome_word, state_style
 
 PAGE_ROWS = 100

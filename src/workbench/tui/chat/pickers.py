@@ -10,8 +10,8 @@ from workbench.core.concurrency import BackgroundTask, in_thread
 from workbench.core.errors import ModelError, WorkbenchError
 from workbench.models import factory
 from workbench.models.local.weights import LARGER_MODELS, size_summary
+from workbench.tui.background.session import Session
 from workbench.tui.dialogs.picker import Picker, PickerOption
-from workbench.tui.running.session import Session
 
 if TYPE_CHECKING:
     from workbench.project.conversation import Conversation

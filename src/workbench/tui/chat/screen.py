@@ -18,12 +18,12 @@ from textual.screen import Screen
 
 from workbench.core.errors import WorkbenchError
 from workbench.project.slash_commands import run_command, split_command
+from workbench.tui.background.session import ChatSnapshot, Session
 from workbench.tui.branches.branching import TURN_KEYS, Branching
 from workbench.tui.chat import commands, status
 from workbench.tui.chat.editor import Editor
-from workbench.tui.chat.sending import Sender, unattached
+from workbench.tui.chat.sender import Sender, unattached
 from workbench.tui.inspector.widget import Inspector
-from workbench.tui.running.session import ChatSnapshot, Session
 from workbench.tui.transcript import notices
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint

@@ -9,10 +9,10 @@ from rich.text import Text
 from textual.content import Content
 
 from workbench.core.text import one_line
-from workbench.tui.running.session import ChatSnapshot
+from workbench.tui.background.session import ChatSnapshot
 from workbench.tui.transcript.notices import Notice, signed
-from workbench.tui.widgets.drawing import FAINT, MUTED, Target, foreign
 from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.strips import FAINT, MUTED, Target, foreign
 from workbench.view.figures import plural
 
 

@@ -24,7 +24,7 @@ from workbench.interop.proxy.reply_edits import edit_reply, reply_parts
 from workbench.interop.proxy.request_edits import edit_request, latest_part, request_parts
 from workbench.tui.debug.parts_dialog import PartsDialog
 from workbench.tui.dialogs.picker import Picker, PickerOption
-from workbench.tui.widgets.drawing import FAINT
+from workbench.tui.widgets.strips import FAINT
 from workbench.view.figures import plural
 from workbench.view.steps import arguments_text
 

@@ -9,9 +9,9 @@ from collections import deque
 from rich.text import Text
 
 from workbench.core.text import printable
-from workbench.tui.running.feed import FRAME_SECONDS
-from workbench.tui.widgets.drawing import MUTED, Line, draw
+from workbench.tui.background.feed import FRAME_SECONDS
 from workbench.tui.widgets.lazy_list import LazyList
+from workbench.tui.widgets.strips import MUTED, Line, draw
 
 MOST_LINES = 10_000
 _LONGEST_LINE = 4_000

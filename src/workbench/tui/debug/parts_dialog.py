@@ -17,9 +17,9 @@ from workbench.interop.proxy.editable_parts import EditablePart
 from workbench.tui.branches.edit_dialog import Lines
 from workbench.tui.dialogs.frame import CANCEL, close, frame
 from workbench.tui.dialogs.picker import Choices
-from workbench.tui.widgets.drawing import MUTED, Target, clipped
 from workbench.tui.widgets.item_list import Item
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
+from workbench.tui.widgets.strips import MUTED, Target, clipped
 
 T = TypeVar("T")
 _WIDEST_NAME = 30

@@ -19,18 +19,18 @@ from workbench.core.steps import ChatStep, Step
 from workbench.core.text import one_line
 from workbench.interop.proxy.breakpoints import FORMS, Breakpoint
 from workbench.interop.proxy.debugger import Debugger, Restart
+from workbench.tui.background.session import Session
 from workbench.tui.branches.branching import BRANCHING_HELP, Branching
 from workbench.tui.debug.hold_bar import HOLD_HELP, HoldBar
 from workbench.tui.debug.output import OutputPane
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.dialogs.question import QuestionDialog
 from workbench.tui.inspector.widget import INSPECTOR_HELP, Inspector
-from workbench.tui.running.session import Session
 from workbench.tui.turns import Turns
-from workbench.tui.widgets.drawing import FAINT, MUTED
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.item_list import Item
 from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint
+from workbench.tui.widgets.strips import FAINT, MUTED
 from workbench.view.figures import plural
 from workbench.view.turns import activity
 

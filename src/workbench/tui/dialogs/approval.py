@@ -12,10 +12,10 @@ from textual.widgets import Input
 from workbench.core.jsondata import JsonObject
 from workbench.project.consent import Consent
 from workbench.tui.dialogs.frame import CANCEL, INTERRUPT, close, frame
-from workbench.tui.widgets.drawing import draw
 from workbench.tui.widgets.item_list import hint
 from workbench.tui.widgets.items import heading, text_items
 from workbench.tui.widgets.page_view import PageView
+from workbench.tui.widgets.strips import draw
 from workbench.view.turns import whole_text
 
 _NARROWEST = 68

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.screen import Screen
 
 from workbench.core.text import one_line
-from workbench.tui.widgets.drawing import FAINT
+from workbench.tui.widgets.strips import FAINT
 
 T = TypeVar("T")
 

@@ -14,9 +14,9 @@ from textual.widgets import Input
 from workbench.core.errors import WorkbenchError
 from workbench.core.text import caseless, one_line
 from workbench.tui.dialogs.frame import CANCEL, close, frame
-from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, spread
 from workbench.tui.widgets.item_list import Item, ItemList, hint
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
+from workbench.tui.widgets.strips import MUTED, Excerpt, Target, clipped, spread
 
 _FRAME_ROWS, _MOST_ROWS = 6, 22
 

@@ -15,10 +15,10 @@ from textual.widgets import Static
 
 from workbench.tui.dialogs.frame import CANCEL, close, frame, key_hints
 from workbench.tui.widgets.clipboard import copy
-from workbench.tui.widgets.drawing import FAINT, Target
 from workbench.tui.widgets.find_bar import FindBar
 from workbench.tui.widgets.item_list import Item
 from workbench.tui.widgets.page_view import PageView
+from workbench.tui.widgets.strips import FAINT, Target
 
 FOCUS = Target(part="focus")
 """Marks the item that a page opens on."""

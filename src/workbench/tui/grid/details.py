@@ -11,10 +11,10 @@ from workbench.experiments.suites.grid import GridRun
 from workbench.experiments.suites.results import TurnText
 from workbench.reports import grid as words
 from workbench.tui.grid.table import GridTable
-from workbench.tui.widgets.drawing import MUTED, Excerpt
 from workbench.tui.widgets.item_list import Item, hint
 from workbench.tui.widgets.items import SPACE, text_items
 from workbench.tui.widgets.step_text import styled
+from workbench.tui.widgets.strips import MUTED, Excerpt
 
 
 def cell_items(table: GridTable, row: int, run: GridRun | None) -> Iterator[Item]:

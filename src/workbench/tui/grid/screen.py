@@ -25,6 +25,9 @@ from workbench.experiments.suites.stored_runs import load_run, past_runs
 from workbench.project.project import Project
 from workbench.reports import grid as words
 from workbench.traces.file import Trace
+from workbench.tui.background.feed import FRAME_SECONDS
+from workbench.tui.background.runner import Runner
+from workbench.tui.background.session import Session
 from workbench.tui.dialogs.frame import close
 from workbench.tui.dialogs.help import help_dialog
 from workbench.tui.dialogs.picker import Picker, PickerOption
@@ -32,15 +35,12 @@ from workbench.tui.dialogs.question import QuestionDialog
 from workbench.tui.grid.details import cell_items
 from workbench.tui.grid.table import GridTable
 from workbench.tui.grid.traces import Sides, trace_of
-from workbench.tui.running.feed import FRAME_SECONDS
-from workbench.tui.running.runner import Runner
-from workbench.tui.running.session import Session
 from workbench.tui.widgets.activity import Activity
 from workbench.tui.widgets.clipboard import copy
-from workbench.tui.widgets.drawing import FAINT
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint
 from workbench.tui.widgets.page_view import PageView
+from workbench.tui.widgets.strips import FAINT
 
 T = TypeVar("T")
 Fill: TypeAlias = Callable[[Runner], Coroutine[Any, Any, None]]
@@ -221,12 +221,12 @@ class GridScreen(Screen[None]):
         title = one_line(self.grid.columns[table.column].title, 100)
         detail.border_subtitle = Content("" if row is None else f"{place} · {title}")
 
-    def on_grid_table_moved(self) -> None:
+    def on_grid_table_cell_moved(self) -> None:
         self._repeat = None
         self.detail.rewind()
         self._show_cell()
 
-    def on_grid_table_chosen(self) -> None:
+    def on_grid_table_cell_chosen(self) -> None:
         self.action_trace()
 
     def on_input_changed(self) -> None:

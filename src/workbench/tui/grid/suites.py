@@ -19,7 +19,7 @@ from workbench.experiments.suites.results import CaseResult
 from workbench.project.consent import Consent
 from workbench.project.project import Project
 from workbench.rerun.policy import Asker
-from workbench.tui.running.runner import Runner
+from workbench.tui.background.runner import Runner
 
 
 class SuiteRun:

@@ -21,8 +21,8 @@ from workbench.core.text import one_line
 from workbench.experiments.suites.comparison import Pairing
 from workbench.experiments.suites.grid import Grid
 from workbench.reports import grid as words
-from workbench.tui.widgets.drawing import BLANK, MUTED, clipped, draw, meter
 from workbench.tui.widgets.step_text import styled
+from workbench.tui.widgets.strips import BLANK, MUTED, clipped, draw, meter
 
 _HEAD = 5
 _NARROWEST_COLUMN = 19
@@ -53,10 +53,10 @@ class GridTable(Widget, can_focus=True):
         Binding("z", "taller", tooltip="Show more or less of each answer"),
     ]
 
-    class Moved(Message):
+    class CellMoved(Message):
         """The cursor is on another cell."""
 
-    class Chosen(Message):
+    class CellChosen(Message):
         """A cell was clicked twice."""
 
     def __init__(self, grid: Grid) -> None:
@@ -105,7 +105,7 @@ class GridTable(Widget, can_focus=True):
             self._head = self._head if view[1] == self._left else []
             below_head = Region(0, _HEAD, *self.size)
             self.refresh(below_head if view[1] == self._left else self.size.region)
-        self.post_message(self.Moved())
+        self.post_message(self.CellMoved())
 
     def action_move(self, down: int, across: int) -> None:
         self.go_to(self.place + down, self.column + across)
@@ -136,7 +136,7 @@ class GridTable(Widget, can_focus=True):
         if event.y >= _HEAD and place < len(self.rows):
             self.go_to(place, shown[min(across, len(shown) - 1)] if across >= 0 else self.column)
             if event.chain == 2:
-                self.post_message(self.Chosen())
+                self.post_message(self.CellChosen())
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """Textual would style every line again after a scroll. There is no border to add."""

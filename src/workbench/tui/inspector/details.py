@@ -38,7 +38,6 @@ from workbench.reports.diff import render_change
 from workbench.traces.changes import Change
 from workbench.tui.dialogs.viewer import Page
 from workbench.tui.inspector.passages import explanation_page
-from workbench.tui.widgets.drawing import MUTED, Target
 from workbench.tui.widgets.item_list import Item, hint
 from workbench.tui.widgets.items import (
     SPACE,
@@ -51,6 +50,7 @@ from workbench.tui.widgets.items import (
     value_items,
 )
 from workbench.tui.widgets.step_text import styled
+from workbench.tui.widgets.strips import MUTED, Target
 from workbench.view.agents import decision_lines, figures
 from workbench.view.figures import dollars, duration, plural, tokens
 from workbench.view.steps import is_answer_of

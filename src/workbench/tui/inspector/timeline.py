@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from workbench.tui.widgets import step_text
-from workbench.tui.widgets.drawing import MUTED, Line, Target, clipped, draw
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
+from workbench.tui.widgets.strips import MUTED, Line, Target, clipped, draw
 
 if TYPE_CHECKING:
     from workbench.core.steps import Step

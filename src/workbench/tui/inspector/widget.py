@@ -17,16 +17,16 @@ from textual.widget import Widget
 
 from workbench.core.concurrency import in_thread
 from workbench.core.errors import WorkbenchError
+from workbench.tui.background.runner import Runner
+from workbench.tui.background.session import Session
 from workbench.tui.inspector.timeline import Timeline
 from workbench.tui.panes.column import Panes
-from workbench.tui.running.runner import Runner
-from workbench.tui.running.session import Session
 from workbench.tui.transcript import notices
 from workbench.tui.transcript.widget import Transcript
 from workbench.tui.widgets.activity import Activity
 from workbench.tui.widgets.clipboard import copy
-from workbench.tui.widgets.drawing import Target
 from workbench.tui.widgets.lazy_list import LazyList
+from workbench.tui.widgets.strips import Target
 
 if TYPE_CHECKING:
     from workbench.core.events import Event

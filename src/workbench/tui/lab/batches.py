@@ -19,9 +19,9 @@ from workbench.experiments.suites.suite_files import SUITES, load_suite, suites_
 from workbench.project.conversation import Conversation
 from workbench.project.project import Project
 from workbench.traces.listing import TraceFilter
+from workbench.tui.background.session import Session
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.grid.suites import SuiteRun
-from workbench.tui.running.session import Session
 from workbench.view.figures import plural
 
 TURNS, MARKED, ALL_SUITES = "turns", "marked", "suites"

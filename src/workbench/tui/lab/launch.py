@@ -9,8 +9,8 @@ from textual.app import App
 from workbench.experiments.lab.inputs import prompt_of
 from workbench.rerun.subjects import RecordedTurn
 from workbench.traces.file import Trace
+from workbench.tui.background.session import Session
 from workbench.tui.lab.screen import LabScreen
-from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn
 
 

@@ -18,11 +18,11 @@ from workbench.experiments.lab.preview import Preview
 from workbench.reports.diff import render_side
 from workbench.traces.changes import Change, Mark
 from workbench.tui.lab.facts import AssistantFacts
-from workbench.tui.widgets.drawing import MUTED, Target, clipped, foreign, spread
 from workbench.tui.widgets.item_list import Item, ItemList, hint
 from workbench.tui.widgets.items import SPACE, message_items
 from workbench.tui.widgets.lazy_list import Cursor
 from workbench.tui.widgets.page_view import PageView
+from workbench.tui.widgets.strips import MUTED, Target, clipped, foreign, spread
 from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.view.steps import step_view
 from workbench.view.turns import question, shortfall, version_words

@@ -30,6 +30,7 @@ from workbench.project.project import Project
 from workbench.project.prompt_history import version_log
 from workbench.rerun.policy import Asker
 from workbench.rerun.subjects import RecordedTurn
+from workbench.tui.background.runner import Runner
 from workbench.tui.dialogs.picker import Picker, PickerOption
 from workbench.tui.dialogs.viewer import Viewer
 from workbench.tui.external_editor import edit_outside
@@ -40,7 +41,6 @@ from workbench.tui.lab.keys import HINTS, LAB_BINDINGS, lab_help
 from workbench.tui.lab.pickers import choose_prompt, version_picker
 from workbench.tui.lab.results import Messages, Runs, TurnList, turn_words
 from workbench.tui.lab.save_prompt import save_draft, settle_drafts
-from workbench.tui.running.runner import Runner
 from workbench.tui.widgets.activity import Activity
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.key_bar import KeyBar, KeyHint

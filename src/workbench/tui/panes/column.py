@@ -12,7 +12,7 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.style import Style
 
-from workbench.tui.widgets.drawing import FAINT
+from workbench.tui.widgets.strips import FAINT
 
 if TYPE_CHECKING:
     from workbench.tui.panes.pane import Pane, PaneSubject

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from workbench.core.steps import AgentStep, Step
 from workbench.traces.totals import Reruns
-from workbench.tui.running.session import ToolSwitch
+from workbench.tui.background.session import ToolSwitch
 from workbench.tui.turns import Turn, Turns
 from workbench.tui.widgets.item_list import Item, ItemList
 

@@ -8,8 +8,8 @@ from rich.console import Group
 
 from workbench.core.text import one_line
 from workbench.tui.panes.pane import Pane, PaneSubject
-from workbench.tui.widgets.drawing import Excerpt, Target, clipped, spread
 from workbench.tui.widgets.item_list import Item, hint
+from workbench.tui.widgets.strips import Excerpt, Target, clipped, spread
 from workbench.view.agents import scope_entries
 from workbench.view.steps import value_text
 

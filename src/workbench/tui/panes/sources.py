@@ -15,8 +15,8 @@ from workbench.core.text import one_line
 from workbench.tui.panes.pane import Pane, PaneSubject
 from workbench.tui.turns import Turn
 from workbench.tui.widgets import step_text
-from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, meter, spread
 from workbench.tui.widgets.item_list import Item, hint
+from workbench.tui.widgets.strips import MUTED, Excerpt, Target, clipped, meter, spread
 
 # An excerpt runs its lines together, so a heading needs a sign after it.
 _HEADING = re.compile(r"^#{1,6} +(.*)$", re.MULTILINE)

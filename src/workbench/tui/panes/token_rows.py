@@ -11,7 +11,7 @@ from rich.text import Text
 from workbench.core.steps import ChatStep
 from workbench.core.text import one_line
 from workbench.tui.turns import Turn
-from workbench.tui.widgets.drawing import MUTED, Excerpt, clipped, spread
+from workbench.tui.widgets.strips import MUTED, Excerpt, clipped, spread
 from workbench.view.figures import count
 
 if TYPE_CHECKING:

@@ -12,12 +12,12 @@ from textual.binding import Binding, BindingType
 
 from workbench.core.steps import ChatStep, InvocationStep, Step, ToolStep
 from workbench.core.text import one_line
+from workbench.tui.background.session import ToolSwitch
 from workbench.tui.panes.pane import Pane, PaneSubject
-from workbench.tui.running.session import ToolSwitch
 from workbench.tui.turns import Turn
 from workbench.tui.widgets import step_text
-from workbench.tui.widgets.drawing import MUTED, Excerpt, Target, clipped, spread
 from workbench.tui.widgets.item_list import Deferred, Item, hint
+from workbench.tui.widgets.strips import MUTED, Excerpt, Target, clipped, spread
 from workbench.view.steps import StepView, hosted_view
 
 

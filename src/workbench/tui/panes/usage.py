@@ -13,8 +13,8 @@ from workbench.core.text import one_line
 from workbench.core.totals import Spent
 from workbench.tui.panes.pane import Pane, PaneSubject
 from workbench.tui.panes.token_rows import TokenRows
-from workbench.tui.widgets.drawing import MUTED, Target, clipped, meter, spread
 from workbench.tui.widgets.item_list import Deferred, Item, hint
+from workbench.tui.widgets.strips import MUTED, Target, clipped, meter, spread
 from workbench.view.figures import (
     UNKNOWN,
     count,

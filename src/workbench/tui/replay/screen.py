@@ -13,16 +13,16 @@ from textual.screen import Screen
 
 from workbench.core.events import Event, Streamed
 from workbench.core.text import one_line
+from workbench.tui.background.feed import FRAME_SECONDS
+from workbench.tui.background.session import Session
 from workbench.tui.branches.branching import BRANCHING_HELP, TURN_KEYS, Branching
 from workbench.tui.inspector.widget import INSPECTOR_HELP, Inspector
 from workbench.tui.replay.playback import Playback
-from workbench.tui.running.feed import FRAME_SECONDS
-from workbench.tui.running.session import Session
 from workbench.tui.turns import Turns
-from workbench.tui.widgets.drawing import Target
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint
 from workbench.tui.widgets.lazy_list import LazyList
+from workbench.tui.widgets.strips import Target
 from workbench.view.figures import duration, plural
 
 _KEYS = KeyHint("space", "play"), KeyHint("+ -", "speed")

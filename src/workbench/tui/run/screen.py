@@ -12,9 +12,9 @@ from textual.screen import Screen
 
 from workbench.core.events import Listener
 from workbench.core.text import one_line
+from workbench.tui.background.session import Session
 from workbench.tui.branches.branching import BRANCHING_HELP, TURN_KEYS, Branching
 from workbench.tui.inspector.widget import INSPECTOR_HELP, Inspector
-from workbench.tui.running.session import Session
 from workbench.tui.turns import Turns
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint

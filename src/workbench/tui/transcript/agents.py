@@ -13,8 +13,8 @@ from workbench.core.steps import AgentStep, DecisionStep, HumanStep, InvocationS
 from workbench.core.text import one_line
 from workbench.tui.turns import Turn
 from workbench.tui.widgets import step_text
-from workbench.tui.widgets.drawing import MUTED, Target, clipped
 from workbench.tui.widgets.step_text import styled
+from workbench.tui.widgets.strips import MUTED, Target, clipped
 from workbench.view import agents
 from workbench.view.figures import plural
 from workbench.view.steps import note_line
@@ -26,7 +26,7 @@ _MOST_MEMBERS = 24
 
 
 @dataclass(frozen=True)
-class _Row:
+class _AgentRow:
     """As `spread`, at a fraction of a table's cost: a tree is drawn again for each new word."""
 
     left: Text
@@ -53,7 +53,7 @@ def agent_tree(
         step_text.mark(turn.view(step)),
         styled([*agents.title(step), *said]),
     )
-    yield _Row(head, agents.figures(step)), Target(step.id)
+    yield _AgentRow(head, agents.figures(step)), Target(step.id)
 
     parts = list(_parts(step))
     shown = _worth_showing(parts)

@@ -15,7 +15,7 @@ from textual.strip import Strip
 from workbench.core.text import printable
 from workbench.tui.transcript.tables import TableBlock
 from workbench.tui.widgets.code import CodeBlock
-from workbench.tui.widgets.drawing import BLANK, MUTED, Placed, draw, hang
+from workbench.tui.widgets.strips import BLANK, MUTED, Placed, draw, hang
 
 LISTS = ("bullet_list", "ordered_list")
 CONTAINERS = (*LISTS, "list_item", "blockquote")

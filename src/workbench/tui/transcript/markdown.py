@@ -10,7 +10,7 @@ from textual.strip import Strip
 from workbench.core.secrets import redact
 from workbench.tui.transcript import cuts
 from workbench.tui.transcript.blocks import FILLER, GrowingBlock, draw_block, parse
-from workbench.tui.widgets.drawing import BLANK
+from workbench.tui.widgets.strips import BLANK
 
 _MOST_OPEN_LINES = 8
 

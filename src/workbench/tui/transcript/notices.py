@@ -9,8 +9,8 @@ from rich.text import Text
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.secrets import redact_error
-from workbench.tui.widgets.drawing import MUTED, foreign
 from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.strips import MUTED, foreign
 
 Notice: TypeAlias = tuple[Item, ...]
 

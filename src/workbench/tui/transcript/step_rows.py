@@ -18,8 +18,8 @@ from workbench.core.steps import (
 from workbench.tui.transcript.agents import StepRow, agent_tree, bars
 from workbench.tui.turns import Turn
 from workbench.tui.widgets import step_text
-from workbench.tui.widgets.drawing import MUTED, Target, clipped, spread
 from workbench.tui.widgets.step_text import styled
+from workbench.tui.widgets.strips import MUTED, Target, clipped, spread
 from workbench.view.figures import duration
 from workbench.view.steps import citations_line, hosted_view, incident_line, note_line, output_lines
 

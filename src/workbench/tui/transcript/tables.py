@@ -10,7 +10,7 @@ from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
 
-from workbench.tui.widgets.drawing import BLANK, MUTED, draw, folded
+from workbench.tui.widgets.strips import BLANK, MUTED, draw, folded
 
 _BORDER = Style.parse(MUTED)
 _BAR = Segment("│", _BORDER)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from workbench.core.steps import CallStep, ChatStep
 from workbench.tui.turns import Turn
-from workbench.tui.widgets.drawing import Target
+from workbench.tui.widgets.strips import Target
 from workbench.view.turns import gist, question, rejection, said, whole_text
 
 

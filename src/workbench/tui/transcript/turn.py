@@ -20,7 +20,8 @@ from workbench.tui.transcript.step_rows import notes, step_rows
 from workbench.tui.turns import Turn
 from workbench.tui.widgets import step_text
 from workbench.tui.widgets.code import CodeBlock
-from workbench.tui.widgets.drawing import (
+from workbench.tui.widgets.soft_wrap import wrap
+from workbench.tui.widgets.strips import (
     BLANK,
     MUTED,
     Excerpt,
@@ -33,7 +34,6 @@ from workbench.tui.widgets.drawing import (
     hang,
     shade,
 )
-from workbench.tui.widgets.wrapping import wrap
 from workbench.view.figures import duration, plural, spent_dollars, spent_tokens
 from workbench.view.steps import step_view
 from workbench.view.turns import json_text, question, rejection, said, shortfall, version_words

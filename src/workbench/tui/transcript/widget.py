@@ -13,9 +13,9 @@ from textual.cache import LRUCache
 from workbench.tui.transcript.agent_headings import AgentHeadings
 from workbench.tui.transcript.notices import Notice
 from workbench.tui.transcript.window_mark import WindowMark
-from workbench.tui.widgets.drawing import BLANK, MUTED, Line, Target, draw
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
 from workbench.tui.widgets.step_text import styled
+from workbench.tui.widgets.strips import BLANK, MUTED, Line, Target, draw
 
 if TYPE_CHECKING:
     from workbench.tui.transcript.turn import TurnDrawing

@@ -10,9 +10,9 @@ from rich.text import Text
 from workbench.core.chat import ChatRequest
 from workbench.core.messages import AiMessage, ToolMessage, attachments_of
 from workbench.core.text import printable
-from workbench.tui.widgets.drawing import Target
 from workbench.tui.widgets.item_list import Deferred, Item
 from workbench.tui.widgets.items import SPACE, heading
+from workbench.tui.widgets.strips import Target
 from workbench.view.cuts import AttachmentCut, MessagesCut, SettingCut, TextCut, ToolCut
 from workbench.view.parts import Part
 

@@ -13,8 +13,8 @@ from workbench.core.steps import Step, ToolStep
 from workbench.experiments.why.inquiry import Inquiry
 from workbench.experiments.why.symptoms import Symptom, answered_calls
 from workbench.traces.file import Trace
+from workbench.tui.background.session import Session
 from workbench.tui.dialogs.question import QuestionDialog
-from workbench.tui.running.session import Session
 from workbench.tui.turns import Turn
 
 _QUESTION = (

@@ -19,19 +19,19 @@ from workbench.core.text import one_line, printable
 from workbench.experiments.why.findings import Cause, Finding
 from workbench.experiments.why.inquiry import Inquiry
 from workbench.reports import why as words
+from workbench.tui.background.runner import Runner
+from workbench.tui.background.session import Session
 from workbench.tui.dialogs.help import help_dialog
-from workbench.tui.running.runner import Runner
-from workbench.tui.running.session import Session
 from workbench.tui.transcript import notices
 from workbench.tui.turns import Turn
 from workbench.tui.why.marked_request import cause_target, request_items
 from workbench.tui.widgets.activity import Activity
-from workbench.tui.widgets.drawing import MUTED, foreign
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.item_list import Item, ItemList, hint
 from workbench.tui.widgets.items import SPACE
 from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint
 from workbench.tui.widgets.lazy_list import LazyList
+from workbench.tui.widgets.strips import MUTED, foreign
 from workbench.view.lines import Line
 
 _KEYS = (

@@ -14,7 +14,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from workbench.core.text import one_line
-from workbench.tui.widgets.drawing import BLANK, MUTED, clipped, draw, meter, spread
+from workbench.tui.widgets.strips import BLANK, MUTED, clipped, draw, meter, spread
 from workbench.view.figures import count
 
 if TYPE_CHECKING:

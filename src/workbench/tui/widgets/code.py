@@ -15,7 +15,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from workbench.core.text import one_line, printable
-from workbench.tui.widgets.drawing import MUTED, SHADED, folded, shade
+from workbench.tui.widgets.strips import MUTED, SHADED, folded, shade
 
 _COLOURS = {
     Token.Comment: f"italic {MUTED}",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from textual.content import Content
 from textual.widget import Widget
 
-from workbench.tui.widgets.drawing import FAINT
+from workbench.tui.widgets.strips import FAINT
 from workbench.view.figures import spent_dollars, spent_tokens
 
 if TYPE_CHECKING:

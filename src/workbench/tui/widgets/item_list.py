@@ -8,8 +8,8 @@ from typing import NamedTuple
 from rich.console import RenderableType
 from rich.text import Text
 
-from workbench.tui.widgets.drawing import MUTED, Line, Target, draw
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
+from workbench.tui.widgets.strips import MUTED, Line, Target, draw
 
 
 class Item(NamedTuple):

@@ -13,8 +13,8 @@ from workbench.core.jsondata import Json
 from workbench.core.messages import AiMessage, Message, ToolMessage, UserMessage
 from workbench.core.text import one_line, printable
 from workbench.core.tokens import estimate_message_tokens
-from workbench.tui.widgets.drawing import MUTED, clipped, spread
 from workbench.tui.widgets.item_list import Item
+from workbench.tui.widgets.strips import MUTED, clipped, spread
 from workbench.view.figures import count
 from workbench.view.turns import json_text
 

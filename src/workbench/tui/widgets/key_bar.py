@@ -9,7 +9,7 @@ from textual.binding import Binding
 from textual.content import Content
 from textual.widget import Widget
 
-from workbench.tui.widgets.drawing import FAINT
+from workbench.tui.widgets.strips import FAINT
 
 
 class KeyHint(NamedTuple):

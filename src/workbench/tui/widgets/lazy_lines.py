@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from textual.cache import LRUCache
 
-from workbench.tui.widgets.drawing import Line
+from workbench.tui.widgets.strips import Line
 
 
 class Place(NamedTuple):

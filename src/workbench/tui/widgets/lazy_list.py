@@ -21,9 +21,9 @@ from textual.widget import Widget
 from workbench.core.text import caseless
 from workbench.tui.widgets.clipboard import copy
 from workbench.tui.widgets.drag import Drag
-from workbench.tui.widgets.drawing import BLANK, Line, Target
 from workbench.tui.widgets.lazy_lines import LazyLines, Place
 from workbench.tui.widgets.search import Match, highlight, matches, pattern_for, row_matches
+from workbench.tui.widgets.strips import BLANK, Line, Target
 
 _MARGINS = 3  # the cursor's column on the left; a space and the scroll bar on the right
 _CURSOR_COLUMN = Offset(1, 0)

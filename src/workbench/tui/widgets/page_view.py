@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
-from workbench.tui.widgets.drawing import Target
 from workbench.tui.widgets.item_list import Item, ItemList
+from workbench.tui.widgets.strips import Target
 
 
 class PageView(ItemList):

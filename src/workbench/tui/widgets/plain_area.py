@@ -9,7 +9,7 @@ from textual.strip import Strip
 from textual.widgets import TextArea
 from textual.widgets.text_area import Location, WrappedDocument
 
-from workbench.tui.widgets.wrapping import QuickWrapping, with_signs
+from workbench.tui.widgets.soft_wrap import SoftWrap, with_signs
 
 _LONG_LINE = 2_000  # TextArea lays out a whole line for each row of it that it draws
 _MOST_SEARCHED = 50_000  # characters, for the bracket that matches the one at the cursor
@@ -21,12 +21,12 @@ class PlainArea(TextArea):
     _text_being_drawn: str | None = None
 
     @property
-    def wrapped_document(self) -> QuickWrapping:
+    def wrapped_document(self) -> SoftWrap:
         return self._wrapping
 
     @wrapped_document.setter
     def wrapped_document(self, usual: WrappedDocument) -> None:
-        self._wrapping = QuickWrapping(usual.document)
+        self._wrapping = SoftWrap(usual.document)
 
     @property
     def text(self) -> str:

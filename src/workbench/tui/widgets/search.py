@@ -13,8 +13,8 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.strip import Strip
 
-from workbench.tui.widgets.drawing import Line, Target
 from workbench.tui.widgets.lazy_lines import Place
+from workbench.tui.widgets.strips import Line, Target
 
 _FOUND = Style(reverse=True, color="yellow")
 _SPACE = r"[\s│▎]+"  # a quotation's lines begin with a bar

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from workbench.tui.widgets.drawing import MUTED, clipped
+from workbench.tui.widgets.strips import MUTED, clipped
 from workbench.view.lines import Line
 
 if TYPE_CHECKING:

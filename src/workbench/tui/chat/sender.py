@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from workbench.core.concurrency import in_thread
 from workbench.rag.keyword_choice import offering_keywords
+from workbench.tui.background.runner import Runner
+from workbench.tui.background.session import Session
 from workbench.tui.chat.paths import looks_like_path, mentioned_file
-from workbench.tui.running.runner import Runner
-from workbench.tui.running.session import Session
 
 if TYPE_CHECKING:
     from workbench.project.conversation import Conversation, TurnResult

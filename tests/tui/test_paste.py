@@ -11,10 +11,10 @@ from textual.widgets.text_area import Selection
 
 from tests.support.screens import User, chatting, write_project
 from tests.support.server import says, serve
-from workbench.tui.pasting import PasteParser
+from workbench.tui.paste_parser import PasteParser
 from workbench.tui.widgets import plain_area
 from workbench.tui.widgets.plain_area import PlainArea
-from workbench.tui.widgets.wrapping import wrap
+from workbench.tui.widgets.soft_wrap import wrap
 
 
 @pytest.mark.parametrize("size", [1, 4, 7, 4096])

@@ -61,7 +61,7 @@ class _RowOwners:
         return line, row - self._tops[line]
 
 
-class QuickWrapping(WrappedDocument):
+class SoftWrap(WrappedDocument):
     """Keeps only where the rows begin, and works out the rest when it is asked."""
 
     _starts: list[Sequence[int]]

@@ -15,8 +15,8 @@ from textual.worker import Worker
 
 from workbench.core.concurrency import BackgroundTask
 from workbench.core.human_input import answered_by
+from workbench.tui.background.feed import Feed
 from workbench.tui.dialogs.frame import close
-from workbench.tui.running.feed import Feed
 from workbench.tui.widgets.activity import Activity
 
 if TYPE_CHECKING:
