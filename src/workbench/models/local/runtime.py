@@ -46,6 +46,8 @@ class Runtime:
         params.ui = params.endpoint_slots = params.warmup = params.fit_params = False
         params.verbosity, params.cache_ram_mib = _SILENT, _PROMPT_CACHE_MIB
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
+        # Stopping in mid-answer waits for the stream's next ping, which is 30 s away by default.
+        params.sse_ping_interval = 1
         cache = cache_folder().with_name("openings")
         with suppress(OSError):  # a cache that cannot be written only costs time
             cache.mkdir(parents=True, exist_ok=True)
