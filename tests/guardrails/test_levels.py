@@ -11,6 +11,7 @@ from workbench import (
     GuardrailError,
     ModerationError,
     Result,
+    Source,
     decision_service,
     input_guardrails,
     moderate,
@@ -140,6 +141,13 @@ NEVER_RUN = {
     "moderation_model": lambda: scripted(moderation_model=ScriptedModel()),
     "later moderation_model": lambda: with_options(scripted()[0], moderation_model=ScriptedModel()),
     "cites_source": lambda: scripted(interface=Chat, output_guardrails=[cites_source()]),
+    "later cites_source": lambda: with_options(scripted()[0], output_guardrails=[cites_source()]),
+    "cites_source instead": lambda: with_options(
+        scripted(retriever=lambda query: [])[0],
+        retriever=None,
+        output_guardrails=[cites_source()],
+        replace_guardrails=True,
+    ),
     "empty decorator": input_guardrails,
     "overridden by a body": lambda: scripted(interface=WithBody),
     "function agent": lambda: agent(guarded_function),
@@ -156,3 +164,8 @@ def test_what_would_have_no_effect_is_refused(build):
         DeclarationError, match=r"never run|no method uses|nothing|would (pass|not)"
     ):
         build()
+
+
+def test_cites_source_may_be_added_to_a_service_that_has_a_retriever():
+    service, _ = scripted("No idea.", "It is [1].", retriever=lambda query: [Source("A fact.")])
+    assert with_options(service, output_guardrails=[cites_source()]).say("Hi") == "It is [1]."

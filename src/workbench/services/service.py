@@ -64,7 +64,10 @@ def ai_service(
             f"{kind.__name__} has no method to implement. "
             "Add one such as `def chat(self, message: str) -> str: ...`."
         )
-    _refuse_unused(kind.__name__, ready, methods, is_new=True)
+    _refuse_unused(kind.__name__, ready, methods)
+    if not ready.get("augmentor"):
+        for method in methods.values():
+            _refuse_source_checks(kind.__name__, method.base.output_guardrails)
     namespace["__repr__"] = lambda self: f"<AI service {kind.__name__}>"
     implementation = type(kind.__name__, (kind,), namespace)
     return cast(T, _instance(implementation, _State(ready, frozenset(), methods, {})))
@@ -88,6 +91,8 @@ def with_options(
     given = prepared({"model": model, **options} if model else options, type(service).__name__)
     if given.get("settings"):
         given["settings"] = (state.options.get("settings") or ChatSettings()) | given["settings"]
+    if not {**state.options, **given}.get("augmentor"):
+        _refuse_source_checks(type(service).__name__, given.get("output_guardrails", ()))
     added, stages = dict(state.added), [stage for stage in STAGES if stage in given]
     if replace_guardrails and not stages:
         raise DeclarationError("replace_guardrails needs input_guardrails or output_guardrails.")
@@ -105,32 +110,29 @@ def with_options(
         name: ServiceMethod(method.declared, merged, overridden, added)
         for name, method in state.methods.items()
     }
-    _refuse_unused(type(service).__name__, given, methods, is_new=False)
+    _refuse_unused(type(service).__name__, given, methods)
     return cast(T, _instance(type(service), _State(merged, overridden, methods, added)))
 
 
 def _refuse_unused(
-    service: str,
-    ready: Mapping[str, Any],
-    methods: Mapping[str, ServiceMethod],
-    *,
-    is_new: bool,
+    service: str, ready: Mapping[str, Any], methods: Mapping[str, ServiceMethod]
 ) -> None:
     if ready.get("moderation_model") and not any(m.declared.moderated for m in methods.values()):
         raise DeclarationError(
             f"{service} has a moderation_model that no method uses. "
             "Mark the class, or the methods to check, with @moderate."
         )
-    guardrails = [item for m in methods.values() for item in m.base.output_guardrails]
-    if is_new and not ready.get("augmentor"):
-        for item in guardrails:
-            if getattr(item, "needs_sources", False):
-                raise DeclarationError(
-                    f"{service} has no sources, so {guardrail_name(item)} would pass every "
-                    "answer. Give it a retriever."
-                )
     for tool in ready.get("tool_sources", ()):
         refuse_idle_guards(tool)
+
+
+def _refuse_source_checks(service: str, guardrails: Sequence[Guardrail]) -> None:
+    for item in guardrails:
+        if getattr(item, "needs_sources", False):
+            raise DeclarationError(
+                f"{service} has no sources, so {guardrail_name(item)} would pass every "
+                "answer. Give it a retriever."
+            )
 
 
 def refuse_idle_guards(source: object) -> None:
