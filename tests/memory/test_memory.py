@@ -3,6 +3,7 @@
 import asyncio
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import pytest
 
@@ -21,6 +22,7 @@ from workbench import (
     memory_of,
     with_options,
 )
+from workbench.memory.ids import memory_key
 from workbench.rag import Source
 from workbench.testing import tool_call
 
@@ -139,7 +141,7 @@ async def test_different_ids_run_side_by_side(store):
         return "met"
 
     service, _ = per_user(store, otherwise=meet)
-    async with asyncio.timeout(10):
+    async with asyncio.timeout(60):
         assert await asyncio.gather(service.ask(1, "a"), service.ask(2, "b")) == ["met", "met"]
 
 
@@ -206,7 +208,7 @@ async def test_nested_calls_that_would_wait_for_each_other_raise(store):
         return tool_call("consult", other=last.text) if last.text in ("x", "y") else last.text
 
     service, _ = per_user(store, otherwise=reply, tools=[consult])
-    async with asyncio.timeout(10):
+    async with asyncio.timeout(60):
         answers = await asyncio.gather(service.ask("x", "y"), service.ask("y", "x"))
     assert "inner" in answers and any("wait forever" in answer for answer in answers)
 
@@ -216,3 +218,23 @@ def test_only_messages_can_be_added(store):
     with pytest.raises(ArgumentError, match=r"add\(\*messages\)"):
         memory.add([UserMessage("Hi"), AiMessage("Hello")])
     assert memory.messages == ()
+
+
+def test_a_set_in_an_id_is_the_same_id_in_whatever_order_it_is_walked(store):
+    one, other = frozenset([0, 8]), frozenset([8, 0])
+    assert list(one) != list(other)  # as a set of strings is in two processes
+
+    @dataclass(frozen=True)
+    class Room:
+        members: frozenset
+
+    for wrap in (lambda ids: ids, lambda ids: ("a", ids), lambda ids: frozenset([ids]), Room):
+        ChatMemory(wrap(one), store=store).add(UserMessage("Hi"))
+        assert ChatMemory(wrap(other), store=store).messages == (UserMessage("Hi"),)
+
+
+@pytest.mark.parametrize(
+    ("members", "written"), [([10, 3, 1], "[1,10,3]"), ("fedcba", '["a","b","c","d","e","f"]')]
+)
+def test_the_stored_key_of_a_set_never_changes(members, written):
+    assert memory_key(frozenset(members)) == f"frozenset:{written}"

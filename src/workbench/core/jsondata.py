@@ -5,6 +5,8 @@ import hashlib
 import json
 import math
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, NoReturn, TypeAlias
 
 from msgspec import Meta
@@ -75,7 +77,7 @@ def _data(value: Any) -> Json:
     if dataclasses.is_dataclass(kind) and not hasattr(kind, "__pydantic_serializer__"):
         names = (field.name for field in dataclasses.fields(value))
         return {name: _data(getattr(value, name, None)) for name in names}
-    return _with_sets_sorted(_serialised(value), value)
+    return with_sets_ordered(_serialised(value), value, lambda data, _: sorted(data, key=repr))
 
 
 def _serialised(value: object) -> Json:
@@ -89,22 +91,25 @@ def _serialised(value: object) -> Json:
         return _repr(value)
 
 
-def _with_sets_sorted(data: Json, value: Any) -> Json:
-    """`data` is what pydantic made of `value`."""
+def with_sets_ordered(
+    data: Json, value: Any, order: Callable[[list[Json], list[Any]], list[Json]]
+) -> Json:
+    """`data` is what pydantic made of `value`. `order` gets a set's data and its members."""
+    within = partial(with_sets_ordered, order=order)
     match data, value:
+        case list(), set() | frozenset() if len(data) == len(value):
+            return order(list(map(within, data, value)), list(value))
         case list(), set() | frozenset():
             return sorted(data, key=repr)
         case list(), list() | tuple() if len(data) == len(value):
-            return list(map(_with_sets_sorted, data, value))
+            return list(map(within, data, value))
         case dict(), dict() if len(data) == len(value):
-            return dict(
-                zip(data, map(_with_sets_sorted, data.values(), value.values()), strict=True)
-            )
+            return dict(zip(data, map(within, data.values(), value.values()), strict=True))
         case dict(), _:
             fields = getattr(type(value), "__pydantic_fields__", {}).items()
             names = {field.serialization_alias: name for name, field in fields}
             return {
-                key: _with_sets_sorted(item, getattr(value, names.get(key) or key, None))
+                key: within(item, getattr(value, names.get(key) or key, None))
                 for key, item in data.items()
             }
     return data

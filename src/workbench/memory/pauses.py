@@ -12,7 +12,7 @@ from workbench.core.messages import Message
 from workbench.core.secrets import redact
 from workbench.core.text import one_line
 from workbench.memory.database import message_in, stored_body
-from workbench.memory.window import memory_key
+from workbench.memory.ids import memory_key
 from workbench.storage.database import SharedDatabase
 
 VERSION = 1

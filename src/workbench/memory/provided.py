@@ -7,7 +7,8 @@ from typing import Any
 
 from workbench.core import forks
 from workbench.core.errors import ArgumentError, DeclarationError
-from workbench.memory.window import ChatMemory, memory_key
+from workbench.memory.ids import memory_key
+from workbench.memory.window import ChatMemory
 
 
 class ProvidedMemories:

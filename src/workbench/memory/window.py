@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import copy
-import json
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from math import inf
@@ -19,6 +18,7 @@ from workbench.core.notes import SummaryNote, TrimmedNote
 from workbench.core.payloads import MemoryInput, MemoryOutput
 from workbench.memory import summary as summaries
 from workbench.memory.database import DatabaseMemoryStore, PendingTurn
+from workbench.memory.ids import memory_key
 from workbench.memory.queue import turn_on, wait_for_other_processes
 from workbench.memory.stores import InMemoryStore, MemoryStore
 from workbench.memory.summary import StoredSummary, split_summary, summary_key, summary_turn
@@ -37,23 +37,6 @@ T = TypeVar("T")
 
 _SUMMARIES_PER_TURN = 4  # a long conversation that has no summary yet catches up over some turns
 _TOKENS_PER_SUMMARY = 8000
-
-
-def memory_key(memory_id: Hashable) -> str:
-    """Return the text that an id is stored under. Ids of different types never share one."""
-    kind = type(memory_id)
-    if kind in (str, int):
-        return json.dumps(memory_id)
-
-    from pydantic_core import to_json
-
-    try:
-        return f"{kind.__qualname__}:{to_json(memory_id).decode()}"
-    except ValueError:
-        raise ArgumentError(
-            f"A {kind.__qualname__} cannot be a memory id, as it has no lasting form. "
-            "Use a string, a number, a UUID, or a tuple or frozen dataclass of those."
-        ) from None
 
 
 class ChatMemory:

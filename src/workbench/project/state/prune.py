@@ -10,9 +10,9 @@ from pathlib import Path
 
 from workbench.core.messages import Message
 from workbench.memory.database import StoredTurn
+from workbench.memory.ids import memory_key
 from workbench.memory.pauses import Pauses
 from workbench.memory.summary import summary_key
-from workbench.memory.window import memory_key
 from workbench.project.config.paths import find_config, state_folder
 from workbench.project.state.stores import memory_store_of, trace_of
 from workbench.project.state.typed_history import TypedHistory
