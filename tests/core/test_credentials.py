@@ -3,6 +3,8 @@ import json
 import pytest
 
 from workbench.core.credentials import find_credentials
+from workbench.core.keyforms import names_a_secret
+from workbench.core.sensitive import find_sensitive
 
 MCP = {"type": "mcp", "server_label": "shop"}
 BODIES = [
@@ -52,3 +54,16 @@ def test_what_only_sounds_like_a_credential_stays():
 def test_a_plain_header_is_not_stored_but_is_not_taken_for_a_key():
     cleaned, found = find_credentials({"headers": {"Accept": "application/json"}})
     assert (cleaned, found) == ({"headers": {"Accept": "[secret]"}}, [])
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["passcode", "signing_key", "bot_token", "sas_token", "jwt", "creds", "connection_string"],
+)
+def test_a_name_means_a_secret_in_a_body_a_query_a_variable_and_a_text_alike(name):
+    key = "q7Zr2mXv9Lk4Tb8Wn3Hs"
+    assert find_credentials({name: "plain-one"})[1] == ["plain-one"]
+    assert key in find_credentials({"url": f"https://shop.test/?{name}={key}"})[1]
+    assert names_a_secret(f"SHOP_{name.upper()}")
+    text = f"{name}: {key}"
+    assert [text[start:end] for start, end, _ in find_sensitive(text)] == [key]

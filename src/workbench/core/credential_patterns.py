@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+from workbench.core.secret_names import AUTH_SCHEME, CREDENTIAL, NOT_SECRET, OWNED_KEY, PASSWORD
+
 UNSPACED = (
     r"\u0e00-\u109f\u1100-\u11ff\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff"
     r"\uff61-\uff9f\U00020000-\U000323af"
@@ -49,7 +51,7 @@ _PLACED = (
     r"\b[Bb]earer (?P<value>(?=[^\s\d]{0,64}\d|[A-Za-z]{20})[\w~+/-][\w.~+/-]{10,}[\w~+/-]=*)",
     r"\bBasic (?P<value>(?=[A-Za-z0-9+/]{0,200}(?:=|\d[A-Za-z]))[A-Za-z0-9+/]{14,}+=*)(?![\w/-])",
     r"(?i:authorization)[\"'\]\\]{0,3} ?[:=,] ?[\"'\\]{0,2}"
-    r"(?:(?i:basic|bearer|token|api-?key|key|bot|ntlm|negotiate|ssws) (?![a-z]{1,14} [a-z])"
+    rf"(?:(?i:{AUTH_SCHEME}) (?![a-z]{{1,14}} [a-z])"
     r"|(?=[\w.~+/-]{16})(?=[^\s\d]{0,64}\d)(?!AWS4))(?P<value>[\w.~+/:-]{6,}+=*)(?!\()",
     r"\b(?i:cookie)[\"'\\]{0,2}: ?[\"'\\]{0,2}"
     r"(?P<value>[\w.-]{1,64}=[^\s;\"'\\]{1,4000}+"
@@ -63,18 +65,10 @@ _PLACED = (
     r"\b(?i:identified by|(?:with|encrypted) password) '(?P<value>[^'\n]{4,256})'",
 )
 
-_PASSWORD = (
-    r"pass(?:word|wd|phrase|code|wort)|contraseña|mot de passe|senha|пароль"
-    r"|密码|密碼|口令|パスワード|비밀번호|รหัสผ่าน"
-)
-_OWNER = (
-    r"api|secret|access|private|account|auth|encryption|signing|master|licen[cs]e|client|app"
-    r"|subscription|shared|session|service|admin|refresh|bearer|bot|security"
-)
 _NAMED = (
-    rf"(?i:(?P<strong>{_PASSWORD}|secret(?:_key_base)?|(?:{_OWNER})[_ .-]?(?:key|token)(?:-data)?"
+    rf"(?i:(?P<strong>{PASSWORD}|secret(?:_key_base)?|(?:{OWNED_KEY})(?:-data)?"
     r"|(?<![a-z])pwd|(?<=[_.-])(?:pass|pw)|密钥|密鑰|令牌|APIキー|トークン)"
-    r"|token|credentials?|(?<![a-z])auth|(?<![a-z])pass|(?<![a-z])key|(?<=[_-])(?:pat|salt)"
+    rf"|token|credentials?|(?<![a-z])(?:{CREDENTIAL}|pass|key)|(?<=[_-])(?:pat|salt)"
     r"|session_?id)"
     r"(?:_?\d\d?|_(?i:prod|production|dev|test|staging|live|old|new|value)"
     r"|_(?!FILE|PATH|DIR|UR[LI]|NAME|ENV|VAR|HEAD|FIELD|ID\b|TYPE|LEN|MIN|MAX|TTL|EXP|TIME|LIMIT"
@@ -100,10 +94,8 @@ _STAND_IN = (
     r"|(?:~|\.\.?)?/[a-z._][\w.-]{0,20}(?:/[\w.-]{1,30})+|https?://.*"
 )
 _KEYWORDS = r"(?i:.*(?:pass|token|key|secret|str|auth|credential|field).*)"
-_PUBLIC = (
-    r".*(?:cache|public|primary|foreign|sort|partition|object|idempotency|page)_?(?:key|token)"
-)
-_COLUMN = rf"(?i:(?:[a-z]+[ _])*(?:{_PASSWORD}|secret|(?:{_OWNER})[ _]?(?:key|token)))"
+_PUBLIC = rf".*(?:{NOT_SECRET}|primary|foreign|sort|object)_?(?:key|token)"
+_COLUMN = rf"(?i:(?:[a-z]+[ _])*(?:{PASSWORD}|secret|{OWNED_KEY}))"
 _EXPRESSION = (
     r"[&*!@]?[A-Za-z_][\w.:>-]*[(\[<](?:[\w.,\[(<-]*[\])>?]*|.*[\])>]\..*)"
     r"|[&*@]?[A-Za-z_]+\d{0,2}(?:(?:\??\.|->|::)[A-Za-z_]+\d{0,2})+!?"
@@ -198,7 +190,7 @@ def _value_of(hit: re.Match[str]) -> tuple[int, int] | None:
         is_long = len(value) >= shortest and _is(r"[A-Za-z0-9]+", value)
         is_found = is_random or (is_long and not _is(_VARIABLE, value) and not name.istitle())
     elif link == " " and not is_flag:
-        is_found = is_mixed and _is(_PASSWORD, hit["strong"].lower()) and len(value) >= 8
+        is_found = is_mixed and _is(PASSWORD, hit["strong"].lower()) and len(value) >= 8
     elif is_quoted:
         is_found = not _is(rf"{_KEYWORDS}|[A-Z].*|.*[,.:?] .*| .*", value)
         is_found = (is_found or is_setting or " " not in value) and not _is(f"[{UNSPACED}]+", value)

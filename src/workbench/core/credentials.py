@@ -9,20 +9,19 @@ from functools import lru_cache
 from urllib.parse import unquote, unquote_plus
 
 from workbench.core.jsondata import Json
+from workbench.core.secret_names import (
+    ALWAYS_SECRET,
+    AMBIGUOUS,
+    NOT_SECRET,
+    PASSWORD,
+    without_scheme,
+)
 from workbench.core.secrets import PLACEHOLDER, register_secret
 
 # Each pattern is for the end of a name in snake case.
-_CREDENTIAL = re.compile(
-    r"(^|_)(auth|authorization|authentication|bearer|jwt|cookies?|credentials?(_json)?|secrets?"
-    r"|password|passwd|passphrase|connection_?string|api_?keys?|access_key_id"
-    r"|(access|account|auth|client|license|master|private|secret|subscription)_?key"
-    r"|(access|ad|api|auth|authorization|bearer|id|oauth|refresh|sas|security|session)_?token)$"
-    r"|^token$"
-)
+_CREDENTIAL = re.compile(rf"{ALWAYS_SECRET.pattern}|^token$")
 _PERHAPS = re.compile(r"(^|_)(key|token)$")
-_NEVER = re.compile(
-    r"(^|_)(cache|continuation|idempotency|public|partition|page|bos|eos|pad|stop)_(key|token)$"
-)
+_NEVER = re.compile(rf"(^|_)({NOT_SECRET}|continuation|bos|eos|pad|stop)_(key|token)$")
 _HEADERS = re.compile(r"(^|_)headers?$")
 _DATA_SOURCES = re.compile(r"(^|_)data_sources$")
 _CONTENT = re.compile(
@@ -34,7 +33,7 @@ _CONTENT = re.compile(
 """What a model reads or writes, and schemas, in which `api_key` only names a parameter."""
 
 _LABELS = ("type", "name", "domain", "scope")
-_IN_A_QUERY = re.compile(r"(^|_)(key|token|sig|signature|pass|pwd)$|^code$")
+_IN_A_QUERY = re.compile(rf"(^|_)({AMBIGUOUS})$|^code$")
 _WITH_A_SIGNATURE = re.compile(r"st|se|skt|ske|expires|x_(amz|goog)_date")
 _URL = re.compile(r"([a-z][a-z0-9+.-]*://)(?:([^/?#\s]*)@)?([^?#\s]*)(?:\?([^#]*))?(#.*)?", re.I)
 _GENERATED = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.~:-]{16,}")
@@ -103,8 +102,8 @@ class _Finder:
         return self._take(value) if is_secret and not _NEVER.search(name) else PLACEHOLDER
 
     def _take(self, credential: str) -> str:
-        bare = re.sub(r"(?i)^(bearer|basic|token|api-?key) +", "", credential.strip())
-        parts = re.findall(r"(?i)(?:key|password|pwd|secret|session|token)=([^;&]+)", bare)
+        bare = without_scheme(credential)
+        parts = re.findall(rf"(?i)(?:{PASSWORD}|{AMBIGUOUS}|secret|session)=([^;&]+)", bare)
         if url := _URL.fullmatch(bare):  # a connection string
             self._url(url, "")
         self.found += (text for text in (bare, *parts) if text and text != PLACEHOLDER)

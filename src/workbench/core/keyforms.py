@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from workbench.core.secret_names import ALWAYS_SECRET, AMBIGUOUS, AUTH_SCHEME, CREDENTIAL, PASSWORD
+
 _SHORTEST_KEY = 8
 _LONGEST_WORD = 14
 
@@ -27,9 +29,10 @@ _FILLER_WORDS = _words(
     "real required server set sk test testing the this to token use used value with"
 )
 _PLAINLY_DUMMY = _words("changeme dummy needed placeholder required unused your")
-_SECRET_NAME = re.compile(
-    r"(keys?|token|secrets?|passw(or)?d|passphrase|cookies?|signature|credentials?)$"
-    r"|^(o?auth(orization|entication)?|bearer|creds|jwt|pass|passcode|pat|pwd|sig)$|^(db|pg)pass$"
+# The first kind may end a longer word, as in PGPASSWORD.
+_SECRET_WORD = re.compile(
+    rf"(?:{PASSWORD}|keys?|token|secrets?|cookies?|signature|credentials?)$"
+    rf"|^(?:{CREDENTIAL}|{AMBIGUOUS})$"
 )
 _SETTING_NAMES = _words(
     "account address bucket cluster database db dir directory domain email endpoint env "
@@ -41,7 +44,7 @@ _SETTING_NAMES = _words(
 _IN_A_QUERY = r"(?:[?&]|%3F|%26)([\w.-]{1,40})(?:=(?=([^\s&#'\"<>)]+))|%3D(?=([\w.~-]+)))"
 _IN_A_REQUEST = (
     r"(?i)://[^\s:/@]{0,64}:(?!\d{1,5}[/?])([^\s'\"]{1,200})@[\w\[]"
-    r"|\bauthorization['\"]?\s?[:=,]\s?b?['\"]?(?:bearer|basic|token|api-?key) ([^\s'\",;]+)"
+    rf"|\bauthorization['\"]?\s?[:=,]\s?b?['\"]?(?:{AUTH_SCHEME}) ([^\s'\",;]+)"
 )
 
 
@@ -78,7 +81,9 @@ def may_be_ordinary(value: str) -> bool:
 def names_a_secret(name: str) -> bool:
     """`X-Api-Key` and `dbPassword` do. `AUTHOR`, `MAX_TOKENS` and `TOKEN_URL` do not."""
     parts = _name_parts(name)
-    return any(map(_SECRET_NAME.search, parts)) and parts[-1] not in _SETTING_NAMES
+    if ALWAYS_SECRET.search("_".join(parts)):
+        return True
+    return any(map(_SECRET_WORD.search, parts)) and parts[-1] not in _SETTING_NAMES
 
 
 def names_a_setting(name: str) -> bool:

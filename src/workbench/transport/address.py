@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from workbench.core.errors import ConfigError
 from workbench.core.keyforms import is_dummy, may_be_ordinary, names_a_secret
+from workbench.core.secret_names import without_scheme
 from workbench.core.secrets import register_secret
 from workbench.core.text import one_line
 
@@ -81,7 +82,7 @@ def hide_secret_values(values: Mapping[str, str], holder: object = None) -> None
     for name, value in values.items():
         if not names_a_secret(name) or (os.path.isabs(value) and os.path.exists(value)):
             continue
-        bare = re.sub(r"^(Bearer|Basic|Token|Api-?Key|Key) +", "", value.strip(), flags=re.I)
+        bare = without_scheme(value)
         register_secret(bare, holder)
         if value.strip().lower().startswith("basic "):
             with suppress(ValueError):
