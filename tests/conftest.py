@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -14,6 +15,12 @@ settings.load_profile("seeded")
 
 # A shell starts a background job with Ctrl+C ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """Else each full collection walks every module and test, and stalls whichever test runs."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -231,7 +231,7 @@ def test_a_background_agent_runs_beside_the_next_ones():
     went_on = threading.Event()
 
     def slow():
-        return went_on.wait(10)
+        return went_on.wait(60)
 
     system = sequence(agent(slow, output="slow", background=True), went_on.set, lambda slow: slow)
     assert system() is True

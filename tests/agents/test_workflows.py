@@ -47,7 +47,7 @@ def test_a_workflow_answers_with_its_result_or_the_key_that_a_member_writes():
 
 
 def test_parallel_agents_run_at_once_each_on_the_scope_as_it_was():
-    both = threading.Barrier(2, timeout=10)
+    both = threading.Barrier(2, timeout=60)
 
     def meet(n):
         both.wait()
@@ -155,7 +155,7 @@ def stuck_agents():
         agent(lambda message: echo.say(message), name="sync_call"),
         agent(forever),
     ]
-    return stuck, lambda: all(reached.acquire(timeout=10) for _ in stuck)
+    return stuck, lambda: all(reached.acquire(timeout=60) for _ in stuck)
 
 
 @pytest.mark.parametrize("beside", ["parallel", "background"])

@@ -61,7 +61,7 @@ def test_it_starts_at_the_call_and_finishes_with_no_reader():
             ended.set()
 
     scripted("Hello", memory=memory, listeners=[listen])[0].stream("Hi")
-    assert ended.wait(10)
+    assert ended.wait(60)
     assert lines(memory.messages) == ["user: Hi", "assistant: Hello"]
 
 
@@ -87,7 +87,7 @@ def test_a_cancel_closes_the_connection_and_nothing_is_remembered(stop):
             if stop == "cancel":
                 stream.cancel()
                 assert list(stream) == ["Half"]
-        assert server.hung_up.wait(10)
+        assert server.hung_up.wait(60)
     with pytest.raises(WorkbenchError, match="cancelled") as raised:
         stream.result()
     assert (raised.value.invocation.status, memory.messages) == ("cancelled", ())

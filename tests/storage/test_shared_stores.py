@@ -3,11 +3,9 @@
 import asyncio
 import json
 import multiprocessing
-import signal
 import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -16,6 +14,7 @@ import pytest
 from tests.support.cli import run, write_project
 from tests.support.databases import sql
 from tests.support.documents import SERVERS
+from tests.support.processes import wait_until
 from tests.support.recorded import invoke, plan
 from tests.support.server import says, serve
 from tests.support.services import scripted
@@ -76,7 +75,7 @@ def test_stores_that_start_at_once_lose_no_update(place):
 
 
 FROZEN = """
-import sys
+import os, sys, time, types
 from tests.support.services import scripted
 from workbench import ChatMemory, FileError, PostgresMemoryStore, TraceStore
 from workbench.storage import leases
@@ -86,7 +85,12 @@ def pay() -> str:
     print("paying", flush=True)
     return sys.stdin.read()
 
-leases.LEASE_SECONDS = 1.5
+def rest(seconds):
+    time.sleep(0.02)
+    while os.path.exists(sys.argv[2]):
+        time.sleep(0.02)
+
+leases.time = types.SimpleNamespace(sleep=rest)
 memory = ChatMemory("c", store=PostgresMemoryStore(sys.argv[1]))
 listeners = [TraceStore(sys.argv[1]).record]
 try:
@@ -97,20 +101,29 @@ except FileError as error:
 
 
 @on_postgres
-def test_a_turn_outlives_its_lease_and_a_silent_one_is_taken_over_for_good(place):
+def test_a_turn_outlives_its_lease_and_a_silent_one_is_taken_over_for_good(place, tmp_path):
     memory, traces = ChatMemory("c", store=PostgresMemoryStore(place)), TraceStore(place)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", FROZEN, place], **pipes) as process:
+    command = [sys.executable, "-c", FROZEN, place, tmp_path / "silent"]
+    with subprocess.Popen(command, **pipes) as process:
         assert process.stdout.readline() == "paying\n"
-        time.sleep(2.2)
+        wait_until(lambda: traces.search() and len(sql(place, "SELECT 1 FROM claims")) > 1)
+        claims = "SELECT token, expires FROM claims"
+        first = dict(sql(place, claims))
+        wait_until(lambda: all(expires > first[token] for token, expires in sql(place, claims)))
         assert (memory.messages, traces.search()[0].status) == ((), "running")
-        process.send_signal(signal.SIGSTOP)
-        try:
-            scripted("ok", memory=memory)[0].say("Anyone?")
-            while traces.search()[0].status != "interrupted":
-                time.sleep(0.05)
-        finally:
-            process.send_signal(signal.SIGCONT)
+        (tmp_path / "silent").touch()
+
+        def is_taken_over():  # a renewal that was under way may undo one expiry
+            theirs = ", ".join(f"'{token}'" for token in first)
+            sql(place, f"UPDATE claims SET expires = '2000-01-01' WHERE token IN ({theirs})")
+            return asking.done() and traces.search()[0].status == "interrupted"
+
+        with ThreadPoolExecutor() as threads:
+            asking = threads.submit(scripted("ok", memory=memory)[0].say, "Anyone?")
+            wait_until(is_taken_over)
+        assert asking.result() == "ok"
+        (tmp_path / "silent").unlink()
         assert process.communicate("paid")[0] == "taken_over\n"
     assert [m.role for m in memory.messages] == ["user", "assistant", "tool", "user", "assistant"]
 

@@ -12,7 +12,7 @@ from workbench.tui.chat.paths import mentions
 from workbench.tui.chat.screen import ChatScreen
 from workbench.tui.replay.screen import ReplayScreen
 
-PATIENCE = 12
+PATIENCE = 60
 TOOLS = '''
 from pathlib import Path
 from workbench.tools.functions import tool

@@ -17,6 +17,7 @@ from collections import deque
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import ClassVar
 
 DONE = "data: [DONE]\n\n"
 HANG = object()
@@ -113,9 +114,15 @@ class Server(ThreadingHTTPServer):
     """`requests`, `paths` and `headers` (with lower-case names) hold what arrived, in order."""
 
     request_queue_size = 1024
+    _used_ports: ClassVar = set()
 
     def __init__(self, replies, refuse, otherwise, tls):
         super().__init__(("127.0.0.1", 0), _Handler)
+        # A process remembers a server's pauses and quirks by its address, so none is used twice.
+        while self.server_port in self._used_ports:
+            self.server_close()
+            super().__init__(("127.0.0.1", 0), _Handler)
+        self._used_ports.add(self.server_port)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/v1"

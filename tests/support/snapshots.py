@@ -65,11 +65,20 @@ def hold_still(monkeypatch):
 async def matches(user, name, picture=None):
     """Hold the top screen against its snapshot at both sizes. `picture` names one of the manual."""
     shown, pictures = [], {}
+    snapshot = ROOT / "tests/tui/snapshots" / f"{name}.txt"
+    expected, deadline = "" if UPDATING else snapshot.read_text("utf-8"), time.monotonic() + 30
+
+    def is_expected(rows):
+        parts = [_text(row).rstrip() for row in rows], _styles(rows)
+        return all("\n".join(lines) in expected for lines in parts)
+
     for width, height in SIZES:
         await user.pilot.resize_terminal(width, height)
         for theme in (themes.DARK, themes.LIGHT):
             user.app.theme = theme.name
             rows = await _settled(user)
+            while not (UPDATING or is_expected(rows) or time.monotonic() > deadline):
+                rows = await _settled(user)  # a screen also holds still while it awaits a thread
             title = f"{width}x{height}-{'dark' if theme.dark else 'light'}"
             pictures[f"{name}-{title}.svg"] = (
                 user.app.export_screenshot(title="workbench") if UPDATING else None
@@ -79,7 +88,7 @@ async def matches(user, name, picture=None):
                 characters = list(map(_text, rows))
             assert list(map(_text, rows)) == characters, "A theme changes only the colours."
             shown += [f"== {title}", *_styles(rows)]
-    snapshot, text = ROOT / "tests/tui/snapshots" / f"{name}.txt", "\n".join([*shown, ""])
+    text = "\n".join([*shown, ""])
     if UPDATING:
         _write(snapshot, text)
         for file, svg in pictures.items():

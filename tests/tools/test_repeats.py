@@ -9,11 +9,15 @@ from typing import Protocol
 
 import pytest
 
+from tests.support.clock import skip
 from tests.support.mcp import COMMAND, until
 from tests.support.services import scripted
 from workbench import McpServer, Tool, ToolError, ToolSpec, ai_service, tool
 from workbench.agents import agent
+from workbench.core.concurrency import background_loop
 from workbench.testing import ScriptedModel, tool_call
+
+LIMIT = 60
 
 
 @pytest.fixture
@@ -24,7 +28,8 @@ def till():
 
         def charge(self, card: str, cents: int = 5) -> str:
             self.threads.append(threading.current_thread())
-            if card == "slow":
+            if card == "slow" and not self.release.is_set():
+                skip(background_loop(), LIMIT)
                 self.release.wait(60)
             return "Charged"
 
@@ -44,9 +49,9 @@ def test_a_call_that_timed_out_is_not_started_again_until_it_ends(till, kind):
         return till.charge(card, cents)
 
     spec = ToolSpec("charge", "", {"type": "object"})
-    tools = [tool(timeout=1.5)(charge)]
+    tools = [tool(timeout=LIMIT)(charge)]
     if kind == "executor":
-        tools = [Tool(spec, lambda given, context: till.charge(**given), timeout=1.5)]
+        tools = [Tool(spec, lambda given, context: till.charge(**given), timeout=LIMIT)]
     slow, other = tool_call("charge", card="slow"), tool_call("charge", card="other")
     first, second, third = results(slow, slow, other, tools=tools)
     assert "may still do so" in first and "still running" in second and third == "Charged"
@@ -68,7 +73,7 @@ async def test_a_cancelled_call_is_not_started_again(till):
 
 
 def test_an_agent_that_timed_out_is_not_started_again(till):
-    @tool(timeout=0.05)
+    @tool(timeout=LIMIT)
     def charge(card: str) -> str:
         return till.charge(card)
 

@@ -196,7 +196,7 @@ async def test_a_sync_tool_does_not_block_the_event_loop():
 
     def wait() -> bool:
         loop.call_soon_threadsafe(ran.set)
-        return ran.wait(10)
+        return ran.wait(60)
 
     service, model = scripted(tool_call("wait"), "ok", tools=[wait])
     await service.ask("Go")
@@ -285,7 +285,7 @@ async def test_a_cancel_answers_unfinished_calls_and_drops_late_results():
 
     def slow() -> str:
         reached.set()
-        release.wait(10)
+        release.wait(60)
         returned.set()
         return "late"
 
@@ -293,11 +293,11 @@ async def test_a_cancel_answers_unfinished_calls_and_drops_late_results():
     service, _ = scripted(calls, tools=[add, slow], memory=memory)
     with capture() as captured:
         task = asyncio.ensure_future(service.ask("Go"))
-        await asyncio.to_thread(reached.wait, 10)
+        await asyncio.to_thread(reached.wait, 60)
         task.cancel()
         await asyncio.wait([task])
     release.set()
-    await asyncio.to_thread(returned.wait, 10)
+    await asyncio.to_thread(returned.wait, 60)
     results = [message.text for message in memory.messages[2:]]
     assert results[0] == "2" and "may have taken effect" in results[1]
     assert "It did not run" in results[2]

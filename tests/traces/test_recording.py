@@ -9,9 +9,10 @@ from workbench import replay
 from workbench.core import gate
 from workbench.core.concurrency import run_sync
 from workbench.core.errors import ModelError, ReplayError
-from workbench.core.events import Ended, Failure
+from workbench.core.events import Ended, Failure, Started
 from workbench.core.failures import describe_failure
 from workbench.core.messages import AiMessage, ToolCall, ToolMessage, UserMessage
+from workbench.core.payloads import ChatInput
 from workbench.core.steps import PromptStep, ToolStep
 from workbench.guardrails.verdicts import Verdict
 from workbench.memory.window import ChatMemory
@@ -130,8 +131,13 @@ async def test_a_time_out_around_a_nested_call_happens_again():
     def checked(model):
         async def impatient(request):
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(0.01):
-                    await invoke(plan(model, service="judge"))
+                async with asyncio.timeout(None) as limit:
+
+                    def run_out(event):
+                        if type(event) is Started and isinstance(event.input, ChatInput):
+                            limit.reschedule(0)
+
+                    await invoke(plan(model, service="judge", listeners=[run_out]))
 
         return [impatient]
 

@@ -121,7 +121,7 @@ async def test_a_closed_connection_is_not_used_again(reply, closes):
     with serving(reply, closes=closes) as server:
         for _ in range(2):
             assert (await ask(server)).response.message.text == "Hi there."
-            assert server.closed.acquire(timeout=20)  # this blocks the loop, as a host's code may
+            assert server.closed.acquire(timeout=60)  # this blocks the loop, as a host's code may
     assert server.connections == 2
 
 

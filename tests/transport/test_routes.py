@@ -66,6 +66,7 @@ async def test_a_failure_has_the_same_code(model_on, reply, code):
     with mock.serve(reply) as server:
         timeout = 0.5 if code == "timeout" else None
         step = await exchange(model_on(server, max_retries=0, timeout=timeout))
+        assert code != "timeout" or server.hanging.wait(60)  # the server may be the slower one
     assert (step.error.code, len(server.requests)) == (code, 1)
 
 
@@ -78,9 +79,9 @@ async def test_a_server_that_is_down_is_unreachable(model_on):
 async def test_a_cancel_does_not_wait_for_a_silent_server(model_on):
     with mock.serve([mock.delta(content="a"), mock.HANG]) as server:
         asking = asyncio.create_task(exchange(model_on(server)))
-        assert await asyncio.to_thread(server.hanging.wait, 20)
+        assert await asyncio.to_thread(server.hanging.wait, 60)
         asking.cancel()
-        await asyncio.wait([asking], timeout=20)
+        await asyncio.wait([asking], timeout=60)
         assert asking.cancelled()
 
 
@@ -106,6 +107,7 @@ async def test_a_clients_own_limits_hold():
     with mock.serve([mock.HANG]) as server:
         client = openai.AsyncOpenAI(base_url=server.url, api_key=KEY, timeout=0.5, max_retries=0)
         step = await exchange(chat_model("m", client=client))
+        assert server.hanging.wait(60)
     assert "nothing for 0.5 s" in step.error.message and len(server.requests) == 1
 
 

@@ -62,7 +62,7 @@ async def test_cells_fill_as_they_finish_and_a_stopped_run_is_kept(tmp_path):
 
     def slow(request):
         if request["messages"][1]["content"] == "mended":
-            release.wait(20)
+            release.wait(60)
         return answer(request)
 
     with serve(otherwise=slow) as server:

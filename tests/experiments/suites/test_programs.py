@@ -5,13 +5,15 @@ import os
 import re
 import shlex
 import sys
-import time
 from xml.etree import ElementTree
 
 import pytest
 
 from tests.support import server as mock
+from tests.support.mcp import is_running
+from tests.support.processes import wait_until
 from tests.support.suites import Shop
+from workbench.experiments.suites import program_process
 
 KEY = "sk-proj-" + "Ab1cD2eF3gH4iJ5kL6mN7oP8" * 2
 APP = """
@@ -223,16 +225,21 @@ def test_a_faulty_case_is_explained(app, keys, words):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="It has no process groups.")
-def test_a_program_that_hangs_is_stopped_with_what_it_started(app):
+def test_a_program_that_hangs_is_stopped_with_what_it_started(app, monkeypatch, tmp_path):
+    start, pid = program_process.start_program, tmp_path / "child.pid"
+
+    def start_and_see_its_child(*command, **options):
+        started = start(*command, **options)
+        wait_until(lambda: pid.exists() and pid.read_text())
+        return started
+
     _keep(app, "Hi")
-    _add(app, "timeout = 1")
-    child = "import time; time.sleep(1.5); open('ran.txt', 'w').write('late')"
-    app.write(
-        "app.py", f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
-    )
-    assert "stopped after 1 s" in app.test().out
-    time.sleep(1)
-    assert not app.ran
+    _add(app, "timeout = 0.1")
+    monkeypatch.setattr(program_process, "start_program", start_and_see_its_child)
+    child = ["sh", "-c", f"echo $$ > '{pid}'; exec sleep 600"]
+    app.write("app.py", f"import subprocess; subprocess.run({child!r})")
+    assert "stopped after 0.1 s" in app.test().out
+    wait_until(lambda: not is_running(int(pid.read_text())))
 
 
 def test_a_case_without_a_command_is_skipped_in_every_report(app):

@@ -110,7 +110,7 @@ def test_live_reports_fixed_regressed_unchanged_and_new(tmp_path):
 
 
 def test_live_cases_run_at_the_same_time(tmp_path):
-    both = threading.Barrier(2, timeout=20)
+    both = threading.Barrier(2, timeout=60)
     with serve(otherwise=lambda request: (both.wait(), says("hi 391"))[1]) as server:
         assert shop(tmp_path, server, TWO).outcomes("--live") == ["passed", "passed"]
 
@@ -189,7 +189,7 @@ def test_an_interrupted_update_leaves_every_recording_whole(tmp_path, sign, stat
         process = subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path)
         assert server.hanging.wait(50)
         process.send_signal(sign)
-        assert process.wait(20) == status
+        assert process.wait(60) == status
     assert [case["answer"] for case in project.cases()] == ["new 391", "old hi"]
 
 

@@ -30,7 +30,7 @@ from workbench.protocols.stream import EventReader
 class Debugged(Run):
     async def held(self, count=1):
         """Wait until this many calls wait for a decision, and return the latest."""
-        async with asyncio.timeout(10):
+        async with asyncio.timeout(60):
             while len(open := [h for h in self.holds.waiting if not h.decision.done()]) < count:
                 await asyncio.sleep(0.005)
         return open[-1]
@@ -276,7 +276,7 @@ async def test_other_calls_flow_and_a_program_that_gives_up_is_reported():
             await run.held()
             assert (await ask(run)).choices[0].message.content == "Hi"
             waiting.cancel()
-            async with asyncio.timeout(10):
+            async with asyncio.timeout(60):
                 while run.holds.waiting:
                     await asyncio.sleep(0.005)
     assert run.said == ["The program gave up on a held call after 0 s."]

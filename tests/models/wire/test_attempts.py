@@ -3,9 +3,11 @@
 import asyncio
 import threading
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 
+from tests.support.clock import hurried
 from tests.support.exchanges import answered, calls_of, exchange
 from tests.support.server import (
     DONE,
@@ -23,10 +25,12 @@ from tests.support.server import (
 from workbench import chat_model
 from workbench.core import gate
 from workbench.core.chat import ChatRequest
+from workbench.core.events import Ended
 from workbench.core.messages import UserMessage
 from workbench.core.notes import WarningNote
 from workbench.models.calls import call_chat
 from workbench.protocols import stream, tool_calls
+from workbench.transport import connection
 
 PASSING = {
     **{str(status): error(status, "busy") for status in (408, 409, 429, 500, 502, 503, 529)},
@@ -55,13 +59,29 @@ async def test_a_passing_failure_is_retried_visibly(failure):
     assert "Trying again" in step.noted(WarningNote)[0].message
 
 
-async def test_a_stall_before_any_text_is_retried():
-    step = await answered([HANG], says("hi"), timeout=0.5, max_retries=5)
+async def stalled(monkeypatch, first, *, after=lambda events: True):
+    """Time flies while the first reply hangs, once the client has got as far as `after` says."""
+    loop, events = asyncio.get_running_loop(), []
+    monkeypatch.setattr(connection, "time", SimpleNamespace(monotonic=lambda: loop.time()))
+
+    def is_stalled():
+        has_failed = any(type(event) is Ended and event.error for event in events)
+        return server.hanging.is_set() and after(events) and not has_failed
+
+    with serve(first, says("hi")) as server, gate.listening(events.append):
+        return await hurried(exchange(chat_model("m", base_url=server.url)), is_stalled)
+
+
+async def test_a_stall_before_any_text_is_retried(monkeypatch):
+    step = await stalled(monkeypatch, [HANG])
     assert (step.children[0].error.code, step.streamed()) == ("timeout", "hi")
 
 
-async def test_a_stall_after_text_fails_and_doubles_nothing():
-    step = await answered([delta(content="Par"), HANG], says("Paris"), timeout=2)
+async def test_a_stall_after_text_fails_and_doubles_nothing(monkeypatch):
+    def has_text(events):
+        return any(getattr(event, "text", "") == "Par" for event in events)
+
+    step = await stalled(monkeypatch, [delta(content="Par"), HANG], after=has_text)
     assert (step.error.code, step.streamed()) == ("timeout", "Par")
 
 
@@ -125,7 +145,7 @@ async def test_a_server_that_is_not_running_is_named():
 )
 async def test_an_endless_reply_is_refused_at_the_limit(monkeypatch, limit, pieces):
     monkeypatch.setattr(stream, limit, 2000)
-    step = await answered([*pieces, HANG], timeout=5, max_retries=0)
+    step = await answered([*pieces, HANG], timeout=60, max_retries=0)
     assert step.error.code == "reply_too_long"
     assert "limit" in step.error.message
 

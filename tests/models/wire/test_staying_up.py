@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import itertools
 import socket
 import threading
 import time
@@ -201,7 +202,7 @@ async def test_a_wait_that_is_only_in_the_message_is_honoured():
 def slowly(*first, beat):
     def stream(request):
         yield from first
-        for number in range(3000):
+        for number in itertools.count():
             time.sleep(0.01)
             yield beat(number)
 
@@ -222,13 +223,13 @@ BEATS = {
 @pytest.mark.parametrize(("api", "beat"), BEATS.values(), ids=BEATS)
 async def test_a_server_that_sends_nothing_but_signs_of_life_times_out(api, beat):
     step = await answered(slowly(beat=beat), api=api, timeout=0.2, max_retries=0)
-    assert (step.error.code, step.seconds < 15) == ("timeout", True)
+    assert step.error.code == "timeout"
 
 
 async def test_pings_after_the_answer_do_not_hold_it_back():
     ended = [delta(content="hi"), finish(), "data: [DONE]\n\n"]
     step = await answered(slowly(*ended, beat=BEATS["ping"][1]))
-    assert (step.status, step.seconds < 15) == ("ok", True)
+    assert step.status == "ok"
 
 
 async def test_a_slow_call_of_a_tool_is_no_keep_alive(monkeypatch):

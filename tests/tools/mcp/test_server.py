@@ -7,8 +7,10 @@ import sys
 import pytest
 from mcp import types
 
+from tests.support.clock import skip
 from tests.support.mcp import COMMAND, KEY, UNTIDY, http_server, is_running, until
 from workbench import McpServer
+from workbench.core.concurrency import background_loop
 from workbench.core.errors import ConfigError, ToolError
 from workbench.tools.mcp.conversion import read_result, tool_specs
 
@@ -114,10 +116,12 @@ async def test_an_http_server_killed_in_mid_call_fails_the_call_and_is_found_aga
 
 @posix
 async def test_a_frozen_server_times_out_is_left_out_and_ends_with_its_child(tmp_path):
-    async with McpServer("shop", command=COMMAND, timeout=0.5) as server:
-        with pytest.raises(ToolError, match=r"did not finish freeze within 0\.5 seconds"):
-            await call(server, "freeze", mark=str(tmp_path / "pids"))
+    async with McpServer("shop", command=COMMAND, timeout=70) as server:
+        freezing = asyncio.create_task(call(server, "freeze", mark=str(tmp_path / "pids")))
         await until((tmp_path / "pids").exists)
+        skip(background_loop(), 70)
+        with pytest.raises(ToolError, match="did not finish freeze within 70 seconds"):
+            await freezing
         await server.check(patience=0.05)
         assert server.known_tools == () and "is not answering" in server.problem
         await server.check(patience=1000)  # it is not waited for a second time
