@@ -16,7 +16,7 @@ from workbench.core.errors import UsageError
 from workbench.interop.proxy.breakpoints import Breakpoint
 from workbench.interop.proxy.debugger import Debugger
 from workbench.interop.proxy.holds import GoOn, Holds
-from workbench.interop.proxy.standing import StandingAddress
+from workbench.interop.proxy.standing_address import StandingAddress
 from workbench.project.state.references import open_store
 from workbench.traces.file import Trace
 

@@ -61,7 +61,7 @@ def debug(
       eval "$(workbench debug --env)"
     """
     from workbench.interop.proxy.breakpoints import Breakpoint
-    from workbench.interop.proxy.standing import StandingAddress
+    from workbench.interop.proxy.standing_address import StandingAddress
     from workbench.project.config.paths import state_folder
 
     points = list(map(Breakpoint.parse, breakpoints or ()))

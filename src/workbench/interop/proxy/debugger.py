@@ -25,7 +25,7 @@ from workbench.interop.proxy.playback import RecordedServer
 from workbench.interop.proxy.program import pointed_at, program_name
 from workbench.interop.proxy.redirect import no_call_message, redirected
 from workbench.interop.proxy.server import serving_at
-from workbench.interop.proxy.standing import StandingAddress
+from workbench.interop.proxy.standing_address import StandingAddress
 from workbench.traces.file import Trace
 
 Report = Callable[[str], None]
