@@ -1,7 +1,7 @@
 """Screens as small text files: their characters, and the style of each cell in both themes.
 
-`UPDATE_SNAPSHOTS=1 uv run pytest tests/tui/test_snapshots.py` rewrites them, and the manual's
-pictures. It also leaves a picture of every screen in build/screens/.
+`UPDATE_SNAPSHOTS=1 uv run pytest tests/tui/test_snapshots.py` rewrites them, and leaves a picture
+of every screen in build/screens/. It redraws the manual's pictures, with test_walkthroughs.py.
 """
 
 import itertools
@@ -62,8 +62,8 @@ def hold_still(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
-async def matches(user, name, picture=None):
-    """Hold the top screen against its snapshot at both sizes. `picture` names one of the manual."""
+async def matches(user, name):
+    """Hold the top screen against its snapshot at both sizes."""
     shown, pictures = [], {}
     snapshot = ROOT / "tests/tui/snapshots" / f"{name}.txt"
     expected, deadline = "" if UPDATING else snapshot.read_text("utf-8"), time.monotonic() + 30
@@ -93,14 +93,16 @@ async def matches(user, name, picture=None):
         _write(snapshot, text)
         for file, svg in pictures.items():
             _write(ROOT / "build/screens" / file, svg)
-    if UPDATING and picture:
+    assert text.splitlines() == snapshot.read_text("utf-8").splitlines(), __doc__
+
+
+async def draw_picture(user, name):
+    """Save the top screen as a picture of the manual, if the snapshots are being updated."""
+    if UPDATING:
         await user.pilot.resize_terminal(*PICTURE_SIZE)
         user.app.theme = themes.DARK.name
         await _settled(user)
-        _write(
-            ROOT / "docs/images" / f"{picture}.svg", user.app.export_screenshot(title="workbench")
-        )
-    assert text.splitlines() == snapshot.read_text("utf-8").splitlines(), __doc__
+        _write(ROOT / "docs/images" / f"{name}.svg", user.app.export_screenshot(title="workbench"))
 
 
 async def _settled(user):

@@ -11,7 +11,7 @@ from tests.support import server as mock
 from tests.support.cli import run
 from tests.support.documents import write_files
 from tests.support.screens import chatting, on_screen, replaying
-from tests.support.snapshots import hold_still, matches
+from tests.support.snapshots import draw_picture, hold_still, matches
 from workbench.core.overrides import Overrides
 from workbench.experiments.suites.live import LiveOptions
 from workbench.experiments.suites.suite_files import find_suites, load_suite
@@ -87,7 +87,8 @@ APP = """
 import json, os, urllib.request
 
 def ask(*messages):
-    body = json.dumps({"model": "scripted", "messages": messages}).encode()
+    tools = [{"type": "function", "function": {"name": "refund", "description": "Pay money back."}}]
+    body = json.dumps({"model": "scripted", "messages": messages, "tools": tools}).encode()
     url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
     urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, body)
 
@@ -142,7 +143,8 @@ def improve():
 async def test_chat(config):
     async with chatting(config) as user:
         await two_turns(user)
-        await matches(user, "chat", picture="chat")
+        await matches(user, "chat")
+        await draw_picture(user, "chat")
 
 
 async def test_replay(config):
@@ -163,7 +165,7 @@ async def test_branches(config):
         await matches(user, "rerun")
         await user.press("enter")
         await user.sees("Step by step")
-        await matches(user, "branches", picture="branches")
+        await matches(user, "branches")
 
 
 async def test_lab(config):
@@ -182,7 +184,7 @@ async def test_lab(config):
         await user.press("enter")
         await user.sees("same")
         await user.rests()
-        await matches(user, "lab", picture="lab")
+        await matches(user, "lab")
 
 
 async def test_grid(config):
@@ -193,7 +195,7 @@ async def test_grid(config):
     async with on_screen(lambda s: GridScreen(s, suite.grid, suite.fill), config) as user:
         await user.rests()
         await user.press("down", "right")
-        await matches(user, "grid", picture="grid")
+        await matches(user, "grid")
     project.close()
 
 
@@ -215,7 +217,7 @@ async def test_why(config):
         await user.enters("I will refund")
         await user.sees("prompts/support.md:9", "#verdict")
         await user.until(lambda: not user.screen.runner.busy)
-        await matches(user, "why", picture="why")
+        await matches(user, "why")
 
 
 async def test_debug(config, monkeypatch):
@@ -229,6 +231,7 @@ async def test_debug(config, monkeypatch):
         try:
             async with on_screen(lambda session: DebugScreen(debugger, session)) as user:
                 await user.sees("amount=150", "HoldBar")
-                await matches(user, "debug", picture="debug")
+                await matches(user, "debug")
+                await draw_picture(user, "debug")
         finally:
             await asyncio.wrap_future(debugger.stop())
