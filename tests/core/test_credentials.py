@@ -67,3 +67,9 @@ def test_a_name_means_a_secret_in_a_body_a_query_a_variable_and_a_text_alike(nam
     assert names_a_secret(f"SHOP_{name.upper()}")
     text = f"{name}: {key}"
     assert [text[start:end] for start, end, _ in find_sensitive(text)] == [key]
+
+
+@pytest.mark.parametrize("name", ["AUTH_PASSWORD", "OAUTH_PWD", "JWT_SECRET", "KEY_PASS"])
+def test_a_weaker_word_before_a_password_does_not_excuse_it(name):
+    text = f"{name}=hunter22"
+    assert [text[start:end] for start, end, _ in find_sensitive(text)] == ["hunter22"]

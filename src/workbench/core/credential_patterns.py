@@ -71,7 +71,9 @@ _NAMED = (
     rf"|token|credentials?|(?<![a-z])(?:{CREDENTIAL}|pass|key)|(?<=[_-])(?:pat|salt)"
     r"|session_?id)"
     r"(?:_?\d\d?|_(?i:prod|production|dev|test|staging|live|old|new|value)"
-    r"|_(?!FILE|PATH|DIR|UR[LI]|NAME|ENV|VAR|HEAD|FIELD|ID\b|TYPE|LEN|MIN|MAX|TTL|EXP|TIME|LIMIT"
+    # In AUTH_PASSWORD the last word decides, so it is left for a match of its own.
+    rf"|_(?!(?i:{PASSWORD}|{OWNED_KEY}|pass|pwd?|secret)\b)"
+    r"(?!FILE|PATH|DIR|UR[LI]|NAME|ENV|VAR|HEAD|FIELD|ID\b|TYPE|LEN|MIN|MAX|TTL|EXP|TIME|LIMIT"
     r"|COUNT|SIZE|PRE|PAT|RE[GQS]|HASHER|POLICY|STORE|BACK|END|PARAM|LABEL|MODE|ALG)[A-Z]{2,12})?"
     r"(?P<link>(?:\\?[\"'`]\]?|\*\*)?(?:: ?str)?"
     r"[ \t]{0,20}(?:=>|:=|[:=](?![:=]))(?:\*\*)?[ \t]{0,20}"
