@@ -4,7 +4,7 @@ import asyncio
 import json
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -28,7 +28,9 @@ from workbench import (
     replay,
 )
 from workbench.interop.exporting.telemetry import Telemetry
+from workbench.project.conversation import Conversation
 from workbench.project.project import Project
+from workbench.project.slash_commands import run_command
 from workbench.testing import ScriptedModel, tool_call
 
 in_a_file = pytest.mark.parametrize("place", ["sqlite"], indirect=True)
@@ -317,3 +319,14 @@ def test_telemetry_gets_each_call_once(workers, monkeypatch):
 def test_pausing_needs_a_store_that_lasts(workers):
     with pytest.raises(ArgumentError, match="keeps waiting turns"):
         workers(memory_store=None)
+
+
+def test_clearing_the_memory_cancels_the_turn_that_waits(workers, place, tmp_path):
+    pause = waiting_refund(workers)
+    with closing(Project(tmp_path / "workbench.toml")) as project:
+        conversation = Conversation(project)
+        conversation.start("c")
+        run_command(conversation, "memory", "clear")
+        assert [(s.id, s.status) for s in project.traces.search()] == [(pause.trace, "cancelled")]
+        assert conversation.memory.messages == ()
+    assert workers().pauses() == []

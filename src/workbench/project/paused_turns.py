@@ -186,6 +186,21 @@ class PausingTurns:
                 self._mark(pause, trace)
 
 
+def abandon_pauses(conversation: Conversation) -> None:
+    """End its waiting turns as cancelled, whichever assistant began them."""
+    project = conversation.project
+    if not project.memory_store.database.exists():
+        return
+    pauses = Pauses(project.memory_store.database)
+    traces = project.traces if project.keeps_traces else None
+    for pause in pauses.waiting(conversation.id):
+        try:
+            PausingTurns(pause.assistant, pauses, traces, None).abandon(pause.id)
+        except UsageError as error:
+            if error.code != "no_pause":  # which says that it was answered meanwhile
+                raise
+
+
 def _watchers(conversation: Conversation) -> list[Listener]:
     project = conversation.project
     return [listener for listener in project.listeners if listener is not project.traces.record]

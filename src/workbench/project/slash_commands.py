@@ -70,6 +70,9 @@ def _tools(conversation: Conversation, argument: str) -> str:
 def _memory(conversation: Conversation, argument: str) -> str:
     if argument.lower() != "clear":
         return _toggle(conversation, "memory", argument, "memory")
+    from workbench.project.paused_turns import abandon_pauses
+
+    abandon_pauses(conversation)  # the memory would drop them, and leave their traces `paused`
     conversation.memory.clear()
     return "Memory cleared. The traces stay."
 
