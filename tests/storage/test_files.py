@@ -42,3 +42,15 @@ def test_a_write_goes_through_a_link_and_keeps_the_mode(tmp_path):
     write_atomically(tmp_path / "link", "new")
     assert (tmp_path / "real").read_text() == "new"
     assert (tmp_path / "real").stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.skipif(os.name == "nt", reason="It has no such modes.")
+def test_a_draft_is_no_more_readable_than_its_file_and_fits_beside_a_long_name(tmp_path):
+    (path := tmp_path / ("n" * 250)).touch(0o600)
+
+    def pieces():
+        assert [file.stat().st_mode & 0o077 for file in tmp_path.iterdir()] == [0, 0]
+        yield "new"
+
+    write_atomically(path, pieces())
+    assert path.read_text() == "new"

@@ -54,8 +54,10 @@ def _folder(config: pytest.Config) -> Path:
 
 def _file_name(node_id: str) -> str:
     from workbench.core.jsondata import digest
+    from workbench.experiments.suites.credentials import hidden
 
-    name = re.sub(r"[^A-Za-z0-9_]+", "-", node_id.partition("::")[2]).strip("-")[:80]
+    own = hidden(node_id.partition("::")[2])  # a parameter may be a key
+    name = re.sub(r"[^A-Za-z0-9_]+", "-", own).strip("-")[:80]
     return f"{name}-{digest(node_id)[:6]}.json"
 
 

@@ -141,15 +141,17 @@ def write_atomically(
             return
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
-        mode = 0o600 if private else 0o666
+        draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.tmp")
+        kept = stat.S_IMODE(target.stat().st_mode) if target.exists() and not private else None
+        # The draft of a file that others may not read must not be readable meanwhile.
+        mode = 0o600 if private or kept is not None else 0o666
         try:
             with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 file.writelines(data)
                 file.flush()
                 os.fsync(file.fileno())
-            if target.exists() and not private:
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            if kept is not None:
+                draft.chmod(kept)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
