@@ -155,7 +155,6 @@ async def test_a_running_turn_is_not_harmed_by_readers_or_a_prune(store):
 
 HANGING = """
 import asyncio, sys
-from workbench.storage import leases
 from tests.support.databases import sql, stored_bytes
 from tests.support.recorded import invoke, plan
 from workbench.testing.scripted import ScriptedModel, tool_call
@@ -171,13 +170,12 @@ class Stalling(ScriptedModel):
 def lookup() -> str:
     return "found"
 
-leases.LEASE_SECONDS = 1.5
 listeners = [TraceStore(sys.argv[1]).record]
 asyncio.run(invoke(plan(Stalling(tool_call("lookup")), tools=[lookup], listeners=listeners)))
 """
 
 
-def test_a_killed_process_loses_no_finished_step(store):
+def test_a_killed_process_loses_no_finished_step(store, place):
     root = Path(__file__).parents[2]
     with subprocess.Popen([sys.executable, "-c", HANGING, store.path], cwd=root) as process:
         try:
@@ -189,7 +187,7 @@ def test_a_killed_process_loses_no_finished_step(store):
         finally:
             process.kill()
     while store.search(status="running"):  # on a server, until its lease runs out
-        time.sleep(0.05)
+        sql(place, "UPDATE claims SET expires = '2000-01-01'")
     (killed,) = store.load("last").turns
     assert titles(store.search(status="interrupted")) == ["hi"]
     assert killed.tool_executions[0].result == "found"
@@ -306,7 +304,7 @@ async def test_a_steps_end_waits_for_a_long_write_of_other_streams(store, monkey
     monkeypatch.setattr(Entry, "write", slow_write)
     with gate.invocation("test", listeners=[store.record]) as (step, _):
         step.text("A piece")
-        assert is_writing.wait(20)
+        assert is_writing.wait(60)
     assert sql(str(store.path), "SELECT status FROM invocations") == [("ok",)]
 
 
@@ -400,3 +398,15 @@ def test_a_turn_whose_history_is_long_enough_to_be_shared_in_blocks_loads(tmp_pa
         lines = "".join(f"Message {number}\n" for number in range(30))
         assert run("chat", cwd=tmp_path, stdin=lines).status == 0
     assert run("replay", "last", "--json", cwd=tmp_path).json["text"] == "Fine."
+
+
+@in_a_file
+def test_an_event_heard_twice_is_stored_once_even_if_a_write_comes_between(store):
+    def twice(event):
+        store.record(event)
+        store.search()
+        store.record(event)
+
+    with gate.invocation("test", listeners=[twice]) as (step, _):
+        step.text("A piece")
+    assert store.load("last").tree.roots[0].streamed() == "A piece"

@@ -56,6 +56,8 @@ class Entry:
     open_steps: dict[str, Started] = field(default_factory=dict)
     ended_steps: list[str] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    latest: Event | None = None
+    """It outlasts a write, which may come between two deliveries of one event."""
     encoded: list[JsonObject] = field(default_factory=list)
     words: list[str] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
@@ -64,10 +66,11 @@ class Entry:
 
     def has_heard(self, event: Event) -> bool:
         is_repeated_end = type(event) is Ended and event.step not in self.open_steps
-        return is_repeated_end or (bool(self.events) and self.events[-1] is event)
+        return is_repeated_end or self.latest is event
 
     def add(self, event: Event) -> None:
         self.events.append(event)
+        self.latest = event
         if type(event) is Streamed and self._has_streamed(event.step):
             return  # of a stream, only that there was one counts towards the cost
         self.tree.add(event)

@@ -270,7 +270,7 @@ class Journal:
             )
         entry = self._entries.get(event.step)
         if entry is None or entry.has_heard(event):
-            return  # a service and one nested in it may both name this store as a listener
+            return  # this store may be both a service's listener and one of the whole process
         entry.add(event)
         self._waiting[entry] = None
         if type(event) is not Streamed:
