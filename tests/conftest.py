@@ -9,6 +9,7 @@ from tests.support.databases import empty_place
 from tests.support.documents import STORES
 from workbench.core import secrets
 from workbench.models.wire import keys
+from workbench.traces import journal
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -38,7 +39,9 @@ def private_state(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(params=STORES)
-def place(request, tmp_path):
+def place(request, tmp_path, monkeypatch):
     """The path or the address of an empty store of each kind."""
+    if request.param != "sqlite":  # else a read of a slow server may miss what was just recorded
+        monkeypatch.setattr(journal, "_READER_WAIT_SECONDS", 60)
     with empty_place(request.param, tmp_path / "store.db") as empty:
         yield empty

@@ -132,7 +132,9 @@ def connect(request, monkeypatch, tmp_path):
             downloads.download(hub.REPO, "weights.bin", label="")
 
     async def telemetry(url):
-        monkeypatch.setattr(otlp, "_SECONDS", 1)  # it would try a refused certificate again
+        monkeypatch.setattr(otlp, "_SECONDS", 60)
+        # The exporter tries a refused certificate again, unless its random pause is too long.
+        monkeypatch.setattr("random.uniform", lambda low, high: 1000)
         events = []
         with gate.listening(events.append), gate.invocation("test"):
             pass

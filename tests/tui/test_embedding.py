@@ -68,7 +68,8 @@ async def test_the_chat_asks_before_it_embeds_much_on_a_paid_server(project, rel
     async with chatting(project({"docs/book.md": book}, "prices = { input = 1 }")) as user:
         for answer, pane, words in [("n", "Transcript", "Run"), ("y", "SourcesPane", "office.txt")]:
             await user.enters("kitten")
-            await user.sees("505 passages")
+            await user.sees("Embed them now?")  # the first turn's error names the passages too
+            assert "505 passages" in user.reads()
             await user.enters(answer)
             await user.rests()
             assert words in user.reads(pane)
