@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from tests.rerun.test_rerun_following import FIRST, SECOND, log
 
+from tests.rerun.test_program_requests import FIRST, SECOND, log
 from tests.support.recorded import plan, record
 from tests.support.server import calls, says, serve
 from tests.support.suites import shop

@@ -112,7 +112,7 @@ def test_the_first_turn_that_failed_or_went_stale_is_named(tmp_path, server):
     ("line", "turn", "message"),
     [
         ('contains = "391"', None, None),
-        ('contains = "392"', None, "in all 3 turns"),
+        ('contains = "392"', None, "for all 3 turns"),
         ('not_contains = "391"', 2, 'has "391"'),
         ('equals = "Sorry."', None, None),
         ("no_other_tools = true", None, None),
