@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -119,6 +121,46 @@ def test_a_long_block_shows_no_seam(kind, monkeypatch):
     cut = [line.text.rstrip() for line in drawn(source, width=70)]
     never_cut(monkeypatch)
     assert cut == [line.text.rstrip() for line in drawn(source, width=70)]
+
+
+SPANS = [
+    *("**Bold words. And more**", "*in italics*", "_under scores_", "`a * b. C_d`", "~~so not~~"),
+    *('**"quoted words"**', "**bold with *more in it***", "[a link. To](https://a.example/b)"),
+    *("2 * 3", "snake_case", "Plain words go on.", "So do these, (and) those!", "``a ` b``"),
+]
+
+
+def styled(lines):
+    return [
+        (c, part.style or None)
+        for line in lines
+        for part in line
+        for c in part.text.strip()
+        if c != " "
+    ]
+
+
+@pytest.mark.parametrize("size", [700, 99_999])
+@pytest.mark.parametrize(
+    ("start", "spans"),
+    [
+        ("", SPANS),
+        ("> - ", SPANS),
+        ("", [*SPANS, *["**over two\nlines**"]]),
+        ("", SPANS[:8]),
+        ("", ["**" + "Very long. " * 80 + "end**", "So."]),
+        ("", ["日本語**太字です**の`コード`を。" * 300]),
+    ],
+)
+def test_a_cut_leaves_bold_code_and_links_whole(start, spans, size, monkeypatch):
+    words = " ".join(random.Random(1).choices(spans, k=9_000 * len(spans) // len("".join(spans))))
+    source = start + words
+    cut = drawn(*(source[at : at + size] for at in range(0, len(source), size)), width=70)
+    never_cut(monkeypatch)
+    whole = drawn(source, width=70)
+    assert styled(cut) == styled(whole)
+    if spans is SPANS:
+        assert [line.text.rstrip() for line in cut] == [line.text.rstrip() for line in whole]
 
 
 def never_cut(monkeypatch):

@@ -21,6 +21,7 @@ LISTS = ("bullet_list", "ordered_list")
 CONTAINERS = (*LISTS, "list_item", "blockquote")
 FILLER = "\ufdd0"
 """Counts as a letter for the parser, and is not drawn. Unicode keeps it free for such uses."""
+_FILLED = re.compile(f"{FILLER} ?")
 _INLINE_STYLES = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline"}
 _HEADING_STYLES = {"h1": "bold underline blue", "h2": "bold blue"}
 _CITATION = re.compile(r"\[\d{1,4}(?:, ?\d{1,4})*\]")
@@ -131,7 +132,7 @@ def _inline(node: Node, style: str = "") -> Text:
     for child in node.children:
         match child.type:
             case "text":
-                plain = Text(printable(child.content.replace(FILLER, "")))
+                plain = Text(printable(_FILLED.sub("", child.content)))
                 plain.highlight_regex(_CITATION, "magenta")
                 text.append_text(plain)
             case "code_inline":

@@ -13,9 +13,10 @@ from typing import NamedTuple
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from workbench.tui.transcript.blocks import CONTAINERS, FILLER, draw_block, indents, inner_width
+from workbench.tui.transcript.inline_spans import LONGEST_SPAN, MASK, masked
 
-LONG_BLOCK = 3_000
-_EARLIEST_LINE_CUT, _EARLIEST_CUT, _LATEST_CUT = 500, 2_000, 2_500
+_EARLIEST_LINE_CUT, _EARLIEST_CUT, _LATEST_CUT = 500, 900, 2_000
+LONG_BLOCK = _LATEST_CUT + LONGEST_SPAN  # a span that begins before a cut has ended by then
 _MOST_BLANK_LINES = 20
 _CUTS = (
     # A line of dashes may make a heading or a table of the line above it.
@@ -23,7 +24,10 @@ _CUTS = (
     (re.compile(r".*\n", re.DOTALL), _EARLIEST_LINE_CUT),
     (re.compile(r".*[.!?] (?=[^\W\d_])", re.DOTALL), _EARLIEST_CUT),
     (re.compile(r".* (?=\S)", re.DOTALL), _EARLIEST_CUT),
+    (re.compile(f".*[^{MASK}]", re.DOTALL), _EARLIEST_CUT),
 )
+_MARKS = "*_~`[]()<>\\!"
+_WITHOUT_MARKS = str.maketrans("", "", f"{_MARKS} \t")
 _CELL_END = re.compile(r"(?<!\\)\|")
 
 
@@ -37,17 +41,40 @@ class Opener(NamedTuple):
 
 def cut_in(text: str, start: int) -> int:
     """Return where to cut a block that begins at `start`: after a line, a sentence or a word."""
-    found = (cut.match(text, start + least, start + _LATEST_CUT) for cut, least in _CUTS)
-    return next((match.end() for match in found if match), start + _LATEST_CUT)
+    outside = masked(text[start : start + LONG_BLOCK])
+    found = (cut.match(outside, least, _LATEST_CUT) for cut, least in _CUTS)
+    return start + next((match.end() for match in found if match), _LATEST_CUT)
 
 
-def last_row(block: Node, width: int) -> str:
-    """Return the last screen row of a block's text. A cut just before it leaves no seam."""
+def without_last_row(text: str, block: Node, width: int) -> str:
+    """Return `text`, in which `block` ends, up to a screen row: a cut there leaves no seam."""
     path = last_path(block)
     rows = draw_block(path[-1], inner_width(path[:-1], width))
-    if path[-1].type in ("fence", "code_block"):
-        return rows[-2].text[1:].rstrip() if len(rows) > 2 else ""
-    return rows[-1].text.rstrip() if path[-1].type == "paragraph" else ""
+    line = text.rpartition("\n")[2].rstrip(" ")
+    if path[-1].type in ("fence", "code_block") and len(rows) > 2:
+        row = rows[-2].text[1:].rstrip()
+        if row and line.endswith(row) and 2 * len(row) < len(line):
+            return text.rstrip(" ").removesuffix(row)
+    elif path[-1].type == "paragraph":
+        outside, at = masked(text), len(text)
+        earliest = len(text.rstrip(" ")) - len(line) // 2
+        for strip in reversed(rows):
+            at = _row_start(text, at, strip.text)
+            if at <= earliest:
+                break
+            if outside[at - 1] != MASK:
+                return text[:at]
+    return text
+
+
+def _row_start(source: str, end: int, row: str) -> int:
+    """Count back over what `row` shows. The source has marks besides."""
+    at, left = end, len(row.translate(_WITHOUT_MARKS))
+    while left and at:
+        at -= 1
+        left -= len(source[at].translate(_WITHOUT_MARKS))
+    before = source[:at].rstrip(_MARKS)
+    return len(before) if before.endswith(" ") else at
 
 
 def last_path(block: Node) -> list[Node]:
@@ -94,7 +121,9 @@ def opener_for(path: Sequence[Node], source: Sequence[str]) -> Opener:
     end = lines_of(leaf).start + 1 if leaf.type in CONTAINERS else lines_of(leaf).stop
     blanks = [line.rstrip() for line in source[end:]]  # they may have ended some of the blocks
     lines += blanks if len(blanks) <= _MOST_BLANK_LINES else dict.fromkeys(blanks)
-    return Opener("\n".join(lines) + "\n", leaf_line, prefix + lead + FILLER)
+    # Right after a letter, some marks would not open a span.
+    space = "" if leaf.type in ("fence", "code_block") else " "
+    return Opener("\n".join(lines) + "\n", leaf_line, prefix + lead + FILLER + space)
 
 
 def _leaf_opener(leaf: Node, last_line: str) -> tuple[list[str], str]:

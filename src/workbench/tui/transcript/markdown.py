@@ -59,10 +59,7 @@ class MarkdownStream:
         if finished := _finished(blocks, source):
             return self._settle(blocks, finished, source)
         if in_line := bool(source[-1].strip()):
-            row = cuts.last_row(blocks[-1], self.width)
-            last_line = text.rpartition("\n")[2].rstrip(" ")
-            if row and last_line.endswith(row) and 2 * len(row) < len(last_line):
-                text = text.rstrip(" ").removesuffix(row)
+            text = cuts.without_last_row(text, blocks[-1], self.width)
             head = f"{self._opener}{text}\n"
             source, blocks = head.split("\n"), parse(head)
         if blocks:
