@@ -15,7 +15,7 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
-from textual.widget import Widget
+from textual.widget import AwaitMount, Widget
 from textual.widgets import TextArea
 
 from workbench.core.text import printable
@@ -113,6 +113,9 @@ class WorkbenchApp(App[Exception]):
             self._driver.write(_KITTY_KEYS_WITHOUT_TEXT)
 
     async def on_event(self, event: events.Event) -> None:
+        is_typed = isinstance(event, events.Key | events.Paste)
+        if is_typed and self.screen_stack and not self.screen.is_mounted:
+            await AwaitMount(self.screen, [self.screen])  # until then, nothing has the focus
         is_long = isinstance(event, events.Paste) and len(event.text) > _LONGEST_PASTED_LINE
         if is_long and not isinstance(self.focused, TextArea):
             limit = f"{_LONGEST_PASTED_LINE:,} characters"

@@ -66,7 +66,7 @@ class Editor(PlainArea):
         self._pasted_mentions = set(paths.mentions(self.text)) - set(message.mentions)
         self.move_cursor(self.document.end)
 
-    def on_key(self, event: events.Key) -> None:
+    async def on_key(self, event: events.Key) -> None:
         if not self.text:
             self._slash_was_pasted, self._pasted_mentions = False, set()
         self._paths_hint = ""

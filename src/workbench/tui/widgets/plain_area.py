@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rich.segment import Segment
 from rich.text import Text
+from textual import events
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widgets import TextArea
@@ -35,6 +36,17 @@ class PlainArea(TextArea):
     @text.setter
     def text(self, text: str) -> None:
         self.load_text(text)
+
+    async def on_key(self, event: events.Key) -> None:
+        """Act on Backspace and its like in their turn.
+
+        Textual runs a binding once the key has bubbled up to the app, and so after any letters
+        that came in the same burst.
+        """
+        bound = None if event.is_printable else self.screen.active_bindings.get(event.key)
+        if bound and bound.node is self and await self.app.run_action(bound.binding.action, self):
+            event.stop()
+            event.prevent_default()
 
     def get_line(self, line_index: int) -> Text:
         return self.as_shown(self.document.get_line(line_index))
