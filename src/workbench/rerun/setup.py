@@ -29,6 +29,7 @@ from workbench.project.recorded_models import (
 )
 from workbench.rerun.models import AbsentModel, recorded_models
 from workbench.rerun.policy import RerunPolicy
+from workbench.rerun.program_requests import offered_tools
 from workbench.rerun.recorded import COMPARED_KINDS, recorded_plan, recorded_tool
 from workbench.rerun.subjects import (
     NewTurn,
@@ -161,7 +162,12 @@ def _recorded_messages(
         raise UsageError(models.problem.replace(HOW_TO_NAME, _NAME_IT), code="no_model")
     details = InvocationInput(case=subject.case, server=models.server)
     if subject.case:  # its new recording still holds another program's messages
-        details |= InvocationInput(recorded_by=Invocation(subject.turn).input.recorded_by)
+        old = Invocation(turn)
+        names = [*(old.input.tools or ()), *(spec.name for spec in offered_tools(old.chat_calls))]
+        details |= InvocationInput(
+            recorded_by=Invocation(subject.turn).input.recorded_by,
+            tools={name: overrides.allows(name) for name in names},
+        )
     else:
         details |= InvocationInput(rerun_of=subject.turn.id)
     is_new = subject.start is not None or models.is_other

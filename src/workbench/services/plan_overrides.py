@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from workbench.services.plan import Plan
 
 _adjustment: ContextVar[Callable[[Plan], Plan] | None] = ContextVar("adjustment", default=None)
+_watcher: ContextVar[Callable[[Plan], Plan] | None] = ContextVar("watcher", default=None)
 
 
 @contextmanager
@@ -21,6 +22,17 @@ def overriding_plans(change: Callable[[Plan], Plan]) -> Iterator[None]:
         _adjustment.reset(token)
 
 
+@contextmanager
+def watching_plans(watch: Callable[[Plan], Plan]) -> Iterator[None]:
+    """Pass each plan through `watch` first, whatever overrides begin inside the block."""
+    token = _watcher.set(watch)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
 def overridden(plan: Plan) -> Plan:
-    change = _adjustment.get()
-    return change(plan) if change else plan
+    for change in (_watcher.get(), _adjustment.get()):
+        plan = change(plan) if change else plan
+    return plan

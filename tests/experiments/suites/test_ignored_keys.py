@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.mcp import TABLE
 from tests.support.server import says, serve
 from tests.support.suites import shop
 
@@ -24,6 +25,74 @@ def server():
 def test_a_key_that_would_have_no_effect_is_refused(tmp_path, server, keys, words):
     ran = shop(tmp_path, server, f"[[cases]]\n{keys}\n").test("--live")
     assert ran.status == 2 and words in ran.err and not server.requests
+
+
+DESK = """
+from workbench import ai_service, chat_model
+
+
+def cancel(order: str) -> str:
+    return "cancelled"
+
+
+class Desk:
+    def answer(self, message: str) -> str: ...
+
+
+model = chat_model("openai:mock", base_url="URL")
+fixed = ai_service(Desk, model=model, tools=[cancel])
+bare = ai_service(Desk, model=model)
+
+
+def provided(input: str) -> str:
+    return ai_service(Desk, model=model, tool_provider=lambda _: [cancel]).answer(input)
+
+
+def routed(input: str) -> str:
+    return (fixed if "order" in input else bare).answer(input)
+"""
+
+
+@pytest.mark.parametrize(
+    ("assistant", "keys", "tool"),
+    [
+        ('service = "desk:fixed.answer"', "", "cancel"),
+        ('service = "desk:provided"', "", "cancel"),
+        (TABLE, "", "pid"),
+        ("", 'target = "desk:fixed.answer"', "cancel"),
+        ("", 'target = "desk:provided"', "cancel"),
+        ("", 'target = "desk:routed"', "cancel"),
+    ],
+)
+def test_a_misspelt_tools_off_is_refused_where_only_a_run_shows_the_tools(
+    tmp_path, server, assistant, keys, tool
+):
+    suite = f'[[cases]]\ninput = "Hi"\n{keys}\ntools_off = ["{tool}"]\n'
+    desk = DESK.replace("URL", server.url)
+    if "provided" in assistant + keys:
+        desk = desk.replace(", tools=[cancel]", "")
+    project = shop(tmp_path, server, suite, assistant=assistant, files={"desk.py": desk})
+    assert project.outcomes("--update") == project.outcomes() == ["passed"]
+    assert tool not in str(server.requests[0].get("tools"))
+    recordings = project.recordings
+    project.edit("suites/shop.toml", f'"{tool}"', f'"{tool}", "{tool}l"')
+    for flags in ((), ("--update",)):
+        ran = project.test(*flags)
+        assert ran.status == 2 and f"tools_off names '{tool}l'" in ran.out + ran.err
+    assert project.recordings == recordings
+
+
+def test_a_misspelt_tools_off_is_refused_for_recorded_messages(tmp_path, server):
+    project = shop(tmp_path, server, '[[cases]]\nname = "c"\ninput = "Hi"\n')
+    project.test("--update")
+    (tmp_path / "tools/shop.py").unlink()
+    project.edit("suites/shop.toml", 'input = "Hi"', 'as_recorded = true\ntools_off = ["refund"]')
+    for _ in range(2):  # the new recording no longer offers it
+        assert project.outcomes("--update") == project.outcomes() == ["passed"]
+    project.edit("suites/shop.toml", '"refund"', '"refund", "prise"')
+    for flags in ((), ("--live",)):
+        ran = project.test(*flags)
+        assert ran.status == 2 and "Did you mean 'price'?" in ran.out + ran.err
 
 
 def test_a_wrong_variant_is_refused_before_any_other_runs(tmp_path, server):

@@ -262,7 +262,7 @@ def _check_subject(project: Project, table: CaseTable) -> None:
     config = project.assistant(table.assistant)[1]
     if not (table.input or "").strip() and not (table.is_conversation and table.input is None):
         raise ConfigError("input is missing. It is the message that the assistant gets.")
-    if config.service or project.config.mcp:  # their tools are known only once they run
+    if config.service or project.config.mcp:  # known once they run: see tools_off.py
         return
     for key, name in _tool_names(table):
         files = project.tool_files

@@ -18,11 +18,13 @@ from workbench.experiments.suites.format import UserTable
 from workbench.experiments.suites.recordings import Recorded
 from workbench.experiments.suites.results import TurnText
 from workbench.experiments.suites.simulated_user import next_message, was_goal_met
+from workbench.experiments.suites.tools_off import ToolsOffCheck
 from workbench.project.loading.assistant import open_assistant
 from workbench.project.project import Project
 from workbench.rerun.answers import LiveAnswers, Reuse
 from workbench.rerun.engine import Rerun, rerun
 from workbench.rerun.policy import RerunPolicy
+from workbench.services.plan_overrides import watching_plans
 from workbench.traces.file import Trace
 from workbench.traces.recording import Recording
 from workbench.traces.scratch import ScratchMemory
@@ -77,6 +79,7 @@ async def play(
     """Send each turn with the new answers before it. A failed expectation stops nothing."""
     played, memory = Played(), ScratchMemory(first_history=case.history)
     user = case.table.user and _User(project, case, case.table.user, recorded, flags, offline)
+    tools_off = ToolsOffCheck(project, case.table)
     try:
         while turn := await user.next_turn(played) if user else _scripted(case, played):
             number = len(played.turns) + 1
@@ -85,18 +88,22 @@ async def play(
             trace, roots = (recorded.trace, recorded.turns) if recorded else (_NOTHING, [])
             subject = case.subject(turn, number, trace, roots, offline=offline)
             played.messages.append(turn.message)
-            done = await rerun(
-                project,
-                subject,
-                overrides,
-                case.policy(flags, turn),
-                offline=offline,
-                memory=None if case.table.as_recorded else memory,
-            )
+            with watching_plans(tools_off.watch):
+                done = await rerun(
+                    project,
+                    subject,
+                    overrides,
+                    case.policy(flags, turn),
+                    offline=offline,
+                    memory=None if case.table.as_recorded else memory,
+                )
             if stop := _stop_in(done, case, turn, offline):
                 played.stop, played.broken_off = stop, done
                 break
             played.turns.append(done)
+        if not played.stop:
+            turns = [turn.step for turn in played.invocations]
+            await tools_off.refuse_unknown(turns, recorded.turns if recorded else ())
     except Exception as error:
         played.stop = error
     if isinstance(played.stop, asyncio.CancelledError):  # Ctrl+C at a tool's question
