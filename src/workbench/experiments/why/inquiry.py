@@ -123,8 +123,8 @@ class Inquiry:
 
         def report(*, is_over: bool = False) -> None:
             nonlocal label
-            stage = self._search.stage if self._search else "reproducing"
-            stage += f" (budget: {self.budget} calls)"
+            name = self._search.stage if self._search else "reproducing"
+            stage = f"{name} (budget: {self.budget} calls)"
             if label and (is_over or stage != label):
                 listener(Progressed("", time.time(), label, self.budget, self.budget))
             if not is_over:
