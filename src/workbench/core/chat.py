@@ -67,7 +67,8 @@ class ChatSettings:
 
     def as_json(self) -> JsonObject:
         stops = self.stop_sequences
-        return without_blanks(**{**vars(self), "stop_sequences": list(stops) if stops else None})
+        given = vars(self) | {"stop_sequences": list(stops) if stops else None}
+        return {name: value for name, value in given.items() if value is not None}
 
     @classmethod
     def from_json(cls, data: Mapping[str, object]) -> ChatSettings:
@@ -109,6 +110,12 @@ class ChatRequest:
             if name != "messages":
                 raise AttributeError(f"'ChatRequest' object has no attribute {name!r}")
             return self._shared.whole()
+
+
+def with_defaults(request: ChatRequest, defaults: ChatSettings) -> ChatRequest:
+    """Return `request` with `defaults` for the settings that it leaves open."""
+    settings = defaults | request.settings
+    return request if settings == request.settings else replace(request, settings=settings)
 
 
 def request_values(request: ChatRequest) -> JsonObject:

@@ -4,7 +4,6 @@ from functools import cache
 from typing import Any
 
 from msgspec import NODEFAULT, Struct
-from msgspec.structs import astuple
 
 from workbench.core.chat import ChatSettings, Usage
 from workbench.core.decisions import Answer, Question
@@ -21,20 +20,27 @@ class Payload(Struct, frozen=True):
 
     def fields(self) -> dict[str, Any]:
         """Return the fields that say something: those that are not at a blank default."""
-        fields = zip(self.__struct_fields__, astuple(self), _blanks(type(self)), strict=True)
-        return {name: value for name, value, blank in fields if value is not blank}
+        fields = {}
+        for name, blank in _blanks(type(self)):
+            if (value := getattr(self, name)) is not blank:
+                fields[name] = value
+        return fields
 
     def data(self) -> dict[str, Any]:
         """Return `fields` as JSON data, but for messages, requests, responses and sources."""
-        fields = self.fields().items()
-        return {name: item if name in _TYPED_KEYS else _plain(item) for name, item in fields}
+        data = self.fields()
+        for name, value in data.items():
+            if type(value) not in _SCALARS and name not in _TYPED_KEYS:
+                data[name] = _plain(value)
+        return data
 
 
 @cache
-def _blanks(kind: type[Payload]) -> tuple[object, ...]:
-    """Return each field's default where that is blank, and else what no field holds."""
+def _blanks(kind: type[Payload]) -> tuple[tuple[str, object], ...]:
+    """Pair each name with its default where that is blank, and else with what no field holds."""
     defaults = [NODEFAULT if default else default for default in kind.__struct_defaults__]
-    return (*[NODEFAULT] * (len(kind.__struct_fields__) - len(defaults)), *defaults)
+    required = [NODEFAULT] * (len(kind.__struct_fields__) - len(defaults))
+    return tuple(zip(kind.__struct_fields__, required + defaults, strict=True))
 
 
 def _plain(value: object) -> Json:

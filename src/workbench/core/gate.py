@@ -10,9 +10,12 @@ import time
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Protocol, TypeVar, cast, final
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from workbench.core.concurrency import calling_thread
 from workbench.core.context import DEFAULT_MEMORY_ID, InvocationContext
@@ -44,6 +47,7 @@ from workbench.core.payloads import (
 from workbench.core.secrets import StreamRedactor, redact_error
 from workbench.core.steps import step_class
 
+_CANCELS = (asyncio.CancelledError, KeyboardInterrupt, GeneratorExit)
 _log = logging.getLogger("workbench")
 _EPOCH = time.time() - time.perf_counter()  # so that durations survive a change of the clock
 
@@ -75,8 +79,7 @@ class Resumption:
     """The turn has been stored, and is being cancelled."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Frame:
+class _Frame(Struct, frozen=True):
     step: OpenStep | None = None
     context: InvocationContext | None = None
     listeners: tuple[Listener, ...] = ()
@@ -160,7 +163,7 @@ class OpenStep:
         self.ended, self.error = True, error
         status: Outcome = "ok"
         failure = None
-        if isinstance(error, asyncio.CancelledError | KeyboardInterrupt | GeneratorExit):
+        if isinstance(error, _CANCELS):
             status = "cancelled"
         elif error is not None:
             is_call = isinstance(self.input, ToolInput | FunctionInput)

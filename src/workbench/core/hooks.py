@@ -180,6 +180,8 @@ class Hooks:
 
     async def fire(self, given: P) -> P:
         """Pass `given` through its hooks, and note each change on the current step."""
+        if not self._hooks:
+            return given
         point = type(given)
         hooks = [hook for hook in self._hooks if hook.point is point]
         for hook in sorted(hooks, key=lambda hook: hook.priority):

@@ -18,6 +18,7 @@ Count: TypeAlias = Annotated[int, Meta(ge=0, le=10**15)]
 Amount: TypeAlias = Annotated[float, Meta(ge=0, le=1e15)]
 Number: TypeAlias = Annotated[float, Meta(ge=-1e300, le=1e300)]
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+_EMPTY: tuple[Json, ...] = ([], {})
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
 
 
@@ -134,7 +135,7 @@ def digest(data: Json) -> str:
 
 def without_blanks(**fields: Json) -> JsonObject:
     """Return the fields that are neither None nor an empty list or object."""
-    return {key: value for key, value in fields.items() if value not in (None, [], {})}
+    return {k: value for k, value in fields.items() if value is not None and value not in _EMPTY}
 
 
 def is_deeper(value: Json, limit: int) -> bool:

@@ -100,7 +100,7 @@ class ChatMemory:
 
     def add(self, *messages: Message) -> None:
         """Append whole turns. A turn starts with a user's message."""
-        if not all(isinstance(message, Message) for message in messages):
+        if not all(issubclass(kind, Message) for kind in set(map(type, messages))):
             raise ArgumentError("add takes messages, each as an argument: memory.add(*messages).")
         if self._rows:
             self._rows.append(self._key, messages)

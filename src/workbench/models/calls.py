@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from workbench.core import gate
-from workbench.core.chat import ChatRequest, ChatResponse, Usage
+from workbench.core.chat import ChatRequest, ChatResponse, Usage, with_defaults
 from workbench.core.events import Event, Listener, Streamed
 from workbench.core.messages import AiMessage
 from workbench.core.notes import StubbedNote
@@ -99,7 +99,7 @@ def _as_sent(model: ChatModel, request: ChatRequest) -> ChatRequest:
     )
     if defaults := getattr(model, "settings", None):
         check_tool_choice(defaults.tool_choice, has_tools=True)  # it is for the calls with tools
-        return replace(request, settings=defaults | request.settings)
+        return with_defaults(request, defaults)
     return request
 
 

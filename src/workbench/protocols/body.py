@@ -89,11 +89,10 @@ def _with_content(parameters: JsonObject, content: JsonObject) -> JsonObject:
     return body
 
 
-def _encoded(
-    protocol: WireProtocol, messages: Sequence[Message], dialect: Dialect
-) -> Iterator[bytes]:
+def _encoded(protocol: WireProtocol, messages: Sequence[Message], dialect: Dialect) -> list[bytes]:
     """Messages never change, so each keeps its last wire form, as it keeps its stored form."""
-    keys = {keep: (dialect.api, dialect.origin, dialect.quirks, keep) for keep in (False, True)}
+    server = dialect.api, dialect.origin, dialect.quirks
+    keys = (*server, False), (*server, True)
     keep_ids = False  # a result's id follows that of the call before it
 
     def write(run: list[Message], key: object) -> tuple[object, bytes]:
@@ -101,6 +100,7 @@ def _encoded(
         run[0].__dict__["wire"] = written
         return written
 
+    encoded: list[bytes] = []
     results: list[Message] = []
     for message in (*messages, None):
         if type(message) is ToolMessage:
@@ -111,16 +111,17 @@ def _encoded(
             cached = results[0].__dict__.get("wire")
             if cached is None or cached[0] != key:
                 cached = write(results, key)
-            yield cached[1]
+            encoded.append(cached[1])
             results = []
         if message is None:
-            return
+            break
         if type(message) is AiMessage:
             keep_ids = bool(message.tool_calls) and dialect.keeps_ids_of(message)
         cached = message.__dict__.get("wire")
         if cached is None or cached[0] != keys[keep_ids]:
             cached = write([message], keys[keep_ids])
-        yield cached[1]
+        encoded.append(cached[1])
+    return encoded
 
 
 def _patched_parameters(

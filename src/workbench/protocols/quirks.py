@@ -83,6 +83,8 @@ def without(parameter: str) -> str:
 
 def in_force(known: Quirks, request: ChatRequest) -> Quirks:
     """Return the quirks that hold for `request`. One written `quirk@case` holds in that case."""
+    if not known:
+        return known
     cases = {"", *_cases(request, known).values()}
     if request.tools and request.settings.tool_choice != "none":
         cases.add("tools")
@@ -126,7 +128,7 @@ _LOSSES = {
 
 def left_out(quirks: Quirks) -> set[str]:
     """Return the parameters not to send. No stored word can name one that must be sent."""
-    return {name for name in _OPTIONAL if without(name) in quirks}
+    return {name for name in _OPTIONAL if without(name) in quirks} if quirks else set()
 
 
 def losses(

@@ -14,6 +14,7 @@ from workbench.core.messages import AiMessage, Message, ToolCall
 from workbench.protocols.failures import AttemptError
 
 MAX_CALLS = 1000
+_DECODER = json.JSONDecoder(parse_constant=int)  # `int` refuses NaN, as servers do
 _OWN_FIELDS = frozenset({"index", "id", "type", "function", "name", "arguments", "custom"})
 
 
@@ -183,7 +184,7 @@ def is_json_object(text: str) -> bool:
 
 def _parsed(text: str) -> Json:
     try:
-        return json.loads(text, parse_constant=int)  # `int` refuses NaN, as servers do
+        return _DECODER.decode(text)
     except (ValueError, RecursionError):
         return None
 

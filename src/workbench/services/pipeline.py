@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -94,7 +94,7 @@ class _Pipeline:
         rendered, prompt = await self._render()
         before, self._user, after = _around_user_message(prompt)
         invoking = await plan.hooks.fire(FunctionInvoking(plan.name, self._context.arguments))
-        self._context = replace(self._context, arguments=invoking.arguments)
+        self._use(invoking.arguments)
 
         if self._user and self._memory:
             self._history = await self._memory.history_before(self._user)
@@ -169,12 +169,16 @@ class _Pipeline:
             arguments = (
                 await plan.hooks.fire(PromptRendering(plan.name, plan.arguments))
             ).arguments
-            self._context = replace(self._context, arguments=arguments)
+            self._use(arguments)
             rendered = PromptRendered(plan.name, tuple(await plan.render(arguments)))
             messages = tuple((await plan.hooks.fire(rendered)).messages)
             masks.written_now(messages)
             step.output = PromptOutput(messages)
         return tuple(rendered.messages), messages
+
+    def _use(self, arguments: Mapping[str, Any]) -> None:
+        if arguments is not self._context.arguments:  # a hook gave others
+            self._context = replace(self._context, arguments=arguments)
 
     async def _retrieve(self, message: UserMessage) -> UserMessage:
         if self._plan.augmentor is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -77,7 +77,7 @@ async def execute(tool: Tool, arguments: dict[str, Any], context: InvocationCont
 
 
 async def _timed(tool: Tool, arguments: dict[str, Any], context: InvocationContext) -> Any:
-    async with time_limit(tool.name, tool.timeout):
+    async with time_limit(tool.name, tool.timeout) if tool.timeout else nullcontext():
         given = (arguments, context)
         result = await call_once(tool.name, tool.executor, arguments, given, {}, drains=True)
         return await drained_async(result)
@@ -160,10 +160,10 @@ class ToolRound:
     async def _answer(self, index: int) -> None:
         call = self._calls[index]
         arguments = call.custom_arguments if call.is_custom else _parse_arguments(call.arguments)
-        step = gate.span(ToolInput(arguments, call.id), call.name)
         try:
             tool, arguments, checked, supplied = await self._admit(call, arguments)
         except ToolError as refusal:
+            step = gate.span(ToolInput(arguments, call.id), call.name)
             step.fail(refusal)
             handlers = {
                 "unknown_tool": self._policy.on_unknown_tool,

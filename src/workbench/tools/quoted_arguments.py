@@ -8,6 +8,7 @@ from workbench.core.jsondata import Json, JsonObject
 from workbench.core.parsing.json_search import decode
 
 _MOST_REFERENCES = 20
+_TYPE_NAMES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array"}
 
 
 def unquoted(arguments: JsonObject, schema: JsonObject) -> JsonObject:
@@ -65,9 +66,10 @@ def _allows(schema: JsonObject, value: Json) -> bool:
 
 
 def _type_of(value: Json) -> str:
-    names = {bool: "boolean", int: "number", float: "number", str: "string", list: "array"}
-    found = (name for kind, name in names.items() if isinstance(value, kind))
-    return next(found, "null" if value is None else "object")
+    for kind, name in _TYPE_NAMES.items():
+        if isinstance(value, kind):
+            return name
+    return "null" if value is None else "object"
 
 
 def _item_schema(schema: JsonObject, index: int) -> Json:

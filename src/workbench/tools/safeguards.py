@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import threading
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -19,7 +18,7 @@ from workbench.tools.results import drained, drained_async
 OUTCOME_UNKNOWN = "It may have taken effect, or may still do so. Check before you repeat it."
 
 _lock = forks.Lock()
-_left_running: dict[threading.Event, tuple[object, str]] = {}
+_left_running: dict[object, tuple[object, str]] = {}
 """Calls whose callers gave up. A thread cannot be stopped, and a task may refuse, so they go on."""
 forks.reset_in_child(_left_running.clear)
 
@@ -68,13 +67,13 @@ async def call_once(
         finally:
             end()
 
-    if is_async(function):
+    if is_awaited := is_async(function):
         result = function(*args, **kwargs)
         if is_ours(result):  # it can be trusted to stop, and hands the user's code on to here
             return await result
     call = (function, call_key(arguments))
     with user_code.collecting_output():
-        if not is_async(function):
+        if not is_awaited:
             with _until_ended(call) as end:
                 result = await in_thread(work, end)
         if inspect.isawaitable(result):
@@ -89,17 +88,18 @@ async def call_once(
 @contextmanager
 def _until_ended(call: tuple[object, str]) -> Iterator[Callable[[], None]]:
     """If the block is given up, `call` counts as running until the yielded function is called."""
-    ended = threading.Event()
+    key, has_ended = object(), False
 
     def end() -> None:
+        nonlocal has_ended
         with _lock:
-            ended.set()
-            _left_running.pop(ended, None)
+            has_ended = True
+            _left_running.pop(key, None)
 
     try:
         yield end
     except BaseException as error:
         with _lock:
-            if not ended.is_set() and not isinstance(error, Exception):
-                _left_running[ended] = call
+            if not has_ended and not isinstance(error, Exception):
+                _left_running[key] = call
         raise

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from hashlib import blake2b
+from hashlib import sha256
 from itertools import accumulate, compress, count, pairwise, repeat
 from operator import attrgetter, ne
 from typing import TypeAlias
@@ -305,7 +305,7 @@ def _logprob(token: str, logprob: float) -> JsonObject:
 
 def _list_key(names: Sequence[str]) -> bytes:
     """Keeping each list itself would take memory by the square of a conversation's length."""
-    return blake2b(" ".join(names).encode(), digest_size=16).digest()
+    return sha256(" ".join(names).encode()).digest()
 
 
 def _common_length(one: Sequence[str], other: Sequence[str]) -> int:

@@ -76,12 +76,11 @@ class Entry:
         self.tree.add(event)
         if type(event) is Started:
             self.open_steps[event.step] = event
-            if isinstance(event.input, ToolInput):
+            if isinstance(given := event.input, ToolInput):
                 self.tools.append(event.name)
-            if isinstance(event.input, ToolInput | InvocationInput):
-                self.words += [event.name, *_strings(event.input.arguments)]
-            if isinstance(event.input, InvocationInput) and event.input.case:
-                self.words.append(event.input.case)
+                self.words += [event.name, *_strings(given.arguments)]
+            elif isinstance(given, InvocationInput):
+                self.words += [event.name, *_strings(given.arguments), *filter(None, [given.case])]
         elif type(event) is Ended and (start := self.open_steps.pop(event.step, None)):
             self._ended(start, event)
 
@@ -136,7 +135,7 @@ class Entry:
             self._update(connection)
         lists, shared = self._write_shared(connection)
         body = write_json({"lists": lists, "events": self.encoded})
-        tools = "".join([f"\n{searchable(name)}\n" for name in self.tools])
+        tools = "".join([f"\n{searchable(name)}\n" for name in self.tools]) if self.tools else ""
         words = searchable("\n".join(dict.fromkeys(self.words))) if self.words else ""
         # It may have been pruned meanwhile, which must not keep the other entries from the disk.
         connection.execute(
@@ -167,6 +166,8 @@ class Entry:
     def _write_shared(self, connection: Connection) -> tuple[JsonObject, str]:
         """Return the new lists, folded, and as JSON the names of the entries first used."""
         encoder = self.encoder
+        if not (encoder.lists or self._has_shared):
+            return {}, "[]"
         blocks: dict[str, list[str]] = {}
         lists = {
             name: parts if name in encoder.histories else fold(parts, encoder.messages, blocks)
@@ -198,6 +199,8 @@ class Entry:
             for history in self.encoder.histories.values() if lacking else ():
                 history.open(lacking, blocks, messages)
             names = [member for name in lacking for member in blocks.get(name, ())]
+        if not missing:
+            return
         # In one order, so that two writers of the same messages cannot deadlock.
         rows = [
             (
@@ -208,16 +211,13 @@ class Entry:
             )
             for n in sorted(missing)
         ]
-        if rows:
-            connection.executemany("INSERT INTO shared VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
+        connection.executemany("INSERT INTO shared VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
 
     def written(self, number: int) -> None:
         self.number, self.title = number, None
+        self.encoded, self.words, self.tools = [], [], []
         encoder = self.encoder
-        for waiting in (self.encoded, self.words, self.tools):
-            waiting.clear()
-        for entries in (encoder.messages, encoder.tools, encoder.lists, encoder.histories):
-            entries.clear()
+        encoder.messages, encoder.tools, encoder.lists, encoder.histories = {}, {}, {}, {}
 
     def _insert(self, connection: Connection) -> int:
         start = self.start

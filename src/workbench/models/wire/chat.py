@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from workbench.core import gate
-from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings
+from workbench.core.chat import ChatRequest, ChatResponse, ChatSettings, with_defaults
 from workbench.core.credentials import find_credentials
 from workbench.core.errors import ConfigError
 from workbench.core.jsondata import Json, JsonObject, to_json
@@ -76,7 +76,7 @@ class ServerChatModel(FallsBack):
         return f"<chat model {self.origin}>"
 
     async def chat_alone(self, request: ChatRequest, sink: ChatSink) -> ChatResponse:
-        request = replace(request, settings=self.settings | request.settings)
+        request = with_defaults(request, self.settings)
         response = await Exchange(self._server, request, sink).run(has_fallback=bool(self.fallback))
         quote = await self.prices.quote(response.usage, response.model, reported=response.cost)
         priced = replace(

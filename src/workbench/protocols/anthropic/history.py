@@ -50,7 +50,7 @@ def prepared(messages: Sequence[Message], dialect: Dialect, *, is_ours: bool) ->
     if not is_ours:
         is_refused = quirks.NO_ECHO in dialect.quirks
         return [_without_thoughts(m) if is_refused else m for m in messages]
-    result: list[Message] = []
+    result = list(messages)
     taken: set[str] = set()
     renamed: dict[str, str] = {}
     for at, message in enumerate(messages):
@@ -61,10 +61,9 @@ def prepared(messages: Sequence[Message], dialect: Dialect, *, is_ours: bool) ->
             taken.update(ids)
             if renamed:
                 calls = (replace(c, id=renamed.get(c.id, c.id)) for c in message.tool_calls)
-                message = replace(message, tool_calls=tuple(calls), verbatim=None)
-        elif type(message) is ToolMessage and message.call_id in renamed:
-            message = replace(message, call_id=renamed[message.call_id], verbatim=None)
-        result.append(message)
+                result[at] = replace(message, tool_calls=tuple(calls), verbatim=None)
+        elif renamed and type(message) is ToolMessage and message.call_id in renamed:
+            result[at] = replace(message, call_id=renamed[message.call_id], verbatim=None)
     if not result or type(result[0]) is AiMessage:
         result.insert(0, UserMessage("(start)"))
     return result
