@@ -12,6 +12,7 @@ from tests.interop.proxy.test_holds import debugged
 from tests.interop.proxy.test_proxy import proxied, response
 from tests.rerun.test_rerun_verbatim import PATHS, fine, projects, server  # noqa: F401
 from tests.support import server as mock
+from tests.support.exchanges import answered
 from workbench.core.overrides import Overrides
 from workbench.interop.proxy.holds import GoOn
 from workbench.models.wire.rebuild import wire_body
@@ -124,3 +125,12 @@ async def test_a_rerun_sends_it_and_its_result_in_their_own_form(api, server, pr
         expected = body(api, "SELECT 1", "4") | {"model": model}
         sent = json.loads(json.dumps(server.requests[-1]))
         assert {key: sent[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize("kind", ["function", "custom"])
+async def test_a_blank_call_of_the_other_kind_is_ignored(kind):
+    blank = {"function": {"name": "", "arguments": ""}, "custom": {"name": "", "input": ""}}
+    meant = {"name": "add", "arguments" if kind == "function" else "input": '{"a": 1}'}
+    asked = {"id": "call00001", "type": kind, **blank, kind: meant}
+    [made] = (await answered(mock.completion(tool_calls=[asked]))).response.message.tool_calls
+    assert (made.name, made.arguments, made.is_custom) == ("add", '{"a": 1}', kind == "custom")

@@ -240,6 +240,8 @@ def _thought(part: JsonObject) -> str:
 
 def _call(item: JsonObject) -> ToolCall:
     function = as_object(item.get("function")) or as_object(item.get("custom")) or item
+    if item.get("type") == "custom":  # a blank `function` may stand beside it
+        function = as_object(item.get("custom")) or function
     given = (function[key] for key in ("arguments", "input", "args") if key in function)
     arguments = next(given, None)
     if type(arguments) is not str:

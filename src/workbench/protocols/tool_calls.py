@@ -60,7 +60,8 @@ class ToolCalls:
     def add(self, fragment: JsonObject, *, whole: bool = False) -> None:
         """Take a fragment in the form of Chat Completions. A `whole` one is a call by itself."""
         function = as_object(fragment.get("function")) or fragment
-        if custom := as_object(fragment.get("custom")):
+        # Snowflake also sends the kind of call that is not meant, with its fields left blank.
+        if custom := any(as_object(fragment.get("custom")).values()) and fragment["custom"]:
             function = {"name": custom.get("name"), "arguments": custom.get("input")}
         index, raw_id = as_count(fragment.get("index")), fragment.get("id")
         id = str(raw_id) if type(raw_id) is int else as_text(raw_id).strip()
