@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from textual.events import Key, Paste
+from textual.widgets import Input
 
 from tests.support.screens import User, chatting, write_project
 from tests.support.server import says, serve
@@ -46,3 +47,12 @@ async def test_a_burst_of_keys_keeps_its_order(tmp_path):
             burst(user.app, *"acx", "backspace", "left", "b", "end", "ctrl+j", "d", "enter")
             await user.sees("Fine.", "Transcript")
     assert server.requests[0]["messages"][-1]["content"] == "abc\nd"
+
+
+async def test_a_burst_keeps_its_order_in_a_field_of_one_line(tmp_path):
+    with serve() as server:
+        async with chatting(write_project(tmp_path, server.url)) as user:
+            await user.press("ctrl+t")
+            await user.until(lambda: isinstance(user.app.focused, Input))
+            burst(user.app, *"acx", "backspace", "left", "b", "end", "d")
+            await user.until(lambda: user.app.focused.value == "abcd")

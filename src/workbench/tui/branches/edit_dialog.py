@@ -29,6 +29,7 @@ from workbench.tui.background.session import Session
 from workbench.tui.branches.edit_form import Edit, EditForm, read_form
 from workbench.tui.dialogs.frame import CANCEL, close, frame
 from workbench.tui.turns import Turn
+from workbench.tui.widgets.line_field import LineField
 from workbench.tui.widgets.plain_area import PlainArea
 from workbench.view.steps import step_view
 
@@ -209,12 +210,14 @@ def _text(field: str, label: str, text: str) -> Iterator[Widget]:
 
 def _name_field(field: str, placeholder: str, known: Sequence[str]) -> Iterator[Widget]:
     yield Label(field)
-    yield Input(placeholder=placeholder, suggester=SuggestFromList(known), id=field, compact=True)
+    yield LineField(
+        placeholder=placeholder, suggester=SuggestFromList(known), id=field, compact=True
+    )
 
 
 def _number(name: str, settings: JsonObject) -> Iterator[Widget]:
     yield Label(name)
-    yield Input(one_line(str(settings.get(name, ""))), id=name, compact=True)
+    yield LineField(one_line(str(settings.get(name, ""))), id=name, compact=True)
 
 
 def _read(name: str, text: str) -> float:

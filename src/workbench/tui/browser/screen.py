@@ -13,7 +13,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container, Vertical
 from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import Input, Static
+from textual.widgets import Static
 
 from workbench.core.concurrency import in_thread
 from workbench.core.errors import UsageError, WorkbenchError
@@ -33,6 +33,7 @@ from workbench.tui.turns import Turn, Turns
 from workbench.tui.widgets.clipboard import copy
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint
+from workbench.tui.widgets.line_field import LineField
 from workbench.view.figures import plural
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ class BrowserScreen(Screen[str | None]):
         self._store, self._session, self._picks = store, session, picks
         self.header, self.key_bar = Header(), KeyBar()
         self.traces, self.preview = TraceList(), TracePreview()
-        self.field = Input(placeholder=_PLACEHOLDER, compact=True, select_on_focus=False)
+        self.field = LineField(placeholder=_PLACEHOLDER, compact=True, select_on_focus=False)
         self._first_query = query
         self._fault = Static(id="fault")
         self._wanted = TraceFilter()

@@ -14,6 +14,7 @@ from workbench.project.consent import Consent
 from workbench.tui.dialogs.frame import CANCEL, INTERRUPT, close, frame
 from workbench.tui.widgets.item_list import hint
 from workbench.tui.widgets.items import heading, text_items
+from workbench.tui.widgets.line_field import LineField
 from workbench.tui.widgets.page_view import PageView
 from workbench.tui.widgets.strips import draw
 from workbench.view.turns import whole_text
@@ -50,7 +51,9 @@ class ApprovalDialog(ModalScreen[Consent | None]):
             lines = sum(len(draw(item.renderable, _NARROWEST)) for item in document.items[:40])
             document.styles.height = min(lines, max(self.app.size.height - 10, 3))
             yield document
-            yield Input(placeholder="Type y, a, n or a reason to refuse, then Enter", compact=True)
+            yield LineField(
+                placeholder="Type y, a, n or a reason to refuse, then Enter", compact=True
+            )
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if answer := event.value.strip():

@@ -16,6 +16,7 @@ from workbench.core.text import caseless, one_line
 from workbench.tui.dialogs.frame import CANCEL, close, frame
 from workbench.tui.widgets.item_list import Item, ItemList, hint
 from workbench.tui.widgets.lazy_list import Cursor, LazyList
+from workbench.tui.widgets.line_field import LineField
 from workbench.tui.widgets.strips import MUTED, Excerpt, Target, clipped, spread
 
 _FRAME_ROWS, _MOST_ROWS = 6, 22
@@ -78,7 +79,7 @@ class Picker(ModalScreen[str | None]):
         with frame(self._title, {"↑↓": "move", "enter": "choose", "esc": "close"}) as box:
             if not (self._more or self._other):  # the list cannot grow
                 box.styles.height = min(max(len(self._choices), 1) + _FRAME_ROWS, _MOST_ROWS)
-            yield Input(placeholder=self._placeholder, compact=True)
+            yield LineField(placeholder=self._placeholder, compact=True)
             yield Choices()
 
     def on_mount(self) -> None:

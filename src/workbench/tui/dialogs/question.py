@@ -13,6 +13,7 @@ from textual.widgets import Input, Static
 
 from workbench.core.text import printable
 from workbench.tui.dialogs.frame import CANCEL, INTERRUPT, close, frame
+from workbench.tui.widgets.line_field import LineField
 
 
 class QuestionDialog(ModalScreen[str | None]):
@@ -27,7 +28,7 @@ class QuestionDialog(ModalScreen[str | None]):
         with frame(self._title, {"enter": self._verb, "esc": "cancel"}):
             with VerticalScroll():
                 yield Static(Content(printable(self._question)))
-            yield Input(printable(self._value), compact=True)
+            yield LineField(printable(self._value), compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         close(self, event.value.strip())

@@ -15,7 +15,7 @@ from textual.containers import Horizontal
 from textual.content import Content
 from textual.message import Message
 from textual.screen import Screen
-from textual.widgets import Input, Static
+from textual.widgets import Static
 
 from workbench.core.concurrency import in_thread
 from workbench.core.errors import WorkbenchError
@@ -39,6 +39,7 @@ from workbench.tui.widgets.activity import Activity
 from workbench.tui.widgets.clipboard import copy
 from workbench.tui.widgets.header import Header
 from workbench.tui.widgets.key_bar import HELP_BINDINGS, KeyBar, KeyHint
+from workbench.tui.widgets.line_field import LineField
 from workbench.tui.widgets.page_view import PageView
 from workbench.tui.widgets.strips import FAINT
 
@@ -125,7 +126,7 @@ class GridScreen(Screen[None]):
         self.session, self._fill = session, fill
         self.header, self.table, self.activity = Header(), GridTable(grid), Activity()
         self.detail, self.tabs = PageView(), Static(id="filters")
-        self.search = Input(placeholder="Words to find", compact=True)
+        self.search = LineField(placeholder="Words to find", compact=True)
         self.search.display = self.tabs.auto_links = False
         self.filter: Filter = "all"
         self._repeat: GridRun | None = None

@@ -14,6 +14,7 @@ from textual.widgets import Input, Label
 from workbench.core.text import one_line
 from workbench.prompts.prompt import InputVariable
 from workbench.prompts.values import text_of
+from workbench.tui.widgets.line_field import LineField
 from workbench.tui.widgets.plain_area import PlainArea
 
 _HIGHLIGHTS = (
@@ -111,7 +112,7 @@ class Settings(Vertical):
     def compose(self) -> ComposeResult:
         labels = {"model_id": "model", "temperature": "temperature", "max_tokens": "token limit"}
         for key, label in labels.items():
-            field = Input(id=key, compact=True, placeholder=_OWN)
+            field = LineField(id=key, compact=True, placeholder=_OWN)
             yield Horizontal(Label(label.ljust(11)), field)
 
     def show(

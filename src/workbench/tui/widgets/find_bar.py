@@ -11,6 +11,7 @@ from textual.widget import Widget
 from textual.widgets import Input, Label
 
 from workbench.tui.widgets.lazy_list import LazyList
+from workbench.tui.widgets.line_field import LineField
 
 
 class FindBar(Horizontal):
@@ -26,7 +27,7 @@ class FindBar(Horizontal):
         super().__init__()
         self.display = False
         self._searched = searched
-        self._field, self._status = Input(compact=True), Label()
+        self._field, self._status = LineField(compact=True), Label()
         self._came_from: Widget | None = None
         # A list that follows its end is read from there, so its newest match comes first.
         self._direction = -1 if searched.FOLLOWS else 1

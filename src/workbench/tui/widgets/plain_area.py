@@ -10,6 +10,7 @@ from textual.strip import Strip
 from textual.widgets import TextArea
 from textual.widgets.text_area import Location, WrappedDocument
 
+from workbench.tui.widgets.line_field import run_binding_in_turn
 from workbench.tui.widgets.soft_wrap import SoftWrap, with_signs
 
 _LONG_LINE = 2_000  # TextArea lays out a whole line for each row of it that it draws
@@ -38,15 +39,7 @@ class PlainArea(TextArea):
         self.load_text(text)
 
     async def on_key(self, event: events.Key) -> None:
-        """Act on Backspace and its like in their turn.
-
-        Textual runs a binding once the key has bubbled up to the app, and so after any letters
-        that came in the same burst.
-        """
-        bound = None if event.is_printable else self.screen.active_bindings.get(event.key)
-        if bound and bound.node is self and await self.app.run_action(bound.binding.action, self):
-            event.stop()
-            event.prevent_default()
+        await run_binding_in_turn(self, event)
 
     def get_line(self, line_index: int) -> Text:
         return self.as_shown(self.document.get_line(line_index))
