@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 from textual import constants, events, work
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
+from textual.css.query import NoMatches
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.widget import AwaitMount, Widget
 from textual.widgets import TextArea
+from textual.worker import WorkerFailed
 
 from workbench.core.text import printable
 from workbench.storage.stdin import standard_input
@@ -51,6 +53,8 @@ class WorkbenchApp(App[Exception]):
         Binding("ctrl+q", "quit", "Quit", show=False, priority=True),
         Binding("ctrl+p", "command_palette", "commands", show=False, priority=True),
     ]
+
+    _is_shutting_down = False
 
     def __init__(self, first_screen: Callable[[], Screen[Any]]) -> None:
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
@@ -102,6 +106,16 @@ class WorkbenchApp(App[Exception]):
         """Quit without a question. A signal handler may call this."""
         if self._loop and not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self.call_later, self.exit)
+
+    async def _shutdown(self) -> None:
+        self._is_shutting_down = True
+        await super()._shutdown()
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Widgets are removed while work still ends, and it may then look for one to update."""
+        cause = error.error if isinstance(error, WorkerFailed) else error
+        if not (self._is_shutting_down and isinstance(cause, NoMatches)):
+            super()._handle_exception(error)
 
     def _keep_text_plain(self) -> None:
         """Have the terminal send text as text, and only keys such as Shift+Enter as escapes.
