@@ -84,7 +84,7 @@ start_llama() {
   weights=$(uv run python -c 'from workbench.models.local.weights import gguf_path; print(gguf_path())')
   port=$(free_port)
   OMP_WAIT_POLICY=PASSIVE "$programs/bin/llama-server" --model "$weights" --alias smollm2 \
-    --host 127.0.0.1 --port "$port" --ctx-size 4096 --threads 1 \
+    --host 127.0.0.1 --port "$port" --ctx-size 4096 --threads 1 --parallel 1 \
     --jinja --chat-template-file tests/support/tools.jinja >"$scratch/llama.log" 2>&1 &
   llama_pid=$!
   if ! curl --silent --fail --retry 60 --retry-delay 1 --retry-all-errors --output /dev/null \
