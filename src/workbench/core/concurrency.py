@@ -9,9 +9,10 @@ import contextvars
 import inspect
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from functools import partial
 from typing import Any, Generic, TypeVar
 
-from workbench.core import forks, user_code
+from workbench.core import forks, threads, user_code
 from workbench.core.errors import UsageError
 
 T = TypeVar("T")
@@ -177,7 +178,7 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
 
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    """Run blocking code on a thread of its own, and drop its result if the caller is cancelled.
+    """Run blocking code on a free thread, and drop its result if the caller is cancelled.
 
     A cancel also reaches a sync call of ours that the code is waiting for, or goes on to make.
     A pool would not do: its threads hold up the exit when one hangs, and nested calls exhaust it.
@@ -190,7 +191,11 @@ async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) ->
         if not outcome.done():
             setter(value)
 
-    def work() -> None:
+    def tell(setter: Callable[[Any], None], value: object) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed meanwhile
+            loop.call_soon_threadsafe(settle, setter, value)
+
+    def work() -> Callable[[], None]:
         _this_thread.calls = calls
         result: tuple[Callable[[Any], None], object]
         try:
@@ -199,12 +204,11 @@ async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) ->
             result = outcome.set_exception, RuntimeError(f"The code raised {error!r}.")
         except BaseException as error:
             result = outcome.set_exception, error
-        with contextlib.suppress(RuntimeError):  # the loop has closed meanwhile
-            loop.call_soon_threadsafe(settle, *result)
+        return partial(tell, *result)
 
     context = contextvars.copy_context()
     context.run(_caller.set, calling_thread())
-    threading.Thread(target=context.run, args=(work,), daemon=True).start()
+    threads.start(partial(context.run, work))
     try:
         return await outcome
     except asyncio.CancelledError:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from workbench.core import gate, masks
+from workbench.core import gate, masks, threads
 from workbench.core.concurrency import call_user, in_thread
 from workbench.core.context import InvocationContext
 from workbench.core.errors import OutputError, ReplayError
@@ -122,7 +122,8 @@ class _Pipeline:
                 loop = ToolLoop(
                     plan, self._context, messages, history, tools, self._tools, checkpoint
                 )
-                answer, output = await self._accepted_answer(loop)
+                with threads.reusing() if tools else nullcontext():
+                    answer, output = await self._accepted_answer(loop)
             except Exception as error:
                 if loop and loop.is_released:
                     raise
