@@ -1,6 +1,5 @@
 """Rows that time the TUI. screens.py takes each measurement, in a process of its own."""
 
-import os
 import subprocess
 import sys
 from functools import partial
@@ -11,6 +10,12 @@ from table import Line
 MOST_REPEATS = 3  # a stream takes 20 s, and the peer opens its messages in about a minute
 LAG_MILLISECONDS = 200
 LONG_ANSWER = 15_600  # chunks; as a table they are just over 2,000 rows
+# A child's peak starts at the size of its parent, so a small process stands in between.
+PEAK_OF_CHILD = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+"""
 
 
 def stream_row(kind, chunks, what, bench):
@@ -92,15 +97,12 @@ def browse_row(bench):
 
 
 def _listing_megabytes(bench, count, flags):
-    command = [WORKBENCH, "traces", "--limit", "0", *flags]
-    setting = bench.setting(f"browsed_{count}")
-    with subprocess.Popen(command, stdout=subprocess.PIPE, **setting) as process:
-        # In pieces, since the next child would start out as large as this process has grown.
-        written = sum(map(len, iter(partial(process.stdout.read, 65_536), b"")))
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    assert written > 50 * count
-    return usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    command = [sys.executable, "-c", PEAK_OF_CHILD, WORKBENCH, "traces", "--limit", "0", *flags]
+    ran = subprocess.run(
+        command, capture_output=True, check=True, **bench.setting(f"browsed_{count}")
+    )
+    assert len(ran.stdout) > 50 * count
+    return int(ran.stderr.split()[-1]) / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
 def grid_row(bench):
