@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 
 from workbench.core.errors import FileError, UsageError, WorkbenchError
@@ -13,9 +15,11 @@ from workbench.core.secrets import redact
 from workbench.core.text import one_line
 from workbench.memory.database import message_in, stored_body
 from workbench.memory.ids import memory_key
-from workbench.storage.database import SharedDatabase
+from workbench.storage.database import Claim, SharedDatabase
 
 VERSION = 1
+_CLAIM_SECONDS = 60  # longer than a dead worker's lease
+_POLL_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class Pauses:
     """The pauses in a memory store's database.
 
     A pause's trace may be in another database. It is only written while the pause exists and is
-    locked, so whenever a process is killed, a trace that says `paused` has a pause that waits.
+    claimed, so whenever a process is killed, a trace that says `paused` has a pause that waits.
     """
 
     def __init__(self, database: SharedDatabase) -> None:
@@ -99,9 +103,8 @@ class Pauses:
 
     def while_waiting(self, pause: Pause, write_trace: Callable[[], None]) -> None:
         """Call `write_trace` unless the pause has been taken. Nobody takes it meanwhile."""
-        with self._database.writing() as connection:
-            query = "UPDATE pauses SET since = since WHERE id = ?"
-            if connection.execute(query, (pause.id,)).rowcount:
+        with self._claimed(pause):
+            if self._is_waiting(pause):
                 write_trace()
 
     def take(self, pause: Pause, write_trace: Callable[[], None], *, goes_on: bool) -> bool:
@@ -109,13 +112,35 @@ class Pauses:
 
         Unless the turn `goes_on`, what its tools did joins the conversation, as after a kill.
         """
-        with self._database.writing() as connection:
-            taken = connection.execute("DELETE FROM pauses WHERE id = ?", (pause.id,)).rowcount
-            if taken and goes_on:
-                connection.execute("DELETE FROM drafts WHERE invocation = ?", (pause.trace,))
-            if taken:
-                write_trace()
+        with self._claimed(pause) as claim:
+            if not self._is_waiting(pause):
+                return False
+            write_trace()
+            with self._database.writing() as connection:
+                claim.confirm(connection)
+                taken = connection.execute("DELETE FROM pauses WHERE id = ?", (pause.id,)).rowcount
+                if taken and goes_on:
+                    connection.execute("DELETE FROM drafts WHERE invocation = ?", (pause.trace,))
         return bool(taken)
+
+    @contextmanager
+    def _claimed(self, pause: Pause) -> Iterator[Claim]:
+        """A transaction would not do: behind a pooler, the trace may need its very connection."""
+        deadline = time.monotonic() + _CLAIM_SECONDS
+        while (claim := self._database.claim(f"pause-{pause.id}")) is None:
+            if time.monotonic() > deadline:
+                message = f"Another worker is busy with the pause {pause.id}. Try again later."
+                raise FileError(message, code="database")
+            time.sleep(_POLL_SECONDS)
+        try:
+            yield claim
+        finally:
+            claim.release()
+
+    def _is_waiting(self, pause: Pause) -> bool:
+        with self._database.reading() as connection:
+            query = "SELECT 1 FROM pauses WHERE id = ?"
+            return bool(connection.execute(query, (pause.id,)).fetchall())
 
     def erase(self, traces: Collection[str], conversations: Collection[str]) -> None:
         """Delete the pauses of these turns and conversations, with what their tools did."""
