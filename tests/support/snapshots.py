@@ -4,6 +4,7 @@
 of every screen in build/screens/. It redraws the manual's pictures, with test_walkthroughs.py.
 """
 
+import difflib
 import itertools
 import os
 import random
@@ -93,7 +94,9 @@ async def matches(user, name):
         _write(snapshot, text)
         for file, svg in pictures.items():
             _write(ROOT / "build/screens" / file, svg)
-    assert text.splitlines() == snapshot.read_text("utf-8").splitlines(), __doc__
+    kept = snapshot.read_text("utf-8").splitlines()
+    changes = "\n".join(difflib.unified_diff(kept, text.splitlines(), n=0, lineterm=""))
+    assert not changes, f"{changes}\n\n{__doc__}"
 
 
 async def draw_picture(user, name):
