@@ -1,28 +1,16 @@
 """What version 1 stored opens whole. Never regenerate v1/: add a folder for a new version."""
 
 import json
-import re
-import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.support.cli import run
+from tests.support.cli import point_at, run
 from tests.support.server import says, serve
 from workbench import Attachment, TraceStore, load_trace, save_trace
 from workbench.project.state.typed_history import TypedHistory
 
 STORED = Path(__file__).with_name("v1")
-
-
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    folder = shutil.copytree(STORED, tmp_path / "v1")
-    (folder / "state").rename(folder / ".workbench")
-    monkeypatch.delenv("WORKBENCH_HOME")
-    monkeypatch.setenv("WORK_KEY", "not-a-real-key")
-    monkeypatch.chdir(folder)
-    return folder
 
 
 @pytest.mark.parametrize("trace", ["trace.json", "shop"])
@@ -56,8 +44,7 @@ def test_branches_search_and_typed_history_are_kept(project):
 def test_the_config_the_memory_and_the_index_carry_the_conversation_on(project):
     assert run("index", "--json").json["added"] == []
     with serve(says("Yes [1].")) as server:
-        config = project / "workbench.toml"
-        config.write_text(re.sub(r"http://[^\"]+", server.url, config.read_text()))
+        point_at(server, project)
         assert run("ask", "A refund, really?", "--conversation", "shop").out == "Yes [1].\n"
     request = server.requests[0]
     system, question, call, result, answer, latest = request["messages"]

@@ -2,34 +2,17 @@
 
 import json
 import os
-import re
-import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support.cli import run
+from tests.support.cli import point_at, run
 from tests.support.server import says, serve
 from workbench import load_assistant, load_trace, save_trace
 from workbench.experiments.suites.stored_runs import load_run, past_runs
 
 STORED = Path(__file__).with_name("v2")
-
-
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    folder = shutil.copytree(STORED, tmp_path / "v2")
-    (folder / "state").rename(folder / ".workbench")
-    monkeypatch.delenv("WORKBENCH_HOME")
-    monkeypatch.setenv("WORK_KEY", "not-a-real-key")
-    monkeypatch.chdir(folder)
-    return folder
-
-
-def point_at(server, project):
-    config = project / "workbench.toml"
-    config.write_text(re.sub(r"http://[^\"]+", server.url, config.read_text("utf-8")), "utf-8")
 
 
 @pytest.mark.parametrize("trace", ["trace.json", "shop"])

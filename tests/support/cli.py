@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
@@ -59,3 +60,9 @@ def write_project(folder, url, *, model="", assistant="", files=None):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
     return folder
+
+
+def point_at(server, project):
+    """Put the server's address in place of each one in a stored project's config."""
+    config = project / "workbench.toml"
+    config.write_text(re.sub(r'http://[^"]+', server.url, config.read_text("utf-8")), "utf-8")
